@@ -1,0 +1,37 @@
+cmake_minimum_required(VERSION 3.25)
+project(ladle VERSION 0.1.0 LANGUAGES CXX)
+
+option(LADLE_BUILD_TESTS "Build the tests and micro-benchmarks" ON)
+set(LADLE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_CXX_FLAGS_RELEASE -O2)
+
+# Fused multiply-adds would make pixels depend on the CPU.
+add_compile_options(-ffp-contract=off -Wall -Wextra -Wno-sign-compare)
+# Packaged Abseil lacks the mutex symbols that its headers use without NDEBUG.
+add_compile_definitions(NDEBUG)
+include_directories(${PROJECT_SOURCE_DIR})
+if(LADLE_SANITIZE)
+  add_compile_options(-fsanitize=${LADLE_SANITIZE} -fno-sanitize-recover=all -g1)
+  add_link_options(-fsanitize=${LADLE_SANITIZE})
+endif()
+
+find_package(hwy CONFIG REQUIRED)
+find_package(OpenCV CONFIG REQUIRED COMPONENTS core imgcodecs)
+
+add_subdirectory(core/kernels)
+
+if(LADLE_BUILD_TESTS)
+  enable_testing()
+  find_package(GTest CONFIG REQUIRED)
+  find_package(benchmark CONFIG REQUIRED)
+  add_subdirectory(tests/core/kernels)
+  add_subdirectory(bench)
+endif()

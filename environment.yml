@@ -1,0 +1,45 @@
+# Everything that builds, tests and lints Ladle. `./dev` creates it in .dev/env.
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  # Toolchain
+  - gxx=15.3
+  - cmake=4.4
+  - ninja=1.13
+  - ccache=4.14
+  - pkg-config=0.29
+  # Libraries. gRPC, Protobuf, Abseil and OpenCV pin each other: move them together.
+  - libgrpc=1.78.1
+  - libprotobuf=6.33.5
+  - libabseil=20260107
+  - libopencv=4.13=headless*
+  - libjpeg-turbo=3.2
+  - libhwy=1.4
+  - libcrc32c=1.1
+  - xxhash=0.8
+  - yaml-cpp=0.8
+  - cli11=2.6
+  - prometheus-cpp=1.3
+  - zlib=1.3
+  # The Python client
+  - python=3.12
+  - grpcio=1.78.1
+  - protobuf=6.33.5
+  - numpy=2.5
+  - ml_dtypes=0.5
+  # Tests, benchmarks and linters
+  - gtest=1.17
+  - gmock=1.17
+  - benchmark=1.9
+  - pytest=9.1
+  - pillow=12.3
+  - psutil=7.2
+  - grpcurl=1.9.3
+  - clang-format=22.1
+  - clang-tools=22.1
+  - clang-22=22.1  # the compiler headers that clang-tidy needs
+  - ruff=0.16
+  - mypy=1.20
+  - types-protobuf
+  - pip
