@@ -1,0 +1,42 @@
+#include "core/base/status.h"
+
+#include "absl/strings/cord.h"
+#include "absl/strings/escaping.h"
+#include "utf8_validity.h"
+
+namespace ladle {
+namespace {
+
+constexpr std::string_view kBadRecordMark = "ladle/bad_record";
+constexpr size_t kMaxQuotedBytes = 80;
+
+}  // namespace
+
+absl::Status BadRecord(std::string_view message) {
+  absl::Status status = absl::DataLossError(message);
+  status.SetPayload(kBadRecordMark, absl::Cord());
+  return status;
+}
+
+bool IsBadRecord(const absl::Status& status) {
+  return status.GetPayload(kBadRecordMark).has_value();
+}
+
+absl::Status WithMessage(const absl::Status& status, std::string_view message) {
+  return IsBadRecord(status) ? BadRecord(message) : absl::Status(status.code(), message);
+}
+
+absl::Status At(std::string_view place, const absl::Status& status) {
+  if (status.ok()) return status;
+  return WithMessage(status, absl::StrCat(place, ": ", status.message()));
+}
+
+std::string Quoted(std::string_view text) {
+  const std::string_view shown = text.substr(0, kMaxQuotedBytes);
+  return absl::StrCat("'",
+                      utf8_range::IsStructurallyValid(shown) ? absl::Utf8SafeCHexEscape(shown)
+                                                             : absl::CHexEscape(shown),
+                      shown.size() < text.size() ? "...'" : "'");
+}
+
+}  // namespace ladle

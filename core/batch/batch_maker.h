@@ -1,0 +1,47 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "core/batch/batch.h"
+#include "core/batch/layout.h"
+#include "core/batch/view_renderer.h"
+#include "core/pipeline/pipeline.h"
+
+namespace ladle {
+
+// Computes one rank's batches, a row at a time and in any order. The bytes depend only on the
+// pipeline, the slice and the step. Thread-safe.
+class BatchMaker {
+ public:
+  static absl::StatusOr<BatchMaker> Create(std::shared_ptr<const Pipeline> pipeline,
+                                           const Slice& slice);
+
+  const Pipeline& pipeline() const { return *pipeline_; }
+  const Slice& slice() const { return slice_; }
+  const BatchLayout& layout() const { return layout_; }
+
+  // Asks storage to start fetching the step's records.
+  void Prefetch(int64_t step) const;
+  absl::Status FillRow(Batch& batch, int row) const;
+  // Call once every row is filled.
+  void Complete(Batch& batch) const;
+
+  // The header of a batch with these rows.
+  v1::BatchHeader Header(const std::vector<Row>& rows) const;
+
+ private:
+  BatchMaker(std::shared_ptr<const Pipeline> pipeline, const Slice& slice, BatchLayout layout)
+      : pipeline_(std::move(pipeline)), slice_(slice), layout_(std::move(layout)) {}
+
+  absl::Status FillFromRecord(const Draw& draw, int64_t record, Batch& batch, int row) const;
+  void FillWithPadding(Batch& batch, int row) const;
+  Destination DestinationOf(const ViewTree::Node& view, const Batch& batch, int row) const;
+
+  std::shared_ptr<const Pipeline> pipeline_;
+  Slice slice_;
+  BatchLayout layout_;
+};
+
+}  // namespace ladle

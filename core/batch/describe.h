@@ -1,0 +1,15 @@
+#pragma once
+
+#include <memory>
+
+#include "absl/status/statusor.h"
+#include "core/pipeline/pipeline.h"
+#include "ladle/v1/plan.pb.h"
+
+namespace ladle {
+
+// What the pipeline will deliver to one rank.
+absl::StatusOr<v1::PipelineDescription> Describe(const std::shared_ptr<const Pipeline>& pipeline,
+                                                 int rank, int world_size);
+
+}  // namespace ladle

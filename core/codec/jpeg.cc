@@ -1,0 +1,156 @@
+#include "core/codec/jpeg.h"
+
+#include <algorithm>
+#include <array>
+#include <csetjmp>
+#include <cstdio>
+#include <vector>
+
+// clang-format off: these need <cstdio>, and this order.
+#include <jpeglib.h>
+#include <jerror.h>
+// clang-format on
+
+#include "core/base/status.h"
+#include "core/codec/limits.h"
+
+namespace ladle {
+namespace {
+
+// Real progressive files have about ten scans; each costs a sweep over the whole image.
+constexpr int kMaxScans = 500;
+
+// These warnings are about oddities that leave the pixels intact. All others mean lost data.
+bool IsHarmless(int warning) {
+  return warning == JWRN_EXTRANEOUS_DATA || warning == JWRN_JFIF_MAJOR ||
+         warning == JWRN_ADOBE_XFORM || warning == JWRN_NOT_SEQUENTIAL;
+}
+
+void CmykToRgb(const uint8_t* cmyk, bool inverted, int pixels, uint8_t* rgb) {
+  const int to_light = inverted ? 0 : 255;
+  for (int x = 0; x < pixels; ++x, cmyk += 4) {
+    for (int c = 0; c < kChannels; ++c) {
+      *rgb++ = ((cmyk[c] ^ to_light) * (cmyk[3] ^ to_light) + 127) / 255;
+    }
+  }
+}
+
+}  // namespace
+
+// Owns libjpeg's state and turns its failures into statuses.
+class JpegDecoder::Library {
+ public:
+  Library() {
+    info.err = jpeg_std_error(&errors_);
+    info.client_data = this;
+    errors_.error_exit = Fail;
+    errors_.emit_message = [](j_common_ptr common, int level) {
+      if (level < 0 && !IsHarmless(common->err->msg_code)) Fail(common);
+    };
+    progress.progress_monitor = [](j_common_ptr common) {
+      auto& self = *static_cast<Library*>(common->client_data);
+      if (self.info.input_scan_number <= kMaxScans) return;
+      std::snprintf(self.message_.data(), self.message_.size(), "more than %d scans", kMaxScans);
+      std::longjmp(self.escape_, 1);
+    };
+  }
+  Library(const Library&) = delete;
+  Library& operator=(const Library&) = delete;
+  ~Library() { jpeg_destroy_decompress(&info); }
+
+  // A failure jumps out of `calls`, so they must hold nothing that has a destructor.
+  template <typename Calls>
+  absl::Status Run(Calls calls) {
+    if (setjmp(escape_) != 0) {
+      if (errors_.msg_code == JERR_OUT_OF_MEMORY) throw std::bad_alloc();
+      return BadRecord(absl::StrCat("cannot decode the JPEG image: ", message_.data()));
+    }
+    calls();
+    return absl::OkStatus();
+  }
+
+  void ReadRows(MutableImageView rows) {
+    const bool is_cmyk = info.out_color_space == JCS_CMYK;
+    if (is_cmyk) cmyk_row_.resize(4 * rows.size.width);
+    for (int y = 0; y < rows.size.height; ++y) {
+      JSAMPROW row = is_cmyk ? cmyk_row_.data() : rows.Row(y);
+      jpeg_read_scanlines(&info, &row, 1);
+      if (is_cmyk) CmykToRgb(row, info.saw_Adobe_marker, rows.size.width, rows.Row(y));
+    }
+  }
+
+  jpeg_decompress_struct info = {};
+  jpeg_progress_mgr progress = {};
+
+ private:
+  [[noreturn]] static void Fail(j_common_ptr common) {
+    auto& self = *static_cast<Library*>(common->client_data);
+    common->err->format_message(common, self.message_.data());
+    std::longjmp(self.escape_, 1);
+  }
+
+  jpeg_error_mgr errors_ = {};
+  std::jmp_buf escape_ = {};
+  std::array<char, JMSG_LENGTH_MAX> message_ = {};
+  std::vector<uint8_t> cmyk_row_;
+};
+
+JpegDecoder::JpegDecoder() : library_(std::make_unique<Library>()) {}
+JpegDecoder::~JpegDecoder() = default;
+
+absl::StatusOr<Size> JpegDecoder::Open(std::string_view encoded) {
+  jpeg_decompress_struct& info = library_->info;
+  LADLE_RETURN_IF_ERROR(library_->Run([&] {
+    // A reused decompressor would lend the last image's tables to one that lacks its own.
+    jpeg_destroy_decompress(&info);
+    jpeg_create_decompress(&info);
+    jpeg_mem_src(&info, reinterpret_cast<const uint8_t*>(encoded.data()), encoded.size());
+    jpeg_read_header(&info, TRUE);
+  }));
+  const Size size = {static_cast<int>(info.image_height), static_cast<int>(info.image_width)};
+  LADLE_RETURN_IF_ERROR(CheckDeclaredSize(size));
+  return size;
+}
+
+absl::StatusOr<ImageView> JpegDecoder::Decode(Rect region, bool known_sound, ImageBuffer& buffer) {
+  jpeg_decompress_struct& info = library_->info;
+  const Size size = {static_cast<int>(info.image_height), static_cast<int>(info.image_width)};
+  ImageView result;
+  LADLE_RETURN_IF_ERROR(library_->Run([&] {
+    const bool in_one_scan = !jpeg_has_multiple_scans(&info);
+    if (!in_one_scan) info.progress = &library_->progress;
+    if (info.out_color_space != JCS_CMYK) info.out_color_space = JCS_RGB;
+    jpeg_start_decompress(&info);
+
+    // With several scans, all the costly work is done by now, and cropping would change how the
+    // library smooths blocks.
+    if (!in_one_scan) {
+      const MutableImageView whole = buffer.Reset(size);
+      library_->ReadRows(whole);
+      jpeg_finish_decompress(&info);
+      result = whole.Window(region);
+      return;
+    }
+
+    // Upsampled chroma is wrong at the edges of a crop, so those must lie outside the region.
+    const int margin = info.max_h_samp_factor == 1 ? 0 : 3 * info.max_h_samp_factor;
+    JDIMENSION left = std::max(0, region.left - margin);
+    JDIMENSION width = std::min(size.width, region.right() + margin) - left;
+    jpeg_crop_scanline(&info, &left, &width);
+    const MutableImageView rows = buffer.Reset({region.size.height + 1, static_cast<int>(width)});
+    jpeg_skip_scanlines(&info, region.top);
+    library_->ReadRows(rows.Window({0, 0, {region.size.height, rows.size.width}}));
+    result = rows.Window({0, region.left - static_cast<int>(left), region.size});
+    if (known_sound) return;
+
+    // Skipped rows are still Huffman-decoded, and so checked, unless the skip reaches the end.
+    if (region.bottom() < size.height) {
+      jpeg_skip_scanlines(&info, size.height - region.bottom() - 1);
+      library_->ReadRows(rows.Window({region.size.height, 0, {1, rows.size.width}}));
+    }
+    jpeg_finish_decompress(&info);
+  }));
+  return result;
+}
+
+}  // namespace ladle

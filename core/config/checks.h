@@ -1,0 +1,39 @@
+// Range checks for config values. Each error gives the field, its value and what is allowed.
+
+#pragma once
+
+#include <initializer_list>
+#include <limits>
+#include <string_view>
+
+#include "absl/status/status.h"
+
+namespace ladle {
+
+// NaN and the infinities are in no range.
+struct Range {
+  double low = 0;
+  double high = std::numeric_limits<double>::max();
+  bool excludes_low = false;
+
+  static constexpr Range Above(double low, double high = std::numeric_limits<double>::max()) {
+    return {low, high, true};
+  }
+};
+
+inline constexpr Range kProbability = {0, 1};
+
+absl::Status CheckRange(std::string_view field, double value, Range range);
+
+// Checks that a list has one of the `allowed` lengths.
+absl::Status CheckCount(std::string_view field, int count, std::initializer_list<int> allowed);
+
+template <typename List>
+absl::Status CheckList(std::string_view field, const List& values,
+                       std::initializer_list<int> allowed_counts, Range range) {
+  absl::Status status = CheckCount(field, values.size(), allowed_counts);
+  for (const auto value : values) status.Update(CheckRange(field, value, range));
+  return status;
+}
+
+}  // namespace ladle

@@ -1,0 +1,132 @@
+#include "core/pipeline/catalog.h"
+
+#include <algorithm>
+
+#include "absl/log/log.h"
+#include "core/base/choices.h"
+#include "core/base/status.h"
+#include "core/config/yaml.h"
+#include "core/pipeline/resolve.h"
+#include "core/storage/file.h"
+
+namespace ladle {
+namespace {
+
+constexpr size_t kMaxConfigBytes = 16 << 20;
+
+template <typename Map>
+std::vector<std::string> SortedKeys(const Map& map) {
+  std::vector<std::string> keys = KeysOf(map);
+  std::ranges::sort(keys);
+  return keys;
+}
+
+}  // namespace
+
+Catalog::Catalog(v1::Config config, std::filesystem::path base, StorageOptions storage)
+    : config_(std::move(config)), base_(std::move(base)), storage_(std::move(storage)) {
+  for (const auto& [name, spec] : config_.datasets()) {
+    datasets_.emplace(name, absl::UnavailableError("still being indexed"));
+  }
+}
+
+absl::StatusOr<std::unique_ptr<Catalog>> Catalog::Load(const std::string& path,
+                                                       StorageOptions storage) {
+  LADLE_ASSIGN_OR_RETURN(const std::string text, ReadWholeFile(path, kMaxConfigBytes));
+  v1::Config parsed;
+  LADLE_RETURN_IF_ERROR(ParseYaml(text, path, parsed));
+  std::unique_ptr<Catalog> catalog(new Catalog(
+      std::move(parsed), std::filesystem::absolute(path).parent_path(), std::move(storage)));
+  const v1::Config& config = catalog->config_;
+
+  if (config.datasets().empty()) return Invalid(path, ": datasets is required");
+  for (const std::string& name : SortedKeys(config.datasets())) {
+    LADLE_RETURN_IF_ERROR(At(path + ": datasets", CheckName(name)));
+    if (config.datasets().at(name).input_path().empty()) {
+      return Invalid(path, ": datasets.", name, ": input_path is required");
+    }
+  }
+  for (const std::string& name : SortedKeys(config.pipelines())) {
+    LADLE_RETURN_IF_ERROR(At(path + ": pipelines", CheckName(name)));
+    LADLE_RETURN_IF_ERROR(At(absl::StrCat(path, ": pipelines.", name),
+                             catalog->CheckPipeline(config.pipelines().at(name))));
+  }
+  return catalog;
+}
+
+absl::Status Catalog::CheckDatasetNames(const v1::Pipeline& spec) const {
+  for (int s = 0; s < spec.sources_size(); ++s) {
+    const std::string& name = spec.sources(s).dataset();
+    if (!config_.datasets().contains(name)) {
+      return Invalid("sources[", s, "]: ",
+                     name.empty() ? "dataset is required"
+                                  : UnknownName("dataset", name, KeysOf(config_.datasets())));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Catalog::CheckPipeline(const v1::Pipeline& spec) const {
+  LADLE_RETURN_IF_ERROR(CheckDatasetNames(spec));
+  LADLE_ASSIGN_OR_RETURN(const v1::Pipeline resolved, Resolve(spec));
+  return BuildViewTrees(resolved).status();
+}
+
+Catalog::OpenedDataset Catalog::FindDataset(const std::string& name) const {
+  const absl::MutexLock lock(mu_);
+  return At("dataset " + Quoted(name), datasets_.at(name));
+}
+
+void Catalog::OpenDataset(const std::string& name) {
+  const absl::MutexLock opening(opening_mu_);
+  if (FindDataset(name).ok()) return;
+  OpenedDataset opened = Dataset::Open(config_.datasets().at(name), base_, storage_);
+  if (opened.ok()) {
+    LOG(INFO) << "dataset " << Quoted(name) << ": " << (*opened)->shards().num_records()
+              << " records";
+  } else {
+    LOG(ERROR) << "dataset " << Quoted(name) << ": " << opened.status().message();
+  }
+  const absl::MutexLock lock(mu_);
+  datasets_.at(name) = std::move(opened);
+}
+
+void Catalog::OpenDatasets() {
+  for (const std::string& name : SortedKeys(config_.datasets())) OpenDataset(name);
+}
+
+void Catalog::ReopenFailedDatasets(const v1::Pipeline& spec) {
+  for (const auto& [name, unused] : config_.datasets()) {
+    const absl::Status status = FindDataset(name).status();
+    if (!status.ok() && !absl::IsUnavailable(status) &&
+        std::ranges::count(spec.sources(), name, &v1::Source::dataset) > 0) {
+      OpenDataset(name);
+    }
+  }
+}
+
+std::vector<std::string> Catalog::PipelineNames() const { return SortedKeys(config_.pipelines()); }
+
+absl::StatusOr<v1::Pipeline> Catalog::FindSpec(const std::string& name,
+                                               const std::string& overrides) const {
+  v1::Pipeline spec;
+  if (HasPipeline(name)) {
+    spec = config_.pipelines().at(name);
+  } else if (!name.empty() || overrides.empty()) {
+    return absl::NotFoundError(UnknownName("pipeline", name, PipelineNames()));
+  }
+  LADLE_RETURN_IF_ERROR(ParseYaml(overrides, "overrides", spec));
+  return spec;
+}
+
+absl::StatusOr<std::shared_ptr<const Pipeline>> Catalog::Build(const v1::Pipeline& spec) const {
+  LADLE_RETURN_IF_ERROR(CheckDatasetNames(spec));
+  return Pipeline::Create(spec, [this](const std::string& name) { return FindDataset(name); });
+}
+
+absl::StatusOr<std::shared_ptr<const Pipeline>> Catalog::Build(const std::string& name) const {
+  LADLE_ASSIGN_OR_RETURN(const v1::Pipeline spec, FindSpec(name));
+  return Build(spec);
+}
+
+}  // namespace ladle

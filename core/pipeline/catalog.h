@@ -1,0 +1,61 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/synchronization/mutex.h"
+#include "core/pipeline/pipeline.h"
+#include "core/records/dataset.h"
+#include "ladle/v1/config.pb.h"
+
+namespace ladle {
+
+// A config file's datasets and pipelines. A dataset that cannot be opened fails only the pipelines
+// that read it. Thread-safe.
+class Catalog {
+ public:
+  // Reads the file and checks all that can be checked without the data.
+  static absl::StatusOr<std::unique_ptr<Catalog>> Load(const std::string& path,
+                                                       StorageOptions storage);
+
+  // Indexes every dataset, which may take minutes. Until its turn is over each is UNAVAILABLE.
+  void OpenDatasets();
+  // Tries again to open those of the pipeline's datasets that failed. May take as long.
+  void ReopenFailedDatasets(const v1::Pipeline& spec);
+
+  // Sorted.
+  std::vector<std::string> PipelineNames() const;
+  bool HasPipeline(const std::string& name) const { return config_.pipelines().contains(name); }
+
+  // The named pipeline, or an empty one, with the fields in the YAML text `overrides` replaced.
+  absl::StatusOr<v1::Pipeline> FindSpec(const std::string& name,
+                                        const std::string& overrides = "") const;
+
+  // These never wait.
+  absl::StatusOr<std::shared_ptr<const Pipeline>> Build(const v1::Pipeline& spec) const;
+  absl::StatusOr<std::shared_ptr<const Pipeline>> Build(const std::string& name) const;
+
+ private:
+  using OpenedDataset = absl::StatusOr<std::shared_ptr<const Dataset>>;
+
+  Catalog(v1::Config config, std::filesystem::path base, StorageOptions storage);
+
+  absl::Status CheckDatasetNames(const v1::Pipeline& spec) const;
+  absl::Status CheckPipeline(const v1::Pipeline& spec) const;
+  OpenedDataset FindDataset(const std::string& name) const;
+  void OpenDataset(const std::string& name);
+
+  const v1::Config config_;
+  const std::filesystem::path base_;
+  const StorageOptions storage_;
+  // Held while indexing, so that many ranks arriving at once do it once.
+  absl::Mutex opening_mu_ ABSL_ACQUIRED_BEFORE(mu_);
+  mutable absl::Mutex mu_;
+  std::map<std::string, OpenedDataset> datasets_ ABSL_GUARDED_BY(mu_);
+};
+
+}  // namespace ladle

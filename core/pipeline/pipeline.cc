@@ -1,0 +1,156 @@
+#include "core/pipeline/pipeline.h"
+
+#include <algorithm>
+#include <map>
+
+#include "core/base/hash.h"
+#include "core/base/status.h"
+#include "core/pipeline/resolve.h"
+#include "core/transforms/parameters.h"
+
+namespace ladle {
+namespace {
+
+using Sources = std::vector<Pipeline::Source>;
+
+// Where no op fixes a view's size, the dataset's first image does.
+absl::StatusOr<std::vector<Size>> NodeSizes(const ViewTree& tree, Size first_image) {
+  LADLE_ASSIGN_OR_RETURN(std::vector<StaticSize> sizes, tree.OutputSizes(std::nullopt));
+  for (size_t i = 0; i < sizes.size(); ++i) {
+    if (!sizes[i] && !tree.nodes[i].field.empty()) {
+      LADLE_ASSIGN_OR_RETURN(sizes, tree.OutputSizes(first_image));
+    }
+  }
+  std::vector<Size> result(sizes.size());
+  std::ranges::transform(sizes, result.begin(),
+                         [](StaticSize size) { return size.value_or(Size()); });
+  return result;
+}
+
+absl::Status CheckSizesAgree(const Sources& sources) {
+  std::map<std::string, Size> sizes;
+  for (size_t s = 0; s < sources.size(); ++s) {
+    for (size_t n = 0; n < sources[s].sizes.size(); ++n) {
+      const std::string& field = sources[s].tree.nodes[n].field;
+      const Size size = sources[s].sizes[n];
+      if (!field.empty() && sizes.emplace(field, size).first->second != size) {
+        return Invalid("sources[", s, "]: its ", Quoted(field), " is ", ToText(size),
+                       ", but an earlier source's is ", ToText(sizes[field]),
+                       "; resize them to one size");
+      }
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckLabels(const v1::Pipeline& spec, const Sources& sources) {
+  std::map<std::string, std::string> dataset_by_key;
+  std::string without_offset;
+  for (int s = 0; s < spec.sources_size(); ++s) {
+    const Dataset* dataset = sources[s].dataset.get();
+    if (dataset == nullptr || spec.sources(s).unlabeled()) continue;
+    const std::string& name = spec.sources(s).dataset();
+    const Dataset::Probe& probe = dataset->probe();
+    if (probe.label_key.empty()) {
+      if (!spec.is_training()) continue;
+      return absl::NotFoundError(absl::StrCat(
+          "dataset ", Quoted(name), ": ", probe.place, ": no label; ", probe.keys,
+          "; set label_field_key to one of them, or mark the source `unlabeled: true`"));
+    }
+    dataset_by_key.emplace(probe.label_key, name);
+    if (!dataset->label_offset()) without_offset = name;
+  }
+  if (dataset_by_key.size() < 2 || without_offset.empty()) return absl::OkStatus();
+  const auto& [key, name] = *dataset_by_key.begin();
+  const auto& [other_key, other_name] = *dataset_by_key.rbegin();
+  return Invalid("dataset ", Quoted(name), " keeps labels in ", Quoted(key), " and ",
+                 Quoted(other_name), " in ", Quoted(other_key), ", so they may count classes ",
+                 "differently; state label_offset for ", Quoted(without_offset),
+                 " and each of the others: 0 if it counts from 0, -1 if from 1");
+}
+
+SamplerOptions SamplerOptionsFor(const v1::Pipeline& spec, const Sources& sources) {
+  SamplerOptions options = {
+      .sources = {},
+      .global_batch_size = spec.global_batch_size(),
+      .is_training = spec.is_training(),
+      .order = {spec.shuffle(), spec.shuffle_buffer_size(), spec.cycle_length()},
+      .seed = spec.seed()};
+  for (int s = 0; s < spec.sources_size(); ++s) {
+    SamplerOptions::Source& source = options.sources.emplace_back();
+    source.rows = spec.sources(s).rows();
+    if (sources[s].dataset) source.shard_sizes = sources[s].dataset->shards().ShardSizes();
+  }
+  return options;
+}
+
+v1::DataFingerprint Fingerprint(const Dataset& dataset, bool windowed, bool unlabeled) {
+  v1::DataFingerprint fingerprint;
+  fingerprint.set_num_records(dataset.shards().num_records());
+  fingerprint.set_records_hash(HashAsText(dataset.shards().records_hash()));
+  if (windowed) {
+    uint64_t hash = 0;
+    for (const int64_t size : dataset.shards().ShardSizes()) {
+      if (size > 0) hash = Scramble(hash + size);
+    }
+    fingerprint.set_shards_hash(HashAsText(hash));
+  }
+  fingerprint.set_image_field_key(dataset.probe().image_key);
+  if (!unlabeled) {
+    fingerprint.set_label_field_key(dataset.probe().label_key);
+    fingerprint.set_label_offset(dataset.label_offset().value_or(0));
+  }
+  return fingerprint;
+}
+
+}  // namespace
+
+Pipeline::Pipeline(v1::Pipeline resolved, std::vector<Source> sources)
+    : sources_(std::move(sources)), sampler_(SamplerOptionsFor(resolved, sources_)) {
+  for (int s = 0; s < resolved.sources_size(); ++s) {
+    v1::DataFingerprint& fingerprint = *plan_.add_data();
+    if (sources_[s].dataset == nullptr) continue;
+    fingerprint = Fingerprint(*sources_[s].dataset, resolved.cycle_length() > 0,
+                              resolved.sources(s).unlabeled());
+  }
+  *plan_.mutable_pipeline() = std::move(resolved);
+  plan_.set_pixel_version(kPixelVersion);
+}
+
+absl::StatusOr<std::shared_ptr<const Pipeline>> Pipeline::Create(const v1::Pipeline& spec,
+                                                                 DatasetFinder find_dataset) {
+  LADLE_ASSIGN_OR_RETURN(v1::Pipeline resolved, Resolve(spec));
+  LADLE_ASSIGN_OR_RETURN(std::vector<ViewTree> trees, BuildViewTrees(resolved));
+  Sources sources(trees.size());
+  for (size_t s = 0; s < sources.size(); ++s) {
+    if (!IsActive(resolved.sources(s))) continue;
+    Source& source = sources[s];
+    source.tree = std::move(trees[s]);
+    LADLE_ASSIGN_OR_RETURN(source.dataset, find_dataset(resolved.sources(s).dataset()));
+    LADLE_ASSIGN_OR_RETURN(source.sizes,
+                           NodeSizes(source.tree, source.dataset->probe().image_size));
+  }
+  LADLE_RETURN_IF_ERROR(CheckSizesAgree(sources));
+  LADLE_RETURN_IF_ERROR(CheckLabels(resolved, sources));
+  return std::shared_ptr<const Pipeline>(new Pipeline(std::move(resolved), std::move(sources)));
+}
+
+std::optional<int64_t> Pipeline::num_steps() const {
+  const auto steps_for = [](absl::int128 records, int rows) {
+    return static_cast<int64_t>(std::min<absl::int128>((records + rows - 1) / rows, kMaxStep));
+  };
+  if (!spec().is_training()) {
+    int64_t total = 0;
+    for (const v1::DataFingerprint& data : plan_.data()) total += data.num_records();
+    return steps_for(total, spec().global_batch_size());
+  }
+  if (spec().num_passes() > 0) {
+    const int first = sampler_.SourceOfRow(0);
+    return steps_for(absl::int128(spec().num_passes()) * plan_.data(first).num_records(),
+                     spec().sources(first).rows());
+  }
+  if (spec().num_steps() > 0) return spec().num_steps();
+  return std::nullopt;
+}
+
+}  // namespace ladle

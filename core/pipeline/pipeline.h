@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "core/pipeline/view_tree.h"
+#include "core/records/dataset.h"
+#include "core/sampling/sampler.h"
+#include "ladle/v1/plan.pb.h"
+
+namespace ladle {
+
+// Raise this whenever any order, random draw or pixel changes; the golden tests tell when. It keeps
+// replicas of different releases from being mixed, and a resumed run from changing unnoticed.
+inline constexpr int kPixelVersion = 1;
+
+// A pipeline bound to its data and checked against it, for all ranks. Immutable.
+class Pipeline {
+ public:
+  using DatasetFinder =
+      absl::FunctionRef<absl::StatusOr<std::shared_ptr<const Dataset>>(const std::string& name)>;
+
+  struct Source {
+    // Null for a source that is turned off.
+    std::shared_ptr<const Dataset> dataset;
+    ViewTree tree;
+    // What each node of the tree must produce.
+    std::vector<Size> sizes;
+  };
+
+  // Does no I/O.
+  static absl::StatusOr<std::shared_ptr<const Pipeline>> Create(const v1::Pipeline& spec,
+                                                                DatasetFinder find_dataset);
+
+  const v1::Plan& plan() const { return plan_; }
+  const v1::Pipeline& spec() const { return plan_.pipeline(); }
+  const std::vector<Source>& sources() const { return sources_; }
+  const Sampler& sampler() const { return sampler_; }
+  // Empty if the stream is endless.
+  std::optional<int64_t> num_steps() const;
+
+ private:
+  Pipeline(v1::Pipeline resolved, std::vector<Source> sources);
+
+  v1::Plan plan_;
+  const std::vector<Source> sources_;
+  const Sampler sampler_;
+};
+
+}  // namespace ladle

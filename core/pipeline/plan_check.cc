@@ -1,0 +1,108 @@
+#include "core/pipeline/plan_check.h"
+
+#include <string>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "core/base/status.h"
+#include "google/protobuf/text_format.h"
+#include "google/protobuf/util/message_differencer.h"
+
+namespace ladle {
+namespace {
+
+using google::protobuf::Message;
+using google::protobuf::util::MessageDifferencer;
+using Path = std::vector<MessageDifferencer::SpecificField>;
+
+constexpr size_t kMaxNamed = 8;
+
+class Differences : public MessageDifferencer::Reporter {
+ public:
+  explicit Differences(const v1::Plan& actual) : actual_(actual) {}
+
+  std::string Summary() const {
+    const size_t named = std::min(lines_.size(), kMaxNamed);
+    return absl::StrCat(absl::StrJoin(lines_.begin(), lines_.begin() + named, "; "),
+                        named < lines_.size() ? "; and more" : "");
+  }
+
+  void ReportAdded(const Message& was, const Message& is, const Path& path) override {
+    Add(was, is, path);
+  }
+  void ReportDeleted(const Message& was, const Message& is, const Path& path) override {
+    Add(was, is, path);
+  }
+  void ReportModified(const Message& was, const Message& is, const Path& path) override {
+    // A changed message is reported again after the fields inside it.
+    if (path.back().field == nullptr || path.back().field->message_type() == nullptr) {
+      Add(was, is, path);
+    }
+  }
+
+ private:
+  static std::string Value(const Message& message, const Path& path, int index) {
+    const auto* field = path.back().field;
+    const auto& access = *message.GetReflection();
+    if (field == nullptr) return "unknown to this server";
+    if (field->is_repeated() ? index < 0 || index >= access.FieldSize(message, field)
+                             : field->has_presence() && !access.HasField(message, field)) {
+      return "unset";
+    }
+    if (field->message_type() != nullptr) return "set";
+    std::string text;
+    google::protobuf::TextFormat::PrintFieldValueToString(message, field,
+                                                          field->is_repeated() ? index : -1, &text);
+    return text;
+  }
+
+  // As the config would write it, with a fingerprint named after its dataset.
+  std::string Place(const Path& path) const {
+    std::string place;
+    for (const auto& step : path) {
+      if (step.field == nullptr || step.field->containing_type()->map_key() != nullptr ||
+          step.field->full_name() == "ladle.v1.Plan.pipeline") {
+        continue;
+      }
+      if (step.field->full_name() == "ladle.v1.Plan.data" && step.index >= 0 &&
+          step.index < actual_.pipeline().sources_size()) {
+        place = absl::StrCat("dataset ", Quoted(actual_.pipeline().sources(step.index).dataset()));
+        continue;
+      }
+      absl::StrAppend(&place, place.empty() ? "" : ".", step.field->name());
+      if (const Message* entry = step.map_entry1 != nullptr ? step.map_entry1 : step.map_entry2) {
+        absl::StrAppend(
+            &place, ".",
+            entry->GetReflection()->GetString(*entry, entry->GetDescriptor()->map_key()));
+      } else if (step.field->is_repeated()) {
+        absl::StrAppend(&place, "[", std::max(step.index, step.new_index), "]");
+      }
+    }
+    return place;
+  }
+
+  void Add(const Message& was, const Message& is, const Path& path) {
+    lines_.push_back(absl::StrCat(Place(path), " was ", Value(was, path, path.back().index),
+                                  " and is now ", Value(is, path, path.back().new_index)));
+  }
+
+  const v1::Plan& actual_;
+  std::vector<std::string> lines_;
+};
+
+}  // namespace
+
+absl::Status CheckSameBatches(const v1::Plan& expected, const v1::Plan& actual) {
+  Differences differences(actual);
+  MessageDifferencer differencer;
+  differencer.ReportDifferencesTo(&differences);
+  for (const char* name : {"num_steps", "num_passes", "on_error", "max_bad_records"}) {
+    differencer.IgnoreField(v1::Pipeline::descriptor()->FindFieldByName(name));
+  }
+  differencer.IgnoreField(v1::Source::descriptor()->FindFieldByName("dataset"));
+  if (differencer.Compare(expected, actual)) return absl::OkStatus();
+  return absl::FailedPreconditionError(differences.Summary());
+}
+
+}  // namespace ladle

@@ -1,0 +1,170 @@
+#include "core/pipeline/resolve.h"
+
+#include <algorithm>
+#include <numeric>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "core/base/status.h"
+#include "core/config/checks.h"
+#include "core/sampling/apportion.h"
+#include "core/sampling/sampler.h"
+
+namespace ladle {
+namespace {
+
+constexpr int kMaxSources = 1024;
+constexpr size_t kMaxNameBytes = 128;
+constexpr int kDefaultMaxBadRecords = 100;
+// Model Garden's.
+constexpr int kDefaultShuffleBufferSize = 10000;
+constexpr int kDefaultCycleLength = 10;
+
+std::string SourcePlace(int i) { return absl::StrCat("sources[", i, "]"); }
+
+// A request from a newer client may hold fields and enum values that would be silently ignored.
+absl::Status CheckUnderstood(const google::protobuf::Message& message) {
+  const google::protobuf::Reflection& access = *message.GetReflection();
+  bool understood = access.GetUnknownFields(message).empty();
+  std::vector<const google::protobuf::FieldDescriptor*> fields;
+  access.ListFields(message, &fields);
+  for (const auto* field : fields) {
+    const int count = field->is_repeated() ? access.FieldSize(message, field) : 1;
+    for (int i = 0; i < count; ++i) {
+      if (field->message_type() != nullptr) {
+        LADLE_RETURN_IF_ERROR(CheckUnderstood(field->is_repeated()
+                                                  ? access.GetRepeatedMessage(message, field, i)
+                                                  : access.GetMessage(message, field)));
+      } else if (field->enum_type() != nullptr) {
+        const int value = field->is_repeated() ? access.GetRepeatedEnumValue(message, field, i)
+                                               : access.GetEnumValue(message, field);
+        understood &= field->enum_type()->FindValueByNumber(value) != nullptr;
+      }
+    }
+  }
+  if (understood) return absl::OkStatus();
+  return absl::FailedPreconditionError(absl::StrCat(
+      "this server is too old for a setting in the request's ", message.GetDescriptor()->name()));
+}
+
+absl::Status CheckBatchSize(const v1::Pipeline& pipeline) {
+  if (pipeline.global_batch_size() == 0) return Invalid("global_batch_size is required");
+  return CheckRange("global_batch_size", pipeline.global_batch_size(), {1, kMaxGlobalBatchSize});
+}
+
+absl::Status ResolveRowCounts(v1::Pipeline& pipeline) {
+  int64_t total = 0;
+  for (int i = 0; const v1::Source& source : pipeline.sources()) {
+    const std::string place = SourcePlace(i++);
+    if (!source.has_rows() || source.has_data_ratio()) {
+      return Invalid(place, ": once a source gives rows, all must, and none may give data_ratio");
+    }
+    LADLE_RETURN_IF_ERROR(At(place, CheckRange("rows", source.rows(), {0, kMaxGlobalBatchSize})));
+    total += source.rows();
+  }
+  LADLE_RETURN_IF_ERROR(
+      CheckRange("the sum of the sources' rows", total, {1, kMaxGlobalBatchSize}));
+  if (pipeline.global_batch_size() != 0 && pipeline.global_batch_size() != total) {
+    return Invalid("the sources' rows add up to ", total, ", but global_batch_size is ",
+                   pipeline.global_batch_size());
+  }
+  pipeline.set_global_batch_size(total);
+  return absl::OkStatus();
+}
+
+absl::Status ResolveRatios(v1::Pipeline& pipeline) {
+  LADLE_RETURN_IF_ERROR(CheckBatchSize(pipeline));
+  std::vector<double> ratios;
+  for (const v1::Source& source : pipeline.sources()) {
+    const double ratio = source.has_data_ratio() ? source.data_ratio() : 1;
+    LADLE_RETURN_IF_ERROR(
+        At(SourcePlace(ratios.size()), CheckRange("data_ratio", ratio, {0, kMaxDataRatio})));
+    ratios.push_back(ratio);
+  }
+  if (ratios[0] != 1 && ratios[0] != 0) {
+    return Invalid("sources[0]: data_ratio is ", ratios[0], ", but it counts rows per row of the ",
+                   "first source, so here it can only be 1, or 0 to turn the source off");
+  }
+  if (std::ranges::max(ratios) == 0) return Invalid("every source has data_ratio 0");
+
+  const std::vector<int> rows = Apportion(pipeline.global_batch_size(), ratios);
+  for (int i = 0; v1::Source& source : *pipeline.mutable_sources()) {
+    if (rows[i] == 0 && ratios[i] > 0) {
+      return Invalid(SourcePlace(i), ": gets no row of a batch of ", pipeline.global_batch_size(),
+                     "; raise global_batch_size or change data_ratio");
+    }
+    source.clear_data_ratio();
+    source.set_rows(rows[i++]);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckEvaluation(const v1::Pipeline& pipeline) {
+  for (int i = 0; i < pipeline.sources_size(); ++i) {
+    if (pipeline.sources(i).has_data_ratio() || pipeline.sources(i).has_rows()) {
+      return Invalid(SourcePlace(i), ": an evaluation reads each source once, so it takes no ",
+                     "data_ratio or rows");
+    }
+  }
+  if (pipeline.num_steps() != 0 || pipeline.num_passes() != 0) {
+    return Invalid("an evaluation is one whole pass, so it takes no num_steps or num_passes");
+  }
+  return CheckBatchSize(pipeline);
+}
+
+absl::Status ResolveOrder(v1::Pipeline& pipeline) {
+  if (!pipeline.has_shuffle()) pipeline.set_shuffle(pipeline.is_training());
+  LADLE_RETURN_IF_ERROR(CheckRange("shuffle_buffer_size", pipeline.shuffle_buffer_size(), {}));
+  LADLE_RETURN_IF_ERROR(CheckRange("cycle_length", pipeline.cycle_length(), {0, 4096}));
+  if (pipeline.shuffle_buffer_size() == 0 && pipeline.cycle_length() == 0) return absl::OkStatus();
+  if (!pipeline.shuffle()) {
+    return Invalid("shuffle_buffer_size and cycle_length need shuffle: true");
+  }
+  if (pipeline.shuffle_buffer_size() == 0)
+    pipeline.set_shuffle_buffer_size(kDefaultShuffleBufferSize);
+  if (pipeline.cycle_length() == 0) pipeline.set_cycle_length(kDefaultCycleLength);
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status CheckName(std::string_view name) {
+  if (!name.empty() && name.size() <= kMaxNameBytes &&
+      std::ranges::none_of(name, absl::ascii_iscntrl)) {
+    return absl::OkStatus();
+  }
+  return Invalid(Quoted(name), " cannot be a name; use 1 to ", kMaxNameBytes,
+                 " bytes of printable text");
+}
+
+absl::StatusOr<v1::Pipeline> Resolve(v1::Pipeline pipeline) {
+  LADLE_RETURN_IF_ERROR(CheckUnderstood(pipeline));
+  if (!pipeline.has_is_training()) pipeline.set_is_training(true);
+  if (!pipeline.has_max_bad_records()) pipeline.set_max_bad_records(kDefaultMaxBadRecords);
+  if (pipeline.dtype() == v1::DATA_TYPE_UNSPECIFIED) pipeline.set_dtype(v1::DATA_TYPE_FLOAT32);
+  if (pipeline.dtype() > v1::DATA_TYPE_BFLOAT16) {
+    return Invalid("dtype must be uint8, float32, float16 or bfloat16");
+  }
+  LADLE_RETURN_IF_ERROR(CheckRange("num_classes", pipeline.num_classes(), {}));
+  LADLE_RETURN_IF_ERROR(CheckRange("max_bad_records", pipeline.max_bad_records(), {}));
+  LADLE_RETURN_IF_ERROR(CheckRange("num_steps", pipeline.num_steps(), {0, kMaxStep}));
+  LADLE_RETURN_IF_ERROR(CheckRange("num_passes", pipeline.num_passes(), {0, kMaxStep}));
+  if (pipeline.num_steps() != 0 && pipeline.num_passes() != 0) {
+    return Invalid("give num_steps or num_passes, not both");
+  }
+  LADLE_RETURN_IF_ERROR(ResolveOrder(pipeline));
+
+  if (pipeline.sources().empty()) return Invalid("sources is required");
+  LADLE_RETURN_IF_ERROR(
+      CheckRange("the number of sources", pipeline.sources_size(), {1, kMaxSources}));
+  if (!pipeline.is_training()) {
+    LADLE_RETURN_IF_ERROR(CheckEvaluation(pipeline));
+  } else if (std::ranges::any_of(pipeline.sources(), &v1::Source::has_rows)) {
+    LADLE_RETURN_IF_ERROR(ResolveRowCounts(pipeline));
+  } else {
+    LADLE_RETURN_IF_ERROR(ResolveRatios(pipeline));
+  }
+  return pipeline;
+}
+
+}  // namespace ladle

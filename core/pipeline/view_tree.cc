@@ -1,0 +1,136 @@
+#include "core/pipeline/view_tree.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "core/base/choices.h"
+#include "core/base/hash.h"
+#include "core/base/status.h"
+#include "core/config/checks.h"
+#include "core/pipeline/resolve.h"
+
+namespace ladle {
+namespace {
+
+constexpr int kMaxViews = 64;
+
+using Chain = std::shared_ptr<const OpChain>;
+
+struct View {
+  std::string from;
+  Chain chain;
+};
+using Views = std::map<std::string, View>;
+
+absl::StatusOr<Chain> BuildChain(const v1::Pipeline& pipeline, const TransformList& transforms,
+                                 const std::string& place) {
+  LADLE_ASSIGN_OR_RETURN(OpChain chain, OpChain::Create(transforms, place));
+  if (chain.normalization() && pipeline.dtype() == v1::DATA_TYPE_UINT8) {
+    return Invalid(place, ": normalize needs a floating-point dtype, not uint8");
+  }
+  return std::make_shared<OpChain>(std::move(chain));
+}
+
+absl::StatusOr<Chain> BuildTrunk(const v1::Pipeline& pipeline, const TransformList& transforms,
+                                 const std::string& place) {
+  LADLE_ASSIGN_OR_RETURN(Chain trunk, BuildChain(pipeline, transforms, place));
+  if (trunk->normalization() && !pipeline.views().empty()) {
+    return Invalid(place, ": views start from uint8 pixels, so put normalize in each view instead");
+  }
+  return trunk;
+}
+
+absl::Status CheckViewName(const std::string& name, const v1::Pipeline& pipeline) {
+  LADLE_RETURN_IF_ERROR(CheckName(name));
+  const bool taken = name == "label" || name == "source" || name == "index" || name == "valid" ||
+                     std::ranges::any_of(pipeline.views(), [&](const auto& view) {
+                       return name == RowsFieldOf(view.first);
+                     });
+  return taken ? Invalid(Quoted(name), " names another field of the batch") : absl::OkStatus();
+}
+
+absl::StatusOr<Views> BuildViews(const v1::Pipeline& pipeline) {
+  LADLE_RETURN_IF_ERROR(CheckRange("the number of views", pipeline.views_size(), {0, kMaxViews}));
+  Views views;
+  for (const auto& [name, spec] : pipeline.views()) views[name].from = spec.from();
+  for (auto& [name, view] : views) {
+    LADLE_RETURN_IF_ERROR(At("views", CheckViewName(name, pipeline)));
+    const std::string place = absl::StrCat("views.", name);
+    if (!view.from.empty() && !views.contains(view.from)) {
+      return Invalid(place, ".from: ", UnknownName("view", view.from, KeysOf(views)));
+    }
+    LADLE_ASSIGN_OR_RETURN(view.chain, BuildChain(pipeline, pipeline.views().at(name).transforms(),
+                                                  place + ".transforms"));
+  }
+  for (const auto& [name, view] : views) {
+    const View* ancestor = &view;
+    for (size_t steps = 0; !ancestor->from.empty(); ancestor = &views.at(ancestor->from)) {
+      if (++steps > views.size()) return Invalid("views.", name, ".from: the views form a circle");
+    }
+  }
+  return views;
+}
+
+// Adds a view and those that it starts from, each once, and returns its node.
+int AddView(const Views& views, const std::string& name, std::map<std::string, int>& added,
+            ViewTree& tree) {
+  if (name.empty()) return 0;
+  if (const auto found = added.find(name); found != added.end()) return found->second;
+  const View& view = views.at(name);
+  const int parent = AddView(views, view.from, added, tree);
+  tree.nodes[parent].has_children = true;
+  tree.nodes.push_back({.chain = view.chain, .parent = parent, .rng_key = Hash(name)});
+  return added[name] = std::ssize(tree.nodes) - 1;
+}
+
+absl::StatusOr<std::set<std::string>> HeldViews(const v1::Source& source, const Views& views) {
+  const std::vector<std::string> all = KeysOf(views);
+  if (source.views().empty()) return std::set<std::string>(all.begin(), all.end());
+  for (const std::string& name : source.views()) {
+    if (!views.contains(name)) return Invalid(UnknownName("view", name, all));
+  }
+  return std::set<std::string>(source.views().begin(), source.views().end());
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<StaticSize>> ViewTree::OutputSizes(StaticSize decoded) const {
+  std::vector<StaticSize> sizes;
+  for (const Node& node : nodes) {
+    const StaticSize input = node.parent == kNone ? decoded : sizes[node.parent];
+    LADLE_ASSIGN_OR_RETURN(sizes.emplace_back(), node.chain->OutputSize(input));
+  }
+  return sizes;
+}
+
+absl::StatusOr<std::vector<ViewTree>> BuildViewTrees(const v1::Pipeline& pipeline) {
+  LADLE_ASSIGN_OR_RETURN(const Views views, BuildViews(pipeline));
+  LADLE_ASSIGN_OR_RETURN(const Chain shared,
+                         BuildTrunk(pipeline, pipeline.transforms(), "transforms"));
+  std::vector<ViewTree> trees;
+  std::set<std::string> held_by_previous;
+  for (const v1::Source& source : pipeline.sources()) {
+    const std::string place = absl::StrCat("sources[", trees.size(), "]");
+    ViewTree tree = {{{.chain = shared, .field = views.empty() ? "image" : ""}}};
+    if (!source.transforms().empty()) {
+      LADLE_ASSIGN_OR_RETURN(tree.nodes[0].chain,
+                             BuildTrunk(pipeline, source.transforms(), place + ".transforms"));
+    }
+    LADLE_ASSIGN_OR_RETURN(auto held, At(place + ".views", HeldViews(source, views)));
+    if (!pipeline.is_training() && !trees.empty() && held != held_by_previous) {
+      return Invalid(place, ".views: all sources of an evaluation must have the same views");
+    }
+    std::map<std::string, int> added;
+    for (const std::string& name : held) {
+      const int node = AddView(views, name, added, tree);
+      tree.nodes[node].field = name;
+    }
+    LADLE_RETURN_IF_ERROR(tree.OutputSizes(std::nullopt).status());
+    trees.push_back(std::move(tree));
+    held_by_previous = std::move(held);
+  }
+  return trees;
+}
+
+}  // namespace ladle

@@ -1,0 +1,121 @@
+#include "core/records/dataset.h"
+
+#include <algorithm>
+#include <array>
+#include <limits>
+
+#include "core/base/status.h"
+#include "core/codec/decoder.h"
+#include "core/storage/glob.h"
+
+namespace ladle {
+namespace {
+
+// ImageNet's converter first, then TensorFlow Datasets.
+using UsualKeys = std::array<std::string_view, 2>;
+constexpr UsualKeys kImageKeys = {"image/encoded", "image"};
+constexpr UsualKeys kLabelKeys = {"image/class/label", "label"};
+
+// So that damage at the start does not keep `on_error: skip` from working.
+constexpr int64_t kMaxProbedRecords = 100;
+
+// The stated key, or else the first usual one that the example has; empty if there is none.
+std::string_view ChooseKey(std::string_view stated, const UsualKeys& usual,
+                           const Example& example) {
+  if (!stated.empty()) return stated;
+  const auto* found = std::ranges::find_if(usual, [&](auto key) { return example.Has(key); });
+  return found == usual.end() ? "" : *found;
+}
+
+absl::Status MissingKey(std::string_view key, std::string_view setting, const Example& example) {
+  return absl::NotFoundError(absl::StrCat("no feature ", Quoted(key), "; ", example.DescribeKeys(),
+                                          "; set ", setting, " to one of them"));
+}
+
+absl::StatusOr<Dataset::Probe> ProbeRecord(const v1::Dataset& spec, const ShardSet& shards,
+                                           int64_t record) {
+  std::string buffer;
+  LADLE_ASSIGN_OR_RETURN(const std::string_view payload, shards.Read(record, buffer));
+  LADLE_ASSIGN_OR_RETURN(const Example example, Example::Parse(payload));
+  const std::string_view image_key = ChooseKey(spec.image_field_key(), kImageKeys, example);
+  const std::string_view label_key = ChooseKey(spec.label_field_key(), kLabelKeys, example);
+  if (image_key.empty() || !example.Has(image_key)) {
+    return MissingKey(image_key.empty() ? kImageKeys[0] : image_key, "image_field_key", example);
+  }
+  if (!label_key.empty() && !example.Has(label_key)) {
+    return MissingKey(label_key, "label_field_key", example);
+  }
+  LADLE_ASSIGN_OR_RETURN(const std::string_view encoded, example.Bytes(image_key));
+  LADLE_ASSIGN_OR_RETURN(const Size size, Decoder().Open(encoded));
+  return Dataset::Probe{std::string(image_key), std::string(label_key), size, shards.Place(record),
+                        example.DescribeKeys()};
+}
+
+absl::StatusOr<Dataset::Probe> ProbeShards(const v1::Dataset& spec, const ShardSet& shards) {
+  absl::Status first_error;
+  for (int64_t record = 0; record < std::min(shards.num_records(), kMaxProbedRecords); ++record) {
+    absl::StatusOr<Dataset::Probe> probe = ProbeRecord(spec, shards, record);
+    if (probe.ok()) return probe;
+    first_error.Update(At(shards.Place(record), probe.status()));
+  }
+  return first_error;
+}
+
+}  // namespace
+
+Dataset::Dataset(ShardSet shards, Probe probe, std::optional<int> label_offset)
+    : shards_(std::move(shards)),
+      probe_(std::move(probe)),
+      label_offset_(label_offset),
+      sound_bits_(shards_.num_records() / 64 + 1) {}
+
+absl::StatusOr<std::shared_ptr<const Dataset>> Dataset::Open(const v1::Dataset& spec,
+                                                             const std::filesystem::path& base,
+                                                             const StorageOptions& options) {
+  LADLE_ASSIGN_OR_RETURN(const std::vector<std::string> paths,
+                         ExpandPaths({spec.input_path().begin(), spec.input_path().end()}, base));
+  LADLE_ASSIGN_OR_RETURN(ShardSet shards, ShardSet::Open(paths, options));
+  if (shards.num_records() == 0) {
+    return absl::DataLossError(
+        absl::StrCat(paths[0], paths.size() > 1 ? " and all other shards are" : " is", " empty"));
+  }
+  LADLE_ASSIGN_OR_RETURN(Probe probe, ProbeShards(spec, shards));
+  std::optional<int> label_offset;
+  if (spec.has_label_offset()) label_offset = spec.label_offset();
+  return std::shared_ptr<const Dataset>(
+      new Dataset(std::move(shards), std::move(probe), label_offset));
+}
+
+absl::StatusOr<Example> Dataset::Read(int64_t record, std::string& buffer) const {
+  LADLE_ASSIGN_OR_RETURN(const std::string_view payload, shards_.Read(record, buffer));
+  return Example::Parse(payload);
+}
+
+absl::StatusOr<std::optional<int>> Dataset::Label(const Example& example, int num_classes,
+                                                  bool required) const {
+  const std::string_view key = ChooseKey(probe_.label_key, kLabelKeys, example);
+  if (!required && (key.empty() || !example.Has(key))) return std::nullopt;
+  LADLE_ASSIGN_OR_RETURN(const Example::Integers stored, example.Int64s(key));
+  if (stored.size() != 1) {
+    return BadRecord(
+        absl::StrCat("feature ", Quoted(key), " holds ", stored.size(), " labels, not one"));
+  }
+  const int64_t offset = label_offset_.value_or(0);
+  const int64_t limit = num_classes > 0 ? num_classes : std::numeric_limits<int>::max();
+  if (stored[0] >= -offset && stored[0] < limit - offset) return stored[0] + offset;
+  return absl::DataLossError(absl::StrCat(
+      "label ", stored[0], offset == 0 ? "" : absl::StrCat(" with label_offset ", offset),
+      " is outside 0 to ", limit - 1,
+      "; check num_classes and label_offset (-1 for shards that count from 1), or mark the source "
+      "`unlabeled: true`"));
+}
+
+bool Dataset::IsKnownSound(int64_t record) const {
+  return (sound_bits_[record / 64].load(std::memory_order_relaxed) >> record % 64 & 1) != 0;
+}
+
+void Dataset::MarkSound(int64_t record) const {
+  sound_bits_[record / 64].fetch_or(uint64_t{1} << record % 64, std::memory_order_relaxed);
+}
+
+}  // namespace ladle

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "core/kernels/image.h"
+#include "core/records/example.h"
+#include "core/records/shard_set.h"
+#include "ladle/v1/config.pb.h"
+
+namespace ladle {
+
+// Indexed shards, and where in their records the image and the label are. Thread-safe.
+class Dataset {
+ public:
+  // Relative paths in `spec` start at `base`. Looks at the first sound record to learn the keys.
+  static absl::StatusOr<std::shared_ptr<const Dataset>> Open(const v1::Dataset& spec,
+                                                             const std::filesystem::path& base,
+                                                             const StorageOptions& options);
+
+  const ShardSet& shards() const { return shards_; }
+
+  // What the first sound record showed.
+  struct Probe {
+    std::string image_key;
+    // Empty if the record has no label.
+    std::string label_key;
+    Size image_size;
+    // The record's place and keys, for messages.
+    std::string place;
+    std::string keys;
+  };
+  const Probe& probe() const { return probe_; }
+
+  // As the config states it.
+  std::optional<int> label_offset() const { return label_offset_; }
+
+  // Reads a record into `buffer`, which the result points into.
+  absl::StatusOr<Example> Read(int64_t record, std::string& buffer) const;
+
+  // The example's class, after `label_offset`. Without `num_classes` any that is not negative will
+  // do. Empty if the example has none, which is an error if one is `required`.
+  absl::StatusOr<std::optional<int>> Label(const Example& example, int num_classes,
+                                           bool required) const;
+
+  // Whether the record's whole image has been decoded without fault since the server started.
+  bool IsKnownSound(int64_t record) const;
+  void MarkSound(int64_t record) const;
+
+ private:
+  Dataset(ShardSet shards, Probe probe, std::optional<int> label_offset);
+
+  const ShardSet shards_;
+  const Probe probe_;
+  const std::optional<int> label_offset_;
+  mutable std::vector<std::atomic<uint64_t>> sound_bits_;
+};
+
+}  // namespace ladle

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "core/base/random.h"
+#include "core/sampling/order.h"
+
+namespace ladle {
+
+// Keeps every position within 63 bits.
+inline constexpr int64_t kMaxStep = int64_t{1} << 40;
+
+// What fills one row of a global batch.
+struct Draw {
+  int source = 0;
+  // In the source's endless stream.
+  int64_t position = 0;
+  int64_t record = 0;
+};
+
+struct SamplerOptions {
+  struct Source {
+    // Empty for a source that is turned off.
+    std::vector<int64_t> shard_sizes;
+    // In each global batch; unused in an evaluation.
+    int rows = 0;
+  };
+  std::vector<Source> sources;
+  int global_batch_size = 0;
+  bool is_training = true;
+  OrderOptions order = {};
+  uint64_t seed = 0;
+};
+
+// Maps (step, row of the global batch) to a record and its random numbers. Thread-safe.
+class Sampler {
+ public:
+  explicit Sampler(const SamplerOptions& options);
+
+  // Empty for the padding at the end of an evaluation.
+  std::optional<Draw> At(int64_t step, int global_row) const;
+
+  // The record that stands in for a bad one, on the given attempt.
+  int64_t Substitute(const Draw& draw, int attempt) const;
+
+  // The root of all the random choices that transforms make for this row.
+  Rng TransformRng(const Draw& draw) const;
+
+  // In training, the source that always fills a row.
+  int SourceOfRow(int global_row) const { return SourceAt(global_row); }
+
+ private:
+  int SourceAt(int64_t offset) const;
+
+  const int global_batch_size_;
+  const bool is_training_;
+  const Rng rng_;
+  std::vector<std::unique_ptr<Order>> orders_;
+  // Where each source starts, and the last ends: in a batch, or in the whole evaluation.
+  std::vector<int64_t> starts_ = {0};
+};
+
+}  // namespace ladle

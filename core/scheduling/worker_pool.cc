@@ -1,0 +1,69 @@
+#include "core/scheduling/worker_pool.h"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <opencv2/core/utility.hpp>
+
+#include "core/base/stopwatch.h"
+
+namespace ladle {
+
+WorkerPool::WorkerPool(int threads) {
+  for (int i = 0; i < threads; ++i) threads_.emplace_back([this] { Work(); });
+}
+
+WorkerPool::~WorkerPool() {
+  {
+    const absl::MutexLock lock(mu_);
+    stopping_ = true;
+    changed_.SignalAll();
+  }
+  for (std::thread& thread : threads_) thread.join();
+}
+
+// Unlike std::thread::hardware_concurrency(), this reads the cgroup's limits.
+int WorkerPool::DefaultThreads() { return cv::getNumberOfCPUs(); }
+
+void WorkerPool::Resume(std::shared_ptr<Job> job) {
+  const absl::MutexLock lock(mu_);
+  job->seconds_used_ = std::max(job->seconds_used_, fair_clock_);
+  runnable_.push_back(std::move(job));
+  changed_.Signal();
+}
+
+void WorkerPool::Suspend(const Job& job) {
+  const absl::MutexLock lock(mu_);
+  std::erase_if(runnable_, [&](const auto& other) { return other.get() == &job; });
+}
+
+double WorkerPool::busy_seconds() const {
+  const absl::MutexLock lock(mu_);
+  return busy_seconds_;
+}
+
+std::shared_ptr<WorkerPool::Job> WorkerPool::WaitForJob() {
+  const absl::MutexLock lock(mu_);
+  while (runnable_.empty() && !stopping_) changed_.Wait(&mu_);
+  if (stopping_) return nullptr;
+  // Waking the threads one by one stops as soon as the work runs out.
+  changed_.Signal();
+  const auto& job = *std::ranges::min_element(runnable_, {},
+                                              [](const auto& each) { return each->seconds_used_; });
+  fair_clock_ = std::max(fair_clock_, job->seconds_used_);
+  return job;
+}
+
+void WorkerPool::Work() {
+  pthread_setname_np(pthread_self(), "ladle-worker");
+  while (const std::shared_ptr<Job> job = WaitForJob()) {
+    const Stopwatch stopwatch;
+    job->RunSlice();
+    const double seconds = stopwatch.Elapsed();
+    const absl::MutexLock lock(mu_);
+    job->seconds_used_ += seconds;
+    busy_seconds_ += seconds;
+  }
+}
+
+}  // namespace ladle
