@@ -1,0 +1,83 @@
+#include "server/cli/command_line.h"
+
+#include <CLI/CLI.hpp>
+#include <iostream>
+#include <memory>
+
+#include "absl/log/globals.h"
+#include "absl/log/initialize.h"
+#include "server/cli/bench.h"
+#include "server/cli/serve.h"
+
+namespace ladle {
+namespace {
+
+void AddServe(CLI::App& app, absl::Status& status) {
+  const auto options = std::make_shared<ServerOptions>();
+  options->cache_dir = DefaultCacheDir();
+  CLI::App& command = *app.add_subcommand("serve", "Serve the pipelines of a config file");
+  command.add_option("config", options->config_path, "YAML or JSON file")->required();
+  command.add_option("--listen", options->listen,
+                     "HOST:PORT or unix:PATH; port 0 takes a free one");
+  command.add_option("--metrics-listen", options->metrics_listen,
+                     "HOST:PORT for Prometheus, or `off`");
+  command.add_option("--threads", options->threads, "Workers; 0 follows the container's CPU quota")
+      ->check(CLI::Range(0, 4096));
+  command.add_option("--cache-dir", options->cache_dir, "Where record indexes are kept");
+  command.add_option("--prefetch-bytes", options->prefetch_bytes, "Batch memory for each stream")
+      ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))
+      ->type_name("SIZE")
+      ->default_str("128MiB");
+  command.add_flag("--insecure", options->insecure,
+                   "Allow an address beyond loopback, open to anyone who can reach it");
+  const CLI::Option* with_stdin =
+      command.add_flag("--exit-with-stdin", "Stop when standard input is closed");
+  command.callback([options, with_stdin, &status] {
+    if (options->metrics_listen == "off") options->metrics_listen.clear();
+    status = Serve(*options, with_stdin->count() > 0);
+  });
+}
+
+void AddBench(CLI::App& app, absl::Status& status) {
+  const auto options = std::make_shared<BenchOptions>();
+  options->loader.timeout = std::chrono::seconds(5);
+  CLI::App& command = *app.add_subcommand("bench", "Read a pipeline and report its speed");
+  const CLI::Option* addresses =
+      command.add_option("address", "The server's HOST:PORT; commas separate several")
+          ->delimiter(',')
+          ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
+          ->required();
+  command.add_option("pipeline", options->pipeline, "A pipeline's name")->required();
+  command.add_option("--seconds", options->seconds, "How long to read")->check(CLI::PositiveNumber);
+  command.add_option("--steps", options->steps, "Read this many batches instead");
+  command.add_option("--start-step", options->loader.start_step, "The first step");
+  command.add_option("--rank", options->loader.rank, "The rank whose slice is read");
+  command.add_option("--world-size", options->loader.world_size, "The number of ranks");
+  command.add_option("--overrides", options->loader.overrides,
+                     "Fields to replace, such as '{global_batch_size: 256}'");
+  command.callback([options, addresses, &status] {
+    options->addresses = addresses->results();
+    status = Bench(*options);
+  });
+}
+
+}  // namespace
+
+int RunCommandLine(int argc, char** argv) {
+  absl::InitializeLog();
+  absl::SetStderrThreshold(absl::LogSeverity::kInfo);
+
+  CLI::App app("Ladle streams mixed, augmented image batches to remote trainers.", "ladle");
+  app.set_version_flag("--version", "ladle " LADLE_VERSION);
+  app.option_defaults()->always_capture_default();
+  app.require_subcommand(1);
+  absl::Status status;
+  AddServe(app, status);
+  AddBench(app, status);
+  CLI11_PARSE(app, argc, argv);
+  if (status.ok()) return 0;
+  std::cerr << "ladle: " << status.message() << '\n';
+  return 1;
+}
+
+}  // namespace ladle
