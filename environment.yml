@@ -21,7 +21,7 @@ dependencies:
   - yaml-cpp=0.8
   - cli11=2.6
   - prometheus-cpp=1.3
-  - zlib=1.3
+  - zlib=1.3  # prometheus-cpp's CMake package looks for its headers
   # The Python client
   - python=3.12
   - grpcio=1.78.1
@@ -34,6 +34,7 @@ dependencies:
   - benchmark=1.9
   - pytest=9.1
   - pillow=12.3
+  - google-crc32c
   - psutil=7.2
   - grpcurl=1.9.3
   - clang-format=22.1

@@ -1,0 +1,34 @@
+"""Reads batches from a Ladle server.
+
+for batch in ladle.Loader("host:50051", "train"):
+    batch["image"], batch["label"]
+"""
+
+from ladle._client import Client
+from ladle._errors import (
+    ConfigError,
+    DataError,
+    LadleError,
+    MismatchError,
+    NotFoundError,
+    ResourceError,
+    UnavailableError,
+)
+from ladle._loader import Loader
+from ladle._local_server import LocalServer, serve
+from ladle._tensors import Batch
+
+__all__ = [
+    "Batch",
+    "Client",
+    "ConfigError",
+    "DataError",
+    "LadleError",
+    "Loader",
+    "LocalServer",
+    "MismatchError",
+    "NotFoundError",
+    "ResourceError",
+    "UnavailableError",
+    "serve",
+]

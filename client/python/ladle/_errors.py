@@ -1,0 +1,51 @@
+"""One exception for each failure that a caller can act on."""
+
+import grpc
+
+
+class LadleError(Exception):
+    """The base of all errors that Ladle raises."""
+
+
+class ConfigError(LadleError, ValueError):
+    """The pipeline, or an argument such as the rank, is invalid."""
+
+
+class NotFoundError(LadleError, LookupError):
+    """There is no such pipeline, file or feature."""
+
+
+class DataError(LadleError):
+    """A shard or record is damaged or unreadable, or a label is out of range."""
+
+
+class MismatchError(LadleError):
+    """The server would give other batches than the saved state or the stream so far."""
+
+
+class ResourceError(LadleError):
+    """The server lacks the memory, or the request is past one of its limits."""
+
+
+class UnavailableError(LadleError, ConnectionError):
+    """No server answered in time."""
+
+
+_BY_CODE: dict[grpc.StatusCode, type[LadleError]] = {
+    grpc.StatusCode.INVALID_ARGUMENT: ConfigError,
+    grpc.StatusCode.NOT_FOUND: NotFoundError,
+    grpc.StatusCode.DATA_LOSS: DataError,
+    grpc.StatusCode.FAILED_PRECONDITION: MismatchError,
+    grpc.StatusCode.RESOURCE_EXHAUSTED: ResourceError,
+    grpc.StatusCode.UNAVAILABLE: UnavailableError,
+    grpc.StatusCode.DEADLINE_EXCEEDED: UnavailableError,
+    # A server that is shut down cancels its calls.
+    grpc.StatusCode.CANCELLED: UnavailableError,
+}
+
+
+def from_rpc_error(error: grpc.RpcError) -> LadleError:
+    kind = _BY_CODE.get(error.code())
+    if kind is None:
+        return LadleError(f"{error.code().name}: {error.details()}")
+    return kind(error.details())

@@ -1,0 +1,170 @@
+"""The iterator that trainers use."""
+
+import base64
+import operator
+import weakref
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from google.protobuf.message import DecodeError
+
+from ladle import _schema
+from ladle._client import Pipeline, call_unary, describe_request, description_as_dict
+from ladle._errors import ConfigError, MismatchError
+from ladle._prefetch import Prefetcher
+from ladle._replicas import DEFAULT_TIMEOUT_SECONDS, Replicas, check_not_forked
+from ladle._schema import Message
+from ladle._tensors import Batch
+
+_STATE_FORMAT = 1
+_PREFETCH_BYTES = 128 << 20
+_FEWEST_PREFETCHED = 3
+_MOST_PREFETCHED = 64
+
+
+def _checked_step(step: int) -> int:
+    if operator.index(step) < 0:
+        raise ConfigError(f"the step is {step}; it must be at least 0")
+    return operator.index(step)
+
+
+class Loader:
+    """One rank's batches, in order, as dicts of NumPy arrays that the caller owns.
+
+    A `for` loop goes on from the current step, unless a finite pipeline has reached its end: then
+    it starts again from step 0. Not thread-safe.
+
+    Args:
+        address: "host:port", or a list of replicas. If one goes away, the next takes over.
+        pipeline: A name in the server's config, or a whole pipeline as a dict.
+        rank: This trainer's number, from 0.
+        world_size: The number of trainers that share each global batch.
+        start_step: The first step to deliver. No step costs more to reach than another.
+        overrides: Fields that replace the pipeline's, such as `{"seed": 3}`.
+        prefetch: Batches held ahead. By default about 128 MiB of them, and at least 3.
+        timeout: Seconds to go on trying when no server answers.
+    """
+
+    def __init__(
+        self,
+        address: str | Sequence[str],
+        pipeline: Pipeline,
+        rank: int = 0,
+        world_size: int = 1,
+        start_step: int = 0,
+        *,
+        overrides: Mapping[str, Any] | None = None,
+        prefetch: int | None = None,
+        timeout: float = DEFAULT_TIMEOUT_SECONDS,
+    ) -> None:
+        if prefetch is not None and prefetch < 1:
+            raise ConfigError(f"prefetch is {prefetch}; it must be at least 1")
+        self._replicas = Replicas(address, timeout)
+        self._request = describe_request(pipeline, overrides, rank, world_size)
+        self._prefetch = prefetch
+        self._step = _checked_step(start_step)
+        # Whether the end was reached by iterating, rather than by a start step or a saved state.
+        self._iterated = False
+        self._prefetcher: Prefetcher | None = None
+        self._description = self._describe(resume=None)
+
+    @property
+    def step(self) -> int:
+        """The step of the next batch."""
+        return self._step
+
+    @property
+    def num_steps(self) -> int | None:
+        """The pipeline's length in steps, or None if it is endless."""
+        return self._description.num_steps if self._description.HasField("num_steps") else None
+
+    def describe(self) -> dict[str, Any]:
+        """As `Client.describe`, for this rank."""
+        return description_as_dict(self._description)
+
+    def __iter__(self) -> "Loader":
+        if self._iterated:
+            self._move_to(0)
+        return self
+
+    def __next__(self) -> Batch:
+        if self.num_steps is not None and self._step >= self.num_steps:
+            self.close()
+            self._iterated = True
+            raise StopIteration
+        check_not_forked()
+        try:
+            batch = (self._prefetcher or self._start()).take(self._step)
+            self._step += 1
+        except BaseException:
+            # After Ctrl-C the queue's position is uncertain, so the next call opens a new stream.
+            self.close()
+            raise
+        return batch
+
+    def state_dict(self) -> dict[str, Any]:
+        """The position after the batches consumed so far. JSON-serialisable, and for any rank."""
+        plan = self._description.plan.SerializeToString(deterministic=True)
+        return {
+            "format": _STATE_FORMAT,
+            "step": self._step,
+            "plan": base64.b64encode(plan).decode(),
+        }
+
+    def load_state_dict(self, state: Mapping[str, Any], *, allow_changes: bool = False) -> None:
+        """Goes on from a saved position, with any rank and world size.
+
+        Raises MismatchError, naming each difference, if the data or the pipeline has changed. With
+        `allow_changes`, goes on at the saved step of the pipeline as it is now.
+        """
+        try:
+            if state["format"] != _STATE_FORMAT:
+                raise ConfigError(f"the state has format {state['format']}; upgrade this client")
+            step = _checked_step(state["step"])
+            plan = _schema.Plan.FromString(base64.b64decode(state["plan"], validate=True))
+        except ConfigError:
+            raise
+        except (KeyError, TypeError, ValueError, DecodeError) as error:
+            raise ConfigError(f"not a state from Loader.state_dict(): {error!r}") from None
+        try:
+            self._description = self._describe(resume=None if allow_changes else plan)
+        except MismatchError as error:
+            raise MismatchError(f"{error}; to go on regardless, pass allow_changes=True") from None
+        self._move_to(step)
+
+    def close(self) -> None:
+        """Frees the stream and the prefetched batches. Iterating again opens a new stream."""
+        if self._prefetcher is not None:
+            self._prefetcher = None
+            self._close_prefetcher()
+
+    def __enter__(self) -> "Loader":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _move_to(self, step: int) -> None:
+        self.close()
+        self._step = step
+        self._iterated = False
+
+    def _describe(self, resume: Message | None) -> Message:
+        request = _schema.DescribePipelineRequest(resume=resume)
+        request.MergeFrom(self._request)
+        return call_unary(self._replicas, "DescribePipeline", request, _schema.PipelineDescription)
+
+    def _start(self) -> Prefetcher:
+        opening = _schema.StreamBatchesRequest(
+            pipeline=self._request.pipeline,
+            plan=self._description.plan,
+            rank=self._request.rank,
+            world_size=self._request.world_size,
+            compact=True,
+        )
+        fitting = _PREFETCH_BYTES // self._description.batch_bytes
+        window = self._prefetch or min(max(fitting, _FEWEST_PREFETCHED), _MOST_PREFETCHED)
+        self._prefetcher = Prefetcher(self._replicas, opening, self._step, self.num_steps, window)
+        # Also runs if the loader is dropped without being closed.
+        self._close_prefetcher = weakref.finalize(self, self._prefetcher.close)
+        return self._prefetcher

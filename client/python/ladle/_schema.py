@@ -1,0 +1,37 @@
+"""Ladle's protobuf messages.
+
+They are built from descriptors at import, because generated modules refuse protobuf runtimes older
+than their generator, and the trainer's framework decides the runtime. The pool is private, so no
+name can clash with that framework's.
+"""
+
+from importlib import resources
+from typing import Any
+
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+
+Message = Any
+
+_pool = descriptor_pool.DescriptorPool()
+_compiled = resources.files("ladle").joinpath("schema.binpb").read_bytes()
+for _file in descriptor_pb2.FileDescriptorSet.FromString(_compiled).file:
+    _pool.AddSerializedFile(_file.SerializeToString())
+
+
+def _message(name: str) -> Any:
+    return message_factory.GetMessageClass(_pool.FindMessageTypeByName(f"ladle.v1.{name}"))
+
+
+DescribePipelineRequest = _message("DescribePipelineRequest")
+ListPipelinesRequest = _message("ListPipelinesRequest")
+ListPipelinesResponse = _message("ListPipelinesResponse")
+PipelineDescription = _message("PipelineDescription")
+Plan = _message("Plan")
+StreamBatchesRequest = _message("StreamBatchesRequest")
+StreamBatchesResponse = _message("StreamBatchesResponse")
+
+# NumPy's name for each DataType.
+DTYPE_NAMES: dict[int, str] = {
+    value.number: value.name.removeprefix("DATA_TYPE_").lower()
+    for value in _pool.FindEnumTypeByName("ladle.v1.DataType").values
+}

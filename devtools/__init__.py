@@ -1,0 +1,1 @@
+"""Code that the demo, the tests and the benchmarks share. Not part of the client."""

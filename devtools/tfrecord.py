@@ -1,0 +1,57 @@
+"""Writes and reads TFRecord shards of tf.Example, without TensorFlow."""
+
+import struct
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+import google_crc32c
+
+Feature = bytes | int | Sequence[int] | Sequence[float]
+
+
+def _varint(value: int) -> bytes:
+    value &= (1 << 64) - 1
+    encoded = bytearray()
+    while value >= 0x80:
+        encoded.append(value & 0x7F | 0x80)
+        value >>= 7
+    return bytes([*encoded, value])
+
+
+def _field(number: int, content: bytes) -> bytes:
+    return _varint(number << 3 | 2) + _varint(len(content)) + content
+
+
+def _feature(value: Feature) -> bytes:
+    if isinstance(value, bytes):
+        return _field(1, _field(1, value))
+    values = [value] if isinstance(value, int) else value
+    if any(isinstance(item, float) for item in values):
+        return _field(2, _field(1, struct.pack(f"<{len(values)}f", *values)))
+    return _field(3, _field(1, b"".join(_varint(int(item)) for item in values)))
+
+
+def example(features: Mapping[str, Feature]) -> bytes:
+    entries = (
+        _field(1, _field(1, key.encode()) + _field(2, _feature(value)))
+        for key, value in features.items()
+    )
+    return _field(1, b"".join(entries))
+
+
+def _with_checksum(content: bytes) -> bytes:
+    crc = google_crc32c.value(content)
+    return content + struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
+
+
+def write_shard(path: Path, payloads: Iterable[bytes]) -> None:
+    with path.open("wb") as shard:
+        for payload in payloads:
+            shard.write(_with_checksum(struct.pack("<Q", len(payload))) + _with_checksum(payload))
+
+
+def read_shard(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as shard:
+        while header := shard.read(12):
+            yield shard.read(struct.unpack_from("<Q", header)[0])
+            shard.read(4)
