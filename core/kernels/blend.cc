@@ -1,44 +1,129 @@
 #include "core/kernels/blend.h"
 
-#include <algorithm>
-#include <bit>
-#include <cmath>
+#include <cstdint>
 #include <cstring>
-#include <vector>
 
+// Compiles the rest of this file once per instruction set.
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "core/kernels/blend.cc"
+#include <hwy/foreach_target.h>
+
+#include "core/kernels/vectors-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace ladle::HWY_NAMESPACE {
+namespace {
+
+// Blend() for each lane.
+HWY_INLINE I32s BlendLanes(F32s dull, F32s value, float factor) {
+  const F32s blended = hn::Add(dull, hn::Mul(hn::Set(kF32, factor), hn::Sub(value, dull)));
+  return hn::ConvertInRangeTo(kI32, hn::Clamp(blended, hn::Zero(kF32), hn::Set(kF32, 255)));
+}
+
+// TensorFlow scales to 0-1, weighs, and scales back by 255.5; each rounding shows in the result.
+HWY_INLINE I32s Gray(I32s pixels) {
+  const F32s to_unit = hn::Set(kF32, 1.0F / 255);
+  const F32s red = hn::Mul(hn::Mul(ChannelOf<0>(pixels), to_unit), hn::Set(kF32, 0.2989F));
+  const F32s green = hn::Mul(hn::Mul(ChannelOf<1>(pixels), to_unit), hn::Set(kF32, 0.5870F));
+  const F32s blue = hn::Mul(hn::Mul(ChannelOf<2>(pixels), to_unit), hn::Set(kF32, 0.1140F));
+  const F32s gray = hn::Add(hn::Add(red, green), blue);
+  return hn::ConvertInRangeTo(kI32, hn::Mul(gray, hn::Set(kF32, 255.5F)));
+}
+
+uint64_t SumGrayRows(ImageView image) {
+  uint64_t total = 0;
+  for (int y = 0; y < image.size.height; ++y) {
+    I32s sums = hn::Zero(kI32);
+    for (int x = 0; x < image.size.width; x += kLanes32) {
+      const auto inside = hn::Lt(hn::Iota(kI32, 0), hn::Set(kI32, image.size.width - x));
+      sums = hn::Add(sums, hn::IfThenElseZero(inside, Gray(LoadPixels(image.Pixel(y, x)))));
+    }
+    total += hn::ReduceSum(kI32, sums);
+  }
+  return total;
+}
+
+void BlendStretchWithGray(const uint8_t* from, float factor, uint8_t* to, int64_t count) {
+  I32s next = LoadPixels(from);
+  for (int64_t x = 0; x < count; x += kLanes32) {
+    const I32s pixels = next;
+    // In place, the store below would spoil the next pixels.
+    next = LoadPixels(from + (x + kLanes32) * kChannels);
+    const F32s gray = hn::ConvertTo(kF32, Gray(pixels));
+    const I32s red = BlendLanes(gray, ChannelOf<0>(pixels), factor);
+    const I32s green = BlendLanes(gray, ChannelOf<1>(pixels), factor);
+    const I32s blue = BlendLanes(gray, ChannelOf<2>(pixels), factor);
+    StorePixels(hn::Or3(red, hn::ShiftLeft<8>(green), hn::ShiftLeft<16>(blue)), to + x * kChannels,
+                count - x);
+  }
+}
+
+void BlendRowsWithGray(ImageView source, float factor, MutableImageView destination) {
+  ForEachStretch(
+      [&](int y, int64_t pixels)
+          HWY_ATTR { BlendStretchWithGray(source.Row(y), factor, destination.Row(y), pixels); },
+      source, destination);
+}
+
+HWY_INLINE I16s SumWithLeftAndRight(const uint8_t* centre) {
+  return hn::Add(hn::Add(LoadWidened(kI16, centre - kChannels), LoadWidened(kI16, centre)),
+                 LoadWidened(kI16, centre + kChannels));
+}
+
+HWY_INLINE I16s BlendValuesWithSmoothed(const uint8_t* centre, ptrdiff_t stride, float factor) {
+  // Rounded up, which makes the quotient exact for sums up to 13 * 255.
+  constexpr int kOneThirteenth = (1 << 16) / 13 + 1;
+  const I16s values = LoadWidened(kI16, centre);
+  const I16s sum =
+      hn::Add(hn::Add(SumWithLeftAndRight(centre - stride), SumWithLeftAndRight(centre + stride)),
+              hn::Add(SumWithLeftAndRight(centre), hn::ShiftLeft<2>(values)));
+  const I16s smoothed = hn::MulHigh(sum, hn::Set(kI16, kOneThirteenth));
+  const I32s even = BlendLanes(hn::ConvertTo(kF32, hn::PromoteEvenTo(kI32, smoothed)),
+                               hn::ConvertTo(kF32, hn::PromoteEvenTo(kI32, values)), factor);
+  const I32s odd = BlendLanes(hn::ConvertTo(kF32, hn::PromoteOddTo(kI32, smoothed)),
+                              hn::ConvertTo(kF32, hn::PromoteOddTo(kI32, values)), factor);
+  return hn::BitCast(kI16, hn::Or(even, hn::ShiftLeft<16>(odd)));
+}
+
+void BlendRowsWithSmoothed(ImageView source, float factor, MutableImageView destination) {
+  constexpr hn::Half<decltype(kU8)> kHalfU8;
+  const int last_pixel = source.row_bytes() - kChannels;
+  for (int y = 0; y < source.size.height; ++y) {
+    const uint8_t* from = source.Row(y);
+    uint8_t* to = destination.Row(y);
+    if (y == 0 || y == source.size.height - 1) {
+      std::memcpy(to, from, source.row_bytes());
+      continue;
+    }
+    for (int i = kChannels; i < last_pixel; i += kLanes16) {
+      const I16s blended = BlendValuesWithSmoothed(from + i, source.stride, factor);
+      StoreUpTo(hn::DemoteTo(kHalfU8, blended), kHalfU8, to + i, last_pixel - i);
+    }
+    std::memcpy(to, from, kChannels);
+    std::memcpy(to + last_pixel, from + last_pixel, kChannels);
+  }
+}
+
+}  // namespace
+}  // namespace ladle::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
 namespace ladle {
 
-static uint8_t Gray(const uint8_t* p) {
-  constexpr float k = 1.0F / 255;
-  return static_cast<uint8_t>((p[0] * k * 0.2989F + p[1] * k * 0.5870F + p[2] * k * 0.1140F) *
-                              255.5F);
-}
+HWY_EXPORT(SumGrayRows);
+HWY_EXPORT(BlendRowsWithGray);
+HWY_EXPORT(BlendRowsWithSmoothed);
 
-uint64_t SumGray(ImageView image) {
-  uint64_t sum = 0;
-  for (int y = 0; y < image.size.height; ++y)
-    for (int x = 0; x < image.size.width; ++x) sum += Gray(image.Pixel(y, x));
-  return sum;
-}
+uint64_t SumGray(ImageView image) { return HWY_DYNAMIC_DISPATCH(SumGrayRows)(image); }
 
 void BlendWithGray(ImageView source, float factor, MutableImageView destination) {
-  for (int y = 0; y < source.size.height; ++y)
-    for (int x = 0; x < source.size.width; ++x) {
-      const uint8_t gray = Gray(source.Pixel(y, x));
-      for (int c = 0; c < kChannels; ++c)
-        destination.Pixel(y, x)[c] = Blend(gray, source.Pixel(y, x)[c], factor);
-    }
+  HWY_DYNAMIC_DISPATCH(BlendRowsWithGray)(source, factor, destination);
 }
 
 void BlendWithSmoothed(ImageView source, float factor, MutableImageView destination) {
-  for (int y = 0; y < source.size.height; ++y)
-    std::memcpy(destination.Row(y), source.Row(y), source.row_bytes());
-  for (int y = 1; y < source.size.height - 1; ++y)
-    for (int i = kChannels; i < source.row_bytes() - kChannels; ++i) {
-      int sum = 4 * source.Row(y)[i];
-      for (int k = 0; k < 9; ++k) sum += source.Pixel(y + k / 3 - 1, k % 3 - 1)[i];
-      destination.Row(y)[i] = Blend(sum / 13, source.Row(y)[i], factor);
-    }
+  HWY_DYNAMIC_DISPATCH(BlendRowsWithSmoothed)(source, factor, destination);
 }
 
 }  // namespace ladle
+#endif

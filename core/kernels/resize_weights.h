@@ -1,0 +1,46 @@
+// The filter of Resize() along one axis, as a table of fixed-point weights.
+
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+namespace ladle {
+
+// Which source pixels each destination pixel reads, and their weights, which may be negative and
+// sum to exactly one. Reuses its memory from one table to the next. Not thread-safe.
+class ResizeWeights {
+ public:
+  // Short filters use 16-bit arithmetic, where each tap adds an error of up to 3/128 of a level
+  // over both axes. This many keep the total under half a level, and so the result within one level
+  // of Pillow's, which is itself up to one level from the exact value.
+  static constexpr int kMaxShortTaps = 20;
+  // The weights' fractional bits.
+  static constexpr int kShortBits = 14;
+  static constexpr int kLongBits = 22;
+
+  struct Taps {
+    int first;
+    int count;
+  };
+
+  void Compute(int source_size, int destination_size, bool antialias);
+
+  bool is_short() const { return stride_ <= kMaxShortTaps; }
+  int max_taps() const { return max_taps_; }
+  Taps taps(int position) const { return taps_[position]; }
+  // Padded with zeros to max_taps(), rounded up to an even number.
+  const int32_t* weights(int position) const { return &weights_[position * stride_]; }
+  size_t bytes() const {
+    return taps_.capacity() * sizeof(Taps) + weights_.capacity() * sizeof(int32_t);
+  }
+
+ private:
+  std::vector<Taps> taps_;
+  std::vector<int32_t> weights_;
+  ptrdiff_t stride_ = 0;
+  int max_taps_ = 0;
+};
+
+}  // namespace ladle
