@@ -17,6 +17,11 @@ protobuf_generate(
   PLUGIN "protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin>")
 target_link_libraries(ladle_service_proto PUBLIC ladle_proto gRPC::grpc++)
 
+# Nothing calls this code, so only an object library gets it linked in.
+add_library(ladle_health_schema OBJECT grpc/health/v1/health.proto)
+protobuf_generate(TARGET ladle_health_schema IMPORT_DIRS . PROTOC_OUT_DIR ${generated})
+target_link_libraries(ladle_health_schema PRIVATE ladle_proto)
+
 set(python_schema ${PROJECT_SOURCE_DIR}/client/python/ladle/schema.binpb)
 add_custom_command(
   OUTPUT ${python_schema}

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <optional>
 #include <set>
+#include <sstream>
 #include <vector>
 
 #include "absl/strings/ascii.h"
@@ -13,6 +15,7 @@
 #include "core/base/status.h"
 #include "google/protobuf/descriptor.h"
 #include "utf8_validity.h"
+#include "yaml-cpp/eventhandler.h"
 #include "yaml-cpp/yaml.h"
 
 namespace ladle {
@@ -72,6 +75,34 @@ std::string UnknownKey(const Descriptor& type, const std::string& key) {
   names.reserve(type.field_count());
   for (int i = 0; i < type.field_count(); ++i) names.emplace_back(type.field(i)->name());
   return UnknownName("key", key, names);
+}
+
+// YAML::Load() would silently drop it, and YAML::LoadAll() never returns from a stray comma.
+std::optional<int> LineOfSecondDocument(const std::string& text) {
+  struct Watcher : YAML::EventHandler {
+    using Mark = const YAML::Mark&;
+    using Text = const std::string&;
+    using Style = YAML::EmitterStyle::value;
+    void OnDocumentStart(Mark mark) override { line = mark.line; }
+    void OnDocumentEnd() override {}
+    void OnNull(Mark, YAML::anchor_t) override {}
+    void OnAlias(Mark, YAML::anchor_t) override {}
+    void OnScalar(Mark, Text, YAML::anchor_t, Text) override { has_content = true; }
+    void OnSequenceStart(Mark, Text, YAML::anchor_t, Style) override {}
+    void OnSequenceEnd() override {}
+    void OnMapStart(Mark, Text, YAML::anchor_t, Style) override {}
+    void OnMapEnd() override {}
+    int line = 0;
+    bool has_content = false;
+  };
+  std::istringstream stream(text);
+  YAML::Parser parser(stream);
+  Watcher first, second, third;
+  parser.HandleNextDocument(first);
+  parser.HandleNextDocument(second);
+  // A closing `---` starts an empty document, which does no harm.
+  if (second.has_content || parser.HandleNextDocument(third)) return second.line;
+  return std::nullopt;
 }
 
 // Walks one document beside the message's descriptor.
@@ -273,14 +304,10 @@ std::string ShortName(const EnumValueDescriptor& value) {
 
 absl::Status ParseYaml(const std::string& text, std::string_view origin, Message& message) {
   try {
-    std::istringstream stream(text);
-    std::vector<YAML::Node> documents = YAML::LoadAll(stream);
-    std::erase_if(documents, [](const YAML::Node& document) { return document.IsNull(); });
-    if (documents.empty()) return absl::OkStatus();
-    if (documents.size() > 1) {
-      return Invalid(origin, ":", documents[1].Mark().line + 1, ": a second YAML document");
+    if (const std::optional<int> line = LineOfSecondDocument(text)) {
+      return Invalid(origin, ":", *line + 1, ": text after the end of the YAML document");
     }
-    return Reader(origin).ReadMessage(documents[0], "", 0, message);
+    return Reader(origin).ReadMessage(YAML::Load(text), "", 0, message);
   } catch (const YAML::Exception& error) {
     return Invalid(origin, ":", error.mark.line + 1, ": not valid YAML: ", error.msg);
   }

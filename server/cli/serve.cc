@@ -1,5 +1,6 @@
 #include "server/cli/serve.h"
 
+#include <semaphore.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -9,11 +10,20 @@
 #include <iostream>
 #include <thread>
 
-#include "absl/synchronization/notification.h"
 #include "core/base/status.h"
 
 namespace ladle {
 namespace {
+
+std::atomic<bool> started = false;
+sem_t stop_requested;
+
+// A handler rather than sigwait(), because libraries start threads before main() can block signals.
+void RequestStop(int signal) {
+  // Indexing cannot be interrupted, but leaves nothing half-written in use.
+  if (!started) _exit(128 + signal);
+  sem_post(&stop_requested);
+}
 
 // The soft limit is low only for the sake of select(), which nothing here uses.
 void RaiseOpenFileLimit() {
@@ -37,27 +47,14 @@ std::string DefaultCacheDir() {
 absl::Status Serve(const ServerOptions& options, bool exit_with_stdin) {
   RaiseOpenFileLimit();
   std::signal(SIGPIPE, SIG_IGN);
-  // Blocked before any thread starts, so that only sigwait() sees them.
-  sigset_t stop_signals;
-  sigemptyset(&stop_signals);
-  sigaddset(&stop_signals, SIGINT);
-  sigaddset(&stop_signals, SIGTERM);
-  pthread_sigmask(SIG_BLOCK, &stop_signals, nullptr);
-
-  static std::atomic<bool> started = false;
-  static absl::Notification stop;
-  std::thread([stop_signals] {
-    int signal = 0;
-    sigwait(&stop_signals, &signal);
-    // Indexing cannot be interrupted, but leaves nothing half-written in use.
-    if (!started) _exit(128 + signal);
-    stop.Notify();
-  }).detach();
+  sem_init(&stop_requested, 0, 0);
+  std::signal(SIGINT, RequestStop);
+  std::signal(SIGTERM, RequestStop);
   if (exit_with_stdin) {
     std::thread([] {
       for (char ignored = 0; read(STDIN_FILENO, &ignored, 1) > 0;) {
       }
-      kill(getpid(), SIGTERM);
+      RequestStop(SIGTERM);
     }).detach();
   }
 
@@ -67,7 +64,7 @@ absl::Status Serve(const ServerOptions& options, bool exit_with_stdin) {
     std::cout << "metrics on http://" << server->metrics_address() << "/metrics\n";
   }
   std::cout << "serving on " << server->address() << '\n' << std::flush;
-  stop.WaitForNotification();
+  TEMP_FAILURE_RETRY(sem_wait(&stop_requested));
   return absl::OkStatus();
 }
 

@@ -51,7 +51,7 @@ class LocalServer:
 
 
 def serve(config: str | os.PathLike[str], **options: object) -> LocalServer:
-    """Starts a server for a config file. `options` are flags of `ladle serve`, as in `threads=4`."""
+    """Starts a server for a config file. `options` are its flags, as in `threads=4`."""
     options = {"listen": "127.0.0.1:0", "metrics_listen": "127.0.0.1:0", **options}
     flags = [word for name, value in options.items() for word in (_flag(name), str(value))]
     return LocalServer(config, flags)

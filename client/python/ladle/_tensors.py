@@ -1,5 +1,6 @@
 """Turns a batch's messages into NumPy arrays."""
 
+import importlib
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -20,13 +21,12 @@ _BLOCK_ELEMENTS = 96 * 1024
 
 def _dtype(number: int) -> np.dtype[Any]:
     name = _schema.DTYPE_NAMES[number]
-    if name != "bfloat16":
-        return np.dtype(name)
-    try:
-        import ml_dtypes
-    except ImportError:
-        raise LadleError("NumPy has no bfloat16 by itself; install ml_dtypes") from None
-    return np.dtype(ml_dtypes.bfloat16)
+    if name == "bfloat16":
+        try:
+            importlib.import_module("ml_dtypes")  # Teaches NumPy the name.
+        except ImportError:
+            raise LadleError("NumPy has no bfloat16 by itself; install ml_dtypes") from None
+    return np.dtype(name)
 
 
 def _next_message(messages: Iterator[bytes]) -> bytes:

@@ -1,0 +1,82 @@
+#include "core/config/yaml.h"
+
+#include "core/base/status.h"
+#include "core/pipeline/resolve.h"
+#include "core/pipeline/view_tree.h"
+#include "tests/support/matchers.h"
+#include "tests/support/mutate.h"
+
+namespace ladle {
+namespace {
+
+absl::StatusOr<v1::Pipeline> Parse(const std::string& text) {
+  v1::Pipeline pipeline;
+  LADLE_RETURN_IF_ERROR(ParseYaml(text, "file", pipeline));
+  return pipeline;
+}
+
+std::string Canonical(const std::string& text) { return Must(Parse(text)).SerializeAsString(); }
+
+TEST(Yaml, ReadsEverySpellingOfTheSameThing) {
+  const std::string plain = Canonical(
+      "num_steps: 1000\ndtype: float16\ntransforms:\n- random_flip: {}\n- resize: {size: [8]}\n");
+  for (const char* text : {
+           "\xef\xbb\xbfnum_steps: 1e3\r\n\r\ndtype: FLOAT16\r\n"
+           "transforms: [random_flip, resize: {size: 8}]\r\n",
+           R"({"numSteps": "1000", "dtype": "DATA_TYPE_FLOAT16",
+               "transforms": [{"randomFlip": null}, {"resize": {"size": [8.0]}}]})",
+           "---\n<<: {num_steps: 5, dtype: float16}\nnum_steps: 1000\nseed:\n"
+           "transforms:\n- random_flip:\n- resize: {size: [8]}\n---\n",
+       }) {
+    EXPECT_EQ(Canonical(text), plain) << text;
+  }
+}
+
+TEST(Yaml, ErrorsGiveLinePathAndCause) {
+  EXPECT_THAT(Parse("seed: 1\ntransforms:\n- resize: {sise: 8}"),
+              FailsWith("file:3: transforms[0].resize: unknown key 'sise'; did you mean 'size'?"));
+  EXPECT_THAT(Parse("batch_size: 8"), FailsWith("did you mean 'global_batch_size'?"));
+  EXPECT_THAT(Parse("label_offset: 1"), FailsWith("belongs directly in a dataset"));
+  EXPECT_THAT(Parse("seed: 1\nseed: 2"), FailsWith("file:2: 'seed' is given twice"));
+  EXPECT_THAT(Parse("seed: -1"), FailsWith("seed: expected a whole number from 0"));
+  EXPECT_THAT(Parse("num_classes: 2.5"), FailsWith("found '2.5'"));
+  EXPECT_THAT(Parse("sources: [data_ratio: '0,5']"), FailsWith("a number such as 0.5"));
+  EXPECT_THAT(Parse("dtype: flaot32"), FailsWith("did you mean 'float32'?"));
+  EXPECT_THAT(Parse("transforms: [{random_flip: {}, resize: {}}]"), FailsWith("own dash"));
+  EXPECT_THAT(Parse("seed: 1\n---\nseed: 2"), FailsWith("file:2: text after the end"));
+  EXPECT_THAT(Parse(", seed: 1"), FailsWith("text after the end"));
+  EXPECT_THAT(Parse("seed: [1"), FailsWith("not valid YAML"));
+}
+
+TEST(Yaml, RefusesAliasesWithoutEnd) {
+  EXPECT_THAT(Parse("&a {<<: *a}"), FailsWith("nested over"));
+  std::string text = "<<: [&a0 {seed: 1}";
+  for (int i = 1; i < 30; ++i)
+    absl::StrAppend(&text, ", &a", i, " {<<: [*a", i - 1, ", *a", i - 1, "]}");
+  EXPECT_THAT(Parse(text + "]"), FailsWith("once aliases are expanded"));
+}
+
+TEST(Yaml, FuzzedPipelinesAreAcceptedOrCalledInvalid) {
+  const std::string text = R"(
+global_batch_size: 64
+sources: [{dataset: a, views: [x]}, {dataset: b, data_ratio: 0.6, transforms: []}]
+transforms: &t [random_resized_crop: {size: [24, 24], scale: [0.1, 1]}, cutout: {size: 4}]
+views:
+  x: {transforms: [random_crop: {size: 20, padding: [1, 2], padding_mode: edge}]}
+  y: {from: x, transforms: [rand_augment: {cutout_const: 4}, normalize: {mean: 9, std: 2}]}
+)";
+  const auto check = [](const std::string& candidate) -> absl::Status {
+    LADLE_ASSIGN_OR_RETURN(const v1::Pipeline parsed, Parse(candidate));
+    LADLE_ASSIGN_OR_RETURN(const v1::Pipeline resolved, Resolve(parsed));
+    return BuildViewTrees(resolved).status();
+  };
+  Must(check(text));
+  Rng rng(1);
+  for (int trial = 0; trial < 5000; ++trial) {
+    const absl::Status status = check(Mutated(text, rng));
+    ASSERT_TRUE(status.ok() || absl::IsInvalidArgument(status)) << status;
+  }
+}
+
+}  // namespace
+}  // namespace ladle

@@ -1,0 +1,43 @@
+"""Inputs that no library's version can change, and the hashes of what Ladle makes of them."""
+
+import numpy as np
+from PIL import Image
+
+from devtools import images
+from support import NORMALIZE, pipeline, record
+
+
+def records():
+    result = []
+    for i in range(10):
+        y, x, c = np.indices((45 + i, 61 - i, 3))
+        pixels = (y * (c + 2) + x * (i + 1) + (x * y * 7919 + c) % 41).astype(np.uint8)
+        result.append(record(images.encode(Image.fromarray(pixels // 2 + 30), "BMP"), i))
+    return result
+
+
+PIPELINES = {
+    "crops": pipeline("data", 16, [{"random_resized_crop": {"size": [24, 31]}}, "random_flip"]),
+    "windowed": pipeline(
+        "data",
+        16,
+        [{"random_crop": {"size": 40, "padding": 6}}, {"cutout": {"size": 9}}],
+        shuffle_buffer_size=4,
+    ),
+    "rand_augment": pipeline(
+        "data",
+        64,
+        [
+            {"resize": {"size": 33, "antialias": False}},
+            {"rand_augment": {"magnitude": 7, "magnitude_std": 2, "cutout_const": 8}},
+            NORMALIZE,
+        ],
+        dtype="float16",
+    ),
+}
+
+EXPECTED = {
+    "crops": "27a65de942f23d21",
+    "windowed": "00e8b82be9397635",
+    "rand_augment": "93a419d10db1311e",
+}

@@ -1,0 +1,84 @@
+"""Data and shortcuts that the tests share."""
+
+import hashlib
+import io
+import itertools
+import json
+import time
+import urllib.request
+
+import numpy as np
+from PIL import Image
+
+import ladle
+from devtools import images, tfrecord
+
+NORMALIZE = {"normalize": {"mean": [123.675, 116.28, 103.53], "std": [58.395, 57.12, 57.375]}}
+
+
+def record(image, label):
+    return tfrecord.example({"image/encoded": image, "image/class/label": label})
+
+
+def jpeg(seed, height=40, width=48):
+    return images.encode(images.photo(seed, height, width), quality=90, subsampling=seed % 3)
+
+
+def write_config(folder, datasets, pipelines=None):
+    path = folder / "config.json"
+    path.write_text(json.dumps({"datasets": datasets, "pipelines": pipelines or {}}))
+    return path
+
+
+def pipeline(dataset, rows=4, transforms=(), **fields):
+    return {
+        "global_batch_size": rows,
+        "dtype": "uint8",
+        "sources": [{"dataset": dataset}],
+        "transforms": list(transforms),
+        **fields,
+    }
+
+
+def take(loader, steps):
+    return list(itertools.islice(loader, steps))
+
+
+def read(server, spec, steps=None, **options):
+    with ladle.Loader(server.address, spec, **options) as loader:
+        return take(loader, steps)
+
+
+def column(batches, field):
+    return np.concatenate([batch[field] for batch in batches])
+
+
+def digest(batches):
+    summary = hashlib.sha256()
+    for batch in batches:
+        for name, array in sorted(batch.items()):
+            summary.update(f"{name} {array.dtype} {array.shape}".encode() + array.tobytes())
+    return summary.hexdigest()[:16]
+
+
+def decode(encoded):
+    return Image.open(io.BytesIO(encoded)).convert("RGB")
+
+
+def largest_difference(a, b):
+    return np.abs(np.asarray(a, np.float64) - np.asarray(b, np.float64)).max()
+
+
+def metrics(server):
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with opener.open(server.metrics_url) as page:
+        lines = page.read().decode().splitlines()
+    pairs = (line.rsplit(" ", 1) for line in lines if not line.startswith("#"))
+    return {series: float(value) for series, value in pairs}
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 30
+    while not condition():
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.01)

@@ -1,0 +1,90 @@
+"""Mistakes in a pipeline or on the command line are named before the first batch."""
+
+import re
+import subprocess
+
+import pytest
+
+import ladle
+from support import NORMALIZE, pipeline, write_config
+
+
+def ops(*transforms):
+    return {"transforms": transforms}
+
+
+def sources(*settings):
+    return {"sources": [{"dataset": "small", **each} for each in settings]}
+
+
+MISTAKES = [
+    ({"sed": 1}, "unknown key 'sed'; did you mean 'seed'?"),
+    ({"input_path": "/etc/passwd"}, "unknown key 'input_path'"),
+    ({"global_batch_size": None}, "global_batch_size is required"),
+    ({"global_batch_size": -4}, "global_batch_size is -4; it must be at least 1"),
+    ({"dtype": "int64"}, "dtype must be uint8"),
+    ({"shuffle": False, "cycle_length": 2}, "need shuffle: true"),
+    ({"sources": []}, "sources is required"),
+    (sources({"dataset": "smal"}), "sources[0]: unknown dataset 'smal'; did you mean 'small'?"),
+    (sources({"data_ratio": 0.25}, {}), "sources[0]: data_ratio is 0.25, but"),
+    (sources({}, {"data_ratio": float("nan")}), "sources[1]: data_ratio is nan"),
+    (sources({}, {"data_ratio": 0.01}), "sources[1]: gets no row"),
+    (sources({"rows": 2}, {}), "sources[1]: once a source gives rows"),
+    (sources({"rows": 2}, {"rows": 3}), "add up to 5, but global_batch_size is 4"),
+    ({"is_training": False, **sources({}, {"data_ratio": 1})}, "takes no data_ratio"),
+    (sources({}, {"dataset": "odd"}), "its 'image' is 37x53, but an earlier source's is 32x32"),
+    (ops("random_flop"), "did you mean 'random_flip'?"),
+    (ops("resize"), "transforms[0].resize: size is required"),
+    (ops({"resize": {"size": [1, 2, 3]}}), "size has 3 values; it takes 1 or 2"),
+    (ops({"random_flip": {"probability": 2}}), "probability is 2; it must be at least 0 and at"),
+    (ops({"cutout": {"size": 64}}), "always covers the whole 32x32 image"),
+    (ops("rand_augment"), "exclude_ops: [Cutout]"),
+    (ops({"rand_augment": {"exclude_ops": ["cutout"]}}), "did you mean 'Cutout'?"),
+    (ops(NORMALIZE), "normalize needs a floating-point dtype"),
+    ({"dtype": "float32", **ops(NORMALIZE, "random_flip")}, "no op can follow normalize"),
+    (ops({"normalize": {"mean": [0.485, 0.456, 0.406], "std": 0.23}}), "multiply both by 255"),
+    ({"global_batch_size": 9999, **ops({"resize": {"size": 9999}})}, "the limit is 4096 MiB"),
+]
+
+
+@pytest.mark.parametrize(("fields", "message"), MISTAKES, ids=[each[1] for each in MISTAKES])
+def test_mistakes_in_a_pipeline(server, fields, message):
+    with pytest.raises(ladle.ConfigError, match=re.escape(message)):
+        ladle.Loader(server.address, pipeline("small"), overrides=fields)
+
+
+def test_unknown_pipeline(server):
+    with pytest.raises(ladle.NotFoundError, match="unknown pipeline 'trian'; did you mean 'train'"):
+        ladle.Loader(server.address, "trian")
+
+
+def refusal(config, *flags):
+    defaults = {"--listen": "127.0.0.1:0", "--metrics-listen": "off"}
+    options = {**defaults, **dict(zip(flags[::2], flags[1::2], strict=True))}
+    command = ["ladle", "serve", config, *(word for pair in options.items() for word in pair)]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=30)
+    assert result.returncode == 1
+    return result.stderr.splitlines()[-1]
+
+
+def test_the_server_refuses_an_invalid_config(tmp_path):
+    path = tmp_path / "config.yaml"
+    assert refusal(path) == f"ladle: {path}: No such file or directory"
+    path.write_text("datasets:\n  a:\n    input_paths: x\n")
+    assert refusal(path).startswith(f"ladle: {path}:3: datasets.a: unknown key 'input_paths'")
+    path = write_config(tmp_path, {"a": {"input_path": "x"}}, {"p": pipeline("a", 0)})
+    assert refusal(path) == f"ladle: {path}: pipelines.p: global_batch_size is required"
+
+
+def test_the_server_stops_if_it_can_serve_nothing(tmp_path):
+    path = write_config(tmp_path, {"a": {"input_path": "x"}}, {"p": pipeline("a")})
+    assert refusal(path).endswith(f"dataset 'a': {tmp_path}/x: no such file")
+
+
+def test_listening_beyond_loopback_must_be_asked_for(config):
+    assert "--insecure" in refusal(config, "--listen", "0.0.0.0:0")
+
+
+def test_a_port_in_use_is_not_shared(server, config):
+    assert "cannot listen on" in refusal(config, "--listen", server.address)
+    assert "cannot serve metrics" in refusal(config, "--metrics-listen", server.address)
