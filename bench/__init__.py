@@ -1,0 +1,1 @@
+"""Times Ladle beside other data loaders. `compare.py` is the entry point."""

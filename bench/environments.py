@@ -1,0 +1,35 @@
+"""A virtual environment for each family of peers, since their dependencies clash."""
+
+import filecmp
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+def _requirements(environment: str) -> Path:
+    return ROOT / "bench" / "requirements" / f"{environment}.txt"
+
+
+def pinned_versions(environment: str) -> list[str]:
+    lines = _requirements(environment).read_text().splitlines()
+    return [line for line in lines if line and not line.startswith("#")]
+
+
+def python_of(environment: str | None) -> Path:
+    """The environment's interpreter. Creates it on first use, and when its pins have changed."""
+    if environment is None:
+        return Path(sys.executable)
+    requirements = _requirements(environment)
+    folder = ROOT / ".dev" / "bench" / environment
+    python, stamp = folder / "bin" / "python", folder / "created-from.txt"
+    if not (python.exists() and stamp.exists() and filecmp.cmp(requirements, stamp, shallow=False)):
+        print(f"bench: creating {folder}", file=sys.stderr)
+        subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
+        # The files list everything that is needed, so pip has nothing to resolve.
+        install = ["pip", "install", "--quiet", "--no-deps", "--requirement", str(requirements)]
+        subprocess.run([python, "-m", *install], check=True)
+        shutil.copy(requirements, stamp)
+    return python
