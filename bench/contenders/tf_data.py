@@ -14,7 +14,7 @@ from bench.job import IMAGE_KEY, LABEL_KEY, Batches, Job
 Tensors = dict[str, tf.Tensor]
 
 # A small buffer, which spares tf.data the start-up time and memory of a whole shuffle.
-_SHUFFLE_RECORDS = 1000
+_SHUFFLED_SHARE = 0.1
 _FEATURES = {
     IMAGE_KEY: tf.io.FixedLenFeature([], tf.string),
     LABEL_KEY: tf.io.FixedLenFeature([], tf.int64),
@@ -94,9 +94,8 @@ def _both_views(encoded: tf.Tensor) -> Tensors:
     return views | {"strong": cutout(strong, workloads.SMALL_CUTOUT // 2, workloads.FILL)}
 
 
-def _records(paths: Sequence[Path], shuffle: bool) -> tf.data.Dataset:
-    records = tf.data.TFRecordDataset(list(map(str, paths))).repeat()
-    return records.shuffle(_SHUFFLE_RECORDS) if shuffle else records
+def _records(paths: Sequence[Path]) -> tf.data.Dataset:
+    return tf.data.TFRecordDataset(list(map(str, paths))).repeat()
 
 
 def _batched(
@@ -115,7 +114,10 @@ def _joined(labeled: Tensors, unlabeled: Tensors) -> Tensors:
 
 def make_dataset(job: Job, normalize: bool) -> tf.data.Dataset:
     workload = job.workload
-    sources = [_records(paths, shuffle=True) for paths in job.shards.sources]
+    sources = [
+        _records(paths).shuffle(math.ceil(_SHUFFLED_SHARE * rows * job.shards.steps_per_pass))
+        for paths, rows in zip(job.shards.sources, workload.source_rows, strict=True)
+    ]
     if workload.recipe == "two_views":
         parts = map(_batched, sources, (_weak_view, _both_views), workload.source_rows)
         return tf.data.Dataset.zip(*parts).map(_joined).prefetch(tf.data.AUTOTUNE)
@@ -125,7 +127,7 @@ def make_dataset(job: Job, normalize: bool) -> tf.data.Dataset:
         choices = tf.data.Dataset.from_tensor_slices(turns).repeat()
         records = tf.data.Dataset.choose_from_datasets(sources, choices)
     else:
-        records = _records(job.shards.paths, shuffle=False)
+        records = _records(job.shards.paths)
     batches = _batched(records, lambda image: _photo(image, job, normalize), workload.batch_size)
     return batches.prefetch(tf.data.AUTOTUNE)
 

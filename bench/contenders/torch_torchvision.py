@@ -16,9 +16,15 @@ from bench.contenders.records import Record, Sample
 from bench.job import Batches, Job
 from bench.workloads import Workload
 
-# torchvision's levels run to 30 where Model Garden's run to 10.
-_RAND_AUGMENT = v2.RandAugment(
-    workloads.AUGMENT_LAYERS, 3 * workloads.AUGMENT_MAGNITUDE, fill=workloads.FILL
+# RandAugment is faster on Pillow's images, conversions included. Its levels run to 30, not 10.
+_RAND_AUGMENT = v2.Compose(
+    [
+        v2.functional.to_pil_image,
+        v2.RandAugment(
+            workloads.AUGMENT_LAYERS, 3 * workloads.AUGMENT_MAGNITUDE, fill=workloads.FILL
+        ),
+        v2.functional.pil_to_tensor,
+    ]
 )
 
 
@@ -48,8 +54,7 @@ def _photo(workload: Workload) -> Callable[[Record], Sample]:
     else:
         steps = [_center_crop, v2.Resize(size, antialias=workload.antialias)]
     if workload.rand_augment:
-        # RandAugment is faster on Pillow's images, but Pillow's resize would always antialias.
-        steps += [v2.ToPILImage(), _RAND_AUGMENT, v2.PILToTensor()]
+        steps.append(_RAND_AUGMENT)
     transform = v2.Compose(steps)
     return lambda record: {"image": transform(_decode(record)), "label": record.label}
 
