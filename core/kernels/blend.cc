@@ -21,7 +21,7 @@ HWY_INLINE I32s BlendLanes(F32s dull, F32s value, float factor) {
 }
 
 // TensorFlow scales to 0-1, weighs, and scales back by 255.5; each rounding shows in the result.
-HWY_INLINE I32s Gray(I32s pixels) {
+HWY_INLINE I32s TensorFlowGray(I32s pixels) {
   const F32s to_unit = hn::Set(kF32, 1.0F / 255);
   const F32s red = hn::Mul(hn::Mul(ChannelOf<0>(pixels), to_unit), hn::Set(kF32, 0.2989F));
   const F32s green = hn::Mul(hn::Mul(ChannelOf<1>(pixels), to_unit), hn::Set(kF32, 0.5870F));
@@ -30,39 +30,39 @@ HWY_INLINE I32s Gray(I32s pixels) {
   return hn::ConvertInRangeTo(kI32, hn::Mul(gray, hn::Set(kF32, 255.5F)));
 }
 
-uint64_t SumGrayRows(ImageView image) {
+HWY_INLINE I32s Gray(I32s pixels, Dialect dialect) {
+  return dialect == Dialect::kPillow ? Luma(pixels) : TensorFlowGray(pixels);
+}
+
+uint64_t SumGrayRows(ImageView image, Dialect dialect) {
   uint64_t total = 0;
   for (int y = 0; y < image.size.height; ++y) {
     I32s sums = hn::Zero(kI32);
     for (int x = 0; x < image.size.width; x += kLanes32) {
       const auto inside = hn::Lt(hn::Iota(kI32, 0), hn::Set(kI32, image.size.width - x));
-      sums = hn::Add(sums, hn::IfThenElseZero(inside, Gray(LoadPixels(image.Pixel(y, x)))));
+      sums =
+          hn::Add(sums, hn::IfThenElseZero(inside, Gray(LoadPixels(image.Pixel(y, x)), dialect)));
     }
     total += hn::ReduceSum(kI32, sums);
   }
   return total;
 }
 
-void BlendStretchWithGray(const uint8_t* from, float factor, uint8_t* to, int64_t count) {
-  I32s next = LoadPixels(from);
-  for (int64_t x = 0; x < count; x += kLanes32) {
-    const I32s pixels = next;
-    // In place, the store below would spoil the next pixels.
-    next = LoadPixels(from + (x + kLanes32) * kChannels);
-    const F32s gray = hn::ConvertTo(kF32, Gray(pixels));
-    const I32s red = BlendLanes(gray, ChannelOf<0>(pixels), factor);
-    const I32s green = BlendLanes(gray, ChannelOf<1>(pixels), factor);
-    const I32s blue = BlendLanes(gray, ChannelOf<2>(pixels), factor);
-    StorePixels(hn::Or3(red, hn::ShiftLeft<8>(green), hn::ShiftLeft<16>(blue)), to + x * kChannels,
-                count - x);
+void BlendRowsWithGray(ImageView source, float factor, Dialect dialect,
+                       MutableImageView destination) {
+  if (factor == 0) {
+    MapImage(source, destination, [=](I32s pixels) HWY_ATTR {
+      const I32s gray = Gray(pixels, dialect);
+      return JoinChannels(gray, gray, gray);
+    });
+    return;
   }
-}
-
-void BlendRowsWithGray(ImageView source, float factor, MutableImageView destination) {
-  ForEachStretch(
-      [&](int y, int64_t pixels)
-          HWY_ATTR { BlendStretchWithGray(source.Row(y), factor, destination.Row(y), pixels); },
-      source, destination);
+  MapImage(source, destination, [=](I32s pixels) HWY_ATTR {
+    const F32s gray = hn::ConvertTo(kF32, Gray(pixels, dialect));
+    return JoinChannels(BlendLanes(gray, ChannelOf<0>(pixels), factor),
+                        BlendLanes(gray, ChannelOf<1>(pixels), factor),
+                        BlendLanes(gray, ChannelOf<2>(pixels), factor));
+  });
 }
 
 HWY_INLINE I16s SumWithLeftAndRight(const uint8_t* centre) {
@@ -70,14 +70,15 @@ HWY_INLINE I16s SumWithLeftAndRight(const uint8_t* centre) {
                  LoadWidened(kI16, centre + kChannels));
 }
 
-HWY_INLINE I16s BlendValuesWithSmoothed(const uint8_t* centre, ptrdiff_t stride, float factor) {
-  // Rounded up, which makes the quotient exact for sums up to 13 * 255.
+HWY_INLINE I16s BlendValuesWithSmoothed(const uint8_t* centre, ptrdiff_t stride, float factor,
+                                        I16s rounding) {
+  // Rounded up, which makes the quotient exact for sums below 13 * 256.
   constexpr int kOneThirteenth = (1 << 16) / 13 + 1;
   const I16s values = LoadWidened(kI16, centre);
   const I16s sum =
       hn::Add(hn::Add(SumWithLeftAndRight(centre - stride), SumWithLeftAndRight(centre + stride)),
               hn::Add(SumWithLeftAndRight(centre), hn::ShiftLeft<2>(values)));
-  const I16s smoothed = hn::MulHigh(sum, hn::Set(kI16, kOneThirteenth));
+  const I16s smoothed = hn::MulHigh(hn::Add(sum, rounding), hn::Set(kI16, kOneThirteenth));
   const I32s even = BlendLanes(hn::ConvertTo(kF32, hn::PromoteEvenTo(kI32, smoothed)),
                                hn::ConvertTo(kF32, hn::PromoteEvenTo(kI32, values)), factor);
   const I32s odd = BlendLanes(hn::ConvertTo(kF32, hn::PromoteOddTo(kI32, smoothed)),
@@ -85,8 +86,10 @@ HWY_INLINE I16s BlendValuesWithSmoothed(const uint8_t* centre, ptrdiff_t stride,
   return hn::BitCast(kI16, hn::Or(even, hn::ShiftLeft<16>(odd)));
 }
 
-void BlendRowsWithSmoothed(ImageView source, float factor, MutableImageView destination) {
+void BlendRowsWithSmoothed(ImageView source, float factor, Dialect dialect,
+                           MutableImageView destination) {
   constexpr hn::Half<decltype(kU8)> kHalfU8;
+  const I16s rounding = hn::Set(kI16, dialect == Dialect::kPillow ? 13 / 2 : 0);
   const int last_pixel = source.row_bytes() - kChannels;
   for (int y = 0; y < source.size.height; ++y) {
     const uint8_t* from = source.Row(y);
@@ -96,7 +99,7 @@ void BlendRowsWithSmoothed(ImageView source, float factor, MutableImageView dest
       continue;
     }
     for (int i = kChannels; i < last_pixel; i += kLanes16) {
-      const I16s blended = BlendValuesWithSmoothed(from + i, source.stride, factor);
+      const I16s blended = BlendValuesWithSmoothed(from + i, source.stride, factor, rounding);
       StoreUpTo(hn::DemoteTo(kHalfU8, blended), kHalfU8, to + i, last_pixel - i);
     }
     std::memcpy(to, from, kChannels);
@@ -115,14 +118,17 @@ HWY_EXPORT(SumGrayRows);
 HWY_EXPORT(BlendRowsWithGray);
 HWY_EXPORT(BlendRowsWithSmoothed);
 
-uint64_t SumGray(ImageView image) { return HWY_DYNAMIC_DISPATCH(SumGrayRows)(image); }
-
-void BlendWithGray(ImageView source, float factor, MutableImageView destination) {
-  HWY_DYNAMIC_DISPATCH(BlendRowsWithGray)(source, factor, destination);
+uint64_t SumGray(ImageView image, Dialect dialect) {
+  return HWY_DYNAMIC_DISPATCH(SumGrayRows)(image, dialect);
 }
 
-void BlendWithSmoothed(ImageView source, float factor, MutableImageView destination) {
-  HWY_DYNAMIC_DISPATCH(BlendRowsWithSmoothed)(source, factor, destination);
+void BlendWithGray(ImageView source, float factor, Dialect dialect, MutableImageView destination) {
+  HWY_DYNAMIC_DISPATCH(BlendRowsWithGray)(source, factor, dialect, destination);
+}
+
+void BlendWithSmoothed(ImageView source, float factor, Dialect dialect,
+                       MutableImageView destination) {
+  HWY_DYNAMIC_DISPATCH(BlendRowsWithSmoothed)(source, factor, dialect, destination);
 }
 
 }  // namespace ladle

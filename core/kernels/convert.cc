@@ -1,5 +1,6 @@
 #include "core/kernels/convert.h"
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <type_traits>
@@ -11,7 +12,7 @@
 #define HWY_TARGET_INCLUDE "core/kernels/convert.cc"
 #include <hwy/foreach_target.h>
 
-#include "core/kernels/vectors-inl.h"
+#include "core/kernels/elements-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ladle::HWY_NAMESPACE {
@@ -19,13 +20,15 @@ namespace {
 
 template <typename Element>
 HWY_INLINE void StoreScaled(F32s values, F32s scale, F32s offset, Element* to, int64_t room) {
-  const F32s scaled = hn::Add(hn::Mul(values, scale), offset);
-  if constexpr (std::is_same_v<Element, float>) {
-    StoreUpTo(scaled, kF32, to, room);
-  } else {
-    constexpr hn::Rebind<Element, decltype(kF32)> kElements;
-    StoreUpTo(hn::DemoteTo(kElements, scaled), kElements, to, room);
-  }
+  StoreElements(hn::Add(hn::Mul(values, scale), offset), to, room);
+}
+
+constexpr int SwappedByte(int i) { return i % kBlockBytes ^ (i % 2 == 0 ? 2 : 0); }
+
+void SwapRedAndBlue(const uint8_t* from, uint8_t* to, int64_t count) {
+  MapPixels(from, to, count, [](I32s pixels) HWY_ATTR {
+    return hn::BitCast(kI32, hn::TableLookupBytes(pixels, Constant<SwappedByte>(kU8)));
+  });
 }
 
 template <int kVector>
@@ -43,28 +46,42 @@ std::array<F32s, kChannels> Interleave(const std::array<float, kChannels>& numbe
 }
 
 template <typename Element>
-void ScaleChannelsLast(ImageView source, const ScaleOffset& scale_offset, Element* destination) {
-  const auto scales = Interleave(scale_offset.scale);
-  const auto offsets = Interleave(scale_offset.offset);
+void ScaleChannelsLast(ImageView source, const TensorFormat& format, Element* destination) {
+  const auto scales = Interleave(format.scale_offset.scale);
+  const auto offsets = Interleave(format.scale_offset.offset);
+  const auto scale = [&](const uint8_t* from, Element* to, int64_t pixels) HWY_ATTR {
+    const int64_t count = pixels * kChannels;
+    for (int64_t i = 0; i < count;) {
+      HWY_UNROLL(3)
+      for (int k = 0; k < kChannels; ++k, i += kLanes32) {
+        if (i >= count) break;
+        const F32s values = hn::ConvertTo(kF32, LoadWidened(kI32, from + i));
+        StoreScaled(values, scales[k], offsets[k], to + i, count - i);
+      }
+    }
+  };
   ForEachStretch(
       [&](int y, int64_t pixels) HWY_ATTR {
-        const uint8_t* from = source.Row(y);
         Element* to = destination + int64_t{y} * source.row_bytes();
-        const int64_t count = pixels * kChannels;
-        for (int64_t i = 0; i < count;) {
-          HWY_UNROLL(3)
-          for (int k = 0; k < kChannels; ++k, i += kLanes32) {
-            if (i >= count) break;
-            const F32s values = hn::ConvertTo(kF32, LoadWidened(kI32, from + i));
-            StoreScaled(values, scales[k], offsets[k], to + i, count - i);
-          }
+        if (format.channels == ChannelOrder::kRgb) return scale(source.Row(y), to, pixels);
+        constexpr int64_t kPiecePixels = 512;
+        std::array<uint8_t, kPiecePixels * kChannels> swapped = {};
+        for (int64_t x = 0; x < pixels; x += kPiecePixels) {
+          const int64_t count = std::min(kPiecePixels, pixels - x);
+          SwapRedAndBlue(source.Row(y) + x * kChannels, swapped.data(), count);
+          scale(swapped.data(), to + x * kChannels, count);
         }
       },
       source);
 }
 
+// The output channel of a source channel, and the other way round.
+int Reordered(int channel, ChannelOrder order) {
+  return order == ChannelOrder::kBgr ? kChannels - 1 - channel : channel;
+}
+
 template <typename Element>
-void ScaleChannelsFirst(ImageView source, ScaleOffset scale_offset, Element* destination) {
+void ScaleChannelsFirst(ImageView source, TensorFormat format, Element* destination) {
   const int64_t plane = source.size.pixels();
   ForEachStretch(
       [&](int y, int64_t count) HWY_ATTR {
@@ -76,8 +93,10 @@ void ScaleChannelsFirst(ImageView source, ScaleOffset scale_offset, Element* des
                                        ChannelOf<2>(pixels)};
           HWY_UNROLL(3)
           for (int c = 0; c < kChannels; ++c) {
-            StoreScaled(channels[c], hn::Set(kF32, scale_offset.scale[c]),
-                        hn::Set(kF32, scale_offset.offset[c]), to + c * plane + x, count - x);
+            const int output = Reordered(c, format.channels);
+            StoreScaled(channels[c], hn::Set(kF32, format.scale_offset.scale[output]),
+                        hn::Set(kF32, format.scale_offset.offset[output]), to + output * plane + x,
+                        count - x);
           }
         }
       },
@@ -85,15 +104,26 @@ void ScaleChannelsFirst(ImageView source, ScaleOffset scale_offset, Element* des
 }
 
 template <typename Element>
-void Scale(ImageView source, const TensorFormat& format, void* destination) {
-  if (format.channels_first) {
-    ScaleChannelsFirst(source, format.scale_offset, static_cast<Element*>(destination));
-  } else {
-    ScaleChannelsLast(source, format.scale_offset, static_cast<Element*>(destination));
-  }
+void WriteGray(ImageView source, ScaleOffset scale_offset, Element* destination) {
+  ForEachStretch(
+      [&](int y, int64_t count) HWY_ATTR {
+        const uint8_t* from = source.Row(y);
+        Element* to = destination + int64_t{y} * source.size.width;
+        for (int64_t x = 0; x < count; x += kLanes32) {
+          const I32s gray = Luma(LoadPixels(from + x * kChannels));
+          if constexpr (std::is_same_v<Element, uint8_t>) {
+            constexpr hn::Rebind<uint8_t, decltype(kI32)> kBytes;
+            StoreUpTo(hn::DemoteTo(kBytes, gray), kBytes, to + x, count - x);
+          } else {
+            StoreScaled(hn::ConvertTo(kF32, gray), hn::Set(kF32, scale_offset.scale[0]),
+                        hn::Set(kF32, scale_offset.offset[0]), to + x, count - x);
+          }
+        }
+      },
+      source);
 }
 
-void SplitChannels(ImageView source, uint8_t* destination) {
+void SplitChannels(ImageView source, ChannelOrder order, uint8_t* destination) {
   const int64_t plane = source.size.pixels();
   ForEachStretch(
       [&](int y, int64_t count) HWY_ATTR {
@@ -102,32 +132,60 @@ void SplitChannels(ImageView source, uint8_t* destination) {
         for (int64_t x = 0; x < count; x += kVectorBytes) {
           U8s red, green, blue;
           hn::LoadInterleaved3(kU8, from + x * kChannels, red, green, blue);
-          StoreUpTo(red, kU8, to + x, count - x);
+          StoreUpTo(red, kU8, to + Reordered(0, order) * plane + x, count - x);
           StoreUpTo(green, kU8, to + plane + x, count - x);
-          StoreUpTo(blue, kU8, to + 2 * plane + x, count - x);
+          StoreUpTo(blue, kU8, to + Reordered(2, order) * plane + x, count - x);
         }
       },
       source);
 }
 
+template <typename Element>
+void WriteColour(ImageView source, const TensorFormat& format, Element* destination) {
+  if (format.channels_first) {
+    ScaleChannelsFirst(source, format, destination);
+  } else {
+    ScaleChannelsLast(source, format, destination);
+  }
+}
+
+void WriteColour(ImageView source, const TensorFormat& format, uint8_t* destination) {
+  const auto packed = MutableImageView::Packed(destination, source.size);
+  if (format.channels_first) {
+    SplitChannels(source, format.channels, destination);
+  } else if (format.channels == ChannelOrder::kRgb) {
+    Copy(source, packed);
+  } else {
+    ForEachStretch([&](int y, int64_t count)
+                       HWY_ATTR { SwapRedAndBlue(source.Row(y), packed.Row(y), count); },
+                   source);
+  }
+}
+
 void ConvertRows(ImageView source, const TensorFormat& format, void* destination) {
-  switch (format.type) {
-    case ElementType::kUint8:
-      if (format.channels_first) {
-        SplitChannels(source, static_cast<uint8_t*>(destination));
-      } else {
-        Copy(source, MutableImageView::Packed(static_cast<uint8_t*>(destination), source.size));
-      }
-      break;
-    case ElementType::kFloat32:
-      Scale<float>(source, format, destination);
-      break;
-    case ElementType::kFloat16:
-      Scale<hwy::float16_t>(source, format, destination);
-      break;
-    case ElementType::kBfloat16:
-      Scale<hwy::bfloat16_t>(source, format, destination);
-      break;
+  VisitElements(format.type, destination, [&](auto* to) HWY_ATTR {
+    if (format.channels == ChannelOrder::kGray) {
+      WriteGray(source, format.scale_offset, to);
+    } else {
+      WriteColour(source, format, to);
+    }
+  });
+}
+
+void ConvertEachFloat(std::span<const float> source, ElementType type, void* destination) {
+  const int64_t count = source.size();
+  VisitElements(type, destination, [=](auto* to) HWY_ATTR {
+    for (int64_t i = 0; i < count; i += kLanes32)
+      StoreElements(LoadElements(&source[i], count - i), to + i, count - i);
+  });
+}
+
+void AddEachFloat(std::span<const float> addends, float* values) {
+  const int64_t count = addends.size();
+  for (int64_t i = 0; i < count; i += kLanes32) {
+    const int64_t room = count - i;
+    StoreElements(hn::Add(LoadElements(values + i, room), LoadElements(&addends[i], room)),
+                  values + i, room);
   }
 }
 
@@ -139,9 +197,19 @@ HWY_AFTER_NAMESPACE();
 namespace ladle {
 
 HWY_EXPORT(ConvertRows);
+HWY_EXPORT(ConvertEachFloat);
+HWY_EXPORT(AddEachFloat);
 
 void ConvertToTensor(ImageView source, const TensorFormat& format, void* destination) {
   HWY_DYNAMIC_DISPATCH(ConvertRows)(source, format, destination);
+}
+
+void ConvertFloats(std::span<const float> source, ElementType type, void* destination) {
+  HWY_DYNAMIC_DISPATCH(ConvertEachFloat)(source, type, destination);
+}
+
+void AddFloats(std::span<const float> addends, float* values) {
+  HWY_DYNAMIC_DISPATCH(AddEachFloat)(addends, values);
 }
 
 }  // namespace ladle

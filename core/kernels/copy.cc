@@ -39,6 +39,24 @@ void MirrorRows(ImageView source, MutableImageView destination) {
   }
 }
 
+void CopyGridRows(ImageView source, std::span<const int> rows, std::span<const int> columns,
+                  MutableImageView destination) {
+  const auto apart = [](int left, int right) { return right != left + 1; };
+  const bool contiguous = std::ranges::adjacent_find(columns, apart) == columns.end();
+  for (int y = 0; y < destination.size.height; ++y) {
+    const uint8_t* from = source.Row(rows[y]);
+    uint8_t* to = destination.Row(y);
+    if (contiguous) {
+      std::memcpy(to, from + columns[0] * kChannels, destination.row_bytes());
+    } else if (y > 0 && rows[y] == rows[y - 1]) {
+      std::memcpy(to, destination.Row(y - 1), destination.row_bytes());
+    } else {
+      GatherPixels([=](ptrdiff_t x) { return from + ptrdiff_t{columns[x]} * kChannels; }, 0,
+                   columns.size(), to);
+    }
+  }
+}
+
 void FillRows(Rgb colour, MutableImageView destination) {
   const I32s pixels = hn::Set(kI32, colour[0] | colour[1] << 8 | colour[2] << 16);
   const U8s pattern = hn::TableLookupBytes(pixels, Constant<ChannelOfByte>(kU8));
@@ -108,6 +126,7 @@ void CopyRuns(ImageView source, Run rows, Run columns, const Border& border,
 
 HWY_EXPORT(CopyRows);
 HWY_EXPORT(MirrorRows);
+HWY_EXPORT(CopyGridRows);
 HWY_EXPORT(FillRows);
 
 void Copy(ImageView source, MutableImageView destination) {
@@ -131,6 +150,11 @@ void CopyWithBorder(ImageView source, int top, int left, const Border& border,
     }
     y += rows.length;
   }
+}
+
+void CopyGrid(ImageView source, std::span<const int> rows, std::span<const int> columns,
+              MutableImageView destination) {
+  HWY_DYNAMIC_DISPATCH(CopyGridRows)(source, rows, columns, destination);
 }
 
 void Fill(Rgb colour, MutableImageView destination) {

@@ -2,6 +2,8 @@
 
 #pragma once
 
+#include <span>
+
 #include "core/kernels/image.h"
 
 namespace ladle {
@@ -15,6 +17,11 @@ void Mirror(ImageView source, MutableImageView destination);
 // may lie outside `source`, partly or wholly and by any distance.
 void CopyWithBorder(ImageView source, int top, int left, const Border& border,
                     MutableImageView destination);
+
+// Copies the pixels where `rows` and `columns` cross. They lie inside `source`, and there is one
+// for each row and column of `destination`.
+void CopyGrid(ImageView source, std::span<const int> rows, std::span<const int> columns,
+              MutableImageView destination);
 
 void Fill(Rgb colour, MutableImageView destination);
 

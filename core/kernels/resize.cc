@@ -1,5 +1,7 @@
 #include "core/kernels/resize.h"
 
+#include <hwy/cache_control.h>
+
 #include <algorithm>
 #include <array>
 #include <cstdint>
@@ -45,34 +47,61 @@ void MixFewRows(ImageView rows, const int32_t* weights, int16_t* line) {
   }
 }
 
+// Without kRound the line is truncated, so that rounding it later is like rounding the exact sum.
+template <bool kRound>
 void MixManyRows(ImageView rows, const int32_t* weights, int16_t* line) {
   constexpr int kShift = kLongBits - kLineBits;
-  for (ptrdiff_t i = 0; i < rows.row_bytes(); i += kLanes16) {
-    I32s low = hn::Set(kI32, 1 << (kShift - 1));
-    I32s high = low;
+  for (ptrdiff_t i = 0; i < rows.row_bytes(); i += kVectorBytes) {
+    std::array<I32s, 4> sums;
+    sums.fill(hn::Set(kI32, kRound ? 1 << (kShift - 1) : 0));
     for (int tap = 0; tap < rows.size.height; ++tap) {
+      const uint8_t* from = rows.Row(tap) + i;
+      // The CPU's own prefetcher cannot follow this many rows.
+      hwy::Prefetch(from + kReadSlackBytes - 1);
       const I32s weight = hn::Set(kI32, weights[tap]);
-      low = hn::Add(low, hn::Mul(LoadWidened(kI32, rows.Row(tap) + i), weight));
-      high = hn::Add(high, hn::Mul(LoadWidened(kI32, rows.Row(tap) + i + kLanes32), weight));
+      HWY_UNROLL(4)
+      for (int k = 0; k < 4; ++k)
+        sums[k] = hn::Add(sums[k], hn::Mul(LoadWidened(kI32, from + k * kLanes32), weight));
     }
-    hn::StoreU(
-        hn::OrderedDemote2To(kI16, hn::ShiftRight<kShift>(low), hn::ShiftRight<kShift>(high)), kI16,
-        line + i);
+    HWY_UNROLL(2)
+    for (int k = 0; k < 4; k += 2) {
+      hn::StoreU(hn::OrderedDemote2To(kI16, hn::ShiftRight<kShift>(sums[k]),
+                                      hn::ShiftRight<kShift>(sums[k + 1])),
+                 kI16, line + i + k * kLanes32);
+    }
   }
 }
 
-void MixRows(ImageView source, const ResizeWeights& vertical, int y, int16_t* line) {
+// The vertical pass where the height stays.
+void WidenRow(const uint8_t* from, int count, int16_t* line) {
+  for (ptrdiff_t i = 0; i < count; i += kLanes16)
+    hn::StoreU(hn::ShiftLeft<kLineBits>(LoadWidened(kI16, from + i)), kI16, line + i);
+}
+
+// The horizontal pass where the width stays.
+void NarrowLine(const int16_t* line, int count, uint8_t* to) {
+  constexpr hn::Half<decltype(kU8)> kHalfU8;
+  for (ptrdiff_t i = 0; i < count; i += kLanes16) {
+    const I16s rounded =
+        hn::MulFixedPoint15(hn::LoadU(kI16, line + i), hn::Set(kI16, 1 << (15 - kLineBits)));
+    StoreUpTo(hn::DemoteTo(kHalfU8, rounded), kHalfU8, to + i, count - i);
+  }
+}
+
+void MixRows(ImageView source, const ResizeWeights& vertical, bool pillow_rounding, int y,
+             int16_t* line) {
   const auto [first, count] = vertical.taps(y);
   const ImageView rows = source.Window({first, 0, {count, source.size.width}});
-  const auto mix = !vertical.is_short() ? MixManyRows
-                   : count == 2         ? MixFewRows<2>
-                   : count == 3         ? MixFewRows<3>
-                   : count == 4         ? MixFewRows<4>
-                                        : MixFewRows<0>;
+  const auto mix = pillow_rounding        ? MixManyRows<false>
+                   : !vertical.is_short() ? MixManyRows<true>
+                   : count == 2           ? MixFewRows<2>
+                   : count == 3           ? MixFewRows<3>
+                   : count == 4           ? MixFewRows<4>
+                                          : MixFewRows<0>;
   mix(rows, vertical.weights(y), line);
 }
 
-// A short horizontal filter, laid out in the order MixFewColumns() reads it. Each block of a vector
+// A horizontal filter, laid out in the order MixColumns() reads it. Each block of a vector
 // works on one destination pixel, two taps at a time. A group of four vectors is then packed into
 // one, block by block, so block b of vector v must hold the group's pixel 4b + v.
 struct ColumnPlan {
@@ -80,15 +109,18 @@ struct ColumnPlan {
   static constexpr int kBlocks = kVectorBytes / kBlockBytes;
   static constexpr int kBlockLanes = kBlockBytes / sizeof(int16_t);
 
+  // A long weight is two 16-bit parts: a short weight, and this many bits below it.
+  static constexpr int kLowBits = kLongBits - kShortBits;
+
   int pairs = 0;
   std::vector<uint32_t> starts;  // For each block, its first tap's place in the line.
-  std::vector<int16_t> weights;  // For each vector, pair and block, the two weights, repeated.
+  std::vector<int16_t> weights;  // For each vector, pair, part and block, two weights, repeated.
 
   void Arrange(const ResizeWeights& horizontal, int width, bool mirror) {
-    constexpr hn::Full128<int32_t> kBlock;
+    const int parts = horizontal.is_short() ? 1 : 2;
     pairs = (horizontal.max_taps() + 1) / 2;
     starts.resize(hwy::RoundUpTo(width, kLanes32));
-    weights.resize(starts.size() * pairs * kBlockLanes);
+    weights.resize(starts.size() * pairs * parts * kBlockLanes);
     for (size_t x = 0; x < starts.size(); ++x) {
       const int inside = std::min<int>(x, width - 1);
       const int position = mirror ? width - 1 - inside : inside;
@@ -96,26 +128,25 @@ struct ColumnPlan {
       const size_t block = x % kLanes32 / kVectorsPerGroup;
       starts[vector * kBlocks + block] = horizontal.taps(position).first * kChannels;
       const int32_t* two = horizontal.weights(position);
-      for (int pair = 0; pair < pairs; ++pair, two += 2) {
-        const auto both = hn::Set(kBlock, (two[0] & 0xFFFF) | two[1] << 16);
+      int16_t* to = &weights[vector * pairs * parts * kLanes16 + block * kBlockLanes];
+      const auto append = [&to](int32_t first, int32_t second) HWY_ATTR {
         constexpr hn::Full128<int16_t> kHalves;
-        hn::StoreU(hn::BitCast(kHalves, both), kHalves,
-                   &weights[(vector * pairs + pair) * kLanes16 + block * kBlockLanes]);
+        const auto both = hn::Set(hn::Full128<int32_t>(), (first & 0xFFFF) | second << 16);
+        hn::StoreU(hn::BitCast(kHalves, both), kHalves, to);
+        to += kLanes16;
+      };
+      for (int pair = 0; pair < pairs; ++pair, two += 2) {
+        if (parts == 1) {
+          append(two[0], two[1]);
+        } else {
+          constexpr int kLowMask = (1 << kLowBits) - 1;
+          append(two[0] >> kLowBits, two[1] >> kLowBits);
+          append(two[0] & kLowMask, two[1] & kLowMask);
+        }
       }
     }
   }
 };
-
-// Fills each block from its own place in the line.
-template <int kBlock = ColumnPlan::kBlocks - 1>
-HWY_INLINE I16s LoadBlocks(const int16_t* line, const uint32_t* starts) {
-  const auto block = hn::LoadU(hn::Full128<int16_t>(), line + starts[kBlock]);
-  if constexpr (kBlock == 0) {
-    return hn::ResizeBitCast(kI16, block);
-  } else {
-    return hn::InsertBlock<kBlock>(LoadBlocks<kBlock - 1>(line, starts), block);
-  }
-}
 
 // Turns the 16-bit values RGBrgb.. into RrGgBb.., so that each channel's two taps are adjacent.
 constexpr int PairedByte(int i) {
@@ -123,23 +154,36 @@ constexpr int PairedByte(int i) {
   return 2 * (lane / 2 + lane % 2 * kChannels) + i % 2;
 }
 
+template <int kParts>
 HWY_INLINE I32s MixPairs(const int16_t* line, const uint32_t* starts, const int16_t* weights,
                          int pairs) {
   constexpr int kShift = kLineBits + kShortBits;
+  // The sum of the low parts is carried over before it can overflow.
+  constexpr int kPairsPerCarry = 128;
   I32s sum = hn::Set(kI32, 1 << (kShift - 1));
-  HWY_UNROLL(3)
-  for (int pair = 0; pair < pairs; ++pair) {
-    const I16s pixels = LoadBlocks(line + pair * 2 * kChannels, starts);
-    const I16s paired = hn::BitCast(kI16, hn::TableLookupBytes(pixels, Constant<PairedByte>(kU8)));
-    sum = hn::Add(
-        sum, hn::WidenMulPairwiseAdd(kI32, paired, hn::LoadU(kI16, weights + pair * kLanes16)));
+  I32s low = hn::Zero(kI32);
+  for (int pair = 0; pair < pairs;) {
+    const int end = kParts == 1 ? pairs : std::min(pairs, pair + kPairsPerCarry);
+    HWY_UNROLL(4)
+    for (; pair < end; ++pair, weights += kParts * kLanes16) {
+      const I16s pixels = LoadBlocks<1>(line + pair * 2 * kChannels, starts);
+      const I16s paired =
+          hn::BitCast(kI16, hn::TableLookupBytes(pixels, Constant<PairedByte>(kU8)));
+      sum = hn::Add(sum, hn::WidenMulPairwiseAdd(kI32, paired, hn::LoadU(kI16, weights)));
+      if constexpr (kParts == 2) {
+        low = hn::Add(low,
+                      hn::WidenMulPairwiseAdd(kI32, paired, hn::LoadU(kI16, weights + kLanes16)));
+      }
+    }
+    sum = hn::Add(sum, hn::ShiftRight<ColumnPlan::kLowBits>(low));
+    low = hn::And(low, hn::Set(kI32, (1 << ColumnPlan::kLowBits) - 1));
   }
   return hn::ShiftRight<kShift>(sum);
 }
 
 // Horizontal pass. kPairs is the number of pairs of taps, or 0 to take it from `plan`.
-template <int kPairs>
-void MixFewColumns(const int16_t* line, const ColumnPlan& plan, uint8_t* to, int width) {
+template <int kPairs, int kParts = 1>
+void MixColumns(const int16_t* line, const ColumnPlan& plan, uint8_t* to, int width) {
   const int pairs = kPairs > 0 ? kPairs : plan.pairs;
   const uint32_t* starts = plan.starts.data();
   const int16_t* weights = plan.weights.data();
@@ -147,9 +191,9 @@ void MixFewColumns(const int16_t* line, const ColumnPlan& plan, uint8_t* to, int
     std::array<I32s, ColumnPlan::kVectorsPerGroup> sums;
     HWY_UNROLL(4)
     for (I32s& sum : sums) {
-      sum = MixPairs(line, starts, weights, pairs);
+      sum = MixPairs<kParts>(line, starts, weights, pairs);
       starts += ColumnPlan::kBlocks;
-      weights += pairs * kLanes16;
+      weights += pairs * kParts * kLanes16;
     }
     // Highway leaves the order of these lanes open; on x86 and NEON it is block by block.
     const U8s pixels = hn::ReorderDemote2To(kU8, hn::ReorderDemote2To(kI16, sums[0], sums[1]),
@@ -158,29 +202,9 @@ void MixFewColumns(const int16_t* line, const ColumnPlan& plan, uint8_t* to, int
   }
 }
 
-void MixManyColumns(const int16_t* line, const ResizeWeights& horizontal, bool mirror, uint8_t* to,
-                    int width) {
-  constexpr int kShift = kLineBits + kLongBits;
-  for (int x = 0; x < width; ++x, to += kChannels) {
-    const int position = mirror ? width - 1 - x : x;
-    const auto [first, count] = horizontal.taps(position);
-    const int32_t* weights = horizontal.weights(position);
-    const int16_t* pixel = line + first * kChannels;
-    std::array<int64_t, kChannels> sums = {};
-    for (int tap = 0; tap < count; ++tap, pixel += kChannels) {
-      HWY_UNROLL(3)
-      for (int c = 0; c < kChannels; ++c) sums[c] += int64_t{weights[tap]} * pixel[c];
-    }
-    HWY_UNROLL(3)
-    for (int c = 0; c < kChannels; ++c) {
-      to[c] = std::clamp<int64_t>((sums[c] + (1 << (kShift - 1))) >> kShift, 0, 255);
-    }
-  }
-}
-
 struct Scratch {
   // More than this is given back, so that one huge image does not keep its memory.
-  static constexpr size_t kKeptBytes = 1 << 20;
+  static constexpr size_t kKeptBytes = 2 << 20;
 
   ResizeWeights vertical;
   ResizeWeights horizontal;
@@ -193,29 +217,45 @@ struct Scratch {
   }
 };
 
-void ResizeRows(ImageView source, MutableImageView destination, const ResizeOptions& options) {
+void ResizeRows(ImageView source, MutableImageView destination, const ResizeOptions& options,
+                bool pillow_rounding) {
   thread_local Scratch scratch;
   auto& [vertical, horizontal, plan, line_storage] = scratch;
   const auto [height, width] = destination.size;
-  vertical.Compute(source.size.height, height, options.antialias);
-  horizontal.Compute(source.size.width, width, options.antialias);
-  if (horizontal.is_short()) plan.Arrange(horizontal, width, options.mirror);
-  const auto mix_few_columns = plan.pairs == 1   ? MixFewColumns<1>
-                               : plan.pairs == 2 ? MixFewColumns<2>
-                               : plan.pairs == 3 ? MixFewColumns<3>
-                                                 : MixFewColumns<0>;
+  const bool mix_rows = height != source.size.height;
+  const bool mix_columns = width != source.size.width || options.mirror;
+  if (mix_rows)
+    vertical.Compute(source.size.height, height, options.filter, options.antialias,
+                     pillow_rounding);
+  if (mix_columns) {
+    horizontal.Compute(source.size.width, width, options.filter, options.antialias,
+                       pillow_rounding);
+    plan.Arrange(horizontal, width, options.mirror);
+  }
+  const auto mix = !horizontal.is_short() ? MixColumns<0, 2>
+                   : plan.pairs == 1      ? MixColumns<1>
+                   : plan.pairs == 2      ? MixColumns<2>
+                   : plan.pairs == 3      ? MixColumns<3>
+                   : plan.pairs == 4      ? MixColumns<4>
+                                          : MixColumns<0>;
 
-  // Room to align the line, for the last vector, and for taps of weight zero beyond the last pixel.
-  line_storage.resize(source.row_bytes() + 2 * kLanes16 + ResizeWeights::kMaxShortTaps * kChannels);
+  // Room to align the line, for the last vectors, and for taps of weight zero beyond the last
+  // pixel.
+  line_storage.resize(source.row_bytes() + 3 * kLanes16 +
+                      (mix_columns ? 2 * plan.pairs * kChannels : 0));
   int16_t* line = line_storage.data();
   while (!hn::IsAligned(kI16, line)) ++line;
 
   for (int y = 0; y < height; ++y) {
-    MixRows(source, vertical, y, line);
-    if (horizontal.is_short()) {
-      mix_few_columns(line, plan, destination.Row(y), width);
+    if (mix_rows) {
+      MixRows(source, vertical, pillow_rounding, y, line);
     } else {
-      MixManyColumns(line, horizontal, options.mirror, destination.Row(y), width);
+      WidenRow(source.Row(y), source.row_bytes(), line);
+    }
+    if (mix_columns) {
+      mix(line, plan, destination.Row(y), width);
+    } else {
+      NarrowLine(line, destination.row_bytes(), destination.Row(y));
     }
   }
   if (scratch.bytes() > Scratch::kKeptBytes) scratch = {};
@@ -230,13 +270,53 @@ namespace ladle {
 
 HWY_EXPORT(ResizeRows);
 
+namespace {
+
+// The nearest source pixel for each position, with each library's own rounding errors.
+std::vector<int> NearestPixels(int source_size, int destination_size, bool like_pillow) {
+  std::vector<int> pixels(destination_size);
+  const double step = like_pillow ? static_cast<double>(source_size) / destination_size
+                                  : 1 / (static_cast<double>(destination_size) / source_size);
+  double centre = step / 2;
+  for (int i = 0; i < destination_size; ++i, centre += step) {
+    pixels[i] = std::min(static_cast<int>(like_pillow ? centre : i * step), source_size - 1);
+  }
+  return pixels;
+}
+
+void ResizeNearest(ImageView source, MutableImageView destination, const ResizeOptions& options) {
+  const auto rows = NearestPixels(source.size.height, destination.size.height, options.antialias);
+  auto columns = NearestPixels(source.size.width, destination.size.width, options.antialias);
+  if (options.mirror) std::ranges::reverse(columns);
+  CopyGrid(source, rows, columns, destination);
+}
+
+// Pillow clamps to bytes between its passes, which shows where a filter overshoots. Such a filter
+// would also enlarge any difference in those bytes, so they are exactly Pillow's.
+void ResizeOneAxisAtATime(ImageView source, MutableImageView destination, ResizeOptions options) {
+  const auto [height, width] = source.size;
+  // Pillow goes horizontally first, except to shorten a very narrow image.
+  const bool rows_first = height > 100 * width && destination.size.height < height;
+  thread_local ImageBuffer buffer;
+  const MutableImageView between = buffer.Reset(rows_first ? Size{destination.size.height, width}
+                                                           : Size{height, destination.size.width});
+  ResizeOptions first = options;
+  (rows_first ? first : options).mirror = false;
+  HWY_DYNAMIC_DISPATCH(ResizeRows)(source, between, first, /*pillow_rounding=*/true);
+  HWY_DYNAMIC_DISPATCH(ResizeRows)(between, destination, options, /*pillow_rounding=*/false);
+}
+
+}  // namespace
+
 void Resize(ImageView source, MutableImageView destination, const ResizeOptions& options) {
-  if (source.size != destination.size) {
-    HWY_DYNAMIC_DISPATCH(ResizeRows)(source, destination, options);
-  } else if (options.mirror) {
-    Mirror(source, destination);
+  if (source.size == destination.size) {
+    (options.mirror ? Mirror : Copy)(source, destination);
+  } else if (options.filter == Filter::kNearest) {
+    ResizeNearest(source, destination, options);
+  } else if (options.antialias && options.filter != Filter::kLinear) {
+    ResizeOneAxisAtATime(source, destination, options);
   } else {
-    Copy(source, destination);
+    HWY_DYNAMIC_DISPATCH(ResizeRows)(source, destination, options, /*pillow_rounding=*/false);
   }
 }
 

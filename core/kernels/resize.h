@@ -4,15 +4,19 @@
 
 namespace ladle {
 
+enum class Filter { kNearest, kLinear, kCubic, kLanczos };
+
 struct ResizeOptions {
-  // Widens the filter when shrinking, as Pillow does. Without it each axis takes two taps, as in
-  // TensorFlow and OpenCV.
+  // Chooses Pillow's filters, which widen when shrinking. Otherwise they are OpenCV's, with 1, 2, 4
+  // or 8 taps on each axis; its linear filter is also TensorFlow's.
   bool antialias = true;
   // Also mirrors the result left to right, at no cost, with the same bytes as a later Mirror().
   bool mirror = false;
+  Filter filter = Filter::kLinear;
 };
 
-// Stretches `source` over `destination` with a bilinear filter and half-pixel centres.
+// Stretches `source` over `destination`. kNearest is identical to the chosen library's, and the
+// other filters are within one level of it.
 void Resize(ImageView source, MutableImageView destination, const ResizeOptions& options);
 
 }  // namespace ladle

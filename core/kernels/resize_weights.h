@@ -6,10 +6,12 @@
 #include <cstdint>
 #include <vector>
 
+#include "core/kernels/resize.h"
+
 namespace ladle {
 
 // Which source pixels each destination pixel reads, and their weights, which may be negative and
-// sum to exactly one. Reuses its memory from one table to the next. Not thread-safe.
+// sum to one. Reuses its memory from one table to the next. Not thread-safe.
 class ResizeWeights {
  public:
   // Short filters use 16-bit arithmetic, where each tap adds an error of up to 3/128 of a level
@@ -25,20 +27,26 @@ class ResizeWeights {
     int count;
   };
 
-  void Compute(int source_size, int destination_size, bool antialias);
+  // `filter` is not kNearest. `pillow_rounding` gives long weights, each rounded on its own as in
+  // Pillow. Otherwise they sum to exactly one.
+  void Compute(int source_size, int destination_size, Filter filter, bool antialias,
+               bool pillow_rounding);
 
-  bool is_short() const { return stride_ <= kMaxShortTaps; }
+  bool is_short() const { return is_short_; }
   int max_taps() const { return max_taps_; }
   Taps taps(int position) const { return taps_[position]; }
   // Padded with zeros to max_taps(), rounded up to an even number.
   const int32_t* weights(int position) const { return &weights_[position * stride_]; }
   size_t bytes() const {
-    return taps_.capacity() * sizeof(Taps) + weights_.capacity() * sizeof(int32_t);
+    return taps_.capacity() * sizeof(Taps) + weights_.capacity() * sizeof(int32_t) +
+           unrounded_.capacity() * sizeof(double);
   }
 
  private:
   std::vector<Taps> taps_;
   std::vector<int32_t> weights_;
+  std::vector<double> unrounded_;  // Of one position.
+  bool is_short_ = true;
   ptrdiff_t stride_ = 0;
   int max_taps_ = 0;
 };

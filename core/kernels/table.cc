@@ -115,6 +115,23 @@ ChannelHistograms CountValuesInRows(ImageView image) {
   return even;
 }
 
+uint64_t SumValuesInRows(ImageView image) {
+  constexpr hn::ScalableTag<uint64_t> kU64;
+  auto sums = hn::Zero(kU64);
+  ForEachStretch(
+      [&](int y, int64_t pixels) HWY_ATTR {
+        const uint8_t* from = image.Row(y);
+        int64_t bytes = pixels * kChannels;
+        for (; bytes >= kVectorBytes; from += kVectorBytes, bytes -= kVectorBytes) {
+          sums = hn::Add(sums, hn::SumsOf8(hn::LoadU(kU8, from)));
+        }
+        const U8s rest = hn::IfThenElseZero(hn::FirstN(kU8, bytes), hn::LoadU(kU8, from));
+        sums = hn::Add(sums, hn::SumsOf8(rest));
+      },
+      image);
+  return hn::ReduceSum(kU64, sums);
+}
+
 ValueRange FindValueRangeInRows(ImageView image) {
   // Stepping by whole pixels keeps each lane on one channel.
   constexpr int kStep = kVectorBytes / kChannels * kChannels;
@@ -151,6 +168,7 @@ namespace ladle {
 
 HWY_EXPORT(ApplyTablesToRows);
 HWY_EXPORT(CountValuesInRows);
+HWY_EXPORT(SumValuesInRows);
 HWY_EXPORT(FindValueRangeInRows);
 
 void ApplyTables(ImageView source, const ChannelTables& tables, MutableImageView destination) {
@@ -160,6 +178,8 @@ void ApplyTables(ImageView source, const ChannelTables& tables, MutableImageView
 ChannelHistograms CountValues(ImageView image) {
   return HWY_DYNAMIC_DISPATCH(CountValuesInRows)(image);
 }
+
+uint64_t SumValues(ImageView image) { return HWY_DYNAMIC_DISPATCH(SumValuesInRows)(image); }
 
 ValueRange FindValueRange(ImageView image) {
   return HWY_DYNAMIC_DISPATCH(FindValueRangeInRows)(image);

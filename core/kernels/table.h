@@ -21,6 +21,9 @@ void ApplyTables(ImageView source, const ChannelTables& tables, MutableImageView
 
 ChannelHistograms CountValues(ImageView image);
 
+// The sum over all pixels and channels.
+uint64_t SumValues(ImageView image);
+
 struct ValueRange {
   Rgb lowest;
   Rgb highest;

@@ -12,6 +12,7 @@
 
 #include <array>
 #include <cstdint>
+#include <cstring>
 
 #include "core/kernels/image.h"
 
@@ -93,6 +94,65 @@ HWY_INLINE F32s ChannelOf(I32s pixels) {
   return hn::ConvertTo(kF32, hn::And(hn::ShiftRight<8 * kChannel>(pixels), hn::Set(kI32, 255)));
 }
 
+// The reverse of ChannelOf, for values from 0 to 255.
+HWY_INLINE I32s JoinChannels(I32s red, I32s green, I32s blue) {
+  return hn::Or3(red, hn::ShiftLeft<8>(green), hn::ShiftLeft<16>(blue));
+}
+
+// Weighs the four bytes of each lane. `even` holds the 16-bit weights of bytes 0 and 2, and `odd`
+// those of bytes 1 and 3.
+HWY_INLINE I32s WeighBytes(I32s bytes, I32s even, I32s odd) {
+  constexpr hn::RebindToUnsigned<decltype(kI16)> kU16;
+  const I16s low = hn::And(hn::BitCast(kI16, bytes), hn::Set(kI16, 255));
+  const I16s high = hn::BitCast(kI16, hn::ShiftRight<8>(hn::BitCast(kU16, bytes)));
+  return hn::Add(hn::WidenMulPairwiseAdd(kI32, low, hn::BitCast(kI16, even)),
+                 hn::WidenMulPairwiseAdd(kI32, high, hn::BitCast(kI16, odd)));
+}
+
+// Turns each pixel into the bytes RGBG.
+constexpr int GreenTwiceByte(int i) { return i % kBlockBytes - (i % 4 == 3 ? 2 : 0); }
+
+// Pillow's convert("L"). Green's weight needs 17 bits, so it comes in two halves.
+HWY_INLINE I32s Luma(I32s pixels) {
+  const I32s bytes = hn::BitCast(kI32, hn::TableLookupBytes(pixels, Constant<GreenTwiceByte>(kU8)));
+  const I32s sum =
+      WeighBytes(bytes, hn::Set(kI32, 19595 | 7471 << 16), hn::Set(kI32, 19235 | 19235 << 16));
+  return hn::ShiftRight<16>(hn::Add(sum, hn::Set(kI32, 1 << 15)));
+}
+
+// Fills block b from `base + starts[b * kStep]`.
+template <int kStep, int kBlock = kVectorBytes / kBlockBytes - 1, typename T>
+HWY_INLINE hn::Vec<hn::ScalableTag<T>> LoadBlocks(const T* base, const uint32_t* starts) {
+  const auto block = hn::LoadU(hn::Full128<T>(), base + starts[kBlock * kStep]);
+  if constexpr (kBlock == 0) {
+    return hn::ResizeBitCast(hn::ScalableTag<T>(), block);
+  } else {
+    return hn::InsertBlock<kBlock>(LoadBlocks<kStep, kBlock - 1>(base, starts), block);
+  }
+}
+
+// Writes `change(pixels)` for each vector of `count` pixels. `to` may be `from` itself.
+template <typename Change>
+HWY_INLINE void MapPixels(const uint8_t* from, uint8_t* to, int64_t count, Change change) {
+  I32s next = LoadPixels(from);
+  for (int64_t x = 0; x < count; x += kLanes32) {
+    const I32s pixels = next;
+    // In place, the store below would spoil the next pixels.
+    next = LoadPixels(from + (x + kLanes32) * kChannels);
+    StorePixels(change(pixels), to + x * kChannels, count - x);
+  }
+}
+
+// Copies the pixel at `from(i)` to place i of `to`, for i from `begin` up to a greater `end`.
+template <typename From>
+HWY_INLINE void GatherPixels(From from, ptrdiff_t begin, ptrdiff_t end, uint8_t* to) {
+  const ptrdiff_t last = end - 1;
+  // Four bytes are one move, and the next pixel overwrites the spare one.
+  HWY_UNROLL(4)
+  for (ptrdiff_t i = begin; i < last; ++i) std::memcpy(to + i * kChannels, from(i), 4);
+  std::memcpy(to + last * kChannels, from(last), kChannels);
+}
+
 // Calls `visit(y, pixels)` for each stretch of pixels that is contiguous in all the images, which
 // have one size. Packed images are one stretch, which spares small ones a ragged end on every row.
 template <typename Visit, typename... Views>
@@ -102,6 +162,14 @@ HWY_INLINE void ForEachStretch(Visit visit, ImageView image, Views... others) {
   const int stretches = packed ? 1 : image.size.height;
   const int64_t pixels = packed ? image.size.pixels() : image.size.width;
   for (int y = 0; y < stretches; ++y) visit(y, pixels);
+}
+
+// MapPixels() for whole images. `destination` may be `source` itself.
+template <typename Change>
+HWY_INLINE void MapImage(ImageView source, MutableImageView destination, Change change) {
+  ForEachStretch([&](int y, int64_t count)
+                     HWY_ATTR { MapPixels(source.Row(y), destination.Row(y), count, change); },
+                 source, destination);
 }
 
 }  // namespace ladle::HWY_NAMESPACE

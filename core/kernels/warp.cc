@@ -2,10 +2,13 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstdint>
 #include <cstring>
+#include <vector>
 
 #include "core/kernels/copy.h"
+#include "core/kernels/interpolate.h"
 
 // Compiles the rest of this file once per instruction set.
 #undef HWY_TARGET_INCLUDE
@@ -106,15 +109,24 @@ void CopyPiece(ImageView source, const Piece& piece, uint8_t* to) {
     return source.Row(piece.rows[i]) + ptrdiff_t{piece.columns[i]} * kChannels;
   };
   const ptrdiff_t begin = piece.begin;
-  const ptrdiff_t last = piece.end - 1;
   if (IsContiguous(piece)) {
     std::memcpy(to + begin * kChannels, from(begin), (piece.end - begin) * kChannels);
-    return;
+  } else {
+    GatherPixels(from, begin, piece.end, to);
   }
-  // Four bytes are one move, and the next pixel overwrites the spare one.
-  HWY_UNROLL(4)
-  for (ptrdiff_t i = begin; i < last; ++i) std::memcpy(to + i * kChannels, from(i), 4);
-  std::memcpy(to + last * kChannels, from(last), kChannels);
+}
+
+// `locate(y, left, count, piece)` finds each piece's pixels. Those outside the source are skipped.
+template <typename Locate>
+HWY_INLINE void CopyPieces(ImageView source, MutableImageView destination, Locate locate) {
+  const auto [height, width] = destination.size;
+  Piece piece;
+  for (int y = 0; y < height; ++y) {
+    for (int x = 0; x < width; x += kPiecePixels) {
+      locate(y, x, std::min(kPiecePixels, width - x), piece);
+      if (piece.begin < piece.end) CopyPiece(source, piece, destination.Pixel(y, x));
+    }
+  }
 }
 
 void WarpRows(ImageView source, const Affine& affine, const Border& border,
@@ -122,12 +134,125 @@ void WarpRows(ImageView source, const Affine& affine, const Border& border,
   const bool constant = border.mode == Border::kConstant;
   if (constant) Fill(border.fill, destination);
   const auto locate = constant ? LocatePiece<Border::kConstant> : LocatePiece<Border::kSymmetric>;
-  Piece piece;
-  for (int y = 0; y < source.size.height; ++y) {
-    for (int x = 0; x < source.size.width; x += kPiecePixels) {
-      locate(affine, source.size, y, x, std::min(kPiecePixels, source.size.width - x), piece);
-      if (piece.begin < piece.end) CopyPiece(source, piece, destination.Pixel(y, x));
+  CopyPieces(source, destination, [&](int y, int left, int count, Piece& piece) HWY_ATTR {
+    locate(affine, source.size, y, left, count, piece);
+  });
+}
+
+// Pillow has three ways to find the nearest pixel, and each rounds differently. This is the first,
+// for axes that are only scaled and shifted: the source pixels along one axis, which are those of
+// the destination's from `begin` on.
+struct ScaledAxis {
+  int begin = 0;
+  std::vector<int> inside;
+
+  ScaledAxis(double step, double origin, int source_size, int destination_size) {
+    inside.reserve(destination_size);
+    double coordinate = origin + step * 0.5;
+    for (int i = 0; i < destination_size; ++i, coordinate += step) {
+      if (!(coordinate >= 0 && coordinate < source_size)) continue;
+      if (inside.empty()) begin = i;
+      inside.push_back(static_cast<int>(coordinate));
     }
+  }
+};
+
+void ScaleLikePillow(ImageView source, const PillowAffine& affine, Rgb fill,
+                     MutableImageView destination) {
+  const ScaledAxis rows(affine.yy, affine.y0, source.size.height, destination.size.height);
+  const ScaledAxis columns(affine.xx, affine.x0, source.size.width, destination.size.width);
+  const Size size = {static_cast<int>(rows.inside.size()), static_cast<int>(columns.inside.size())};
+  if (size != destination.size) Fill(fill, destination);
+  if (size.pixels() == 0) return;
+  CopyGrid(source, rows.inside, columns.inside,
+           destination.Window({rows.begin, columns.begin, size}));
+}
+
+// One source coordinate in 16.16 fixed point, which wraps around as Pillow's does.
+class FixedCoordinate {
+ public:
+  FixedCoordinate(double per_x, double per_y, double origin)
+      : per_x_(Fix(per_x)), per_y_(Fix(per_y)), origin_(Fix(origin + per_x * 0.5 + per_y * 0.5)) {}
+
+  static bool Fits(double per_x, double per_y, double origin, Size size) {
+    const auto fits = [&](int x, int y) {
+      return std::abs(x * per_x + y * per_y + origin) < 32768;
+    };
+    return fits(0, 0) && fits(size.width, 0) && fits(0, size.height) &&
+           fits(size.width, size.height);
+  }
+
+  HWY_INLINE I32s Index(I32s x, int y) const {
+    return hn::ShiftRight<16>(
+        hn::Add(hn::Mul(x, hn::Set(kI32, per_x_)), hn::Set(kI32, origin_ + y * per_y_)));
+  }
+
+ private:
+  static uint32_t Fix(double value) {
+    return static_cast<int64_t>(std::floor(value * 65536 + 0.5));
+  }
+
+  uint32_t per_x_;
+  uint32_t per_y_;
+  uint32_t origin_;
+};
+
+void WarpInFixedPoint(ImageView source, const PillowAffine& affine, MutableImageView destination) {
+  const FixedCoordinate rows(affine.yx, affine.yy, affine.y0);
+  const FixedCoordinate columns(affine.xx, affine.xy, affine.x0);
+  CopyPieces(source, destination, [=](int y, int left, int count, Piece& piece) HWY_ATTR {
+    int begin = 0;
+    int inside_count = 0;
+    for (int i = 0; i < count; i += kLanes32) {
+      const I32s x = hn::Add(hn::Iota(kI32, 0), hn::Set(kI32, left + i));
+      const I32s row = rows.Index(x, y);
+      const I32s column = columns.Index(x, y);
+      // Storing these keeps reads inside the source even if a coordinate has wrapped around.
+      const I32s safe_row = hn::Clamp(row, hn::Zero(kI32), hn::Set(kI32, source.size.height - 1));
+      const I32s safe_column =
+          hn::Clamp(column, hn::Zero(kI32), hn::Set(kI32, source.size.width - 1));
+      const auto inside = hn::And(hn::And(hn::Eq(row, safe_row), hn::Eq(column, safe_column)),
+                                  hn::Lt(x, hn::Set(kI32, left + count)));
+      if (inside_count == 0) begin = i + hn::FindFirstTrue(kI32, inside);
+      inside_count += hn::CountTrue(kI32, inside);
+      hn::Store(safe_row, kI32, &piece.rows[i]);
+      hn::Store(safe_column, kI32, &piece.columns[i]);
+    }
+    piece.begin = begin;
+    piece.end = begin + inside_count;
+  });
+}
+
+// For coordinates too large for fixed point. The sums run from pixel to pixel, so this is scalar.
+void WarpByRunningSums(ImageView source, const PillowAffine& affine, MutableImageView destination) {
+  double first_column = affine.x0 + affine.xy * 0.5 + affine.xx * 0.5;
+  double first_row = affine.y0 + affine.yy * 0.5 + affine.yx * 0.5;
+  for (int y = 0; y < destination.size.height;
+       ++y, first_column += affine.xy, first_row += affine.yy) {
+    double column = first_column;
+    double row = first_row;
+    for (int x = 0; x < destination.size.width; ++x, column += affine.xx, row += affine.yx) {
+      if (row >= 0 && row < source.size.height && column >= 0 && column < source.size.width) {
+        std::memcpy(destination.Pixel(y, x), source.Pixel(row, column), kChannels);
+      }
+    }
+  }
+}
+
+void WarpRowsLikePillow(ImageView source, const PillowAffine& affine, Filter filter, Rgb fill,
+                        MutableImageView destination) {
+  if (filter == Filter::kNearest && affine.xy == 0 && affine.yx == 0) {
+    ScaleLikePillow(source, affine, fill, destination);
+    return;
+  }
+  Fill(fill, destination);
+  if (filter != Filter::kNearest) {
+    Interpolate(source, affine, filter, destination);
+  } else if (FixedCoordinate::Fits(affine.xx, affine.xy, affine.x0, destination.size) &&
+             FixedCoordinate::Fits(affine.yx, affine.yy, affine.y0, destination.size)) {
+    WarpInFixedPoint(source, affine, destination);
+  } else {
+    WarpByRunningSums(source, affine, destination);
   }
 }
 
@@ -139,10 +264,16 @@ HWY_AFTER_NAMESPACE();
 namespace ladle {
 
 HWY_EXPORT(WarpRows);
+HWY_EXPORT(WarpRowsLikePillow);
 
 void WarpNearest(ImageView source, const Affine& affine, const Border& border,
                  MutableImageView destination) {
   HWY_DYNAMIC_DISPATCH(WarpRows)(source, affine, border, destination);
+}
+
+void WarpLikePillow(ImageView source, const PillowAffine& affine, Filter filter, Rgb fill,
+                    MutableImageView destination) {
+  HWY_DYNAMIC_DISPATCH(WarpRowsLikePillow)(source, affine, filter, fill, destination);
 }
 
 }  // namespace ladle
