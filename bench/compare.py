@@ -41,8 +41,11 @@ class Comparison:
 
     def markdown(self) -> str:
         setting = f"{self.data}; batches of {self.workload.batch_size}."
-        failures = "".join(f"\n{name} failed.\n" for name in self.failures)
-        return f"## {self.title}\n\n{setting}\n\n{report.table(self.summaries)}{failures}"
+        notes = [f"\n{name} failed.\n" for name in self.failures]
+        for name, runs in self.runs.items():
+            if disturbed := sum(run.was_disturbed for run in runs):
+                notes.append(f"\nOther programs used the cores in {disturbed} of {name}'s runs.\n")
+        return f"## {self.title}\n\n{setting}\n\n{report.table(self.summaries)}{''.join(notes)}"
 
 
 def _positive(text: str) -> int:

@@ -48,6 +48,8 @@ class Window:
     images: int
     seconds: float
     cpu_seconds: float
+    # Used on the same cores by anything else, the harness included.
+    other_cpu_seconds: float
 
 
 @dataclass(frozen=True)

@@ -46,6 +46,11 @@ class Run:
     first_pass: Window
     later_passes: Window
 
+    @property
+    def was_disturbed(self) -> bool:
+        windows = (self.first_pass, self.later_passes)
+        return sum(w.other_cpu_seconds for w in windows) > 0.1 * sum(w.cpu_seconds for w in windows)
+
 
 def _enter_private_network() -> None:
     """Moves this process to a new network namespace, whose only interface is loopback."""

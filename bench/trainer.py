@@ -1,6 +1,7 @@
 """A trainer that only takes batches. Runs in a contender's environment, in a fresh process."""
 
 import importlib
+import os
 import pickle
 import sys
 import time
@@ -27,6 +28,12 @@ def _cpu_seconds() -> float:
     return float(sum(t.user + t.system + t.children_user + t.children_system for t in times))
 
 
+def _busy_core_seconds() -> float:
+    all_cores = psutil.cpu_times(percpu=True)
+    cores = (all_cores[number] for number in os.sched_getaffinity(0))
+    return float(sum(t.user + t.nice + t.system + t.steal for t in cores))
+
+
 def time_batches(
     batches: Batches, job: Job, has_cache: bool, clock: Callable[[], float] = time.monotonic
 ) -> Timing:
@@ -35,13 +42,16 @@ def time_batches(
 
     def take(until_step: float, for_seconds: float) -> Window:
         nonlocal step
-        first_step, start, cpu_start = step, clock(), _cpu_seconds()
+        first_step, start = step, clock()
+        cpu_start, busy_start = _cpu_seconds(), _busy_core_seconds()
         # Loaders with a worker for each core deliver in bursts of that many batches.
         while step % job.cores or (step < until_step and clock() - start < for_seconds):
             next(batches)
             step += 1
         images = (step - first_step) * job.workload.batch_size
-        return Window(images, clock() - start, _cpu_seconds() - cpu_start)
+        seconds, cpu_seconds = clock() - start, _cpu_seconds() - cpu_start
+        other_cpu_seconds = _busy_core_seconds() - busy_start - cpu_seconds
+        return Window(images, seconds, cpu_seconds, other_cpu_seconds)
 
     next(batches)
     step += 1
