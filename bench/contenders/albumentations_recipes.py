@@ -1,12 +1,10 @@
 """The workloads in OpenCV and albumentations."""
 
-# mypy: disable-error-code="import-not-found"
-
 from collections.abc import Callable
 from typing import Any
 
-import albumentations as alb
-import cv2
+import albumentations as alb  # type: ignore[import-not-found]
+import cv2  # type: ignore[import-not-found]
 import numpy as np
 from numpy.typing import NDArray
 

@@ -1,14 +1,12 @@
 """NVIDIA DALI with every operator on the CPU."""
 
-# mypy: disable-error-code="import-not-found"
-
 import contextlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
-from nvidia.dali import fn, pipeline_def, types
-from nvidia.dali.auto_aug import rand_augment
+from nvidia.dali import fn, pipeline_def, types  # type: ignore[import-not-found]
+from nvidia.dali.auto_aug import rand_augment  # type: ignore[import-not-found]
 
 from bench import workloads
 from bench.contenders.records import Records

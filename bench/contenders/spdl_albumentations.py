@@ -3,14 +3,12 @@
 SPDL's own decoder needs FFmpeg's libraries, which its wheels do not bring.
 """
 
-# mypy: disable-error-code="import-not-found"
-
 import contextlib
 import threading
 from collections.abc import Iterator
 
 import numpy as np
-from spdl.pipeline import PipelineBuilder
+from spdl.pipeline import PipelineBuilder  # type: ignore[import-not-found]
 
 from bench.contenders.albumentations_recipes import make_renderer
 from bench.contenders.records import Records, Sample, collate

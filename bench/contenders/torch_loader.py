@@ -1,11 +1,9 @@
 """PyTorch's DataLoader, around either library of transforms."""
 
-# mypy: disable-error-code="import-not-found"
-
 from collections.abc import Callable
 
-import torch
-from torch.utils.data import DataLoader, default_collate
+import torch  # type: ignore[import-not-found]
+from torch.utils.data import DataLoader, default_collate  # type: ignore[import-not-found]
 
 from bench.contenders.records import Record, Records, Sample, collate
 from bench.job import Batches, Job

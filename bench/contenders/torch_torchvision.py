@@ -1,14 +1,12 @@
 """PyTorch's DataLoader with torchvision's v2 transforms, on uint8 tensors as its guide advises."""
 
-# mypy: disable-error-code="import-not-found"
-
 import contextlib
 import random
 from collections.abc import Callable, Iterator
 
-import torch
-from torchvision.io import ImageReadMode, decode_image
-from torchvision.transforms import v2
+import torch  # type: ignore[import-not-found]
+from torchvision.io import ImageReadMode, decode_image  # type: ignore[import-not-found]
+from torchvision.transforms import v2  # type: ignore[import-not-found]
 
 from bench import workloads
 from bench.contenders import torch_loader
