@@ -38,11 +38,11 @@ uint64_t SumGrayRows(ImageView image, Dialect dialect) {
   uint64_t total = 0;
   for (int y = 0; y < image.size.height; ++y) {
     I32s sums = hn::Zero(kI32);
-    for (int x = 0; x < image.size.width; x += kLanes32) {
-      const auto inside = hn::Lt(hn::Iota(kI32, 0), hn::Set(kI32, image.size.width - x));
-      sums =
-          hn::Add(sums, hn::IfThenElseZero(inside, Gray(LoadPixels(image.Pixel(y, x)), dialect)));
-    }
+    const auto gray = [&](int x) HWY_ATTR { return Gray(LoadPixels(image.Pixel(y, x)), dialect); };
+    int x = 0;
+    for (; x + kLanes32 <= image.size.width; x += kLanes32) sums = hn::Add(sums, gray(x));
+    if (x < image.size.width)
+      sums = hn::Add(sums, hn::IfThenElseZero(hn::FirstN(kI32, image.size.width - x), gray(x)));
     total += hn::ReduceSum(kI32, sums);
   }
   return total;

@@ -25,10 +25,35 @@ HWY_INLINE void StoreScaled(F32s values, F32s scale, F32s offset, Element* to, i
 
 constexpr int SwappedByte(int i) { return i % kBlockBytes ^ (i % 2 == 0 ? 2 : 0); }
 
+template <int kVector>
+constexpr int ChannelOfVectorByte(int i) {
+  return ChannelOfByte(kVector * kVectorBytes + i);
+}
+
+template <int kVector>
+HWY_INLINE void SwapVector(const uint8_t* from, uint8_t* to) {
+  const U8s channel = Constant<ChannelOfVectorByte<kVector>>(kU8);
+  const auto load = [&](int shift)
+                        HWY_ATTR { return hn::LoadU(kU8, from + kVector * kVectorBytes + shift); };
+  const U8s rest = hn::IfThenElse(hn::Eq(channel, hn::Set(kU8, 1)), load(0), load(-2));
+  hn::StoreU(hn::IfThenElse(hn::Eq(channel, hn::Zero(kU8)), load(2), rest), kU8,
+             to + kVector * kVectorBytes);
+}
+
 void SwapRedAndBlue(const uint8_t* from, uint8_t* to, int64_t count) {
-  MapPixels(from, to, count, [](I32s pixels) HWY_ATTR {
+  const auto swap = [](I32s pixels) HWY_ATTR {
     return hn::BitCast(kI32, hn::TableLookupBytes(pixels, Constant<SwappedByte>(kU8)));
-  });
+  };
+  // Past the first pixel, each byte can be picked from a load two bytes earlier or later. That
+  // needs no shuffle, and fills whole vectors.
+  MapPixels(from, to, 1, swap);
+  int64_t x = 1;
+  for (; x + kVectorBytes <= count; x += kVectorBytes) {
+    SwapVector<0>(from + x * kChannels, to + x * kChannels);
+    SwapVector<1>(from + x * kChannels, to + x * kChannels);
+    SwapVector<2>(from + x * kChannels, to + x * kChannels);
+  }
+  if (x < count) MapPixels(from + x * kChannels, to + x * kChannels, count - x, swap);
 }
 
 template <int kVector>

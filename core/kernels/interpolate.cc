@@ -6,6 +6,8 @@
 #include <cstring>
 #include <utility>
 
+#include "core/kernels/inside.h"
+
 // Compiles the rest of this file once per instruction set.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "core/kernels/interpolate.cc"
@@ -49,43 +51,52 @@ struct Coordinate {
   // Pillow's own operations, since the last bit can decide between a pixel and the fill.
   double At(int x) const { return per_x * (x + 0.5) + from_y + origin; }
 
-  // Narrows a range of x to where the coordinate, which is monotonic, is from 0 up to `size`.
   void KeepInside(int size, int& begin, int& end) const {
-    const auto first_where = [&](auto holds) {
-      int low = begin;
-      int high = end;
-      if (low == high || holds(At(low))) return low;
-      if (!holds(At(high - 1))) return high;
-      while (low < high) {
-        const int middle = (low + high) / 2;
-        holds(At(middle)) ? high = middle : low = middle + 1;
-      }
-      return low;
+    NarrowToInside([this](int x) { return At(x); }, per_x < 0, size, begin, end);
+  }
+};
+
+// A coordinate along one piece, split into the first of four taps in the padded source and how far
+// the point is past the second. It drifts by less than 2^-15 of a pixel.
+class TapCursor {
+ public:
+  // Pixel `left` must map into the source.
+  TapCursor(const Coordinate& coordinate, int left) {
+    // A longer step leaves any source at once.
+    constexpr double kLongestStep = 1 << 30;
+    const int64_t start = Fix(coordinate.At(left) + (kMargin - 1.5));
+    const int64_t step = Fix(std::clamp(coordinate.per_x, -kLongestStep, kLongestStep));
+    const auto spread = [](int32_t first, int32_t each) HWY_ATTR {
+      return hn::Add(hn::Set(kI32, first), hn::Mul(hn::Iota(kI32, 0), hn::Set(kI32, each)));
     };
-    begin = first_where([&](double at) { return per_x < 0 ? at < size : at >= 0; });
-    end = first_where([&](double at) { return !(at >= 0 && at < size); });
+    whole_ = spread(start >> kBits, step >> kBits);
+    parts_ = spread(start & kMask, step & kMask);
+    whole_step_ = hn::Set(kI32, (step >> kBits) * kLanes32);
+    parts_step_ = hn::Set(kI32, (step & kMask) * kLanes32);
   }
 
-  // For a vector of pixels from `left` on: the first of four taps in the padded source, and how far
-  // the point is past the second. Lanes outside the source are moved into it.
-  HWY_INLINE std::pair<I32s, F32s> Taps(int left, int size) const {
-    constexpr hn::ScalableTag<double> kF64;
-    constexpr hn::Half<decltype(kI32)> kHalfI32;
-    constexpr hn::Half<decltype(kF32)> kHalfF32;
-    const auto half = [&](int x) HWY_ATTR {
-      const auto along =
-          hn::Mul(hn::Set(kF64, per_x), hn::Add(hn::Iota(kF64, 0.5), hn::Set(kF64, x)));
-      const auto at = hn::Add(hn::Add(along, hn::Set(kF64, from_y)), hn::Set(kF64, origin));
-      const auto tap =
-          hn::Add(hn::Clamp(at, hn::Zero(kF64), hn::Set(kF64, size)), hn::Set(kF64, kMargin - 1.5));
-      const auto whole = hn::DemoteInRangeTo(kHalfI32, tap);
-      return std::pair(whole, hn::DemoteTo(kHalfF32, hn::Sub(tap, hn::PromoteTo(kF64, whole))));
-    };
-    const auto lower = half(left);
-    const auto upper = half(left + kLanes32 / 2);
-    return {hn::Combine(kI32, upper.first, lower.first),
-            hn::Combine(kF32, upper.second, lower.second)};
+  I32s tap() const { return hn::Add(whole_, hn::ShiftRight<kBits>(parts_)); }
+  F32s fraction() const {
+    return hn::Mul(hn::ConvertTo(kF32, hn::And(parts_, hn::Set(kI32, kMask))),
+                   hn::Set(kF32, 1.0F / (1 << kBits)));
   }
+  void NextVector() {
+    whole_ = hn::Add(whole_, whole_step_);
+    parts_ = hn::Add(parts_, parts_step_);
+  }
+
+ private:
+  // As many as let a piece's fractions add up in 32 bits.
+  static constexpr int kBits = 23;
+  static constexpr int32_t kMask = (1 << kBits) - 1;
+  static_assert(kPiecePixels <= 1 << (31 - kBits));
+
+  static int64_t Fix(double value) { return static_cast<int64_t>(value * (1 << kBits)); }
+
+  I32s whole_;
+  I32s parts_;
+  I32s whole_step_;
+  I32s parts_step_;
 };
 
 struct Piece {
@@ -190,15 +201,15 @@ void InterpolateWith(ImageView source, const PillowAffine& affine, ImageView pad
     column.KeepInside(source.size.width, begin, end);
     for (int left = begin; left < end; left += kPiecePixels) {
       const int count = std::min(kPiecePixels, end - left);
-      for (int i = 0; i < count; i += kLanes32) {
-        const auto [top, down] = row.Taps(left + i, source.size.height);
-        const auto [first, across] = column.Taps(left + i, source.size.width);
-        const I32s starts = hn::Add(hn::Mul(top, hn::Set(kI32, padded.stride)),
-                                    hn::Add(first, hn::Add(first, first)));
-        constexpr hn::ScalableTag<uint32_t> kU32;
-        hn::Store(hn::BitCast(kU32, starts), kU32, &piece.starts[i]);
-        hn::Store(across, kF32, &piece.across[i]);
-        hn::Store(down, kF32, &piece.down[i]);
+      TapCursor top(row, left);
+      TapCursor first(column, left);
+      for (int i = 0; i < count; i += kLanes32, top.NextVector(), first.NextVector()) {
+        const I32s starts = OffsetsOf(padded, top.tap(), first.tap());
+        // Lanes beyond the piece must not read outside the source.
+        const auto inside = hn::Lt(hn::Iota(kI32, 0), hn::Set(kI32, count - i));
+        hn::Store(hn::BitCast(kU32, hn::IfThenElseZero(inside, starts)), kU32, &piece.starts[i]);
+        hn::Store(first.fraction(), kF32, &piece.across[i]);
+        hn::Store(top.fraction(), kF32, &piece.down[i]);
       }
       // A shear in x keeps to the centres of one source row.
       const bool one_row = affine.yx == 0 && piece.down[0] == 0;

@@ -7,7 +7,7 @@
 
 namespace ladle {
 
-// Writes the pixels that map into `source`, which is under 4 GiB, and leaves the others alone.
+// Writes the pixels that map into `source`, and leaves the others alone.
 void Interpolate(ImageView source, const PillowAffine& affine, Filter filter,
                  MutableImageView destination);
 

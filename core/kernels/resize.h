@@ -16,7 +16,8 @@ struct ResizeOptions {
 };
 
 // Stretches `source` over `destination`. kNearest is identical to the chosen library's, and the
-// other filters are within one level of it.
+// other filters are within one level of it. Pillow here is 12.3; version 13 orders its two passes
+// differently for some shapes.
 void Resize(ImageView source, MutableImageView destination, const ResizeOptions& options);
 
 }  // namespace ladle

@@ -1,5 +1,6 @@
 #include "core/kernels/table.h"
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <cstring>
@@ -122,11 +123,16 @@ uint64_t SumValuesInRows(ImageView image) {
       [&](int y, int64_t pixels) HWY_ATTR {
         const uint8_t* from = image.Row(y);
         int64_t bytes = pixels * kChannels;
-        for (; bytes >= kVectorBytes; from += kVectorBytes, bytes -= kVectorBytes) {
-          sums = hn::Add(sums, hn::SumsOf8(hn::LoadU(kU8, from)));
+        const auto sum = [&](int k) HWY_ATTR {
+          return hn::SumsOf8(hn::LoadU(kU8, from + k * kVectorBytes));
+        };
+        for (; bytes >= 4 * kVectorBytes; from += 4 * kVectorBytes, bytes -= 4 * kVectorBytes) {
+          sums = hn::Add(sums, hn::Add(hn::Add(sum(0), sum(1)), hn::Add(sum(2), sum(3))));
         }
-        const U8s rest = hn::IfThenElseZero(hn::FirstN(kU8, bytes), hn::LoadU(kU8, from));
-        sums = hn::Add(sums, hn::SumsOf8(rest));
+        for (; bytes > 0; from += kVectorBytes, bytes -= kVectorBytes) {
+          const auto inside = hn::FirstN(kU8, std::min<int64_t>(bytes, kVectorBytes));
+          sums = hn::Add(sums, hn::SumsOf8(hn::IfThenElseZero(inside, hn::LoadU(kU8, from))));
+        }
       },
       image);
   return hn::ReduceSum(kU64, sums);

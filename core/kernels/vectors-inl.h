@@ -24,6 +24,7 @@ namespace hn = hwy::HWY_NAMESPACE;
 inline constexpr hn::ScalableTag<uint8_t> kU8;
 inline constexpr hn::ScalableTag<int16_t> kI16;
 inline constexpr hn::ScalableTag<int32_t> kI32;
+inline constexpr hn::ScalableTag<uint32_t> kU32;
 inline constexpr hn::ScalableTag<float> kF32;
 using U8s = hn::Vec<decltype(kU8)>;
 using I16s = hn::Vec<decltype(kI16)>;
@@ -118,6 +119,12 @@ HWY_INLINE I32s Luma(I32s pixels) {
   const I32s sum =
       WeighBytes(bytes, hn::Set(kI32, 19595 | 7471 << 16), hn::Set(kI32, 19235 | 19235 << 16));
   return hn::ShiftRight<16>(hn::Add(sum, hn::Set(kI32, 1 << 15)));
+}
+
+// Where pixels lie in an image of under 4 GiB, in bytes. To be read as unsigned.
+HWY_INLINE I32s OffsetsOf(ImageView image, I32s rows, I32s columns) {
+  return hn::Add(hn::Mul(rows, hn::Set(kI32, image.stride)),
+                 hn::Add(columns, hn::Add(columns, columns)));
 }
 
 // Fills block b from `base + starts[b * kStep]`.

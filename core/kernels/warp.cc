@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/kernels/copy.h"
+#include "core/kernels/inside.h"
 #include "core/kernels/interpolate.h"
 
 // Compiles the rest of this file once per instruction set.
@@ -27,10 +28,11 @@ constexpr int kPiecePixels = 256;
 // The source pixels of one piece. Only those from `begin` to `end` are inside the source: they are
 // consecutive because both coordinates are monotonic along a row, even after rounding.
 struct Piece {
-  alignas(kVectorBytes) std::array<int32_t, kPiecePixels> rows;
-  alignas(kVectorBytes) std::array<int32_t, kPiecePixels> columns;
+  alignas(kVectorBytes) std::array<uint32_t, kPiecePixels> offsets;
   int begin;
   int end;
+
+  void Store(I32s lanes, int i) { hn::Store(hn::BitCast(kU32, lanes), kU32, &offsets[i]); }
 };
 
 // TensorFlow's REFLECT, with the same float operations. NaN gives 0.
@@ -64,9 +66,9 @@ HWY_INLINE F32s MapCoordinate(float per_x, F32s x, float per_y, float y, float o
 }
 
 template <Border::Mode kMode>
-void LocatePiece(Affine affine, Size size, int y, int left, int count, Piece& piece) {
-  const F32s height = hn::Set(kF32, size.height);
-  const F32s width = hn::Set(kF32, size.width);
+void LocatePiece(Affine affine, ImageView source, int y, int left, int count, Piece& piece) {
+  const F32s height = hn::Set(kF32, source.size.height);
+  const F32s width = hn::Set(kF32, source.size.width);
   int begin = 0;
   int inside_count = kMode == Border::kConstant ? 0 : count;
   F32s x = hn::Iota(kF32, left);
@@ -81,8 +83,7 @@ void LocatePiece(Affine affine, Size size, int y, int left, int count, Piece& pi
       row = Reflect(row, height);
       column = Reflect(column, width);
     }
-    hn::Store(NearestIndex(row), kI32, &piece.rows[i]);
-    hn::Store(NearestIndex(column), kI32, &piece.columns[i]);
+    piece.Store(OffsetsOf(source, NearestIndex(row), NearestIndex(column)), i);
   }
   piece.begin = std::clamp(begin, 0, count);
   piece.end = std::min(piece.begin + inside_count, count);
@@ -90,24 +91,20 @@ void LocatePiece(Affine affine, Size size, int y, int left, int count, Piece& pi
 
 // Whether the pixels inside lie side by side in the source, as after a translation or a shear in x.
 bool IsContiguous(const Piece& piece) {
-  const int row = piece.rows[piece.begin];
-  const int shift = piece.columns[piece.begin] - piece.begin;
+  const uint32_t shift = piece.offsets[piece.begin] - piece.begin * kChannels;
   for (int i = piece.begin / kLanes32 * kLanes32; i < piece.end; i += kLanes32) {
-    const I32s index = hn::Add(hn::Iota(kI32, 0), hn::Set(kI32, i));
+    const auto index = hn::Add(hn::Iota(kU32, 0), hn::Set(kU32, i));
     const auto inside =
-        hn::And(hn::Ge(index, hn::Set(kI32, piece.begin)), hn::Lt(index, hn::Set(kI32, piece.end)));
-    const auto astray =
-        hn::Or(hn::Ne(hn::Load(kI32, &piece.rows[i]), hn::Set(kI32, row)),
-               hn::Ne(hn::Load(kI32, &piece.columns[i]), hn::Add(index, hn::Set(kI32, shift))));
-    if (!hn::AllFalse(kI32, hn::And(inside, astray))) return false;
+        hn::And(hn::Ge(index, hn::Set(kU32, piece.begin)), hn::Lt(index, hn::Set(kU32, piece.end)));
+    const auto expected = hn::MulAdd(index, hn::Set(kU32, kChannels), hn::Set(kU32, shift));
+    const auto astray = hn::Ne(hn::Load(kU32, &piece.offsets[i]), expected);
+    if (!hn::AllFalse(kU32, hn::And(inside, astray))) return false;
   }
   return true;
 }
 
 void CopyPiece(ImageView source, const Piece& piece, uint8_t* to) {
-  const auto from = [&](ptrdiff_t i) {
-    return source.Row(piece.rows[i]) + ptrdiff_t{piece.columns[i]} * kChannels;
-  };
+  const auto from = [&piece, data = source.data](ptrdiff_t i) { return data + piece.offsets[i]; };
   const ptrdiff_t begin = piece.begin;
   if (IsContiguous(piece)) {
     std::memcpy(to + begin * kChannels, from(begin), (piece.end - begin) * kChannels);
@@ -135,7 +132,7 @@ void WarpRows(ImageView source, const Affine& affine, const Border& border,
   if (constant) Fill(border.fill, destination);
   const auto locate = constant ? LocatePiece<Border::kConstant> : LocatePiece<Border::kSymmetric>;
   CopyPieces(source, destination, [&](int y, int left, int count, Piece& piece) HWY_ATTR {
-    locate(affine, source.size, y, left, count, piece);
+    locate(affine, source, y, left, count, piece);
   });
 }
 
@@ -168,7 +165,7 @@ void ScaleLikePillow(ImageView source, const PillowAffine& affine, Rgb fill,
            destination.Window({rows.begin, columns.begin, size}));
 }
 
-// One source coordinate in 16.16 fixed point, which wraps around as Pillow's does.
+// One source coordinate in 16.16 fixed point.
 class FixedCoordinate {
  public:
   FixedCoordinate(double per_x, double per_y, double origin)
@@ -182,44 +179,43 @@ class FixedCoordinate {
            fits(size.width, size.height);
   }
 
-  HWY_INLINE I32s Index(I32s x, int y) const {
-    return hn::ShiftRight<16>(
-        hn::Add(hn::Mul(x, hn::Set(kI32, per_x_)), hn::Set(kI32, origin_ + y * per_y_)));
+  // Narrows a range of x in row y to where the coordinate is from 0 up to `size`.
+  void KeepInside(int y, int size, int& begin, int& end) const {
+    const auto at = [&](int x) { return At(x, y) >> 16; };
+    // Pillow's 32 bits turn negative from here on.
+    constexpr int kLimit = 1 << 15;
+    NarrowToInside(at, per_x_ < 0, std::min(size, kLimit), begin, end);
+  }
+
+  int64_t At(int x, int y) const { return origin_ + x * per_x_ + y * per_y_; }
+
+  // The source pixels for a vector of pixels from `x` on.
+  HWY_INLINE I32s Indices(int x, int y) const {
+    const I32s steps = hn::Mul(hn::Iota(kI32, 0), hn::Set(kI32, per_x_));
+    return hn::ShiftRight<16>(hn::Add(steps, hn::Set(kI32, At(x, y))));
   }
 
  private:
-  static uint32_t Fix(double value) {
-    return static_cast<int64_t>(std::floor(value * 65536 + 0.5));
-  }
+  static int64_t Fix(double value) { return static_cast<int64_t>(std::floor(value * 65536 + 0.5)); }
 
-  uint32_t per_x_;
-  uint32_t per_y_;
-  uint32_t origin_;
+  int64_t per_x_;
+  int64_t per_y_;
+  int64_t origin_;
 };
 
 void WarpInFixedPoint(ImageView source, const PillowAffine& affine, MutableImageView destination) {
   const FixedCoordinate rows(affine.yx, affine.yy, affine.y0);
   const FixedCoordinate columns(affine.xx, affine.xy, affine.x0);
   CopyPieces(source, destination, [=](int y, int left, int count, Piece& piece) HWY_ATTR {
-    int begin = 0;
-    int inside_count = 0;
-    for (int i = 0; i < count; i += kLanes32) {
-      const I32s x = hn::Add(hn::Iota(kI32, 0), hn::Set(kI32, left + i));
-      const I32s row = rows.Index(x, y);
-      const I32s column = columns.Index(x, y);
-      // Storing these keeps reads inside the source even if a coordinate has wrapped around.
-      const I32s safe_row = hn::Clamp(row, hn::Zero(kI32), hn::Set(kI32, source.size.height - 1));
-      const I32s safe_column =
-          hn::Clamp(column, hn::Zero(kI32), hn::Set(kI32, source.size.width - 1));
-      const auto inside = hn::And(hn::And(hn::Eq(row, safe_row), hn::Eq(column, safe_column)),
-                                  hn::Lt(x, hn::Set(kI32, left + count)));
-      if (inside_count == 0) begin = i + hn::FindFirstTrue(kI32, inside);
-      inside_count += hn::CountTrue(kI32, inside);
-      hn::Store(safe_row, kI32, &piece.rows[i]);
-      hn::Store(safe_column, kI32, &piece.columns[i]);
+    int begin = left;
+    int end = left + count;
+    rows.KeepInside(y, source.size.height, begin, end);
+    columns.KeepInside(y, source.size.width, begin, end);
+    piece.begin = begin - left;
+    piece.end = end - left;
+    for (int i = piece.begin / kLanes32 * kLanes32; i < end - left; i += kLanes32) {
+      piece.Store(OffsetsOf(source, rows.Indices(left + i, y), columns.Indices(left + i, y)), i);
     }
-    piece.begin = begin;
-    piece.end = begin + inside_count;
   });
 }
 

@@ -1,3 +1,5 @@
+// Affine warps, of sources under 4 GiB.
+
 #pragma once
 
 #include "core/kernels/image.h"

@@ -2,13 +2,12 @@
 
 #include <gtest/gtest.h>
 
-#include <algorithm>
-#include <bit>
 #include <cmath>
 #include <cstdint>
-#include <cstring>
+#include <utility>
 #include <vector>
 
+#include "tests/core/kernels/test_elements.h"
 #include "tests/core/kernels/test_image.h"
 
 namespace ladle {
@@ -16,61 +15,37 @@ namespace {
 
 constexpr ScaleOffset kImageNet = {{0.017124753F, 0.017507004F, 0.017429193F},
                                    {-2.117904F, -2.0357144F, -1.8044444F}};
-constexpr int kGuardBytes = 64;
-constexpr uint8_t kGuard = 0xA5;
 
-// The nearest 16-bit float with this many fraction bits, ties to even.
-uint16_t RoundTo16Bits(float value, int fraction_bits) {
-  const int bias = (1 << (14 - fraction_bits)) - 1;
-  const int infinity = (2 * bias + 1) << fraction_bits;
-  const int sign = std::signbit(value) ? 0x8000 : 0;
-  if (std::isinf(value)) return sign | infinity;
-  const int exponent = std::max(std::ilogb(value), 1 - bias);
-  const int steps = std::lrint(std::ldexp(std::abs(double{value}), fraction_bits - exponent));
-  return sign | std::min(((exponent + bias - 1) << fraction_bits) + steps, infinity);
-}
-
-int ElementBytes(ElementType type) {
-  if (type == ElementType::kUint8) return 1;
-  return type == ElementType::kFloat32 ? 4 : 2;
-}
-
-uint32_t ElementBits(uint8_t value, int channel, const TensorFormat& format) {
-  if (format.type == ElementType::kUint8) return value;
-  const float scaled =
-      value * format.scale_offset.scale[channel] + format.scale_offset.offset[channel];
-  if (format.type == ElementType::kFloat32) return std::bit_cast<uint32_t>(scaled);
-  return RoundTo16Bits(scaled, format.type == ElementType::kFloat16 ? 10 : 7);
-}
-
-std::vector<uint8_t> GuardedTensor(Size size, ElementType type) {
-  std::vector<uint8_t> tensor(size.pixels() * kChannels * ElementBytes(type) + 2 * kGuardBytes,
-                              kGuard);
-  return tensor;
+std::vector<uint8_t> Expected(const TestImage& source, const TensorFormat& format) {
+  const Size size = source.size();
+  const int channels = format.channels == ChannelOrder::kGray ? 1 : kChannels;
+  const ScaleOffset scale_offset =
+      format.type == ElementType::kUint8 ? ScaleOffset() : format.scale_offset;
+  std::vector<float> values(size.pixels() * channels);
+  for (int i = 0; i < size.pixels(); ++i) {
+    Rgb pixel = source.At(i / size.width, i % size.width);
+    if (format.channels == ChannelOrder::kBgr) std::swap(pixel[0], pixel[2]);
+    if (format.channels == ChannelOrder::kGray) pixel[0] = PillowLuma(pixel);
+    for (int c = 0; c < channels; ++c) {
+      values[format.channels_first ? c * size.pixels() + i : i * channels + c] =
+          pixel[c] * scale_offset.scale[c] + scale_offset.offset[c];
+    }
+  }
+  return Tensor(values, format.type);
 }
 
 std::vector<uint8_t> Converted(const TestImage& source, const TensorFormat& format) {
-  std::vector<uint8_t> tensor = GuardedTensor(source.size(), format.type);
+  std::vector<uint8_t> tensor = Spoiled(Expected(source, format));
   ConvertToTensor(source.view(), format, &tensor[kGuardBytes]);
   return tensor;
 }
 
-void ExpectConverts(const TestImage& source, const ScaleOffset& scale_offset) {
-  const Size size = source.size();
-  for (const auto type : {ElementType::kUint8, ElementType::kFloat32, ElementType::kFloat16,
-                          ElementType::kBfloat16}) {
+void ExpectConverts(const TestImage& source, const ScaleOffset& scale_offset,
+                    ChannelOrder channels = ChannelOrder::kRgb) {
+  for (const ElementType type : kElementTypes) {
     for (const bool channels_first : {false, true}) {
-      const TensorFormat format = {type, channels_first, scale_offset};
-      std::vector<uint8_t> expected = GuardedTensor(size, type);
-      for (int i = 0; i < size.pixels(); ++i) {
-        for (int c = 0; c < kChannels; ++c) {
-          const uint32_t bits =
-              ElementBits(source.At(i / size.width, i % size.width)[c], c, format);
-          const int64_t element = channels_first ? c * size.pixels() + i : i * kChannels + c;
-          std::memcpy(&expected[kGuardBytes + element * ElementBytes(type)], &bits,
-                      ElementBytes(type));
-        }
-      }
+      const TensorFormat format = {type, channels_first, scale_offset, channels};
+      const std::vector<uint8_t> expected = Expected(source, format);
       ForEachTarget([&] {
         EXPECT_EQ(Converted(source, format), expected)
             << "type " << static_cast<int>(type) << ", scale " << scale_offset.scale[0];
@@ -79,8 +54,12 @@ void ExpectConverts(const TestImage& source, const ScaleOffset& scale_offset) {
   }
 }
 
-TEST(ConvertToTensor, WritesEachTypeAndLayout) {
-  ForEachSource([](const TestImage& source) { ExpectConverts(source, kImageNet); });
+TEST(ConvertToTensor, WritesEachTypeLayoutAndChannelOrder) {
+  ForEachSource([](const TestImage& source) {
+    for (const auto channels : {ChannelOrder::kRgb, ChannelOrder::kBgr, ChannelOrder::kGray}) {
+      ExpectConverts(source, kImageNet, channels);
+    }
+  });
 }
 
 TEST(ConvertToTensor, RoundsTiesSubnormalsAndOverflowAtEveryMagnitude) {
@@ -112,7 +91,47 @@ TEST(ConvertToTensor, KeepsItsGoldenBytes) {
               0xef41e7afdb2e263cU);
     EXPECT_EQ(HashBytes(Converted(source, {ElementType::kBfloat16, false, kImageNet})),
               0x465810bb8ebf0950U);
+    EXPECT_EQ(
+        HashBytes(Converted(source, {ElementType::kFloat64, false, kImageNet, ChannelOrder::kBgr})),
+        0xfcb270e9cd7c10a3U);
+    EXPECT_EQ(
+        HashBytes(Converted(source, {ElementType::kFloat32, true, kImageNet, ChannelOrder::kGray})),
+        0x7a405007b50412faU);
   });
+}
+
+std::vector<float> Ramp(int count, float step) {
+  std::vector<float> values(count);
+  for (int i = 0; i < count; ++i) values[i] = (i - 20) * step;
+  return values;
+}
+
+TEST(ConvertFloats, RoundsToEachFloatingTypeAtEveryLength) {
+  for (int count = 0; count < 50; ++count) {
+    const std::vector<float> values = Ramp(count, 0.37F);
+    for (const ElementType type : kElementTypes) {
+      if (type == ElementType::kUint8) continue;
+      const std::vector<uint8_t> expected = Tensor(values, type);
+      ForEachTarget([&] {
+        std::vector<uint8_t> tensor = Spoiled(expected);
+        ConvertFloats(values, type, &tensor[kGuardBytes]);
+        EXPECT_EQ(tensor, expected);
+      });
+    }
+  }
+}
+
+TEST(AddFloats, AddsAtEveryLengthAndLeavesTheRest) {
+  for (int count = 0; count < 50; ++count) {
+    const std::vector<float> addends = Ramp(count, 0.37F);
+    std::vector<float> expected = Ramp(70, 1.1F);
+    for (int i = 0; i < count; ++i) expected[i + 1] += addends[i];
+    ForEachTarget([&] {
+      std::vector<float> values = Ramp(70, 1.1F);
+      AddFloats(addends, &values[1]);
+      EXPECT_EQ(values, expected);
+    });
+  }
 }
 
 }  // namespace

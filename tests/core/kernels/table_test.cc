@@ -48,6 +48,16 @@ TEST(CountValues, CountsEachPixelOnce) {
   });
 }
 
+TEST(SumValues, AddsEachValueOnce) {
+  ForEachSource([](const TestImage& image) {
+    uint64_t sum = 0;
+    for (int y = 0; y < image.size().height; ++y) {
+      for (int i = 0; i < image.view().row_bytes(); ++i) sum += image.view().Row(y)[i];
+    }
+    ForEachTarget([&] { EXPECT_EQ(SumValues(image.view()), sum); });
+  });
+}
+
 TEST(FindValueRange, FindsALoneExtremeInAnyColumnAndIgnoresTheGuards) {
   ForEachSource([](TestImage image) {
     const int height = image.size().height;

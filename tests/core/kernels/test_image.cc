@@ -53,6 +53,16 @@ void TestImage::SetEach(const std::function<Rgb(int, int)>& pixel) {
   }
 }
 
+TestImage FullContrast(Size size) {
+  TestImage image(size);
+  image.SetEach([&](int y, int x) {
+    Rgb pixel = image.At(y, x);
+    for (uint8_t& value : pixel) value = value < 128 ? 0 : 255;
+    return pixel;
+  });
+  return image;
+}
+
 uint64_t HashBytes(std::span<const uint8_t> bytes) {
   uint64_t hash = 0xcbf29ce484222325;  // FNV-1a.
   for (const uint8_t byte : bytes) hash = (hash ^ byte) * 0x100000001b3;

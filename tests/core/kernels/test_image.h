@@ -56,6 +56,13 @@ class TestImage {
   std::vector<uint8_t> bytes_;
 };
 
+// Black and white noise, which brings out errors in weights and makes filters overshoot.
+TestImage FullContrast(Size size);
+
+inline uint8_t PillowLuma(Rgb pixel) {
+  return (19595 * pixel[0] + 38470 * pixel[1] + 7471 * pixel[2] + 32768) >> 16;
+}
+
 uint64_t HashBytes(std::span<const uint8_t> bytes);
 
 // Runs `check` once for each instruction set that the kernels and this CPU share.
