@@ -15,6 +15,8 @@ set(CMAKE_CXX_FLAGS_RELEASE -O2)
 
 # Fused multiply-adds would make pixels depend on the CPU.
 add_compile_options(-ffp-contract=off -Wall -Wextra -Wno-sign-compare)
+# GCC sees uninitialised bytes in every move of an empty absl::InlinedVector.
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 # Packaged Abseil lacks the mutex symbols that its headers use without NDEBUG.
 add_compile_definitions(NDEBUG)
 include_directories(${PROJECT_SOURCE_DIR})
@@ -30,7 +32,7 @@ find_package(Protobuf CONFIG REQUIRED)
 find_package(gRPC CONFIG REQUIRED)
 find_package(hwy CONFIG REQUIRED)
 find_package(libjpeg-turbo 3.1.2 CONFIG REQUIRED)
-find_package(OpenCV CONFIG REQUIRED COMPONENTS core imgcodecs)
+find_package(OpenCV CONFIG REQUIRED COMPONENTS core imgcodecs imgproc)
 find_package(prometheus-cpp CONFIG REQUIRED)
 find_package(yaml-cpp CONFIG REQUIRED)
 find_package(PkgConfig REQUIRED)

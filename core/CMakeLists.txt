@@ -1,12 +1,13 @@
 add_subdirectory(kernels)
 
 # Each folder uses only those before it.
-set(folders base config storage codec records sampling transforms pipeline batch scheduling)
+set(folders base config storage codec records sampling render ops fields pipeline batch scheduling
+            explain)
 list(TRANSFORM folders APPEND /*.cc OUTPUT_VARIABLE patterns)
 file(GLOB sources CONFIGURE_DEPENDS ${patterns})
 
 add_library(ladle_core STATIC ${sources})
 target_link_libraries(ladle_core
   PUBLIC ladle_kernels ladle_proto PkgConfig::xxhash utf8_range::utf8_validity
-         absl::flat_hash_set absl::log absl::statusor absl::synchronization opencv_core
-  PRIVATE Crc32c::crc32c libjpeg-turbo::jpeg opencv_imgcodecs yaml-cpp::yaml-cpp)
+         absl::check absl::flat_hash_set absl::log absl::statusor absl::synchronization opencv_core
+  PRIVATE Crc32c::crc32c libjpeg-turbo::jpeg opencv_imgcodecs opencv_imgproc yaml-cpp::yaml-cpp)

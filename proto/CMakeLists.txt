@@ -1,6 +1,8 @@
 set(generated ${PROJECT_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${generated})
-set(message_protos ladle/v1/transforms.proto ladle/v1/config.proto ladle/v1/plan.proto)
+set(message_protos
+  types ops/color ops/fields ops/geometry ops/policies ops/tensors transforms config plan explain)
+list(TRANSFORM message_protos REPLACE "(.+)" "ladle/v1/\\1.proto")
 set(service_proto ladle/v1/service.proto)
 
 # The messages alone, which is all that `core` sees.

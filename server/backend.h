@@ -5,6 +5,7 @@
 #include "core/pipeline/catalog.h"
 #include "core/scheduling/worker_pool.h"
 #include "server/metrics.h"
+#include "server/open_streams.h"
 
 namespace ladle {
 
@@ -13,6 +14,7 @@ struct Backend {
   Catalog& catalog;
   WorkerPool& pool;
   Metrics& metrics;
+  OpenStreams& open_streams;
   size_t prefetch_bytes;
 };
 

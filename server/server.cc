@@ -16,6 +16,7 @@
 #include "absl/log/log.h"
 #include "absl/strings/numbers.h"
 #include "core/base/status.h"
+#include "core/batch/describe.h"
 #include "server/service.h"
 
 namespace ladle {
@@ -67,7 +68,7 @@ absl::Status CheckSomePipelineWorks(const Catalog& catalog) {
   absl::Status first_error;
   bool any_works = false;
   for (const std::string& name : catalog.PipelineNames()) {
-    const absl::Status status = At("pipeline " + Quoted(name), catalog.Build(name).status());
+    const absl::Status status = At("pipeline " + Quoted(name), CheckServable(catalog, name));
     LOG_IF(ERROR, !status.ok()) << "cannot serve " << status.message();
     first_error.Update(status);
     any_works |= status.ok();
@@ -83,11 +84,12 @@ struct Server::Parts {
       : catalog(std::move(loaded)),
         pool(threads),
         metrics(std::make_shared<Metrics>(pool)),
-        service({*catalog, pool, *metrics, prefetch_bytes}) {}
+        service({*catalog, pool, *metrics, open_streams, prefetch_bytes}) {}
 
   std::unique_ptr<Catalog> catalog;
   WorkerPool pool;
   std::shared_ptr<Metrics> metrics;
+  OpenStreams open_streams;
   Service service;
   std::unique_ptr<prometheus::Exposer> exposer;
   std::unique_ptr<grpc::Server> grpc;
@@ -108,7 +110,8 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const ServerOptions& optio
   // Indexing waits for the disk far more than it computes.
   const StorageOptions storage = {.cache = Cache(options.cache_dir),
                                   .index_threads = std::clamp(threads, 8, 32)};
-  LADLE_ASSIGN_OR_RETURN(auto catalog, Catalog::Load(options.config_path, storage));
+  LADLE_ASSIGN_OR_RETURN(auto catalog,
+                         Catalog::Load(options.config_path, storage, options.custom_ops));
 
   std::unique_ptr<Server> server(
       new Server(std::make_unique<Parts>(std::move(catalog), threads, options.prefetch_bytes)));

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "core/ops/custom_op.h"
 
 namespace ladle {
 
@@ -21,6 +22,7 @@ struct ServerOptions {
   size_t prefetch_bytes = 128 << 20;
   // Allows listening beyond loopback, where anyone who can connect can read the data.
   bool insecure = false;
+  CustomOps custom_ops = {};
 };
 
 // A running server. Destroying it ends all calls, which clients see as UNAVAILABLE.

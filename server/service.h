@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/explain/inspection.h"
 #include "ladle/v1/service.grpc.pb.h"
 #include "server/backend.h"
 
@@ -16,10 +17,21 @@ class Service final : public v1::Ladle::WithCallbackMethod_StreamBatches<v1::Lad
   grpc::Status DescribePipeline(grpc::ServerContext*, const v1::DescribePipelineRequest* request,
                                 v1::PipelineDescription* response) override;
   grpc::ServerBidiReactor<v1::StreamBatchesRequest, v1::StreamBatchesResponse>* StreamBatches(
-      grpc::CallbackServerContext*) override;
+      grpc::CallbackServerContext* context) override;
+  grpc::Status ListStreams(grpc::ServerContext*, const v1::ListStreamsRequest*,
+                           v1::ListStreamsResponse* response) override;
+  grpc::Status ExplainRow(grpc::ServerContext*, const v1::ExplainRowRequest* request,
+                          v1::RowExplanation* response) override;
+  grpc::Status RenderRow(grpc::ServerContext*, const v1::RenderRowRequest* request,
+                         v1::RenderRowResponse* response) override;
 
  private:
+  absl::Status Inspect(const v1::ExplainRowRequest& request,
+                       absl::FunctionRef<absl::Status(RowInspection&)> use);
+
   const Backend backend_;
+  // An inspection may hold a whole batch outside any stream's budget, so they take turns.
+  absl::Mutex inspecting_mu_;
 };
 
 }  // namespace ladle

@@ -7,33 +7,24 @@
 #include "absl/synchronization/mutex.h"
 #include "core/base/status.h"
 #include "core/base/stopwatch.h"
-#include "core/pipeline/plan_check.h"
 #include "core/scheduling/stream.h"
 #include "server/batch_messages.h"
 
 namespace ladle {
 namespace {
 
-absl::StatusOr<std::shared_ptr<const Pipeline>> RequestedPipeline(
-    const Catalog& catalog, const v1::StreamBatchesRequest& request) {
-  if (!request.has_plan()) return catalog.Build(request.pipeline());
-  LADLE_ASSIGN_OR_RETURN(auto pipeline, catalog.Build(request.plan().pipeline()));
-  LADLE_RETURN_IF_ERROR(At("this server would give other batches than the stream began with",
-                           CheckSameBatches(request.plan(), pipeline->plan())));
-  return pipeline;
-}
-
 // Keeps one read and at most one write in flight. Called by gRPC's threads and by workers.
 class StreamReactor : public BatchReactor {
  public:
-  static BatchReactor* Start(const Backend& backend) {
-    const auto reactor = std::make_shared<StreamReactor>(backend);
+  static BatchReactor* Start(const Backend& backend, std::string peer) {
+    const auto reactor = std::make_shared<StreamReactor>(backend, std::move(peer));
     reactor->self_ = reactor;
     reactor->StartRead(&reactor->request_);
     return reactor.get();
   }
 
-  explicit StreamReactor(const Backend& backend) : backend_(backend) {}
+  StreamReactor(const Backend& backend, std::string peer)
+      : backend_(backend), peer_(std::move(peer)) {}
 
   void OnReadDone(bool ok) override {
     const absl::MutexLock lock(mu_);
@@ -56,6 +47,7 @@ class StreamReactor : public BatchReactor {
       outcome_ = absl::CancelledError();
     } else if (sending_->Done()) {
       metrics_->AddSentBatch(sending_->batch(), send_time_.Elapsed());
+      listing_->NoteSent(sending_->batch().step);
       sending_.reset();
     }
     Advance();
@@ -72,16 +64,21 @@ class StreamReactor : public BatchReactor {
     const std::shared_ptr<StreamReactor> last = std::move(self_);
     const absl::MutexLock lock(mu_);
     metrics_.reset();
+    listing_.reset();
   }
 
  private:
   absl::Status TakeRequest() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_) {
     if (stream_ == nullptr) LADLE_RETURN_IF_ERROR(Open());
-    return stream_->Request(request_.start_step(), request_.num_steps());
+    LADLE_RETURN_IF_ERROR(stream_->Request(request_.start_step(), request_.num_steps()));
+    listing_->NoteAsked(request_.start_step() + std::min(request_.num_steps(), kMaxStep));
+    return absl::OkStatus();
   }
 
   absl::Status Open() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_) {
-    LADLE_ASSIGN_OR_RETURN(auto pipeline, RequestedPipeline(backend_.catalog, request_));
+    LADLE_ASSIGN_OR_RETURN(auto pipeline, request_.has_plan()
+                                              ? backend_.catalog.Build(request_.plan())
+                                              : backend_.catalog.Build(request_.pipeline()));
     if (request_.num_steps() == 0) return Invalid("num_steps is required: the batches to send");
     const Slice slice = {request_.rank(), WorldSizeOrOne(request_.world_size()),
                          request_.compact()};
@@ -89,6 +86,7 @@ class StreamReactor : public BatchReactor {
     // Only the config's names become labels, so that clients cannot create series without end.
     name_ = backend_.catalog.HasPipeline(request_.pipeline()) ? request_.pipeline() : "custom";
     metrics_.emplace(backend_.metrics, name_, maker.pipeline().spec());
+    listing_.emplace(backend_.open_streams, peer_, request_, maker.pipeline().plan());
     const auto on_ready = [weak = std::weak_ptr(self_)] {
       if (const auto reactor = weak.lock()) {
         const absl::MutexLock lock(reactor->mu_);
@@ -141,6 +139,7 @@ class StreamReactor : public BatchReactor {
   }
 
   const Backend& backend_;
+  const std::string peer_;
   // Keeps the reactor alive until OnDone().
   std::shared_ptr<StreamReactor> self_;
   v1::StreamBatchesRequest request_;
@@ -150,6 +149,7 @@ class StreamReactor : public BatchReactor {
   std::string name_ ABSL_GUARDED_BY(mu_);
   std::shared_ptr<Stream> stream_ ABSL_GUARDED_BY(mu_);
   std::optional<StreamMetrics> metrics_ ABSL_GUARDED_BY(mu_);
+  std::optional<OpenStreams::Listing> listing_ ABSL_GUARDED_BY(mu_);
   std::optional<BatchMessages> sending_ ABSL_GUARDED_BY(mu_);
   Stopwatch send_time_ ABSL_GUARDED_BY(mu_);
   std::optional<Stopwatch> starved_time_ ABSL_GUARDED_BY(mu_);
@@ -162,6 +162,8 @@ class StreamReactor : public BatchReactor {
 
 }  // namespace
 
-BatchReactor* NewStreamReactor(const Backend& backend) { return StreamReactor::Start(backend); }
+BatchReactor* NewStreamReactor(const Backend& backend, std::string peer) {
+  return StreamReactor::Start(backend, std::move(peer));
+}
 
 }  // namespace ladle

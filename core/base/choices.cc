@@ -6,6 +6,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/str_replace.h"
 #include "core/base/status.h"
 
 namespace ladle {
@@ -29,6 +30,11 @@ size_t EditDistance(std::string_view a, std::string_view b) {
 }
 
 }  // namespace
+
+bool SameName(std::string_view a, std::string_view b) {
+  return absl::EqualsIgnoreCase(absl::StrReplaceAll(a, {{"_", ""}}),
+                                absl::StrReplaceAll(b, {{"_", ""}}));
+}
 
 std::string QuotedList(const std::vector<std::string>& names) {
   if (names.empty()) return "none";

@@ -6,6 +6,9 @@
 
 namespace ladle {
 
+// Ignores case and underscores, in which libraries differ: RandomSide is random_side.
+bool SameName(std::string_view a, std::string_view b);
+
 // "'a', 'b', 'c'", cut short if there are very many.
 std::string QuotedList(const std::vector<std::string>& names);
 

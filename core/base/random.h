@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <cstdint>
+#include <span>
 
 #include "absl/numeric/int128.h"
 #include "core/base/portable_math.h"
@@ -42,6 +43,15 @@ class Rng {
   }
 
   bool Chance(double probability) { return Uniform() < probability; }
+  // An index, by chances that add up to 1. One whose chance is 0 is never drawn.
+  size_t Pick(std::span<const double> chances) {
+    double left = Uniform();
+    size_t picked = 0;
+    for (size_t i = 0; i < chances.size() && left >= 0; left -= chances[i++]) {
+      if (chances[i] > 0) picked = i;
+    }
+    return picked;
+  }
   double Sign() { return Chance(0.5) ? -1 : 1; }
 
   // Mean 0, deviation 1, by the Box-Muller transform.
@@ -50,7 +60,28 @@ class Rng {
     return radius * portable::SinDegrees(Uniform(0, 360));
   }
 
+  // Beta(alpha, alpha), for any alpha above 0.
+  double SymmetricBeta(double alpha) {
+    const double own = LogOfGamma(alpha);
+    return 1 / (1 + portable::Exp(LogOfGamma(alpha) - own));
+  }
+
  private:
+  // The logarithm of a Gamma(shape) variate, which itself underflows for small shapes. This is
+  // Marsaglia and Tsang's method for shape + 1, followed by the step back down to shape.
+  double LogOfGamma(double shape) {
+    const double d = shape + 2.0 / 3;
+    while (true) {
+      const double x = Normal();
+      const double root = 1 + x / std::sqrt(9 * d);
+      if (root <= 0) continue;
+      const double v = root * root * root;
+      if (portable::Log(1 - Uniform()) < x * x / 2 + d * (1 - v + portable::Log(v))) {
+        return portable::Log(d * v) + portable::Log(1 - Uniform()) / shape;
+      }
+    }
+  }
+
   static constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
 
   uint64_t key_;

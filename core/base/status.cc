@@ -31,6 +31,22 @@ absl::Status At(std::string_view place, const absl::Status& status) {
   return WithMessage(status, absl::StrCat(place, ": ", status.message()));
 }
 
+absl::Status OutOfMemory() { return absl::ResourceExhaustedError("the server is out of memory"); }
+
+absl::Status Guarded(absl::FunctionRef<absl::Status()> work) {
+  try {
+    return work();
+  } catch (const std::bad_alloc&) {
+    return OutOfMemory();
+  } catch (const std::exception& error) {
+    return absl::InternalError(error.what());
+  }
+}
+
+std::string AsUtf8(std::string_view text) {
+  return utf8_range::IsStructurallyValid(text) ? std::string(text) : absl::CHexEscape(text);
+}
+
 std::string Quoted(std::string_view text) {
   const std::string_view shown = text.substr(0, kMaxQuotedBytes);
   return absl::StrCat("'",

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <utility>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
@@ -47,6 +48,13 @@ absl::StatusOr<T> At(std::string_view place, absl::StatusOr<T> result) {
   if (!result.ok()) return At(place, result.status());
   return result;
 }
+
+absl::Status OutOfMemory();
+// Keeps a failed allocation, or an exception from a custom op, from ending the whole server.
+absl::Status Guarded(absl::FunctionRef<absl::Status()> work);
+
+// File names need not be UTF-8, but protobuf's strings must.
+std::string AsUtf8(std::string_view text);
 
 // Users' bytes as they appear in a message: quoted, printable and not too long.
 std::string Quoted(std::string_view text);

@@ -6,6 +6,8 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "core/fields/field.h"
+#include "core/records/dataset.h"
 #include "ladle/v1/plan.pb.h"
 
 namespace ladle {
@@ -46,7 +48,9 @@ struct SkippedRecord {
 struct Row {
   int source = -1;
   int64_t index = -1;
-  int label = -1;
+  // None for an unlabeled row; several only if the pipeline `is_multilabel`.
+  Dataset::Labels labels;
+  // These two are kept in the first of a sample's rows.
   std::vector<SkippedRecord> skipped;
   StageTimes times;
 
@@ -61,7 +65,8 @@ struct Batch {
   BatchMemory memory;
   std::vector<Row> rows;
 
-  // Once it is complete: the header, and the bytes of each of its chunked tensors.
+  // Once it is complete: its fields, the header, and the bytes of each chunked tensor.
+  Fields fields;
   v1::BatchHeader header;
   std::vector<std::string_view> payloads;
 };

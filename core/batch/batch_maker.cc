@@ -4,6 +4,7 @@
 
 #include "core/base/status.h"
 #include "core/base/stopwatch.h"
+#include "core/batch/batch_fields.h"
 #include "core/codec/decoder.h"
 #include "core/kernels/copy.h"
 
@@ -20,47 +21,39 @@ struct Workspace {
   ViewRenderer renderer;
 };
 
-template <typename Function>
-void AddRowField(v1::BatchHeader& header, std::string_view name, v1::DataType dtype,
-                 const std::vector<Row>& rows, Function value_of) {
-  v1::Tensor& tensor = *header.add_tensors();
-  tensor.set_name(name);
-  tensor.set_dtype(dtype);
-  tensor.add_shape(std::ssize(rows));
-  tensor.mutable_values()->Reserve(rows.size());
-  for (const Row& row : rows) tensor.add_values(std::invoke(value_of, row));
-}
-
-void AddViewRows(v1::BatchHeader& header, const BatchLayout::Image& image) {
-  v1::Tensor& tensor = *header.add_tensors();
-  tensor.set_name(RowsFieldOf(image.tensor.name()));
-  tensor.set_dtype(v1::DATA_TYPE_INT64);
-  tensor.add_shape(image.tensor.shape(0));
-  for (int row = 0; row < std::ssize(image.slots); ++row) {
-    if (image.slots[row] != BatchLayout::kAbsent) tensor.add_values(row);
-  }
-}
-
 }  // namespace
 
 absl::StatusOr<BatchMaker> BatchMaker::Create(std::shared_ptr<const Pipeline> pipeline,
                                               const Slice& slice) {
   LADLE_ASSIGN_OR_RETURN(BatchLayout layout, BatchLayout::Create(*pipeline, slice));
-  return BatchMaker(std::move(pipeline), slice, std::move(layout));
+  LADLE_ASSIGN_OR_RETURN(const Fields fields, GatherFields(*pipeline, layout, nullptr));
+  BatchMaker maker(std::move(pipeline), slice, std::move(layout));
+  LADLE_ASSIGN_OR_RETURN(maker.forms_, maker.pipeline_->batch_chain().Outcomes(fields));
+  for (const Fields& form : maker.forms_) {
+    size_t bytes = 0;
+    for (const auto& [name, field] : form) bytes += field.bytes();
+    maker.max_bytes_ = std::max(maker.max_bytes_, bytes);
+  }
+  const size_t largest = std::max(maker.max_bytes_, maker.layout_.bytes);
+  if (largest <= kMaxBatchBytes) return maker;
+  return absl::ResourceExhaustedError(absl::StrCat("a rank's batch would take ", largest >> 20,
+                                                   " MiB; the limit is ", kMaxBatchBytes >> 20,
+                                                   " MiB"));
 }
 
 void BatchMaker::Prefetch(int64_t step) const {
-  for (int row = 0; row < layout_.rows; ++row) {
-    if (const auto draw = pipeline_->sampler().At(step, slice_.GlobalRow(row))) {
+  for (int sample = 0; sample < layout_.samples; ++sample) {
+    if (const auto draw = pipeline_->sampler().At(step, slice_.GlobalSample(sample))) {
       pipeline_->sources()[draw->source].dataset->shards().Prefetch(draw->record);
     }
   }
 }
 
-absl::Status BatchMaker::FillRow(Batch& batch, int row) const {
+absl::Status BatchMaker::FillSample(Batch& batch, int sample) const {
   const v1::Pipeline& spec = pipeline_->spec();
-  batch.rows[row] = Row();
-  const std::optional<Draw> draw = pipeline_->sampler().At(batch.step, slice_.GlobalRow(row));
+  const int row = sample * pipeline_->rows_per_sample();
+  for (Row& each : std::span(batch.rows).subspan(row, pipeline_->rows_per_sample())) each = {};
+  const std::optional<Draw> draw = pipeline_->sampler().At(batch.step, slice_.GlobalSample(sample));
   if (!draw) {
     FillWithPadding(batch, row);
     return absl::OkStatus();
@@ -88,19 +81,20 @@ absl::Status BatchMaker::FillRow(Batch& batch, int row) const {
 }
 
 absl::Status BatchMaker::FillFromRecord(const Draw& draw, int64_t record, Batch& batch,
-                                        int row) const {
+                                        int first_row) const {
   thread_local Workspace workspace;
   const v1::Pipeline& spec = pipeline_->spec();
   const Pipeline::Source& source = pipeline_->sources()[draw.source];
   const Dataset& dataset = *source.dataset;
-  Row& info = batch.rows[row];
+  const int copies = pipeline_->rows_per_sample();
+  Row& info = batch.rows[first_row];
   Stopwatch stopwatch;
 
   LADLE_ASSIGN_OR_RETURN(const Example example, dataset.Read(record, workspace.record));
   LADLE_ASSIGN_OR_RETURN(const std::string_view encoded, example.Bytes(dataset.probe().image_key));
-  std::optional<int> label;
+  Dataset::Labels labels;
   if (!spec.sources(draw.source).unlabeled()) {
-    LADLE_ASSIGN_OR_RETURN(label, dataset.Label(example, spec.num_classes(), spec.is_training()));
+    LADLE_ASSIGN_OR_RETURN(labels, dataset.ReadLabels(example, spec));
   }
   info.times.read += stopwatch.Lap();
 
@@ -108,24 +102,27 @@ absl::Status BatchMaker::FillFromRecord(const Draw& draw, int64_t record, Batch&
   info.times.decode += stopwatch.Lap();
   LADLE_ASSIGN_OR_RETURN(
       const Rect region,
-      workspace.renderer.Choose(source, size, pipeline_->sampler().TransformRng(draw)));
+      workspace.renderer.Choose(source, size, pipeline_->sampler().TransformRng(draw), copies));
   info.times.transform += stopwatch.Lap();
   const bool known_sound = dataset.IsKnownSound(record);
   LADLE_ASSIGN_OR_RETURN(const ImageView pixels, workspace.decoder.Decode(region, known_sound));
   if (!known_sound) dataset.MarkSound(record);
   info.times.decode += stopwatch.Lap();
 
-  workspace.renderer.Render(
-      source, pixels, [&](const ViewTree::Node& view) { return DestinationOf(view, batch, row); });
+  for (int row = first_row; row < first_row + copies; ++row) {
+    workspace.renderer.Render(source, pixels, row - first_row, [&](const ViewTree::Node& view) {
+      return DestinationOf(view, batch, row);
+    });
+    batch.rows[row].source = draw.source;
+    batch.rows[row].index = record;
+    batch.rows[row].labels = labels;
+  }
   info.times.transform += stopwatch.Lap();
-  info.source = draw.source;
-  info.index = record;
-  info.label = label.value_or(-1);
   return absl::OkStatus();
 }
 
 // Black pixels, converted like any others, so that compact and finished batches agree.
-void BatchMaker::FillWithPadding(Batch& batch, int row) const {
+void BatchMaker::FillWithPadding(Batch& batch, int first_row) const {
   const Pipeline::Source& source = pipeline_->sources().front();
   ImageBuffer buffer;
   for (int n = 0; const ViewTree::Node& view : source.tree.nodes) {
@@ -133,43 +130,29 @@ void BatchMaker::FillWithPadding(Batch& batch, int row) const {
     if (view.field.empty()) continue;
     const MutableImageView black = buffer.Reset(size);
     Fill({}, black);
-    const auto [data, format] = DestinationOf(view, batch, row);
-    ConvertToTensor(black, format, data);
+    for (int row = first_row; row < first_row + pipeline_->rows_per_sample(); ++row) {
+      const auto [data, format] = DestinationOf(view, batch, row);
+      ConvertToTensor(black, format, data);
+    }
   }
 }
 
 Destination BatchMaker::DestinationOf(const ViewTree::Node& view, const Batch& batch,
                                       int row) const {
-  const BatchLayout::Image& image = *std::ranges::find_if(
-      layout_.images, [&](const auto& candidate) { return candidate.tensor.name() == view.field; });
-  return {batch.memory.data() + image.offset + image.slots[row] * image.row_bytes,
-          {image.type, image.channels_first, view.chain->normalization().value_or(ScaleOffset())}};
+  const BatchLayout::Image& image = *layout_.Find(view.field);
+  TensorFormat format = pipeline_->format();
+  format.scale_offset = view.chain->normalization().scale_offset;
+  if (image.finish) format.type = ElementType::kUint8;
+  const size_t row_bytes = image.field.bytes() / image.field.shape[0];
+  return {batch.memory.data() + image.offset + image.slots[row] * row_bytes, format};
 }
 
-v1::BatchHeader BatchMaker::Header(const std::vector<Row>& rows) const {
-  v1::BatchHeader header;
-  for (const BatchLayout::Image& image : layout_.images) {
-    *header.add_tensors() = image.tensor;
-    if (!pipeline_->spec().views().empty()) AddViewRows(header, image);
-  }
-  // Labels and indexes have the type that PyTorch's losses and indexing take.
-  AddRowField(header, "label", v1::DATA_TYPE_INT64, rows, &Row::label);
-  AddRowField(header, "source", v1::DATA_TYPE_INT32, rows, &Row::source);
-  AddRowField(header, "index", v1::DATA_TYPE_INT64, rows, &Row::index);
-  AddRowField(header, "valid", v1::DATA_TYPE_BOOL, rows, &Row::valid);
-  header.set_skipped_rows(
-      std::ranges::count_if(rows, [](const Row& row) { return !row.skipped.empty(); }));
-  return header;
-}
-
-void BatchMaker::Complete(Batch& batch) const {
-  batch.header = Header(batch.rows);
-  batch.header.set_step(batch.step);
-  batch.payloads.clear();
-  for (const BatchLayout::Image& image : layout_.images) {
-    batch.payloads.emplace_back(reinterpret_cast<const char*>(batch.memory.data() + image.offset),
-                                image.tensor.chunked_bytes());
-  }
+absl::Status BatchMaker::Complete(Batch& batch, RowNotes* notes) const {
+  LADLE_ASSIGN_OR_RETURN(batch.fields, GatherFields(*pipeline_, layout_, &batch));
+  const Rng rng = pipeline_->sampler().BatchRng(batch.step, slice_.rank);
+  LADLE_RETURN_IF_ERROR(At(absl::StrCat("step ", batch.step),
+                           pipeline_->batch_chain().Run(batch.fields, rng, notes)));
+  return WriteHeader(*pipeline_, layout_, batch);
 }
 
 }  // namespace ladle

@@ -11,7 +11,7 @@
 
 namespace ladle {
 
-// Computes one rank's batches, a row at a time and in any order. The bytes depend only on the
+// Computes one rank's batches, a sample at a time and in any order. The bytes depend only on the
 // pipeline, the slice and the step. Thread-safe.
 class BatchMaker {
  public:
@@ -22,26 +22,30 @@ class BatchMaker {
   const Slice& slice() const { return slice_; }
   const BatchLayout& layout() const { return layout_; }
 
+  // Each set of fields that a batch may have, without the elements. Usually there is one.
+  const std::vector<Fields>& forms() const { return forms_; }
+  // The most that a batch's fields take.
+  size_t max_bytes() const { return max_bytes_; }
+
   // Asks storage to start fetching the step's records.
   void Prefetch(int64_t step) const;
-  absl::Status FillRow(Batch& batch, int row) const;
-  // Call once every row is filled.
-  void Complete(Batch& batch) const;
-
-  // The header of a batch with these rows.
-  v1::BatchHeader Header(const std::vector<Row>& rows) const;
+  absl::Status FillSample(Batch& batch, int sample) const;
+  // Call once every sample is filled. Runs `batch_transforms` and writes the header.
+  absl::Status Complete(Batch& batch, RowNotes* notes = nullptr) const;
 
  private:
   BatchMaker(std::shared_ptr<const Pipeline> pipeline, const Slice& slice, BatchLayout layout)
       : pipeline_(std::move(pipeline)), slice_(slice), layout_(std::move(layout)) {}
 
-  absl::Status FillFromRecord(const Draw& draw, int64_t record, Batch& batch, int row) const;
-  void FillWithPadding(Batch& batch, int row) const;
+  absl::Status FillFromRecord(const Draw& draw, int64_t record, Batch& batch, int first_row) const;
+  void FillWithPadding(Batch& batch, int first_row) const;
   Destination DestinationOf(const ViewTree::Node& view, const Batch& batch, int row) const;
 
   std::shared_ptr<const Pipeline> pipeline_;
   Slice slice_;
   BatchLayout layout_;
+  std::vector<Fields> forms_;
+  size_t max_bytes_ = 0;
 };
 
 }  // namespace ladle

@@ -1,6 +1,9 @@
 #include "core/batch/describe.h"
 
+#include <map>
+
 #include "core/base/status.h"
+#include "core/batch/batch_fields.h"
 #include "core/batch/batch_maker.h"
 
 namespace ladle {
@@ -17,14 +20,33 @@ void DescribeSources(const BatchMaker& maker, v1::PipelineDescription& descripti
     source.set_num_records(dataset->shards().num_records());
     source.set_num_shards(dataset->shards().ShardSizes().size());
     source.set_rows(spec.sources(s).rows());
-    source.set_steps_per_pass(static_cast<double>(source.num_records()) /
+    source.set_steps_per_pass(static_cast<double>(source.num_records()) *
+                              pipeline.rows_per_sample() /
                               (spec.is_training() ? source.rows() : spec.global_batch_size()));
   }
-  for (int row = 0; spec.is_training() && row < maker.layout().rows; ++row) {
-    v1::SourceDescription& source =
-        *description.mutable_sources(pipeline.sampler().SourceOfRow(maker.slice().GlobalRow(row)));
-    source.set_rank_rows(source.rank_rows() + 1);
+  for (int sample = 0; spec.is_training() && sample < maker.layout().samples; ++sample) {
+    v1::SourceDescription& source = *description.mutable_sources(
+        pipeline.sampler().SourceOfSample(maker.slice().GlobalSample(sample)));
+    source.set_rank_rows(source.rank_rows() + pipeline.rows_per_sample());
   }
+}
+
+// What all of the batch's forms have in common.
+void DescribeTensors(const BatchMaker& maker, v1::PipelineDescription& description) {
+  std::map<std::string, v1::Tensor> tensors;
+  for (const Fields& form : maker.forms()) {
+    for (const auto& [name, field] : form) {
+      v1::Tensor tensor = TensorOf(maker.pipeline(), maker.layout(), name, field);
+      if (field.varies) tensor.set_shape(0, -1);
+      v1::Tensor& common = tensors.emplace(name, tensor).first->second;
+      if (common.dtype() != tensor.dtype()) common.clear_dtype();
+      if (common.shape_size() != tensor.shape_size()) common.clear_shape();
+      for (int axis = 0; axis < common.shape_size(); ++axis) {
+        if (common.shape(axis) != tensor.shape(axis)) common.set_shape(axis, -1);
+      }
+    }
+  }
+  for (const auto& [name, tensor] : tensors) *description.add_tensors() = tensor;
 }
 
 }  // namespace
@@ -33,20 +55,23 @@ absl::StatusOr<v1::PipelineDescription> Describe(const std::shared_ptr<const Pip
                                                  int rank, int world_size) {
   LADLE_ASSIGN_OR_RETURN(const BatchMaker finished,
                          BatchMaker::Create(pipeline, {rank, world_size, /*compact=*/false}));
-  LADLE_ASSIGN_OR_RETURN(const BatchLayout compact,
-                         BatchLayout::Create(*pipeline, {rank, world_size, /*compact=*/true}));
+  LADLE_ASSIGN_OR_RETURN(const BatchMaker compact,
+                         BatchMaker::Create(pipeline, {rank, world_size, /*compact=*/true}));
   v1::PipelineDescription description;
   *description.mutable_plan() = pipeline->plan();
   DescribeSources(finished, description);
-  *description.mutable_tensors() = finished.Header(std::vector<Row>(compact.rows)).tensors();
-  for (v1::Tensor& tensor : *description.mutable_tensors()) {
-    tensor.clear_values();
-    tensor.clear_chunked_bytes();
-  }
-  description.set_batch_bytes(finished.layout().bytes);
-  description.set_compact_batch_bytes(compact.bytes);
+  DescribeTensors(finished, description);
+  description.set_batch_bytes(finished.max_bytes());
+  description.set_compact_batch_bytes(compact.max_bytes());
   if (const auto steps = pipeline->num_steps()) description.set_num_steps(*steps);
   return description;
+}
+
+absl::Status CheckServable(const Catalog& catalog, const std::string& name) {
+  LADLE_ASSIGN_OR_RETURN(const auto pipeline, catalog.Build(name));
+  const absl::Status status = BatchMaker::Create(pipeline, Slice()).status();
+  // A batch too large for one rank may do for several.
+  return absl::IsResourceExhausted(status) ? absl::OkStatus() : status;
 }
 
 }  // namespace ladle

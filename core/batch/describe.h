@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "absl/status/statusor.h"
-#include "core/pipeline/pipeline.h"
+#include "core/pipeline/catalog.h"
 #include "ladle/v1/plan.pb.h"
 
 namespace ladle {
@@ -11,5 +11,8 @@ namespace ladle {
 // What the pipeline will deliver to one rank.
 absl::StatusOr<v1::PipelineDescription> Describe(const std::shared_ptr<const Pipeline>& pipeline,
                                                  int rank, int world_size);
+
+// Whether the named pipeline can be served at all.
+absl::Status CheckServable(const Catalog& catalog, const std::string& name);
 
 }  // namespace ladle

@@ -5,13 +5,12 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "core/fields/field.h"
 #include "core/kernels/convert.h"
 #include "core/pipeline/pipeline.h"
-#include "ladle/v1/plan.pb.h"
 
 namespace ladle {
 
-inline constexpr size_t kMaxBatchBytes = size_t{4} << 30;
 // Keeps a batch's header within every client's message limit.
 inline constexpr int kMaxRankRows = 1 << 16;
 
@@ -22,28 +21,31 @@ struct Slice {
   // Whether the receiver can turn uint8 pixels into floating-point tensors itself.
   bool compact = false;
 
-  int GlobalRow(int row) const { return row * world_size + rank; }
+  int GlobalSample(int sample) const { return sample * world_size + rank; }
 };
 
-// Where everything lies in one rank's batches. It is the same at every step.
+// Where the images lie in one rank's batches. It is the same at every step.
 struct BatchLayout {
   static constexpr int kAbsent = -1;
 
   struct Image {
-    // As it is announced in the header.
-    v1::Tensor tensor;
-    Size size;
-    // As it is stored, which for a compact image is uint8.
-    ElementType type;
-    bool channels_first;
+    std::string name;
+    // As it is stored, without the elements.
+    Field field;
+    // Set if it is stored as uint8, for the receiver to finish.
+    std::optional<ScaleOffset> finish;
     size_t offset;
-    size_t row_bytes;
     // For each row of the batch, its place in this tensor or kAbsent.
     std::vector<int> slots;
   };
 
   static absl::StatusOr<BatchLayout> Create(const Pipeline& pipeline, const Slice& slice);
 
+  // Null if the batch has no such image.
+  const Image* Find(const std::string& name) const;
+
+  // A sample is one record's trip through the pipeline. It usually fills one row.
+  int samples = 0;
   int rows = 0;
   // Sorted by name.
   std::vector<Image> images;

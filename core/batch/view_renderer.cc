@@ -4,7 +4,6 @@
 #include <optional>
 
 #include "core/base/status.h"
-#include "core/transforms/parameters.h"
 
 namespace ladle {
 namespace {
@@ -19,51 +18,59 @@ Rect Union(Rect a, Rect b) {
 }  // namespace
 
 absl::StatusOr<Rect> ViewRenderer::Choose(const Pipeline::Source& source, Size image,
-                                          const Rng& rng) {
+                                          const Rng& rng, int copies) {
   const std::vector<ViewTree::Node>& tree = source.tree.nodes;
+  const size_t count = copies * tree.size();
   if (nodes_.size() < tree.size()) nodes_.resize(tree.size());
+  if (choices_.size() < count) choices_.resize(count);
   std::optional<Rect> needed;
-  for (size_t n = 0; n < tree.size(); ++n) {
-    Node& node = nodes_[n];
-    const Node* parent = tree[n].parent == ViewTree::kNone ? nullptr : &nodes_[tree[n].parent];
-    node.recipe.Reset(parent == nullptr ? image : parent->recipe.size());
-    LADLE_RETURN_IF_ERROR(tree[n].chain->Choose(rng.Fork(tree[n].rng_key), node.recipe));
-    const bool delivered = !tree[n].field.empty();
-    if (delivered && node.recipe.size() != source.sizes[n]) {
-      return Invalid(Quoted(tree[n].field), " comes out ", ToText(node.recipe.size()),
+  for (size_t i = 0; i < count; ++i) {
+    const size_t n = i % tree.size();
+    const ViewTree::Node& view = tree[n];
+    auto& [recipe, starts_at_decoder] = choices_[i];
+    const Choice* parent =
+        view.parent == ViewTree::kNone ? nullptr : &choices_[i - n + view.parent];
+    recipe.Reset(parent == nullptr ? image : parent->recipe.size(), i / tree.size());
+    LADLE_RETURN_IF_ERROR(view.Choose(rng, recipe));
+    const bool delivered = !view.field.empty();
+    if (delivered && recipe.size() != source.sizes[n]) {
+      return Invalid(Quoted(view.field), " comes out ", ToText(recipe.size()),
                      ", but for the dataset's first record it is ", ToText(source.sizes[n]),
                      "; add a resize or a crop of fixed size");
     }
-    node.starts_at_decoder =
+    starts_at_decoder =
         parent == nullptr || (parent->starts_at_decoder && parent->recipe.edits().empty());
-    if (node.starts_at_decoder && (delivered || !node.recipe.edits().empty())) {
-      const Rect region = node.recipe.InputRegion();
+    if (starts_at_decoder && (delivered || !recipe.edits().empty())) {
+      const Rect region = recipe.InputRegion();
       needed = Union(needed.value_or(region), region);
     }
   }
-  for (size_t n = 0; n < tree.size(); ++n) {
-    if (nodes_[n].starts_at_decoder) nodes_[n].recipe.NarrowInputTo(*needed);
+  for (size_t i = 0; i < count; ++i) {
+    if (choices_[i].starts_at_decoder) choices_[i].recipe.NarrowInputTo(*needed);
   }
   return *needed;
 }
 
-void ViewRenderer::Render(const Pipeline::Source& source, ImageView region,
+void ViewRenderer::Render(const Pipeline::Source& source, ImageView region, int copy,
                           absl::FunctionRef<Destination(const ViewTree::Node&)> destination_of) {
   for (int n = 0; const ViewTree::Node& view : source.tree.nodes) {
+    const Recipe& recipe = choices_[copy * source.tree.nodes.size() + n].recipe;
     Node& node = nodes_[n++];
     const ImageView input = view.parent == ViewTree::kNone ? region : nodes_[view.parent].result;
     if (view.field.empty()) {
-      node.result = node.canvas.Render(input, node.recipe);
+      node.result = node.canvas.Render(input, recipe);
       continue;
     }
     const auto [data, format] = destination_of(view);
+    const bool as_rendered = format.type == ElementType::kUint8 && !format.channels_first &&
+                             format.channels == ChannelOrder::kRgb;
     // Kernels read past the end of a row, so other views must not start from the batch's memory.
-    if (format.type == ElementType::kUint8 && !format.channels_first && !view.has_children) {
-      node.canvas.RenderInto(input, node.recipe,
-                             MutableImageView::Packed(data, node.recipe.size()));
+    if (as_rendered && !view.has_children) {
+      node.canvas.RenderInto(input, recipe, MutableImageView::Packed(data, recipe.size()));
     } else {
-      node.result = node.canvas.Render(input, node.recipe);
-      ConvertToTensor(node.result, format, data);
+      node.result = node.canvas.Render(input, recipe);
+      writer_.Write(node.result, format, view.chain->normalization().addends, recipe.erasures(),
+                    data);
     }
   }
 }

@@ -5,9 +5,9 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
-#include "core/kernels/convert.h"
 #include "core/pipeline/pipeline.h"
-#include "core/transforms/canvas.h"
+#include "core/render/canvas.h"
+#include "core/render/tensor_writer.h"
 
 namespace ladle {
 
@@ -17,27 +17,33 @@ struct Destination {
   TensorFormat format;
 };
 
-// Makes all the views of one sample from a single decode. Keeps its memory from one sample to the
-// next. Not thread-safe.
+// Makes all the views of all of one sample's rows from a single decode. Keeps its memory from one
+// sample to the next. Not thread-safe.
 class ViewRenderer {
  public:
-  // Makes every random choice, and returns the part of the image that must be decoded.
-  absl::StatusOr<Rect> Choose(const Pipeline::Source& source, Size image, const Rng& rng);
+  // Makes every random choice for `copies` rows, and returns the part of the image to decode.
+  absl::StatusOr<Rect> Choose(const Pipeline::Source& source, Size image, const Rng& rng,
+                              int copies);
 
   // `region` holds the part that Choose() asked for.
-  void Render(const Pipeline::Source& source, ImageView region,
+  void Render(const Pipeline::Source& source, ImageView region, int copy,
               absl::FunctionRef<Destination(const ViewTree::Node&)> destination_of);
 
  private:
-  struct Node {
+  struct Choice {
     Recipe recipe;
-    Canvas canvas;
     // Whether no edit stands between the decoder and this node.
     bool starts_at_decoder = false;
+  };
+  struct Node {
+    Canvas canvas;
     ImageView result;
   };
 
+  // One for each node of each copy.
+  std::vector<Choice> choices_;
   std::vector<Node> nodes_;
+  TensorWriter writer_;
 };
 
 }  // namespace ladle

@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "absl/log/check.h"
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "core/base/status.h"
@@ -18,6 +20,31 @@ absl::Status CheckRange(std::string_view field, double value, Range range) {
       absl::StrFormat("%s %.15g", range.excludes_low ? "above" : "at least", range.low);
   if (range.high < Range().high) absl::StrAppendFormat(&allowed, " and at most %.15g", range.high);
   return Invalid(absl::StrFormat("%s is %.15g; it must be %s", field, value, allowed));
+}
+
+absl::StatusOr<double> ReadNumber(const google::protobuf::Message& spec, std::string_view field,
+                                  std::optional<double> fallback, Range range) {
+  const google::protobuf::Reflection& access = *spec.GetReflection();
+  const google::protobuf::FieldDescriptor* found = spec.GetDescriptor()->FindFieldByName(field);
+  CHECK(found != nullptr) << field;
+  std::optional<double> value = fallback;
+  if (access.HasField(spec, found)) {
+    value = found->cpp_type() == found->CPPTYPE_DOUBLE ? access.GetDouble(spec, found)
+                                                       : access.GetInt32(spec, found);
+  }
+  if (!value) return Invalid(field, " is required");
+  LADLE_RETURN_IF_ERROR(CheckRange(field, *value, range));
+  return *value;
+}
+
+absl::Status CheckName(std::string_view name) {
+  constexpr size_t kMaxNameBytes = 128;
+  if (!name.empty() && name.size() <= kMaxNameBytes &&
+      std::ranges::none_of(name, absl::ascii_iscntrl)) {
+    return absl::OkStatus();
+  }
+  return Invalid(Quoted(name), " cannot be a name; use 1 to ", kMaxNameBytes,
+                 " bytes of printable text");
 }
 
 absl::Status CheckCount(std::string_view field, int count, std::initializer_list<int> allowed) {

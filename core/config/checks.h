@@ -4,9 +4,11 @@
 
 #include <initializer_list>
 #include <limits>
+#include <optional>
 #include <string_view>
 
-#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "google/protobuf/message.h"
 
 namespace ladle {
 
@@ -24,6 +26,13 @@ struct Range {
 inline constexpr Range kProbability = {0, 1};
 
 absl::Status CheckRange(std::string_view field, double value, Range range);
+
+// The value of an optional field, or `fallback` if it is unset; without one it is required.
+absl::StatusOr<double> ReadNumber(const google::protobuf::Message& spec, std::string_view field,
+                                  std::optional<double> fallback, Range range);
+
+// Names of datasets, pipelines, views and fields end up in logs, metrics and batches.
+absl::Status CheckName(std::string_view name);
 
 // Checks that a list has one of the `allowed` lengths.
 absl::Status CheckCount(std::string_view field, int count, std::initializer_list<int> allowed);

@@ -9,7 +9,6 @@
 #include <vector>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "core/base/choices.h"
 #include "core/base/status.h"
@@ -28,7 +27,7 @@ using google::protobuf::Message;
 using google::protobuf::Reflection;
 
 // Aliases let a short text stand for an endless or enormous one.
-constexpr int kMaxDepth = 40;
+constexpr int kMaxDepth = 64;
 constexpr int kMaxValues = 500'000;
 constexpr size_t kMaxValueBytes = 64 << 20;
 
@@ -116,6 +115,17 @@ class Reader {
     // An op without arguments may be written as its bare name.
     if (node.IsScalar() && type.FindOneofByName("op") != nullptr) {
       return ReadEntry({node, YAML::Node()}, path, depth, message);
+    }
+    if (node.IsSequence() && type.field_count() == 1 && type.field(0)->is_repeated()) {
+      return ReadList(node, absl::StrCat(path, ".", type.field(0)->name()), depth, message,
+                      *type.field(0));
+    }
+    // Policies are published as (op, probability, level).
+    if (node.IsSequence() && type.name() == "PolicyStep" && node.size() == type.field_count()) {
+      for (int i = 0; i < type.field_count(); ++i) {
+        LADLE_RETURN_IF_ERROR(ReadValue(node[i], path, depth, message, *type.field(i)));
+      }
+      return absl::OkStatus();
     }
     LADLE_ASSIGN_OR_RETURN(const std::vector<Entry> entries, Entries(node, path, depth));
     for (const Entry& entry : entries)
@@ -271,7 +281,7 @@ class Reader {
         for (int i = 0; i < field.enum_type()->value_count(); ++i) {
           const EnumValueDescriptor* value = field.enum_type()->value(i);
           const std::string name = ShortName(*value);
-          if (text == value->name() || absl::EqualsIgnoreCase(text, name)) {
+          if (text == value->name() || SameName(text, name)) {
             return store(&Reflection::SetEnum, &Reflection::AddEnum, value);
           }
           if (name != "unspecified") names.push_back(name);

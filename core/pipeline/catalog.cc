@@ -5,9 +5,11 @@
 #include "absl/log/log.h"
 #include "core/base/choices.h"
 #include "core/base/status.h"
+#include "core/config/checks.h"
 #include "core/config/yaml.h"
-#include "core/pipeline/resolve.h"
+#include "core/pipeline/plan_check.h"
 #include "core/storage/file.h"
+#include "core/storage/glob.h"
 
 namespace ladle {
 namespace {
@@ -31,7 +33,8 @@ Catalog::Catalog(v1::Config config, std::filesystem::path base, StorageOptions s
 }
 
 absl::StatusOr<std::unique_ptr<Catalog>> Catalog::Load(const std::string& path,
-                                                       StorageOptions storage) {
+                                                       StorageOptions storage,
+                                                       CustomOps custom_ops) {
   LADLE_ASSIGN_OR_RETURN(const std::string text, ReadWholeFile(path, kMaxConfigBytes));
   v1::Config parsed;
   LADLE_RETURN_IF_ERROR(ParseYaml(text, path, parsed));
@@ -46,15 +49,21 @@ absl::StatusOr<std::unique_ptr<Catalog>> Catalog::Load(const std::string& path,
       return Invalid(path, ": datasets.", name, ": input_path is required");
     }
   }
+  catalog->resources_.custom_ops = std::move(custom_ops);
+  for (const std::string& name : SortedKeys(config.assets())) {
+    LADLE_ASSIGN_OR_RETURN(catalog->resources_.assets[name],
+                           At(absl::StrCat(path, ": assets.", name),
+                              Asset::Load(catalog->base_ / config.assets().at(name))));
+  }
   for (const std::string& name : SortedKeys(config.pipelines())) {
     LADLE_RETURN_IF_ERROR(At(path + ": pipelines", CheckName(name)));
     LADLE_RETURN_IF_ERROR(At(absl::StrCat(path, ": pipelines.", name),
-                             catalog->CheckPipeline(config.pipelines().at(name))));
+                             catalog->Compile(config.pipelines().at(name)).status()));
   }
   return catalog;
 }
 
-absl::Status Catalog::CheckDatasetNames(const v1::Pipeline& spec) const {
+absl::StatusOr<Program> Catalog::Compile(const v1::Pipeline& spec) const {
   for (int s = 0; s < spec.sources_size(); ++s) {
     const std::string& name = spec.sources(s).dataset();
     if (!config_.datasets().contains(name)) {
@@ -63,13 +72,7 @@ absl::Status Catalog::CheckDatasetNames(const v1::Pipeline& spec) const {
                                   : UnknownName("dataset", name, KeysOf(config_.datasets())));
     }
   }
-  return absl::OkStatus();
-}
-
-absl::Status Catalog::CheckPipeline(const v1::Pipeline& spec) const {
-  LADLE_RETURN_IF_ERROR(CheckDatasetNames(spec));
-  LADLE_ASSIGN_OR_RETURN(const v1::Pipeline resolved, Resolve(spec));
-  return BuildViewTrees(resolved).status();
+  return Program::Compile(spec, resources_);
 }
 
 Catalog::OpenedDataset Catalog::FindDataset(const std::string& name) const {
@@ -93,6 +96,12 @@ void Catalog::OpenDataset(const std::string& name) {
 
 void Catalog::OpenDatasets() {
   for (const std::string& name : SortedKeys(config_.datasets())) OpenDataset(name);
+}
+
+void Catalog::OpenDatasetsOf(const v1::Pipeline& spec) {
+  for (const std::string& name : SortedKeys(config_.datasets())) {
+    if (std::ranges::count(spec.sources(), name, &v1::Source::dataset) > 0) OpenDataset(name);
+  }
 }
 
 void Catalog::ReopenFailedDatasets(const v1::Pipeline& spec) {
@@ -119,14 +128,40 @@ absl::StatusOr<v1::Pipeline> Catalog::FindSpec(const std::string& name,
   return spec;
 }
 
+absl::StatusOr<v1::Config> Catalog::Dump(const std::string& name,
+                                         const std::string& overrides) const {
+  LADLE_ASSIGN_OR_RETURN(const v1::Pipeline spec, FindSpec(name, overrides));
+  LADLE_ASSIGN_OR_RETURN(const Program program, Compile(spec));
+  v1::Config dump;
+  (*dump.mutable_pipelines())[name] = program.resolved;
+  for (const v1::Source& source : spec.sources()) {
+    v1::Dataset& dataset = (*dump.mutable_datasets())[source.dataset()] =
+        config_.datasets().at(source.dataset());
+    LADLE_ASSIGN_OR_RETURN(
+        const std::vector<std::string> paths,
+        ExpandPaths({dataset.input_path().begin(), dataset.input_path().end()}, base_));
+    dataset.mutable_input_path()->Assign(paths.begin(), paths.end());
+  }
+  for (const auto& [asset, path] : config_.assets()) (*dump.mutable_assets())[asset] = base_ / path;
+  return dump;
+}
+
 absl::StatusOr<std::shared_ptr<const Pipeline>> Catalog::Build(const v1::Pipeline& spec) const {
-  LADLE_RETURN_IF_ERROR(CheckDatasetNames(spec));
-  return Pipeline::Create(spec, [this](const std::string& name) { return FindDataset(name); });
+  LADLE_ASSIGN_OR_RETURN(Program program, Compile(spec));
+  return Pipeline::Create(std::move(program),
+                          [this](const std::string& name) { return FindDataset(name); });
 }
 
 absl::StatusOr<std::shared_ptr<const Pipeline>> Catalog::Build(const std::string& name) const {
   LADLE_ASSIGN_OR_RETURN(const v1::Pipeline spec, FindSpec(name));
   return Build(spec);
+}
+
+absl::StatusOr<std::shared_ptr<const Pipeline>> Catalog::Build(const v1::Plan& plan) const {
+  LADLE_ASSIGN_OR_RETURN(auto pipeline, Build(plan.pipeline()));
+  LADLE_RETURN_IF_ERROR(At("this server would give other batches than the stream began with",
+                           CheckSameBatches(plan, pipeline->plan())));
+  return pipeline;
 }
 
 }  // namespace ladle

@@ -20,10 +20,12 @@ class Catalog {
  public:
   // Reads the file and checks all that can be checked without the data.
   static absl::StatusOr<std::unique_ptr<Catalog>> Load(const std::string& path,
-                                                       StorageOptions storage);
+                                                       StorageOptions storage,
+                                                       CustomOps custom_ops = {});
 
   // Indexes every dataset, which may take minutes. Until its turn is over each is UNAVAILABLE.
   void OpenDatasets();
+  void OpenDatasetsOf(const v1::Pipeline& spec);
   // Tries again to open those of the pipeline's datasets that failed. May take as long.
   void ReopenFailedDatasets(const v1::Pipeline& spec);
 
@@ -35,23 +37,28 @@ class Catalog {
   absl::StatusOr<v1::Pipeline> FindSpec(const std::string& name,
                                         const std::string& overrides = "") const;
 
+  // A config with only this pipeline, resolved, and with absolute paths in place of globs.
+  absl::StatusOr<v1::Config> Dump(const std::string& name, const std::string& overrides) const;
+
   // These never wait.
   absl::StatusOr<std::shared_ptr<const Pipeline>> Build(const v1::Pipeline& spec) const;
   absl::StatusOr<std::shared_ptr<const Pipeline>> Build(const std::string& name) const;
+  // Fails unless this server gives exactly the plan's batches.
+  absl::StatusOr<std::shared_ptr<const Pipeline>> Build(const v1::Plan& plan) const;
 
  private:
   using OpenedDataset = absl::StatusOr<std::shared_ptr<const Dataset>>;
 
   Catalog(v1::Config config, std::filesystem::path base, StorageOptions storage);
 
-  absl::Status CheckDatasetNames(const v1::Pipeline& spec) const;
-  absl::Status CheckPipeline(const v1::Pipeline& spec) const;
+  absl::StatusOr<Program> Compile(const v1::Pipeline& spec) const;
   OpenedDataset FindDataset(const std::string& name) const;
   void OpenDataset(const std::string& name);
 
   const v1::Config config_;
   const std::filesystem::path base_;
   const StorageOptions storage_;
+  OpResources resources_;
   // Held while indexing, so that many ranks arriving at once do it once.
   absl::Mutex opening_mu_ ABSL_ACQUIRED_BEFORE(mu_);
   mutable absl::Mutex mu_;

@@ -6,7 +6,6 @@
 #include "core/base/hash.h"
 #include "core/base/status.h"
 #include "core/pipeline/resolve.h"
-#include "core/transforms/parameters.h"
 
 namespace ladle {
 namespace {
@@ -19,6 +18,10 @@ absl::StatusOr<std::vector<Size>> NodeSizes(const ViewTree& tree, Size first_ima
   for (size_t i = 0; i < sizes.size(); ++i) {
     if (!sizes[i] && !tree.nodes[i].field.empty()) {
       LADLE_ASSIGN_OR_RETURN(sizes, tree.OutputSizes(first_image));
+      if (!sizes[i]) {
+        return Invalid("the size of ", Quoted(tree.nodes[i].field),
+                       " is left to chance; add a resize or a crop of fixed size");
+      }
     }
   }
   std::vector<Size> result(sizes.size());
@@ -69,16 +72,16 @@ absl::Status CheckLabels(const v1::Pipeline& spec, const Sources& sources) {
                  " and each of the others: 0 if it counts from 0, -1 if from 1");
 }
 
-SamplerOptions SamplerOptionsFor(const v1::Pipeline& spec, const Sources& sources) {
+SamplerOptions SamplerOptionsFor(const v1::Pipeline& spec, const Sources& sources, int copies) {
   SamplerOptions options = {
       .sources = {},
-      .global_batch_size = spec.global_batch_size(),
+      .batch_samples = spec.global_batch_size() / copies,
       .is_training = spec.is_training(),
       .order = {spec.shuffle(), spec.shuffle_buffer_size(), spec.cycle_length()},
       .seed = spec.seed()};
   for (int s = 0; s < spec.sources_size(); ++s) {
     SamplerOptions::Source& source = options.sources.emplace_back();
-    source.rows = spec.sources(s).rows();
+    source.samples = spec.sources(s).rows() / copies;
     if (sources[s].dataset) source.shard_sizes = sources[s].dataset->shards().ShardSizes();
   }
   return options;
@@ -105,8 +108,13 @@ v1::DataFingerprint Fingerprint(const Dataset& dataset, bool windowed, bool unla
 
 }  // namespace
 
-Pipeline::Pipeline(v1::Pipeline resolved, std::vector<Source> sources)
-    : sources_(std::move(sources)), sampler_(SamplerOptionsFor(resolved, sources_)) {
+Pipeline::Pipeline(Program program, std::vector<Source> sources)
+    : sources_(std::move(sources)),
+      format_(program.format),
+      batch_chain_(std::move(program.batch_chain)),
+      rows_per_sample_(RowsPerSample(program.resolved, program.resolved.sources(0))),
+      sampler_(SamplerOptionsFor(program.resolved, sources_, rows_per_sample_)) {
+  v1::Pipeline& resolved = program.resolved;
   for (int s = 0; s < resolved.sources_size(); ++s) {
     v1::DataFingerprint& fingerprint = *plan_.add_data();
     if (sources_[s].dataset == nullptr) continue;
@@ -115,28 +123,30 @@ Pipeline::Pipeline(v1::Pipeline resolved, std::vector<Source> sources)
   }
   *plan_.mutable_pipeline() = std::move(resolved);
   plan_.set_pixel_version(kPixelVersion);
+  plan_.mutable_resources()->insert(program.resource_versions.begin(),
+                                    program.resource_versions.end());
 }
 
-absl::StatusOr<std::shared_ptr<const Pipeline>> Pipeline::Create(const v1::Pipeline& spec,
+absl::StatusOr<std::shared_ptr<const Pipeline>> Pipeline::Create(Program program,
                                                                  DatasetFinder find_dataset) {
-  LADLE_ASSIGN_OR_RETURN(v1::Pipeline resolved, Resolve(spec));
-  LADLE_ASSIGN_OR_RETURN(std::vector<ViewTree> trees, BuildViewTrees(resolved));
-  Sources sources(trees.size());
+  const v1::Pipeline& resolved = program.resolved;
+  Sources sources(program.trees.size());
   for (size_t s = 0; s < sources.size(); ++s) {
     if (!IsActive(resolved.sources(s))) continue;
     Source& source = sources[s];
-    source.tree = std::move(trees[s]);
+    source.tree = std::move(program.trees[s]);
     LADLE_ASSIGN_OR_RETURN(source.dataset, find_dataset(resolved.sources(s).dataset()));
     LADLE_ASSIGN_OR_RETURN(source.sizes,
                            NodeSizes(source.tree, source.dataset->probe().image_size));
   }
   LADLE_RETURN_IF_ERROR(CheckSizesAgree(sources));
   LADLE_RETURN_IF_ERROR(CheckLabels(resolved, sources));
-  return std::shared_ptr<const Pipeline>(new Pipeline(std::move(resolved), std::move(sources)));
+  return std::shared_ptr<const Pipeline>(new Pipeline(std::move(program), std::move(sources)));
 }
 
 std::optional<int64_t> Pipeline::num_steps() const {
-  const auto steps_for = [](absl::int128 records, int rows) {
+  const auto steps_for = [this](absl::int128 records, int rows) {
+    records *= rows_per_sample_;
     return static_cast<int64_t>(std::min<absl::int128>((records + rows - 1) / rows, kMaxStep));
   };
   if (!spec().is_training()) {
@@ -145,7 +155,7 @@ std::optional<int64_t> Pipeline::num_steps() const {
     return steps_for(total, spec().global_batch_size());
   }
   if (spec().num_passes() > 0) {
-    const int first = sampler_.SourceOfRow(0);
+    const int first = sampler_.SourceOfSample(0);
     return steps_for(absl::int128(spec().num_passes()) * plan_.data(first).num_records(),
                      spec().sources(first).rows());
   }

@@ -8,7 +8,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
-#include "core/pipeline/view_tree.h"
+#include "core/pipeline/program.h"
 #include "core/records/dataset.h"
 #include "core/sampling/sampler.h"
 #include "ladle/v1/plan.pb.h"
@@ -34,21 +34,27 @@ class Pipeline {
   };
 
   // Does no I/O.
-  static absl::StatusOr<std::shared_ptr<const Pipeline>> Create(const v1::Pipeline& spec,
+  static absl::StatusOr<std::shared_ptr<const Pipeline>> Create(Program program,
                                                                 DatasetFinder find_dataset);
 
   const v1::Plan& plan() const { return plan_; }
   const v1::Pipeline& spec() const { return plan_.pipeline(); }
   const std::vector<Source>& sources() const { return sources_; }
   const Sampler& sampler() const { return sampler_; }
+  const TensorFormat& format() const { return format_; }
+  const BatchChain& batch_chain() const { return batch_chain_; }
+  int rows_per_sample() const { return rows_per_sample_; }
   // Empty if the stream is endless.
   std::optional<int64_t> num_steps() const;
 
  private:
-  Pipeline(v1::Pipeline resolved, std::vector<Source> sources);
+  Pipeline(Program program, std::vector<Source> sources);
 
   v1::Plan plan_;
   const std::vector<Source> sources_;
+  const TensorFormat format_;
+  const BatchChain batch_chain_;
+  const int rows_per_sample_;
   const Sampler sampler_;
 };
 

@@ -4,9 +4,10 @@
 #include <numeric>
 #include <vector>
 
-#include "absl/strings/ascii.h"
 #include "core/base/status.h"
 #include "core/config/checks.h"
+#include "core/fields/field.h"
+#include "core/ops/chain.h"
 #include "core/sampling/apportion.h"
 #include "core/sampling/sampler.h"
 
@@ -14,7 +15,6 @@ namespace ladle {
 namespace {
 
 constexpr int kMaxSources = 1024;
-constexpr size_t kMaxNameBytes = 128;
 constexpr int kDefaultMaxBadRecords = 100;
 // Model Garden's.
 constexpr int kDefaultShuffleBufferSize = 10000;
@@ -52,6 +52,20 @@ absl::Status CheckBatchSize(const v1::Pipeline& pipeline) {
   return CheckRange("global_batch_size", pipeline.global_batch_size(), {1, kMaxGlobalBatchSize});
 }
 
+absl::Status CheckWholeSamples(const v1::Pipeline& pipeline) {
+  const int copies = RowsPerSample(pipeline, pipeline.sources(0));
+  for (const v1::Source& source : pipeline.sources()) {
+    if (RowsPerSample(pipeline, source) != copies) {
+      return Invalid("if one source uses multi_view10, all must");
+    }
+    if (source.rows() % copies != 0 || pipeline.global_batch_size() % copies != 0) {
+      return Invalid("multi_view10 makes ", copies, " rows of each record, so global_batch_size ",
+                     "and rows must be multiples of ", copies);
+    }
+  }
+  return absl::OkStatus();
+}
+
 absl::Status ResolveRowCounts(v1::Pipeline& pipeline) {
   int64_t total = 0;
   for (int i = 0; const v1::Source& source : pipeline.sources()) {
@@ -87,14 +101,15 @@ absl::Status ResolveRatios(v1::Pipeline& pipeline) {
   }
   if (std::ranges::max(ratios) == 0) return Invalid("every source has data_ratio 0");
 
-  const std::vector<int> rows = Apportion(pipeline.global_batch_size(), ratios);
+  const int copies = RowsPerSample(pipeline, pipeline.sources(0));
+  const std::vector<int> samples = Apportion(pipeline.global_batch_size() / copies, ratios);
   for (int i = 0; v1::Source& source : *pipeline.mutable_sources()) {
-    if (rows[i] == 0 && ratios[i] > 0) {
+    if (samples[i] == 0 && ratios[i] > 0) {
       return Invalid(SourcePlace(i), ": gets no row of a batch of ", pipeline.global_batch_size(),
                      "; raise global_batch_size or change data_ratio");
     }
     source.clear_data_ratio();
-    source.set_rows(rows[i++]);
+    source.set_rows(samples[i++] * copies);
   }
   return absl::OkStatus();
 }
@@ -128,13 +143,8 @@ absl::Status ResolveOrder(v1::Pipeline& pipeline) {
 
 }  // namespace
 
-absl::Status CheckName(std::string_view name) {
-  if (!name.empty() && name.size() <= kMaxNameBytes &&
-      std::ranges::none_of(name, absl::ascii_iscntrl)) {
-    return absl::OkStatus();
-  }
-  return Invalid(Quoted(name), " cannot be a name; use 1 to ", kMaxNameBytes,
-                 " bytes of printable text");
+int RowsPerSample(const v1::Pipeline& pipeline, const v1::Source& source) {
+  return RowsPerSample(source.transforms().empty() ? pipeline.transforms() : source.transforms());
 }
 
 absl::StatusOr<v1::Pipeline> Resolve(v1::Pipeline pipeline) {
@@ -142,10 +152,13 @@ absl::StatusOr<v1::Pipeline> Resolve(v1::Pipeline pipeline) {
   if (!pipeline.has_is_training()) pipeline.set_is_training(true);
   if (!pipeline.has_max_bad_records()) pipeline.set_max_bad_records(kDefaultMaxBadRecords);
   if (pipeline.dtype() == v1::DATA_TYPE_UNSPECIFIED) pipeline.set_dtype(v1::DATA_TYPE_FLOAT32);
-  if (pipeline.dtype() > v1::DATA_TYPE_BFLOAT16) {
-    return Invalid("dtype must be uint8, float32, float16 or bfloat16");
+  if (!ImageElementType(pipeline.dtype())) {
+    return Invalid("dtype must be uint8, float32, float16, bfloat16 or float64");
   }
   LADLE_RETURN_IF_ERROR(CheckRange("num_classes", pipeline.num_classes(), {}));
+  if (pipeline.is_multilabel() && pipeline.num_classes() == 0) {
+    return Invalid("is_multilabel needs num_classes");
+  }
   LADLE_RETURN_IF_ERROR(CheckRange("max_bad_records", pipeline.max_bad_records(), {}));
   LADLE_RETURN_IF_ERROR(CheckRange("num_steps", pipeline.num_steps(), {0, kMaxStep}));
   LADLE_RETURN_IF_ERROR(CheckRange("num_passes", pipeline.num_passes(), {0, kMaxStep}));
@@ -157,6 +170,7 @@ absl::StatusOr<v1::Pipeline> Resolve(v1::Pipeline pipeline) {
   if (pipeline.sources().empty()) return Invalid("sources is required");
   LADLE_RETURN_IF_ERROR(
       CheckRange("the number of sources", pipeline.sources_size(), {1, kMaxSources}));
+  LADLE_RETURN_IF_ERROR(CheckWholeSamples(pipeline));
   if (!pipeline.is_training()) {
     LADLE_RETURN_IF_ERROR(CheckEvaluation(pipeline));
   } else if (std::ranges::any_of(pipeline.sources(), &v1::Source::has_rows)) {

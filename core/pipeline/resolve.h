@@ -6,13 +6,13 @@
 namespace ladle {
 
 // Checks a pipeline's own fields, fills in their defaults and turns `data_ratio` into `rows`.
-// Resolving a resolved pipeline changes nothing. Ops and views are checked by BuildViewTrees().
+// Resolving a resolved pipeline changes nothing.
 absl::StatusOr<v1::Pipeline> Resolve(v1::Pipeline pipeline);
 
 // In a resolved pipeline, false for a source that is turned off.
 inline bool IsActive(const v1::Source& source) { return !source.has_rows() || source.rows() > 0; }
 
-// Names of datasets, pipelines and views end up in logs, metrics and batches.
-absl::Status CheckName(std::string_view name);
+// The rows that each record fills, which the pipeline's sources agree on once it is resolved.
+int RowsPerSample(const v1::Pipeline& pipeline, const v1::Source& source);
 
 }  // namespace ladle

@@ -8,7 +8,6 @@
 #include "core/base/hash.h"
 #include "core/base/status.h"
 #include "core/config/checks.h"
-#include "core/pipeline/resolve.h"
 
 namespace ladle {
 namespace {
@@ -23,20 +22,17 @@ struct View {
 };
 using Views = std::map<std::string, View>;
 
-absl::StatusOr<Chain> BuildChain(const v1::Pipeline& pipeline, const TransformList& transforms,
-                                 const std::string& place) {
-  LADLE_ASSIGN_OR_RETURN(OpChain chain, OpChain::Create(transforms, place));
-  if (chain.normalization() && pipeline.dtype() == v1::DATA_TYPE_UINT8) {
-    return Invalid(place, ": normalize needs a floating-point dtype, not uint8");
-  }
+absl::StatusOr<Chain> BuildChain(const TransformList& transforms, const std::string& place,
+                                 OpContext& context) {
+  LADLE_ASSIGN_OR_RETURN(OpChain chain, OpChain::Create(transforms, place, context));
   return std::make_shared<OpChain>(std::move(chain));
 }
 
 absl::StatusOr<Chain> BuildTrunk(const v1::Pipeline& pipeline, const TransformList& transforms,
-                                 const std::string& place) {
-  LADLE_ASSIGN_OR_RETURN(Chain trunk, BuildChain(pipeline, transforms, place));
-  if (trunk->normalization() && !pipeline.views().empty()) {
-    return Invalid(place, ": views start from uint8 pixels, so put normalize in each view instead");
+                                 const std::string& place, OpContext& context) {
+  LADLE_ASSIGN_OR_RETURN(Chain trunk, BuildChain(transforms, place, context));
+  if (trunk->needs_floats() && !pipeline.views().empty()) {
+    return Invalid(place, ": views start from uint8 pixels, so normalise and erase in each view");
   }
   return trunk;
 }
@@ -50,7 +46,7 @@ absl::Status CheckViewName(const std::string& name, const v1::Pipeline& pipeline
   return taken ? Invalid(Quoted(name), " names another field of the batch") : absl::OkStatus();
 }
 
-absl::StatusOr<Views> BuildViews(const v1::Pipeline& pipeline) {
+absl::StatusOr<Views> BuildViews(const v1::Pipeline& pipeline, OpContext& context) {
   LADLE_RETURN_IF_ERROR(CheckRange("the number of views", pipeline.views_size(), {0, kMaxViews}));
   Views views;
   for (const auto& [name, spec] : pipeline.views()) views[name].from = spec.from();
@@ -60,8 +56,11 @@ absl::StatusOr<Views> BuildViews(const v1::Pipeline& pipeline) {
     if (!view.from.empty() && !views.contains(view.from)) {
       return Invalid(place, ".from: ", UnknownName("view", view.from, KeysOf(views)));
     }
-    LADLE_ASSIGN_OR_RETURN(view.chain, BuildChain(pipeline, pipeline.views().at(name).transforms(),
-                                                  place + ".transforms"));
+    const TransformList& transforms = pipeline.views().at(name).transforms();
+    if (RowsPerSample(transforms) > 1) {
+      return Invalid(place, ": multi_view10 belongs in the pipeline's transforms, not in a view");
+    }
+    LADLE_ASSIGN_OR_RETURN(view.chain, BuildChain(transforms, place + ".transforms", context));
   }
   for (const auto& [name, view] : views) {
     const View* ancestor = &view;
@@ -104,18 +103,19 @@ absl::StatusOr<std::vector<StaticSize>> ViewTree::OutputSizes(StaticSize decoded
   return sizes;
 }
 
-absl::StatusOr<std::vector<ViewTree>> BuildViewTrees(const v1::Pipeline& pipeline) {
-  LADLE_ASSIGN_OR_RETURN(const Views views, BuildViews(pipeline));
+absl::StatusOr<std::vector<ViewTree>> BuildViewTrees(const v1::Pipeline& pipeline,
+                                                     OpContext& context) {
+  LADLE_ASSIGN_OR_RETURN(const Views views, BuildViews(pipeline, context));
   LADLE_ASSIGN_OR_RETURN(const Chain shared,
-                         BuildTrunk(pipeline, pipeline.transforms(), "transforms"));
+                         BuildTrunk(pipeline, pipeline.transforms(), "transforms", context));
   std::vector<ViewTree> trees;
   std::set<std::string> held_by_previous;
   for (const v1::Source& source : pipeline.sources()) {
     const std::string place = absl::StrCat("sources[", trees.size(), "]");
     ViewTree tree = {{{.chain = shared, .field = views.empty() ? "image" : ""}}};
     if (!source.transforms().empty()) {
-      LADLE_ASSIGN_OR_RETURN(tree.nodes[0].chain,
-                             BuildTrunk(pipeline, source.transforms(), place + ".transforms"));
+      LADLE_ASSIGN_OR_RETURN(tree.nodes[0].chain, BuildTrunk(pipeline, source.transforms(),
+                                                             place + ".transforms", context));
     }
     LADLE_ASSIGN_OR_RETURN(auto held, At(place + ".views", HeldViews(source, views)));
     if (!pipeline.is_training() && !trees.empty() && held != held_by_previous) {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "core/transforms/chain.h"
+#include "core/ops/chain.h"
 #include "ladle/v1/config.pb.h"
 
 namespace ladle {
@@ -23,6 +23,13 @@ struct ViewTree {
     // The batch's field that this node fills; empty if it only feeds other views.
     std::string field = {};
     bool has_children = false;
+
+    // `rng` is the sample's.
+    absl::Status Choose(Rng rng, Recipe& recipe) const {
+      // Each of a sample's rows gets views of its own.
+      if (parent != kNone && recipe.copy() > 0) rng = rng.Fork(recipe.copy());
+      return chain->Choose(rng.Fork(rng_key), recipe);
+    }
   };
   std::vector<Node> nodes;
 
@@ -30,8 +37,9 @@ struct ViewTree {
   absl::StatusOr<std::vector<StaticSize>> OutputSizes(StaticSize decoded) const;
 };
 
-// One tree for each source of a resolved pipeline. Checks all that can be checked without the data.
-absl::StatusOr<std::vector<ViewTree>> BuildViewTrees(const v1::Pipeline& pipeline);
+// One tree for each source of a resolved pipeline.
+absl::StatusOr<std::vector<ViewTree>> BuildViewTrees(const v1::Pipeline& pipeline,
+                                                     OpContext& context);
 
 // The field that lists which of a batch's rows a view holds.
 inline std::string RowsFieldOf(const std::string& view) { return view + "_rows"; }

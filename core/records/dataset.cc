@@ -91,23 +91,37 @@ absl::StatusOr<Example> Dataset::Read(int64_t record, std::string& buffer) const
   return Example::Parse(payload);
 }
 
-absl::StatusOr<std::optional<int>> Dataset::Label(const Example& example, int num_classes,
-                                                  bool required) const {
+absl::StatusOr<std::optional<Example::Integers>> Dataset::StoredLabels(
+    const Example& example) const {
   const std::string_view key = ChooseKey(probe_.label_key, kLabelKeys, example);
-  if (!required && (key.empty() || !example.Has(key))) return std::nullopt;
-  LADLE_ASSIGN_OR_RETURN(const Example::Integers stored, example.Int64s(key));
-  if (stored.size() != 1) {
-    return BadRecord(
-        absl::StrCat("feature ", Quoted(key), " holds ", stored.size(), " labels, not one"));
+  if (key.empty() || !example.Has(key)) return std::nullopt;
+  return example.Int64s(key);
+}
+
+absl::StatusOr<Dataset::Labels> Dataset::ReadLabels(const Example& example,
+                                                    const v1::Pipeline& pipeline) const {
+  LADLE_ASSIGN_OR_RETURN(const std::optional<Example::Integers> stored, StoredLabels(example));
+  if (!stored && !pipeline.is_training()) return Labels();
+  if (!stored) return example.Int64s(probe_.label_key).status();
+  if (stored->size() != 1 && !pipeline.is_multilabel()) {
+    return BadRecord(absl::StrCat("feature ", Quoted(probe_.label_key), " holds ", stored->size(),
+                                  " labels, not one (see is_multilabel)"));
   }
   const int64_t offset = label_offset_.value_or(0);
-  const int64_t limit = num_classes > 0 ? num_classes : std::numeric_limits<int>::max();
-  if (stored[0] >= -offset && stored[0] < limit - offset) return stored[0] + offset;
-  return absl::DataLossError(absl::StrCat(
-      "label ", stored[0], offset == 0 ? "" : absl::StrCat(" with label_offset ", offset),
-      " is outside 0 to ", limit - 1,
-      "; check num_classes and label_offset (-1 for shards that count from 1), or mark the source "
-      "`unlabeled: true`"));
+  const int64_t limit =
+      pipeline.num_classes() > 0 ? pipeline.num_classes() : std::numeric_limits<int>::max();
+  Labels labels;
+  for (const int64_t label : *stored) {
+    if (label < -offset || label >= limit - offset) {
+      return absl::DataLossError(absl::StrCat(
+          "label ", label, offset == 0 ? "" : absl::StrCat(" with label_offset ", offset),
+          " is outside 0 to ", limit - 1,
+          "; check num_classes and label_offset (-1 for shards that count from 1), or mark the "
+          "source `unlabeled: true`"));
+    }
+    labels.push_back(label + offset);
+  }
+  return labels;
 }
 
 bool Dataset::IsKnownSound(int64_t record) const {

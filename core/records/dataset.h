@@ -44,10 +44,12 @@ class Dataset {
   // Reads a record into `buffer`, which the result points into.
   absl::StatusOr<Example> Read(int64_t record, std::string& buffer) const;
 
-  // The example's class, after `label_offset`. Without `num_classes` any that is not negative will
-  // do. Empty if the example has none, which is an error if one is `required`.
-  absl::StatusOr<std::optional<int>> Label(const Example& example, int num_classes,
-                                           bool required) const;
+  // The example's labels as stored, before `label_offset`. Empty if it has no such feature.
+  absl::StatusOr<std::optional<Example::Integers>> StoredLabels(const Example& example) const;
+
+  // The example's classes, checked as `pipeline` asks. Only an evaluation does without the feature.
+  using Labels = absl::InlinedVector<int, 2>;
+  absl::StatusOr<Labels> ReadLabels(const Example& example, const v1::Pipeline& pipeline) const;
 
   // Whether the record's whole image has been decoded without fault since the server started.
   bool IsKnownSound(int64_t record) const;

@@ -106,11 +106,15 @@ void ShardSet::Prefetch(int64_t record) const {
   shard.file->Prefetch(entry.offset, entry.framed_bytes());
 }
 
-std::string ShardSet::Place(int64_t record) const {
+ShardSet::Location ShardSet::Locate(int64_t record) const {
   const Shard& shard = ShardOf(record);
   const int64_t within = record - shard.first_record;
-  return absl::StrCat(shard.file->path(), ", record ", within, ", byte ",
-                      shard.entries[within].offset);
+  return {shard.file->path(), within, shard.entries[within].offset};
+}
+
+std::string ShardSet::Place(int64_t record) const {
+  const Location at = Locate(record);
+  return absl::StrCat(at.shard, ", record ", at.record_in_shard, ", byte ", at.byte_offset);
 }
 
 }  // namespace ladle

@@ -37,6 +37,12 @@ class ShardSet {
   // The verified payload, in `buffer`. Errors need Place() before them.
   absl::StatusOr<std::string_view> Read(int64_t record, std::string& buffer) const;
   void Prefetch(int64_t record) const;
+  struct Location {
+    std::string shard;
+    int64_t record_in_shard;
+    uint64_t byte_offset;
+  };
+  Location Locate(int64_t record) const;
   // "path, record 817, byte 90112", counting records within the shard.
   std::string Place(int64_t record) const;
 

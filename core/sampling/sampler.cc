@@ -5,19 +5,17 @@
 namespace ladle {
 namespace {
 
-enum Purpose : uint64_t { kOrder, kSubstitutes, kTransforms };
+enum Purpose : uint64_t { kOrder, kSubstitutes, kTransforms, kBatches };
 
 }  // namespace
 
 Sampler::Sampler(const SamplerOptions& options)
-    : global_batch_size_(options.global_batch_size),
-      is_training_(options.is_training),
-      rng_(options.seed) {
+    : batch_samples_(options.batch_samples), is_training_(options.is_training), rng_(options.seed) {
   for (const SamplerOptions::Source& source : options.sources) {
     const Rng rng = rng_.Fork(kOrder).Fork(orders_.size());
     orders_.push_back(std::make_unique<Order>(source.shard_sizes, options.order, rng));
     starts_.push_back(starts_.back() +
-                      (is_training_ ? source.rows : orders_.back()->num_records()));
+                      (is_training_ ? source.samples : orders_.back()->num_records()));
   }
 }
 
@@ -25,8 +23,8 @@ int Sampler::SourceAt(int64_t offset) const {
   return std::ranges::upper_bound(starts_, offset) - starts_.begin() - 1;
 }
 
-std::optional<Draw> Sampler::At(int64_t step, int global_row) const {
-  const int64_t offset = is_training_ ? global_row : step * global_batch_size_ + global_row;
+std::optional<Draw> Sampler::At(int64_t step, int global_sample) const {
+  const int64_t offset = is_training_ ? global_sample : step * batch_samples_ + global_sample;
   if (offset >= starts_.back()) return std::nullopt;
   const int source = SourceAt(offset);
   int64_t position = offset - starts_[source];
@@ -41,6 +39,10 @@ int64_t Sampler::Substitute(const Draw& draw, int attempt) const {
 
 Rng Sampler::TransformRng(const Draw& draw) const {
   return rng_.Fork(kTransforms).Fork(draw.source).Fork(draw.position);
+}
+
+Rng Sampler::BatchRng(int64_t step, int rank) const {
+  return rng_.Fork(kBatches).Fork(step).Fork(rank);
 }
 
 }  // namespace ladle

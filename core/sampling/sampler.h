@@ -13,7 +13,7 @@ namespace ladle {
 // Keeps every position within 63 bits.
 inline constexpr int64_t kMaxStep = int64_t{1} << 40;
 
-// What fills one row of a global batch.
+// One sample of a global batch.
 struct Draw {
   int source = 0;
   // In the source's endless stream.
@@ -26,36 +26,39 @@ struct SamplerOptions {
     // Empty for a source that is turned off.
     std::vector<int64_t> shard_sizes;
     // In each global batch; unused in an evaluation.
-    int rows = 0;
+    int samples = 0;
   };
   std::vector<Source> sources;
-  int global_batch_size = 0;
+  int batch_samples = 0;
   bool is_training = true;
   OrderOptions order = {};
   uint64_t seed = 0;
 };
 
-// Maps (step, row of the global batch) to a record and its random numbers. Thread-safe.
+// Maps (step, sample of the global batch) to a record and its random numbers. Thread-safe.
 class Sampler {
  public:
   explicit Sampler(const SamplerOptions& options);
 
   // Empty for the padding at the end of an evaluation.
-  std::optional<Draw> At(int64_t step, int global_row) const;
+  std::optional<Draw> At(int64_t step, int global_sample) const;
 
   // The record that stands in for a bad one, on the given attempt.
   int64_t Substitute(const Draw& draw, int attempt) const;
 
-  // The root of all the random choices that transforms make for this row.
+  // The root of all the random choices that transforms make for this sample.
   Rng TransformRng(const Draw& draw) const;
 
-  // In training, the source that always fills a row.
-  int SourceOfRow(int global_row) const { return SourceAt(global_row); }
+  // The same for the ops on a rank's whole batch.
+  Rng BatchRng(int64_t step, int rank) const;
+
+  // In training, the source that a sample always comes from.
+  int SourceOfSample(int global_sample) const { return SourceAt(global_sample); }
 
  private:
   int SourceAt(int64_t offset) const;
 
-  const int global_batch_size_;
+  const int batch_samples_;
   const bool is_training_;
   const Rng rng_;
   std::vector<std::unique_ptr<Order>> orders_;

@@ -17,7 +17,12 @@ constexpr double kSliceSeconds = 0.001;
 constexpr size_t kMaxBatches = 64;
 constexpr size_t kMaxPendingRanges = 1 << 16;
 
-absl::Status OutOfMemory() { return absl::ResourceExhaustedError("the server is out of memory"); }
+size_t BytesOfABatch(const BatchMaker& maker) {
+  // The images' memory stays in use where `batch_transforms` replace them.
+  const bool replaced = !maker.pipeline().spec().batch_transforms().empty();
+  return maker.max_bytes() + (replaced ? maker.layout().bytes : 0) +
+         maker.layout().rows * sizeof(Row);
+}
 
 }  // namespace
 
@@ -25,9 +30,8 @@ Stream::Stream(BatchMaker maker, WorkerPool& pool, StreamOptions options)
     : maker_(std::move(maker)),
       pool_(pool),
       options_(std::move(options)),
-      max_batches_(std::clamp<size_t>(
-          options_.prefetch_bytes / (maker_.layout().bytes + maker_.layout().rows * sizeof(Row)), 1,
-          kMaxBatches)) {}
+      max_batches_(
+          std::clamp<size_t>(options_.prefetch_bytes / BytesOfABatch(maker_), 1, kMaxBatches)) {}
 
 absl::Status Stream::Request(int64_t start_step, int64_t num_steps) {
   LADLE_RETURN_IF_ERROR(CheckRange("start_step", start_step, {0, kMaxStep}));
@@ -69,11 +73,11 @@ void Stream::StartSteps() {
 }
 
 std::shared_ptr<Stream::Work> Stream::FindWork() {
-  // Reads are set going for later steps before the rows of earlier ones are filled.
+  // Reads are set going for later steps before the samples of earlier ones are filled.
   auto found = std::ranges::find_if(started_, [](const auto& work) { return !work->prefetched; });
   if (found == started_.end()) {
     found = std::ranges::find_if(
-        started_, [this](const auto& work) { return work->next_row < maker_.layout().rows; });
+        started_, [this](const auto& work) { return work->next_sample < maker_.layout().samples; });
   }
   const bool runnable = found != started_.end();
   if (std::exchange(runnable_, runnable) != runnable) {
@@ -91,40 +95,38 @@ void Stream::RunSlice() {
     if (work == nullptr) return;
     if (!std::exchange(work->prefetched, true)) step_to_prefetch = work->batch->step;
   }
-  step_to_prefetch ? maker_.Prefetch(*step_to_prefetch) : FillRows(*work);
+  step_to_prefetch ? maker_.Prefetch(*step_to_prefetch) : FillSamples(*work);
 }
 
-void Stream::FillRows(Work& work) {
-  const int rows = maker_.layout().rows;
+void Stream::FillSamples(Work& work) {
+  const int samples = maker_.layout().samples;
   const Stopwatch stopwatch;
   absl::Status status;
   int filled = 0;
-  int row = 0;
-  while (status.ok() && stopwatch.Elapsed() < kSliceSeconds && (row = work.next_row++) < rows) {
-    try {
-      status = maker_.FillRow(*work.batch, row);
-    } catch (const std::bad_alloc&) {
-      status = OutOfMemory();
-    }
+  int sample = 0;
+  while (status.ok() && stopwatch.Elapsed() < kSliceSeconds &&
+         (sample = work.next_sample++) < samples) {
+    status = Guarded([&] { return maker_.FillSample(*work.batch, sample); });
     ++filled;
   }
   if (filled == 0) return;
   bool sound = false;
   {
     const absl::MutexLock lock(mu_);
-    if (!status.ok() && (work.error.ok() || row < work.error_row)) {
+    if (!status.ok() && (work.error.ok() || sample < work.error_sample)) {
       work.error = status;
-      work.error_row = row;
-      // Every earlier row has been claimed already, and the later ones no longer matter.
-      filled += std::max(0, rows - work.next_row.exchange(rows));
+      work.error_sample = sample;
+      // Every earlier sample has been claimed already, and the later ones no longer matter.
+      filled += std::max(0, samples - work.next_sample.exchange(samples));
     }
-    work.rows_done += filled;
-    if (work.rows_done < rows) return;
+    work.samples_done += filled;
+    if (work.samples_done < samples) return;
     sound = work.error.ok();
   }
-  if (sound) maker_.Complete(*work.batch);
+  if (sound) status = Guarded([&] { return maker_.Complete(*work.batch); });
   {
     const absl::MutexLock lock(mu_);
+    work.error.Update(status);
     work.complete = true;
   }
   options_.on_ready();

@@ -53,23 +53,23 @@ class Stream : public WorkerPool::Job, public std::enable_shared_from_this<Strea
     int64_t end;
   };
 
-  // A batch being made. Workers claim its rows one at a time.
+  // A batch being made. Workers claim its samples one at a time.
   struct Work {
     std::unique_ptr<Batch> batch;
-    std::atomic<int> next_row = 0;
+    std::atomic<int> next_sample = 0;
     // The rest is guarded by the stream's mutex.
     bool prefetched = false;
-    int rows_done = 0;
+    int samples_done = 0;
     bool complete = false;
-    // The failure of the earliest row, so that it does not depend on timing.
+    // The failure of the earliest sample, so that it does not depend on timing.
     absl::Status error;
-    int error_row = 0;
+    int error_sample = 0;
   };
 
   void StartSteps() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
   // The work that a free worker should take up, or null. Tells the pool if that has changed.
   std::shared_ptr<Work> FindWork() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
-  void FillRows(Work& work);
+  void FillSamples(Work& work);
   absl::Status CountSkipped(const Batch& batch) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
   void Recycle(std::unique_ptr<Batch> batch);
 

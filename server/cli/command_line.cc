@@ -7,13 +7,16 @@
 #include "absl/log/globals.h"
 #include "absl/log/initialize.h"
 #include "server/cli/bench.h"
+#include "server/cli/dump.h"
+#include "server/cli/preview.h"
 #include "server/cli/serve.h"
 
 namespace ladle {
 namespace {
 
-void AddServe(CLI::App& app, absl::Status& status) {
+void AddServe(CLI::App& app, const CustomOps& custom_ops, absl::Status& status) {
   const auto options = std::make_shared<ServerOptions>();
+  options->custom_ops = custom_ops;
   options->cache_dir = DefaultCacheDir();
   CLI::App& command = *app.add_subcommand("serve", "Serve the pipelines of a config file");
   command.add_option("config", options->config_path, "YAML or JSON file")->required();
@@ -61,9 +64,39 @@ void AddBench(CLI::App& app, absl::Status& status) {
   });
 }
 
+void AddConfigPipeline(CLI::App& command, ConfigPipeline& target) {
+  command.add_option("config", target.config_path, "YAML or JSON file")->required();
+  command.add_option("pipeline", target.name, "A pipeline's name")->required();
+  command.add_option("--overrides", target.overrides, "Fields to replace, such as '{seed: 3}'");
+}
+
+void AddPreview(CLI::App& app, const CustomOps& custom_ops, absl::Status& status) {
+  const auto options = std::make_shared<PreviewOptions>();
+  options->cache_dir = DefaultCacheDir();
+  CLI::App& command = *app.add_subcommand(
+      "preview", "Draw a batch with each row's source, label and applied ops; needs no server");
+  AddConfigPipeline(command, options->pipeline);
+  command.add_option("-o,--output", options->output, "The PNG file to write");
+  command.add_option("--step", options->step, "The step to draw");
+  command.add_option("--rank", options->rank, "The rank whose slice is drawn");
+  command.add_option("--world-size", options->world_size, "The number of ranks");
+  command.add_option("--rows", options->rows, "Most rows to draw, spread evenly over the batch")
+      ->check(CLI::Range(1, 1024));
+  command.add_option("--cache-dir", options->cache_dir, "Where record indexes are kept");
+  command.callback([options, &custom_ops, &status] { status = Preview(*options, custom_ops); });
+}
+
+void AddDump(CLI::App& app, const CustomOps& custom_ops, absl::Status& status) {
+  const auto pipeline = std::make_shared<ConfigPipeline>();
+  CLI::App& command =
+      *app.add_subcommand("dump", "Print a resolved pipeline as a JSON config that loads anywhere");
+  AddConfigPipeline(command, *pipeline);
+  command.callback([pipeline, &custom_ops, &status] { status = Dump(*pipeline, custom_ops); });
+}
+
 }  // namespace
 
-int RunCommandLine(int argc, char** argv) {
+int RunCommandLine(int argc, char** argv, const CustomOps& custom_ops) {
   absl::InitializeLog();
   absl::SetStderrThreshold(absl::LogSeverity::kInfo);
 
@@ -72,7 +105,9 @@ int RunCommandLine(int argc, char** argv) {
   app.option_defaults()->always_capture_default();
   app.require_subcommand(1);
   absl::Status status;
-  AddServe(app, status);
+  AddServe(app, custom_ops, status);
+  AddPreview(app, custom_ops, status);
+  AddDump(app, custom_ops, status);
   AddBench(app, status);
   CLI11_PARSE(app, argc, argv);
   if (status.ok()) return 0;

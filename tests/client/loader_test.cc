@@ -25,8 +25,8 @@ class CppLoader : public testing::Test {
     const BatchMaker maker = Must(BatchMaker::Create(PhotoPipeline(dir, overrides), {}));
     Batch batch(maker.layout().bytes, maker.layout().rows);
     batch.step = step;
-    for (int row = 0; row < maker.layout().rows; ++row) Must(maker.FillRow(batch, row));
-    maker.Complete(batch);
+    for (int row = 0; row < maker.layout().rows; ++row) Must(maker.FillSample(batch, row));
+    Must(maker.Complete(batch));
     return std::string(batch.payloads[0]);
   }
 
@@ -44,7 +44,7 @@ class CppLoader : public testing::Test {
 
 TEST_F(CppLoader, FinishesImagesExactlyAsTheServerWould) {
   const auto server = StartServer();
-  for (const char* dtype : {"float32", "float16", "bfloat16"}) {
+  for (const char* dtype : {"float32", "float16", "bfloat16", "float64"}) {
     for (const char* layout : {"hwc", "chw"}) {
       // Large enough for several chunks.
       const std::string overrides =

@@ -7,11 +7,13 @@ import json
 import time
 import urllib.request
 
+import grpc
 import numpy as np
 from PIL import Image
 
 import ladle
 from devtools import images, tfrecord
+from ladle import _schema
 
 NORMALIZE = {"normalize": {"mean": [123.675, 116.28, 103.53], "std": [58.395, 57.12, 57.375]}}
 
@@ -24,9 +26,9 @@ def jpeg(seed, height=40, width=48):
     return images.encode(images.photo(seed, height, width), quality=90, subsampling=seed % 3)
 
 
-def write_config(folder, datasets, pipelines=None):
+def write_config(folder, datasets, pipelines=None, **more):
     path = folder / "config.json"
-    path.write_text(json.dumps({"datasets": datasets, "pipelines": pipelines or {}}))
+    path.write_text(json.dumps({"datasets": datasets, "pipelines": pipelines or {}, **more}))
     return path
 
 
@@ -82,3 +84,47 @@ def wait_until(condition):
     while not condition():
         assert time.monotonic() < deadline, "the condition never came true"
         time.sleep(0.01)
+
+
+def each_once(server, dataset, transforms, **fields):
+    """The dataset's images after the transforms, in stored order."""
+    batches = read(server, pipeline(dataset, 1, transforms, is_training=False, **fields))
+    return column(batches, "image")
+
+
+def samples(server, photos, transforms, rows, dataset="odd", **fields):
+    """Pairs of a Pillow original and what the transforms made of it."""
+    batch = read(server, pipeline(dataset, rows, transforms, **fields), 1)[0]
+    originals = [decode(encoded) for encoded in photos[dataset]]
+    return [(originals[i], image) for i, image in zip(batch["index"], batch["image"], strict=True)]
+
+
+def assert_gives_exactly(pairs, candidates_of, tolerance=0):
+    """Each result is one of its original's candidates, and each candidate comes up."""
+    seen, candidates = set(), {}
+    for original, ours in pairs:
+        if id(original) not in candidates:
+            candidates[id(original)] = candidates_of(original)
+        distances = [largest_difference(ours, theirs) for theirs in candidates[id(original)]]
+        assert min(distances) <= tolerance
+        seen |= {i for i, distance in enumerate(distances) if distance <= tolerance}
+    assert len(seen) == len(distances)
+
+
+def ruler(height, width):
+    """A record whose red and green values are each pixel's row and column."""
+    y, x = np.indices((height, width), np.uint8)
+    return record(images.encode(Image.fromarray(np.dstack([y, x, y])), "PNG"), 0)
+
+
+def call(server, method, **request):
+    """A unary RPC, with the answer as a message."""
+    descriptor = _schema._pool.FindMethodByName(f"ladle.v1.Ladle.{method}")
+    asked, answered = (
+        _schema._message(t.name) for t in (descriptor.input_type, descriptor.output_type)
+    )
+    with grpc.insecure_channel(server.address) as channel:
+        answer = channel.unary_unary(f"/ladle.v1.Ladle/{method}")(
+            asked(**request).SerializeToString()
+        )
+    return answered.FromString(answer)

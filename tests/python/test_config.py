@@ -39,11 +39,65 @@ MISTAKES = [
     (ops({"random_flip": {"probability": 2}}), "probability is 2; it must be at least 0 and at"),
     (ops({"cutout": {"size": 64}}), "always covers the whole 32x32 image"),
     (ops("rand_augment"), "exclude_ops: [Cutout]"),
-    (ops({"rand_augment": {"exclude_ops": ["cutout"]}}), "did you mean 'Cutout'?"),
+    (ops({"rand_augment": {"exclude_ops": ["Cutot"]}}), "did you mean 'Cutout'?"),
     (ops(NORMALIZE), "normalize needs a floating-point dtype"),
-    ({"dtype": "float32", **ops(NORMALIZE, "random_flip")}, "no op can follow normalize"),
-    (ops({"normalize": {"mean": [0.485, 0.456, 0.406], "std": 0.23}}), "multiply both by 255"),
-    ({"global_batch_size": 9999, **ops({"resize": {"size": 9999}})}, "the limit is 4096 MiB"),
+    ({"dtype": "float32", **ops(NORMALIZE, "random_flip")}, "random_flip: cannot follow normalize"),
+    (
+        ops({"normalize": {"mean": [0.485, 0.456, 0.406], "std": [0.23] * 3}}),
+        "multiply both by 255",
+    ),
+    (ops({"resize": {"size": 8, "shorter_side": 8}}), "give either size or shorter_side"),
+    (ops({"normalize": {"mean": 9, "std": 9}}), "mean has 1 value; it takes 3"),
+    (
+        ops({"normalize": {"mean": [9] * 3, "std": [9, 0, 9]}}),
+        "std is 0; it must be above 0 and at most 255",
+    ),
+    (ops({"normalize": {"mean": [9, float("nan"), 9], "std": [9] * 3}}), "mean is nan"),
+    (ops({"pad": {"padding": [1, 2, 3]}}), "padding has 3 values; it takes 1 or 2 or 4"),
+    (ops({"pad": {"padding": -1}}), "padding is -1; it must be at least 0"),
+    (
+        ops({"pad": {"padding": 1, "fill": [0, 256, 0]}}),
+        "fill is 256; it must be at least 0 and at most 255",
+    ),
+    (ops(*[{"pad": {"padding": 9000}}] * 2), "transforms[0].pad: the image is 18032x18032"),
+    (ops({"random_resized_crop": {"size": 8, "scale": [0.5, 0.2]}}), "scale is [0.5, 0.2]"),
+    (ops({"random_resized_crop": {"size": 8, "ratio": [0, 1]}}), "ratio is 0; it must be"),
+    (
+        ops({"torchvision_color_jitter": {"hue": 0.6}}),
+        "hue is 0.6; it must be at least 0 and at most 0.5",
+    ),
+    (ops({"gaussian_blur": {"kernel_size": 4}}), "must be odd"),
+    (ops({"compose": []}), "transforms[0].compose.transforms is empty"),
+    (ops({"random_choice": ["invert", None]}), "random_choice.transforms[1]: names no op"),
+    (
+        ops({"random_apply": {"transforms": ["invert"], "probability": float("nan")}}),
+        "random_apply: probability is nan",
+    ),
+    (
+        ops({"compose": ["invert", {"random_choice": [{"posterize": {"bits": 9}}]}]}),
+        "transforms[0].compose.transforms[1].random_choice.transforms[0].posterize: bits is 9",
+    ),
+    (ops({"compose": [NORMALIZE]}), "normalize: cannot be nested"),
+    (ops({"random_apply": {"transforms": [{"pad": {"padding": 1}}]}}), "is left to chance"),
+    (ops(*["invert"] * 257), "more than 256 ops"),
+    (ops("one_hot"), "move it to batch_transforms"),
+    ({"batch_transforms": ["invert"]}, "move it to transforms"),
+    (ops({"auto_augment": {"augmentation_name": "v1"}}), "unknown policy 'v1'; did you mean 'v0'"),
+    (ops({"auto_augment": {"augmentation_name": "vit"}}), "always covers the whole 32x32"),
+    (
+        ops({"auto_augment": {"sub_policies": [[["Rotate", 1, 11]]]}}),
+        "sub_policies[0].steps[0]: level is 11",
+    ),
+    (ops({"pillow_auto_augment": {"sub_policies": [[["rotate", 1, 2.5]]]}}), "whole number"),
+    (ops({"pillow_auto_augment": {"sub_policies": [[["Cutout", 1, 2]]]}}), "unknown op 'Cutout'"),
+    (ops({"noisy_student_rand_augment": {"magnitude": 31}}), "at most 30"),
+    (ops({"cntk_crop": {"crop_type": "RandomSide"}}), "needs side_ratio"),
+    (ops({"cntk_crop": {"side_ratio": 1, "area_ratio": 1}}), "give only one of"),
+    (ops({"cntk_crop": {"side_ratio": [0.5, 1.1]}}), "side_ratio is 1.1; it must be above 0"),
+    (ops({"cntk_crop": {"crop_type": "MultiView10"}}), "must be multiples of 10"),
+    (ops({"pca_lighting": {"asset": "/etc/passwd", "std": 1}}), "unknown asset"),
+    (ops({"custom": {"name": "mine"}}), "unknown custom op 'mine'"),
+    ({"is_multilabel": True}, "needs num_classes"),
 ]
 
 
@@ -51,6 +105,11 @@ MISTAKES = [
 def test_mistakes_in_a_pipeline(server, fields, message):
     with pytest.raises(ladle.ConfigError, match=re.escape(message)):
         ladle.Loader(server.address, pipeline("small"), overrides=fields)
+
+
+def test_a_batch_past_the_limit_is_refused(server):
+    with pytest.raises(ladle.ResourceError, match="the limit is 4096 MiB"):
+        ladle.Loader(server.address, pipeline("small", 9999, [{"resize": {"size": 9999}}]))
 
 
 def test_unknown_pipeline(server):

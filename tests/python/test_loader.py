@@ -29,7 +29,7 @@ def test_batches_match_the_description_and_belong_to_the_caller(server):
         (12, 6, 50),
     ]
     assert description["sources"][0]["steps_per_pass"] == 2.75
-    assert description["batch_bytes"] == 4 * description["compact_batch_bytes"] == 8 * 40 * 48 * 12
+    assert description["batch_bytes"] - description["compact_batch_bytes"] == 8 * 40 * 48 * 9
     with ladle.Loader(server.address, "train", 1, 2) as loader:
         first = next(loader)
         before = digest([first])

@@ -6,12 +6,7 @@ import pytest
 from PIL import Image
 
 from devtools import images
-from support import NORMALIZE, column, decode, largest_difference, pipeline, read, record
-
-
-def each_once(server, dataset, transforms, **fields):
-    batches = read(server, pipeline(dataset, 1, transforms, is_training=False, **fields))
-    return column(batches, "image")
+from support import NORMALIZE, decode, each_once, largest_difference, pipeline, read, record, ruler
 
 
 def test_cropped_jpeg_equals_pillows_full_decode_on_every_pass(serve, config, photos):
@@ -86,10 +81,8 @@ def test_random_crop_reaches_every_window_of_the_padded_image(server, photos, mo
 
 
 def test_random_resized_crop_draws_area_shape_and_place_as_torchvision_does(serve_shards):
-    y, x = np.indices((256, 256), np.uint8)
-    ruler = images.encode(Image.fromarray(np.dstack([y, x, y])), "PNG")
     crop = {"random_resized_crop": {"size": 16, "scale": [0.1, 0.5], "ratio": [0.5, 2]}}
-    crops = read(serve_shards(ruler=[record(ruler, 0)]), pipeline("ruler", 4000, [crop]), 1)[0]
+    crops = read(serve_shards(ruler=[ruler(256, 256)]), pipeline("ruler", 4000, [crop]), 1)[0]
     first, last = (crops["image"][:, at, at, :2].astype(float) for at in (1, 14))
     height, width = ((last - first) * 16 / 13).T
     quartiles = [25, 50, 75]
@@ -120,12 +113,14 @@ def test_cutout_paints_one_clipped_box(server):
 
 
 @pytest.mark.parametrize("layout", ["hwc", "chw"])
-@pytest.mark.parametrize("dtype", [np.float32, np.float16, ml_dtypes.bfloat16])
+@pytest.mark.parametrize("dtype", [np.float32, np.float16, np.float64, ml_dtypes.bfloat16])
 @pytest.mark.parametrize("finished_by", ["client", "server"])
 def test_normalize_is_one_multiply_and_one_add(server, photos, dtype, layout, finished_by):
     spec = pipeline("odd", 5, [NORMALIZE], dtype=dtype.__name__, layout=layout, shuffle=False)
     # Sources that are normalised differently cannot share the compact form.
-    other = NORMALIZE if finished_by == "client" else {"normalize": {"mean": 0, "std": 255}}
+    other = (
+        NORMALIZE if finished_by == "client" else {"normalize": {"mean": [0] * 3, "std": [255] * 3}}
+    )
     spec["sources"].append({"dataset": "odd", "data_ratio": 0.25, "transforms": [other]})
     ours = read(server, spec, 1)[0]["image"][:4]
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import model_garden
-from support import decode, pipeline, read
+from support import assert_gives_exactly, samples
 
 ALL_OPS = [*model_garden.OPS, "Cutout"]
 
@@ -13,21 +13,14 @@ def augment(server, photos, rows, only, **fields):
     """Pairs of original and result, from one layer that draws from the ops in `only`."""
     excluded = [name for name in ALL_OPS if name not in only]
     spec = {"rand_augment": {"num_layers": 1, "exclude_ops": excluded, **fields}}
-    batch = read(server, pipeline("odd", rows, [spec]), 1)[0]
-    originals = [np.asarray(decode(encoded)) for encoded in photos["odd"]]
-    return [(originals[i], image) for i, image in zip(batch["index"], batch["image"], strict=True)]
+    return [(np.asarray(a), b) for a, b in samples(server, photos, [spec], rows)]
 
 
 @pytest.mark.parametrize("magnitude", [0, 3, 7.5, 10, 15])
 @pytest.mark.parametrize("name", model_garden.OPS)
 def test_each_op_follows_its_formula(server, photos, name, magnitude):
-    seen = set()
-    for original, ours in augment(server, photos, 48, [name], magnitude=magnitude):
-        allowed = [original, *model_garden.OPS[name](original, magnitude / 10)]
-        matches = {i for i, candidate in enumerate(allowed) if (candidate == ours).all()}
-        assert matches
-        seen |= matches
-    assert len(seen) == len(allowed)
+    pairs = augment(server, photos, 48, [name], magnitude=magnitude)
+    assert_gives_exactly(pairs, lambda p: [p, *model_garden.OPS[name](p, magnitude / 10)])
 
 
 def test_ops_and_the_identity_are_drawn_equally_often(server, photos):

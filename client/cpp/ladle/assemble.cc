@@ -90,6 +90,7 @@ absl::Status CopyValues(const v1::Tensor& tensor, Array& array) {
 absl::Status ReadTensor(MessageReader read, const v1::Tensor& tensor, bool finish, Array& array) {
   array.dtype = tensor.dtype();
   array.shape.assign(tensor.shape().begin(), tensor.shape().end());
+  array.text_bytes = tensor.text_bytes();
   array.finish.reset();
   if (tensor.chunked_bytes() == 0) {
     if (array.dtype == v1::DATA_TYPE_BOOL) return CopyValues<uint8_t>(tensor, array);
@@ -100,6 +101,10 @@ absl::Status ReadTensor(MessageReader read, const v1::Tensor& tensor, bool finis
     if (array.dtype == v1::DATA_TYPE_FLOAT16) return ReadAndFinish(read, tensor, ToFloat16, array);
     if (array.dtype == v1::DATA_TYPE_BFLOAT16)
       return ReadAndFinish(read, tensor, ToBfloat16, array);
+    if (array.dtype == v1::DATA_TYPE_FLOAT64) {
+      return ReadAndFinish<double>(
+          read, tensor, [](float value) -> double { return value; }, array);
+    }
     return ReadAndFinish<float>(read, tensor, [](float value) { return value; }, array);
   }
   if (tensor.has_finish()) {

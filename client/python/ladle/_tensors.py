@@ -19,8 +19,10 @@ _CHUNK_TAG = 0x12
 _BLOCK_ELEMENTS = 96 * 1024
 
 
-def _dtype(number: int) -> np.dtype[Any]:
-    name = _schema.DTYPE_NAMES[number]
+def _dtype(tensor: Message) -> np.dtype[Any]:
+    name = _schema.DTYPE_NAMES[tensor.dtype]
+    if name == "string":
+        return np.dtype(f"S{tensor.text_bytes}")
     if name == "bfloat16":
         try:
             importlib.import_module("ml_dtypes")  # Teaches NumPy the name.
@@ -92,7 +94,7 @@ class BatchReader:
         return {tensor.name: self._read_tensor(tensor) for tensor in first.header.tensors}
 
     def _read_tensor(self, tensor: Message) -> NDArray[Any]:
-        dtype = _dtype(tensor.dtype)
+        dtype = _dtype(tensor)
         if not tensor.chunked_bytes:
             return np.fromiter(tensor.values, dtype, len(tensor.values)).reshape(tensor.shape)
         result = np.empty(tuple(tensor.shape), dtype)
@@ -105,4 +107,4 @@ class BatchReader:
             finisher.finish_into(flat)
         else:
             _receive_into(flat.view(np.uint8), self._messages)
-        return result
+        return result.astype(str) if tensor.text_bytes else result

@@ -1,8 +1,7 @@
 #include "core/config/yaml.h"
 
 #include "core/base/status.h"
-#include "core/pipeline/resolve.h"
-#include "core/pipeline/view_tree.h"
+#include "core/pipeline/program.h"
 #include "tests/support/matchers.h"
 #include "tests/support/mutate.h"
 
@@ -63,12 +62,13 @@ sources: [{dataset: a, views: [x]}, {dataset: b, data_ratio: 0.6, transforms: []
 transforms: &t [random_resized_crop: {size: [24, 24], scale: [0.1, 1]}, cutout: {size: 4}]
 views:
   x: {transforms: [random_crop: {size: 20, padding: [1, 2], padding_mode: edge}]}
-  y: {from: x, transforms: [rand_augment: {cutout_const: 4}, normalize: {mean: 9, std: 2}]}
+  y: {from: x, transforms: [rand_augment: {cutout_const: 4}, normalize: {mean: [9, 9, 9], std: [2, 2, 2]}]}
+  z: {transforms: [random_choice: [invert, auto_augment: {sub_policies: [[[Rotate, 0.5, 3]]]}]]}
+batch_transforms: [random_apply: {transforms: [one_hot: {num_classes: 5}], probability: 0.5}]
 )";
   const auto check = [](const std::string& candidate) -> absl::Status {
     LADLE_ASSIGN_OR_RETURN(const v1::Pipeline parsed, Parse(candidate));
-    LADLE_ASSIGN_OR_RETURN(const v1::Pipeline resolved, Resolve(parsed));
-    return BuildViewTrees(resolved).status();
+    return Program::Compile(parsed, {}).status();
   };
   Must(check(text));
   Rng rng(1);

@@ -89,13 +89,13 @@ SamplerOptions RandomOptions(Rng& rng, bool is_training) {
     options.sources.push_back({sizes});
     ratios.push_back(ratios.empty() ? 1 : rng.Below(50) / 10.0);
   }
-  options.global_batch_size = 1 + rng.Below(100);
-  const std::vector<int> rows = Apportion(options.global_batch_size, ratios);
+  options.batch_samples = 1 + rng.Below(100);
+  const std::vector<int> rows = Apportion(options.batch_samples, ratios);
   const double sum = std::reduce(ratios.begin(), ratios.end());
-  EXPECT_EQ(std::reduce(rows.begin(), rows.end()), options.global_batch_size);
+  EXPECT_EQ(std::reduce(rows.begin(), rows.end()), options.batch_samples);
   for (size_t s = 0; s < rows.size(); ++s) {
-    EXPECT_LT(std::abs(rows[s] - options.global_batch_size * ratios[s] / sum), 1);
-    options.sources[s].rows = rows[s];
+    EXPECT_LT(std::abs(rows[s] - options.batch_samples * ratios[s] / sum), 1);
+    options.sources[s].samples = rows[s];
   }
   return options;
 }
@@ -114,10 +114,10 @@ TEST(Sampler, BatchesHaveExactCountsAndPassesHaveEachRecordOnce) {
     for (int64_t step = first_step; step < first_step + 40; ++step) {
       int row = 0;
       for (int s = 0; s < std::ssize(options.sources); ++s) {
-        for (int i = 0; i < options.sources[s].rows; ++i) {
+        for (int i = 0; i < options.sources[s].samples; ++i) {
           const Draw draw = *sampler.At(step, row++);
           ASSERT_EQ(draw.source, s);
-          ASSERT_EQ(draw.position, step * options.sources[s].rows + i);
+          ASSERT_EQ(draw.position, step * options.sources[s].samples + i);
           passes[{s, draw.position / Records(options.sources[s])}].push_back(draw.record);
         }
       }
@@ -136,7 +136,7 @@ TEST(Sampler, EvaluationGivesEachRecordOnceAndThenPadding) {
     const SamplerOptions options = RandomOptions(rng, false);
     const Sampler sampler(options);
     const auto at = [&](int64_t i) {
-      return sampler.At(i / options.global_batch_size, i % options.global_batch_size);
+      return sampler.At(i / options.batch_samples, i % options.batch_samples);
     };
     int64_t next = 0;
     for (int s = 0; s < std::ssize(options.sources); ++s) {

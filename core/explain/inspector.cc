@@ -1,0 +1,196 @@
+#include "core/explain/inspector.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "core/base/status.h"
+#include "core/codec/decoder.h"
+#include "core/config/checks.h"
+#include "core/fields/cast.h"
+#include "core/kernels/copy.h"
+
+namespace ladle {
+namespace {
+
+constexpr int kMaxTargetsTold = 12;
+
+// One row of a field of numbers.
+template <typename T>
+absl::StatusOr<std::vector<T>> RowOf(Field field, int row, v1::DataType dtype) {
+  field.data = {field.data, field.data.get() + field.bytes() / field.shape[0] * row};
+  field.shape[0] = 1;
+  LADLE_ASSIGN_OR_RETURN(const Field cast, Cast(field, dtype));
+  const std::span<T> values = cast.As<T>();
+  return std::vector<T>(values.begin(), values.end());
+}
+
+std::string LabelText(const Field& labels, int row) {
+  const absl::StatusOr<std::vector<double>> values =
+      RowOf<double>(labels, row, v1::DATA_TYPE_FLOAT64);
+  if (!values.ok()) {
+    const std::string_view text(labels.As<char>().data() + labels.bytes() / labels.shape[0] * row,
+                                labels.text_bytes);
+    return std::string(text.substr(0, text.find('\0')));
+  }
+  if (labels.shape.size() == 1) return absl::StrFormat("%.10g", values->front());
+  const double lowest = std::ranges::min(*values);
+  std::vector<std::string> told;
+  for (size_t i = 0; i < values->size() && told.size() < kMaxTargetsTold; ++i) {
+    if ((*values)[i] > lowest) told.push_back(absl::StrFormat("%d: %.3g", i, (*values)[i]));
+  }
+  return absl::StrCat("{", absl::StrJoin(told, ", "), "}");
+}
+
+void TellChannels(const std::vector<float>& tensor, const TensorShape& shape,
+                  v1::ViewExplanation& view) {
+  for (int c = 0; c < shape.channels; ++c) {
+    double low = std::numeric_limits<double>::infinity(), high = -low, sum = 0;
+    for (int y = 0; y < shape.size.height; ++y) {
+      for (int x = 0; x < shape.size.width; ++x) {
+        const double value = tensor[shape.IndexOf(y, x, c)];
+        low = std::min(low, value);
+        high = std::max(high, value);
+        sum += value;
+      }
+    }
+    view.add_min(low);
+    view.add_max(high);
+    view.add_mean(sum / shape.size.pixels());
+  }
+}
+
+void TellOps(const std::vector<Trace::Step>& steps, v1::ViewExplanation& view) {
+  for (const Trace::Step& step : steps) {
+    v1::AppliedOp& op = *view.add_ops();
+    op.set_number(view.ops_size());
+    op.set_place(step.place);
+    op.set_name(step.name);
+    op.set_arguments(step.arguments);
+    op.set_no_change(step.edits.empty() && step.arguments.empty());
+  }
+}
+
+}  // namespace
+
+StepInspector::StepInspector(const BatchMaker& maker, int64_t step)
+    : maker_(maker), batch_(maker.layout().bytes, maker.layout().rows) {
+  batch_.step = step;
+}
+
+absl::StatusOr<RowInspection> StepInspector::Inspect(int row) {
+  const Pipeline& pipeline = maker_.pipeline();
+  LADLE_RETURN_IF_ERROR(
+      CheckRange("step", batch_.step, {0, pipeline.num_steps().value_or(kMaxStep) - 1.0}));
+  LADLE_RETURN_IF_ERROR(CheckRange("row", row, {0, maker_.layout().rows - 1.0}));
+  RowInspection inspection;
+  inspection.format_ = pipeline.format();
+  v1::RowExplanation& told = inspection.explanation_;
+  told.set_source(-1);
+  told.set_index(-1);
+
+  const absl::Status made = MakeBatch(row, inspection);
+  absl::Status status = made;
+  const int sample = row / pipeline.rows_per_sample();
+  for (const SkippedRecord& skipped : batch_.rows[sample * pipeline.rows_per_sample()].skipped) {
+    told.add_skipped(AsUtf8(skipped.cause.message()));
+  }
+  std::optional<Draw> draw =
+      pipeline.sampler().At(batch_.step, maker_.slice().GlobalSample(sample));
+  if (batch_.rows[row].valid()) draw->record = batch_.rows[row].index;
+  if (draw && (batch_.rows[row].valid() || !made.ok())) {
+    status.Update(TraceRecord(*draw, row, inspection));
+  }
+  if (made.ok()) status.Update(ReadTensors(row, inspection));
+  told.set_error(AsUtf8(status.message()));
+  return inspection;
+}
+
+absl::Status StepInspector::MakeBatch(int row, RowInspection& inspection) {
+  LADLE_RETURN_IF_ERROR(maker_.FillSample(batch_, row / maker_.pipeline().rows_per_sample()));
+  if (!maker_.pipeline().spec().batch_transforms().empty()) {
+    const std::span memory(batch_.memory.data(), maker_.layout().bytes);
+    if (unmixed_.empty()) {
+      for (int sample = 0; sample < maker_.layout().samples; ++sample) {
+        LADLE_RETURN_IF_ERROR(maker_.FillSample(batch_, sample));
+      }
+      unmixed_.assign(memory.begin(), memory.end());
+    }
+    std::ranges::copy(unmixed_, memory.begin());
+  }
+  RowNotes notes = {row, inspection.explanation_};
+  return maker_.Complete(batch_, &notes);
+}
+
+absl::Status StepInspector::TraceRecord(const Draw& draw, int row,
+                                        RowInspection& inspection) const {
+  const Pipeline& pipeline = maker_.pipeline();
+  const Pipeline::Source& source = pipeline.sources()[draw.source];
+  const Dataset& dataset = *source.dataset;
+  v1::RowExplanation& told = inspection.explanation_;
+  told.set_source(draw.source);
+  told.set_dataset(pipeline.spec().sources(draw.source).dataset());
+  told.set_index(draw.record);
+  told.set_pass(draw.position / dataset.shards().num_records());
+  const ShardSet::Location location = dataset.shards().Locate(draw.record);
+  told.set_shard(AsUtf8(location.shard));
+  told.set_record_in_shard(location.record_in_shard);
+  told.set_byte_offset(location.byte_offset);
+
+  std::string record;
+  LADLE_ASSIGN_OR_RETURN(const Example example, dataset.Read(draw.record, record));
+  if (!pipeline.spec().sources(draw.source).unlabeled()) {
+    LADLE_ASSIGN_OR_RETURN(const auto stored, dataset.StoredLabels(example));
+    if (stored) told.mutable_stored_label()->Assign(stored->begin(), stored->end());
+  }
+  LADLE_ASSIGN_OR_RETURN(const std::string_view encoded, example.Bytes(dataset.probe().image_key));
+  Decoder decoder;
+  LADLE_ASSIGN_OR_RETURN(const Size size, decoder.Open(encoded));
+  told.add_image_size(size.height);
+  told.add_image_size(size.width);
+  LADLE_ASSIGN_OR_RETURN(const ImageView pixels, decoder.Decode({0, 0, size}, false));
+  const MutableImageView kept = inspection.decoded_buffer_.Reset(size);
+  Copy(pixels, kept);
+  inspection.decoded_ = kept;
+
+  std::vector<RowInspection::View> nodes;
+  for (const ViewTree::Node& node : source.tree.nodes) {
+    const bool root = node.parent == ViewTree::kNone;
+    Trace trace;
+    // A view starts from its parent's pixels, before the parent's closing ops.
+    if (!root) {
+      std::ranges::copy_if(nodes[node.parent].steps, std::back_inserter(trace.steps),
+                           [](const Trace::Step& step) { return !step.is_closing; });
+    }
+    Recipe recipe;
+    recipe.Reset(root ? size : nodes[node.parent].size, row % pipeline.rows_per_sample(), &trace);
+    LADLE_RETURN_IF_ERROR(node.Choose(pipeline.sampler().TransformRng(draw), recipe));
+    nodes.push_back({recipe.size(), &node.chain->normalization(), std::move(trace.steps), {}});
+    if (!node.field.empty()) inspection.views_[node.field] = nodes.back();
+  }
+  for (const auto& [name, view] : inspection.views_) {
+    v1::ViewExplanation& explained = *told.add_views();
+    explained.set_name(name);
+    TellOps(view.steps, explained);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status StepInspector::ReadTensors(int row, RowInspection& inspection) const {
+  inspection.explanation_.set_label(LabelText(batch_.fields.at("label"), row));
+  const TensorFormat& format = inspection.format_;
+  for (v1::ViewExplanation& explained : *inspection.explanation_.mutable_views()) {
+    RowInspection::View& view = inspection.views_.at(explained.name());
+    const BatchLayout::Image& image = *maker_.layout().Find(explained.name());
+    const Field& field = batch_.fields.at(explained.name());
+    if (field.shape != image.field.shape || field.dtype == v1::DATA_TYPE_STRING) continue;
+    LADLE_ASSIGN_OR_RETURN(view.tensor,
+                           RowOf<float>(field, image.slots[row], v1::DATA_TYPE_FLOAT32));
+    TellChannels(view.tensor, {view.size, ChannelCount(format.channels), format.channels_first},
+                 explained);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace ladle

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+
+#include "absl/status/statusor.h"
+#include "core/batch/batch_maker.h"
+#include "core/explain/inspection.h"
+
+namespace ladle {
+
+// Shows people how the rows of one rank's batch came about, by computing them again with a trace.
+// Not thread-safe.
+class StepInspector {
+ public:
+  // `maker` must not be compact, and must outlive this and its inspections.
+  StepInspector(const BatchMaker& maker, int64_t step);
+
+  // A row that cannot be made is not an error: its explanation says why.
+  absl::StatusOr<RowInspection> Inspect(int row);
+
+ private:
+  // Makes as much of the batch as the row depends on.
+  absl::Status MakeBatch(int row, RowInspection& inspection);
+  absl::Status TraceRecord(const Draw& draw, int row, RowInspection& inspection) const;
+  absl::Status ReadTensors(int row, RowInspection& inspection) const;
+
+  const BatchMaker& maker_;
+  Batch batch_;
+  // With `batch_transforms`: the images before them, which are the same for every row.
+  std::vector<uint8_t> unmixed_;
+};
+
+}  // namespace ladle

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+
+#include "core/kernels/image.h"
+
+namespace ladle {
+
+std::string Png(ImageView picture);
+
+// Shrinks the picture to a million pixels first, if need be, so that even noise fits in a message.
+std::string SmallPng(ImageView picture);
+
+}  // namespace ladle

@@ -1,0 +1,125 @@
+#include "core/fields/batch_chain.h"
+
+#include <algorithm>
+#include <memory>
+
+#include "core/fields/field_ops.h"
+#include "core/fields/mixup.h"
+#include "core/ops/nesting.h"
+
+namespace ladle {
+namespace {
+
+using Link = BatchChain::Link;
+using Forms = std::vector<Fields>;
+
+constexpr size_t kMaxForms = 64;
+
+class BatchOpBuilder {
+ public:
+  using Result = Link;
+
+  explicit BatchOpBuilder(const v1::Pipeline& pipeline) : pipeline_(pipeline) {}
+
+  absl::StatusOr<Link> Leaf(const v1::Transform& spec, const std::string& place, int /*depth*/) {
+    LADLE_ASSIGN_OR_RETURN(const BatchOp op, Make(spec));
+    inputs.insert(op.inputs.begin(), op.inputs.end());
+    const auto run = [op, place, name = NameOf(spec)](Fields& fields, Rng rng, RowNotes* notes) {
+      if (notes != nullptr) {
+        v1::AppliedOp& applied = *notes->explanation.add_batch_ops();
+        applied.set_place(place);
+        applied.set_name(name);
+        applied.set_arguments(op.arguments);
+      }
+      return At(place, op.run(fields, rng, notes));
+    };
+    const auto foresee = [run](Forms& forms) {
+      for (Fields& form : forms) LADLE_RETURN_IF_ERROR(run(form, Rng(0), nullptr));
+      return absl::OkStatus();
+    };
+    return Link{run, foresee};
+  }
+
+  static Link Sequence(std::vector<Link> links) {
+    const auto shared = std::make_shared<const std::vector<Link>>(std::move(links));
+    const auto run = [shared](Fields& fields, Rng rng, RowNotes* notes) {
+      for (size_t i = 0; i < shared->size(); ++i) {
+        LADLE_RETURN_IF_ERROR((*shared)[i].run(fields, rng.Fork(i), notes));
+      }
+      return absl::OkStatus();
+    };
+    const auto foresee = [shared](Forms& forms) {
+      for (const Link& link : *shared) LADLE_RETURN_IF_ERROR(link.foresee(forms));
+      return absl::OkStatus();
+    };
+    return {run, foresee};
+  }
+
+  static Link Choice(std::vector<Link> links, const std::vector<double>& chances) {
+    const auto shared = std::make_shared<const std::vector<Link>>(std::move(links));
+    const auto run = [shared, chances](Fields& fields, Rng rng, RowNotes* notes) {
+      const size_t picked = rng.Pick(chances);
+      return (*shared)[picked].run(fields, rng.Fork(picked), notes);
+    };
+    const auto foresee = [shared, chances](Forms& forms) {
+      const Forms before = std::exchange(forms, {});
+      for (size_t i = 0; i < chances.size(); ++i) {
+        Forms after = before;
+        LADLE_RETURN_IF_ERROR((*shared)[i].foresee(after));
+        for (Fields& form : after) {
+          if (chances[i] > 0 && std::ranges::count(forms, form) == 0)
+            forms.push_back(std::move(form));
+        }
+        if (forms.size() > kMaxForms) {
+          return Invalid("batch_transforms: random choices give the batch more than ", kMaxForms,
+                         " different sets of fields");
+        }
+      }
+      return absl::OkStatus();
+    };
+    return {run, foresee};
+  }
+
+  std::set<std::string> inputs;
+
+ private:
+  absl::StatusOr<BatchOp> Make(const v1::Transform& spec) const {
+    switch (spec.op_case()) {
+      case v1::Transform::kMixupAndCutmix:
+        return MakeBatchOp(spec.mixup_and_cutmix(), pipeline_);
+      case v1::Transform::kOneHot:
+        return MakeBatchOp(spec.one_hot(), pipeline_.num_classes());
+      case v1::Transform::kTypeCast:
+        return MakeBatchOp(spec.type_cast());
+      case v1::Transform::kDuplicate:
+        return MakeBatchOp(spec.duplicate());
+      case v1::Transform::kUnique:
+        return MakeBatchOp(spec.unique());
+      default:
+        return Invalid("works on single images; move it to transforms");
+    }
+  }
+
+  const v1::Pipeline& pipeline_;
+};
+
+}  // namespace
+
+absl::StatusOr<BatchChain> BatchChain::Create(const v1::Pipeline& pipeline) {
+  BatchOpBuilder builder(pipeline);
+  LADLE_ASSIGN_OR_RETURN(
+      std::vector<Link> links,
+      Nesting(builder).BuildEach(pipeline.batch_transforms(), "batch_transforms"));
+  BatchChain chain;
+  chain.all_ = BatchOpBuilder::Sequence(std::move(links));
+  chain.inputs_ = std::move(builder.inputs);
+  return chain;
+}
+
+absl::StatusOr<std::vector<Fields>> BatchChain::Outcomes(const Fields& fields) const {
+  Forms forms = {fields};
+  LADLE_RETURN_IF_ERROR(all_.foresee(forms));
+  return forms;
+}
+
+}  // namespace ladle

@@ -1,0 +1,19 @@
+// MindSpore's ops on any field of a batch.
+
+#pragma once
+
+#include "core/fields/batch_op.h"
+#include "ladle/v1/ops/fields.pb.h"
+
+namespace ladle {
+
+// `num_classes` is the pipeline's, or 0.
+absl::StatusOr<BatchOp> MakeBatchOp(const v1::OneHot& spec, int num_classes);
+absl::StatusOr<BatchOp> MakeBatchOp(const v1::TypeCast& spec);
+absl::StatusOr<BatchOp> MakeBatchOp(const v1::Duplicate& spec);
+absl::StatusOr<BatchOp> MakeBatchOp(const v1::Unique& spec);
+
+// Adds an axis of `num_classes` to a field of classes.
+absl::StatusOr<Field> OneHot(const Field& classes, int num_classes, v1::DataType dtype);
+
+}  // namespace ladle

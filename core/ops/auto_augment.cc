@@ -1,0 +1,121 @@
+#include "core/ops/auto_augment.h"
+
+#include "core/ops/families.h"
+#include "core/ops/parameters.h"
+#include "core/ops/policy_tables.h"
+
+namespace ladle {
+namespace {
+
+constexpr int kMaxSubPolicies = 1000;
+constexpr int kMaxSteps = 64;
+
+Op PolicyAsOp(const Family& family, const Policy& policy) {
+  Op op = InfallibleOp([=](Rng& rng, Recipe& recipe) {
+    for (const PolicyStep& step : policy[rng.Below(policy.size())]) {
+      if (rng.Chance(step.probability)) family.Apply(step.op, step.level, rng, recipe);
+    }
+  });
+  op.output_size = [=](StaticSize input) -> absl::StatusOr<StaticSize> {
+    for (const SubPolicy& steps : policy) {
+      for (const PolicyStep& step : steps) {
+        LADLE_RETURN_IF_ERROR(family.CheckFits(step.op, step.level, input));
+      }
+    }
+    return input;
+  };
+  return op;
+}
+
+template <typename Spec>
+absl::StatusOr<PolicyStep> ReadStep(const Spec& spec, const Family& family) {
+  LADLE_ASSIGN_OR_RETURN(const Primitive op, family.Find(spec.op()));
+  LADLE_ASSIGN_OR_RETURN(const double probability,
+                         ReadNumber(spec, "probability", 1, kProbability));
+  LADLE_RETURN_IF_ERROR(family.CheckLevel("level", spec.level()));
+  return PolicyStep{op, probability, spec.level()};
+}
+
+// The user's own sub-policies, or else the named ones.
+OpOrError MakePolicyOp(const google::protobuf::RepeatedPtrField<v1::SubPolicy>& own,
+                       std::string_view name, Family family) {
+  family.levels = {0, kNominalLevel};
+  LADLE_RETURN_IF_ERROR(CheckRange("the number of sub_policies", own.size(), {0, kMaxSubPolicies}));
+  Policy policy;
+  if (own.empty()) {
+    LADLE_ASSIGN_OR_RETURN(policy, NamedPolicy(name));
+  }
+  for (const v1::SubPolicy& spec : own) {
+    const std::string place = absl::StrCat("sub_policies[", policy.size(), "]");
+    LADLE_RETURN_IF_ERROR(
+        At(place, CheckRange("the number of steps", spec.steps_size(), {1, kMaxSteps})));
+    SubPolicy& steps = policy.emplace_back();
+    for (int i = 0; i < spec.steps_size(); ++i) {
+      LADLE_ASSIGN_OR_RETURN(steps.emplace_back(), At(absl::StrCat(place, ".steps[", i, "]"),
+                                                      ReadStep(spec.steps(i), family)));
+    }
+  }
+  return PolicyAsOp(family, policy);
+}
+
+template <typename Spec>
+absl::StatusOr<Family> ReadModelGardenFamily(const Spec& spec, ModelGardenConstants fallback) {
+  LADLE_ASSIGN_OR_RETURN(const ModelGardenConstants constants, ReadConstants(spec, fallback));
+  LADLE_ASSIGN_OR_RETURN(const Border border,
+                         ReadBorder(spec.border_mode(), spec.fill(), kMidGray));
+  return ModelGardenFamily(constants, border);
+}
+
+absl::StatusOr<Family> ReadFamily(const v1::PolicyOp& spec) {
+  using Spec = v1::PolicyOp;
+  if (spec.family() == Spec::FAMILY_UNSPECIFIED) return Invalid("family is required");
+  if (spec.family() == Spec::FAMILY_MODEL_GARDEN) {
+    return ReadModelGardenFamily(spec, kRandAugmentConstants);
+  }
+  if (spec.family() == Spec::FAMILY_NOISY_STUDENT) {
+    LADLE_ASSIGN_OR_RETURN(Family family, ReadModelGardenFamily(spec, kNoisyStudentConstants));
+    family.levels = kNoisyStudentLevels;
+    return family;
+  }
+  if (spec.has_cutout_const() || spec.has_translate_const() ||
+      spec.border_mode() != v1::BORDER_MODE_CONSTANT) {
+    return Invalid("this family takes no cutout_const, translate_const or border_mode");
+  }
+  const bool pillow = spec.family() == Spec::FAMILY_PILLOW;
+  LADLE_ASSIGN_OR_RETURN(const Rgb fill, ReadFill(spec.fill(), pillow ? kMidGray : 0));
+  if (pillow) return PillowFamily(fill);
+  if (spec.family() == Spec::FAMILY_FIXMATCH) return FixmatchFamily(fill);
+  return TorchvisionFamily(spec.family() == Spec::FAMILY_TRIVIAL_AUGMENT_WIDE,
+                           kDefaultMagnitudeBins, Filter::kNearest, fill);
+}
+
+}  // namespace
+
+OpOrError MakeOp(const v1::AutoAugment& spec) {
+  const std::string& name = spec.augmentation_name();
+  if (!name.empty() && !spec.sub_policies().empty()) {
+    return Invalid("give either augmentation_name or sub_policies");
+  }
+  LADLE_ASSIGN_OR_RETURN(Family family, ReadModelGardenFamily(spec, kAutoAugmentConstants));
+  return MakePolicyOp(spec.sub_policies(), name.empty() ? "v0" : name, std::move(family));
+}
+
+OpOrError MakeOp(const v1::ThreeAugment&) {
+  v1::AutoAugment spec;
+  spec.set_augmentation_name("deit3_three_augment");
+  spec.set_translate_const(20);  // Model Garden derives the blur's greatest sigma, 2, from this.
+  return MakeOp(spec);
+}
+
+OpOrError MakeOp(const v1::PillowAutoAugment& spec) {
+  LADLE_ASSIGN_OR_RETURN(const Rgb fill, ReadFill(spec.fillcolor(), kMidGray, "fillcolor"));
+  return MakePolicyOp(spec.sub_policies(), "reduced_imagenet", PillowFamily(fill));
+}
+
+OpOrError MakeOp(const v1::PolicyOp& spec) {
+  LADLE_ASSIGN_OR_RETURN(const Family family, ReadFamily(spec));
+  LADLE_ASSIGN_OR_RETURN(const PolicyStep step, ReadStep(spec, family));
+  return PolicyAsOp(family, {{step}});
+}
+
+}  // namespace ladle

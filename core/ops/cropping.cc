@@ -1,0 +1,90 @@
+#include "core/ops/cropping.h"
+
+#include "core/ops/boxes.h"
+#include "core/ops/parameters.h"
+
+namespace ladle {
+namespace {
+
+struct Padding {
+  int left = 0, top = 0, right = 0, bottom = 0;
+  Border border = {};
+
+  Size Around(Size image) const {
+    return {top + image.height + bottom, left + image.width + right};
+  }
+  // `box` is in the padded image.
+  edit::PadAndCrop Keep(Rect box) const {
+    return {{box.top - top, box.left - left, box.size}, border};
+  }
+};
+
+template <typename Spec>
+absl::StatusOr<Padding> ReadPadding(const Spec& spec, std::initializer_list<int> counts) {
+  const IntList& values = spec.padding();
+  LADLE_RETURN_IF_ERROR(CheckList("padding", values, counts, {0, kMaxOutputSide}));
+  LADLE_ASSIGN_OR_RETURN(const Border border, ReadBorder(spec.padding_mode(), spec.fill(), 0));
+  const auto side = [&](int i) { return values.empty() ? 0 : values[i % values.size()]; };
+  return Padding{side(0), side(1), side(2), side(3), border};
+}
+
+// Keeps a box of fixed size from the padded image, at the place that `place` picks.
+Op FixedCrop(Size size, Padding padding, Rect (*place)(Size box, Size image, Rng&)) {
+  const auto output_size = [=](StaticSize input) -> absl::StatusOr<StaticSize> {
+    if (!input || Fits(size, padding.Around(*input))) return size;
+    return Invalid("cannot crop ", ToText(size), " from ", ToText(padding.Around(*input)),
+                   "; resize or pad first");
+  };
+  const auto choose = [=](Rng& rng, Recipe& recipe) -> absl::Status {
+    LADLE_RETURN_IF_ERROR(output_size(recipe.size()).status());
+    recipe.Add(padding.Keep(place(size, padding.Around(recipe.size()), rng)));
+    return absl::OkStatus();
+  };
+  return {choose, output_size};
+}
+
+OpOrError Sometimes(const google::protobuf::Message& spec, const Edit& edit) {
+  LADLE_ASSIGN_OR_RETURN(const double chance, ReadNumber(spec, "probability", 0.5, kProbability));
+  return InfallibleOp([=](Rng& rng, Recipe& recipe) {
+    if (rng.Chance(chance)) recipe.Add(edit);
+  });
+}
+
+}  // namespace
+
+OpOrError MakeOp(const v1::CenterCrop& spec) {
+  if (spec.has_fraction() == !spec.size().empty()) return Invalid("give either fraction or size");
+  if (spec.has_fraction()) {
+    LADLE_ASSIGN_OR_RETURN(const float fraction,
+                           ReadNumber(spec, "fraction", {}, Range::Above(0, 1)));
+    return WithOutputSize(InfallibleOp([=](Rng&, Recipe& recipe) {
+                            recipe.Add(edit::Crop{CenterSquare(fraction, recipe.size())});
+                          }),
+                          [=](Size image) { return CenterSquare(fraction, image).size; });
+  }
+  LADLE_ASSIGN_OR_RETURN(const Size size, ReadSize(spec.size()));
+  // Odd margins round as in torchvision.
+  return FixedCrop(size, {}, [](Size box, Size image, Rng&) {
+    return Rect{RoundToEven((image.height - box.height) / 2.0),
+                RoundToEven((image.width - box.width) / 2.0), box};
+  });
+}
+
+OpOrError MakeOp(const v1::RandomCrop& spec) {
+  LADLE_ASSIGN_OR_RETURN(const Size size, ReadSize(spec.size()));
+  LADLE_ASSIGN_OR_RETURN(const Padding padding, ReadPadding(spec, {0, 1, 2, 4}));
+  return FixedCrop(size, padding, Anywhere);
+}
+
+OpOrError MakeOp(const v1::Pad& spec) {
+  LADLE_ASSIGN_OR_RETURN(const Padding padding, ReadPadding(spec, {1, 2, 4}));
+  return WithOutputSize(InfallibleOp([=](Rng&, Recipe& recipe) {
+                          recipe.Add(padding.Keep({0, 0, padding.Around(recipe.size())}));
+                        }),
+                        [=](Size image) { return padding.Around(image); });
+}
+
+OpOrError MakeOp(const v1::RandomFlip& spec) { return Sometimes(spec, edit::Mirror{}); }
+OpOrError MakeOp(const v1::RandomVerticalFlip& spec) { return Sometimes(spec, edit::UpsideDown{}); }
+
+}  // namespace ladle

@@ -1,0 +1,101 @@
+#include "core/ops/jitter.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "absl/container/inlined_vector.h"
+#include "core/ops/parameters.h"
+#include "core/ops/primitives.h"
+
+namespace ladle {
+namespace {
+
+using enum Primitive;
+
+// A radius around `neutral`, or [low, high].
+absl::StatusOr<Interval> ReadJitter(std::string_view field, const DoubleList& values,
+                                    double neutral, Range allowed) {
+  if (values.size() != 1) return ReadInterval(field, values, {1, 2}, {}, allowed);
+  LADLE_RETURN_IF_ERROR(CheckRange(field, values[0], {0, allowed.high - neutral}));
+  return Interval{std::max(allowed.low, neutral - values[0]), neutral + values[0]};
+}
+
+}  // namespace
+
+OpOrError MakeOp(const v1::ColorJitter& spec) {
+  LADLE_ASSIGN_OR_RETURN(const double strength, ReadNumber(spec, "strength", {}, kFactors));
+  const Interval factors = {std::max(0.0, 1 - strength), 1 + strength};
+  return InfallibleOp([factors](Rng& rng, Recipe& recipe) {
+    for (const Primitive op : {kBrightness, kContrast, kColor}) {
+      Apply(op, factors.Draw(rng), {.dialect = Dialect::kTensorFlow}, rng, recipe);
+    }
+  });
+}
+
+OpOrError MakeOp(const v1::TorchvisionColorJitter& spec) {
+  struct Jitter {
+    // Empty for the hue.
+    std::optional<Primitive> op;
+    Interval amounts;
+  };
+  absl::InlinedVector<Jitter, 4> jitters;
+  for (const auto& [field, values, op] : {std::tuple{"brightness", &spec.brightness(), kBrightness},
+                                          {"contrast", &spec.contrast(), kContrast},
+                                          {"saturation", &spec.saturation(), kColor}}) {
+    if (values->empty()) continue;
+    LADLE_ASSIGN_OR_RETURN(const Interval factors, ReadJitter(field, *values, 1, kFactors));
+    jitters.push_back({op, factors});
+  }
+  if (!spec.hue().empty()) {
+    LADLE_ASSIGN_OR_RETURN(const Interval turns, ReadJitter("hue", spec.hue(), 0, {-0.5, 0.5}));
+    jitters.push_back({std::nullopt, turns});
+  }
+  return InfallibleOp([jitters](Rng& rng, Recipe& recipe) {
+    for (auto left = jitters; !left.empty();) {
+      auto* const next = left.begin() + rng.Below(left.size());
+      const double amount = next->amounts.Draw(rng);
+      if (next->op) {
+        Apply(*next->op, amount, Style(), rng, recipe);
+      } else {
+        recipe.Add(edit::Hsv{static_cast<float>(amount), 1});
+        if (Trace* trace = recipe.trace()) trace->EndStep("Hue", absl::StrCat("turns ", amount));
+      }
+      left.erase(next);
+    }
+  });
+}
+
+OpOrError MakeOp(const v1::CntkColor& spec) {
+  LADLE_ASSIGN_OR_RETURN(const double brightness, ReadNumber(spec, "brightness_radius", 0, {0, 1}));
+  LADLE_ASSIGN_OR_RETURN(const double contrast, ReadNumber(spec, "contrast_radius", 0, {0, 1}));
+  LADLE_ASSIGN_OR_RETURN(const double saturation, ReadNumber(spec, "saturation_radius", 0, {0, 1}));
+  return InfallibleOp([=](Rng& rng, Recipe& recipe) {
+    const auto within = [&](double radius) {
+      return static_cast<float>(rng.Uniform(-radius, radius));
+    };
+    if (brightness > 0 || contrast > 0) {
+      recipe.Add(edit::GainAndLift{1 + within(contrast), within(brightness)});
+    }
+    if (saturation > 0) recipe.Add(edit::Hsv{0, 1 + within(saturation)});
+  });
+}
+
+OpOrError MakeOp(const v1::PcaLighting& spec, OpContext& context) {
+  LADLE_ASSIGN_OR_RETURN(const double deviation, ReadNumber(spec, "std", {}, kFactors));
+  LADLE_ASSIGN_OR_RETURN(const Asset* asset, context.UseAsset(spec.asset()));
+  if (!asset->lighting) return Invalid("asset ", Quoted(spec.asset()), " has no EigVal");
+  return InfallibleOp([deviation, lighting = *asset->lighting](Rng& rng, Recipe& recipe) {
+    std::array<double, kChannels> sums = {};
+    for (int axis = 0; axis < kChannels; ++axis) {
+      const double along = rng.Normal() * deviation * lighting.eigenvalues[axis];
+      for (int c = 0; c < kChannels; ++c)
+        sums[c] += lighting.eigenvectors[c * kChannels + axis] * along;
+    }
+    edit::Shift shift = {};
+    std::ranges::transform(sums, shift.amounts.begin(),
+                           [](double sum) { return std::clamp(sum, -255.0, 255.0); });
+    recipe.Add(shift);
+  });
+}
+
+}  // namespace ladle

@@ -1,0 +1,141 @@
+#include "core/ops/primitives.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "absl/strings/str_cat.h"
+#include "core/ops/boxes.h"
+#include "core/render/tables.h"
+
+namespace ladle {
+namespace {
+
+using enum Primitive;
+
+struct Wording {
+  std::string_view name;
+  std::string_view argument = {};
+};
+
+// In the order of the enum.
+constexpr std::array<Wording, 19> kWordings = {{{"Identity"},
+                                                {"AutoContrast"},
+                                                {"Equalize"},
+                                                {"Invert"},
+                                                {"Grayscale"},
+                                                {"Posterize", "bits"},
+                                                {"Solarize", "threshold"},
+                                                {"SolarizeAdd", "addition"},
+                                                {"Brightness", "factor"},
+                                                {"Color", "factor"},
+                                                {"Contrast", "factor"},
+                                                {"Sharpness", "factor"},
+                                                {"ShearX", "slope"},
+                                                {"ShearY", "slope"},
+                                                {"TranslateX", "pixels"},
+                                                {"TranslateY", "pixels"},
+                                                {"Rotate", "degrees"},
+                                                {"Cutout"},
+                                                {"Gaussian_Noise"}}};
+
+// TensorFlow turns about the middle pixel's index, in float32.
+Affine TensorFlowRotation(float degrees, Size image) {
+  const float cos = portable::CosDegrees(degrees);
+  const float sin = portable::SinDegrees(degrees);
+  const float last_x = image.width - 1;
+  const float last_y = image.height - 1;
+  return {cos, -sin, (last_x - (cos * last_x - sin * last_y)) / 2,
+          sin, cos,  (last_y - (sin * last_x + cos * last_y)) / 2};
+}
+
+// Pillow turns about the middle of the area, with the sine and cosine rounded to 15 decimals.
+PillowAffine PillowRotation(double degrees, Size image) {
+  const double cos = std::nearbyint(portable::CosDegrees(degrees) * 1e15) / 1e15;
+  const double sin = std::nearbyint(portable::SinDegrees(degrees) * 1e15) / 1e15;
+  const double x = image.width / 2.0;
+  const double y = image.height / 2.0;
+  return {cos, -sin, sin * y - cos * x + x, sin, cos, -sin * x - cos * y + y};
+}
+
+template <typename Matrix>
+Matrix ShearOrShift(Primitive primitive, double amount) {
+  Matrix matrix;
+  if (primitive == kShearX) matrix.xy = amount;
+  if (primitive == kShearY) matrix.yx = amount;
+  if (primitive == kTranslateX) matrix.x0 = amount;
+  if (primitive == kTranslateY) matrix.y0 = amount;
+  return matrix;
+}
+
+Edit Geometric(Primitive primitive, double amount, const Style& style, Size image) {
+  if (style.dialect == Dialect::kTensorFlow) {
+    return edit::Warp{primitive == kRotate ? TensorFlowRotation(amount, image)
+                                           : ShearOrShift<Affine>(primitive, amount),
+                      style.border};
+  }
+  return edit::PillowWarp{primitive == kRotate ? PillowRotation(amount, image)
+                                               : ShearOrShift<PillowAffine>(primitive, amount),
+                          style.filter, style.border.fill};
+}
+
+void AddEdit(Primitive primitive, double argument, const Style& style, Rng& rng, Recipe& recipe) {
+  const auto factor = static_cast<float>(argument);
+  const auto whole = static_cast<int>(argument);
+  switch (primitive) {
+    case kIdentity:
+      return;
+    case kAutoContrast:
+      return recipe.Add(edit::AutoContrast{style.dialect});
+    case kEqualize:
+      return recipe.Add(edit::Equalize{});
+    case kInvert:
+      return recipe.Add(edit::MapValues{InvertTable()});
+    case kGrayscale:
+      return recipe.Add(edit::Color{0, style.dialect});
+    case kPosterize:
+      return recipe.Add(edit::MapValues{PosterizeTable(whole)});
+    case kSolarize:
+      return recipe.Add(edit::MapValues{SolarizeTable(static_cast<int>(std::ceil(argument)))});
+    case kSolarizeAdd:
+      return recipe.Add(edit::MapValues{SolarizeAddTable(whole)});
+    case kBrightness:
+      return recipe.Add(edit::MapValues{BlendTable(0, factor)});
+    case kColor:
+      return recipe.Add(edit::Color{factor, style.dialect});
+    case kContrast:
+      return recipe.Add(edit::Contrast{factor, style.dialect});
+    case kSharpness:
+      return recipe.Add(edit::Sharpness{factor, style.dialect});
+    case kShearX:
+    case kShearY:
+    case kTranslateX:
+    case kTranslateY:
+    case kRotate:
+      if (argument != 0) recipe.Add(Geometric(primitive, argument, style, recipe.size()));
+      return;
+    case kCutout:
+      if (whole > 0) {
+        recipe.Add(
+            edit::Paint{AroundAnyPixel({whole, whole}, recipe.size(), rng), style.border.fill});
+      }
+      return;
+    case kBlur:
+      if (argument > 0) recipe.Add(edit::GaussianBlur{3, argument});
+      return;
+  }
+}
+
+}  // namespace
+
+std::string_view NameOf(Primitive primitive) { return kWordings[static_cast<int>(primitive)].name; }
+
+void Apply(Primitive primitive, double argument, const Style& style, Rng& rng, Recipe& recipe) {
+  AddEdit(primitive, argument, style, rng, recipe);
+  if (Trace* trace = recipe.trace()) {
+    const auto [name, unit] = kWordings[static_cast<int>(primitive)];
+    trace->EndStep(name, unit.empty() ? "" : absl::StrCat(unit, " ", argument));
+  }
+}
+
+}  // namespace ladle

@@ -1,0 +1,141 @@
+#include "core/ops/resizing.h"
+
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+#include "core/ops/boxes.h"
+#include "core/ops/parameters.h"
+
+namespace ladle {
+namespace {
+
+constexpr int kCropAttempts = 10;
+
+// Resizes with a filter drawn from the config's list.
+class Resizer {
+ public:
+  Resizer(const IntList& interpolations, bool antialias) : antialias_(antialias) {
+    for (const int each : interpolations) filters_.push_back(ToFilter(each, Filter::kLinear));
+    if (filters_.empty()) filters_.push_back(Filter::kLinear);
+  }
+
+  template <typename Spec>
+  explicit Resizer(const Spec& spec)
+      : Resizer(spec.interpolation(), !spec.has_antialias() || spec.antialias()) {}
+
+  void operator()(Size size, Rng& rng, Recipe& recipe) const {
+    recipe.Add(edit::Resize{size, antialias_, filters_[rng.Below(filters_.size())]});
+  }
+
+ private:
+  std::vector<Filter> filters_;
+  bool antialias_;
+};
+
+Rect AreaUniformBox(Interval scale, Interval ratio, Size image, Rng& rng) {
+  for (int attempt = 0; attempt < kCropAttempts; ++attempt) {
+    const double area = image.pixels() * scale.Draw(rng);
+    const double shape = rng.LogUniform(ratio.low, ratio.high);
+    const Size box = {RoundToEven(std::sqrt(area / shape)), RoundToEven(std::sqrt(area * shape))};
+    if (Fits(box, image)) return Anywhere(box, image, rng);
+  }
+  return Centered({std::clamp(RoundToEven(image.width / ratio.low), 1, image.height),
+                   std::clamp(RoundToEven(image.height * ratio.high), 1, image.width)},
+                  image);
+}
+
+// One attempt of TensorFlow's sample_distorted_bounding_box.
+std::optional<Rect> TryHeightUniformBox(Interval scale, double shape, Size image, Rng& rng) {
+  const double least_area = scale.low * image.pixels();
+  const double most_area = scale.high * image.pixels();
+  const auto with_height = [shape](int height) {
+    return Size{height, RoundToEven(height * shape)};
+  };
+
+  int highest = RoundToEven(std::sqrt(most_area / shape));
+  if (with_height(highest).width > image.width) {
+    highest = static_cast<int>((image.width + 0.5 - 1e-7) / shape);
+    if (with_height(highest).width > image.width) --highest;
+  }
+  highest = std::min(highest, image.height);
+  const int lowest = std::min(RoundToEven(std::sqrt(least_area / shape)), highest);
+  Size box = with_height(lowest + rng.Below(highest - lowest + 1));
+  if (box.pixels() < least_area) box = with_height(box.height + 1);
+  if (box.pixels() > most_area) box = with_height(box.height - 1);
+  if (box.pixels() < least_area || box.pixels() > most_area || !Fits(box, image)) return {};
+  // The last row and column are never a corner, unless they are the only ones.
+  const int top = rng.Below(image.height - box.height);
+  return Rect{top, rng.Below(image.width - box.width), box};
+}
+
+Rect HeightUniformBox(Interval scale, Interval ratio, Size image, Rng& rng) {
+  std::optional<Rect> box;
+  for (int attempt = 0; attempt < kCropAttempts && !box; ++attempt) {
+    box = TryHeightUniformBox(scale, ratio.Draw(rng), image, rng);
+  }
+  return box && box->size != image ? *box : CenterSquare(0.875F, image);
+}
+
+int AsSide(double extent) { return static_cast<int>(std::clamp(extent, 1.0, 1e9)); }
+
+// The image's shape at the least size that covers `frame`, or the greatest that fits inside it.
+Size ScaledToFrame(Size image, Size frame, bool cover) {
+  const bool narrower = int64_t{image.width} * frame.height < int64_t{image.height} * frame.width;
+  if (narrower == cover) {
+    return {AsSide(std::round(1.0 * image.height * frame.width / image.width)), frame.width};
+  }
+  return {frame.height, AsSide(std::round(1.0 * image.width * frame.height / image.height))};
+}
+
+}  // namespace
+
+OpOrError MakeOp(const v1::Resize& spec) {
+  const Resizer resize(spec);
+  if (!spec.has_shorter_side()) {
+    LADLE_ASSIGN_OR_RETURN(const Size size, ReadSize(spec.size()));
+    return WithOutputSize(
+        InfallibleOp([=](Rng& rng, Recipe& recipe) { resize(size, rng, recipe); }), size);
+  }
+  if (!spec.size().empty()) return Invalid("give either size or shorter_side");
+  LADLE_ASSIGN_OR_RETURN(const double side,
+                         ReadNumber(spec, "shorter_side", {}, {1, kMaxOutputSide}));
+  const auto size_of = [side](Size image) {
+    const int shorter = std::min(image.height, image.width);
+    return Size{AsSide(side * image.height / shorter), AsSide(side * image.width / shorter)};
+  };
+  return WithOutputSize(
+      InfallibleOp([=](Rng& rng, Recipe& recipe) { resize(size_of(recipe.size()), rng, recipe); }),
+      size_of);
+}
+
+OpOrError MakeOp(const v1::RandomResizedCrop& spec) {
+  LADLE_ASSIGN_OR_RETURN(const Size size, ReadSize(spec.size()));
+  LADLE_ASSIGN_OR_RETURN(const Interval scale,
+                         ReadInterval("scale", spec.scale(), {0, 2}, {0.08, 1}, {0, 1e6}));
+  LADLE_RETURN_IF_ERROR(CheckRange("the greater scale", scale.high, Range::Above(0)));
+  LADLE_ASSIGN_OR_RETURN(const Interval ratio, ReadInterval("ratio", spec.ratio(), {0, 2},
+                                                            {3.0 / 4, 4.0 / 3}, {1e-4, 1e4}));
+  const auto box = spec.variant() == spec.VARIANT_MODEL_GARDEN ? HeightUniformBox : AreaUniformBox;
+  return WithOutputSize(InfallibleOp([=, resize = Resizer(spec)](Rng& rng, Recipe& recipe) {
+                          recipe.Add(edit::Crop{box(scale, ratio, recipe.size(), rng)});
+                          resize(size, rng, recipe);
+                        }),
+                        size);
+}
+
+OpOrError MakeOp(const v1::CntkScale& spec) {
+  LADLE_ASSIGN_OR_RETURN(const Size size, ReadSize(spec.size()));
+  LADLE_ASSIGN_OR_RETURN(const int pad_value, ReadNumber(spec, "pad_value", -1, {-1, 255}));
+  Border border = {pad_value < 0 ? Border::kEdge : Border::kConstant};
+  border.fill.fill(pad_value);
+  const Resizer resize(spec.interpolation(), /*antialias=*/false);
+  const auto choose = [=, mode = spec.scale_mode()](Rng& rng, Recipe& recipe) {
+    if (mode == v1::CntkScale::SCALE_MODE_FILL) return resize(size, rng, recipe);
+    resize(ScaledToFrame(recipe.size(), size, mode == v1::CntkScale::SCALE_MODE_CROP), rng, recipe);
+    recipe.Add(edit::PadAndCrop{Centered(size, recipe.size()), border});
+  };
+  return WithOutputSize(InfallibleOp(choose), size);
+}
+
+}  // namespace ladle

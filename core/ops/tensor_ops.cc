@@ -1,0 +1,116 @@
+#include "core/ops/tensor_ops.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "absl/strings/str_join.h"
+#include "core/ops/boxes.h"
+#include "core/ops/parameters.h"
+#include "core/render/tensor_writer.h"
+
+namespace ladle {
+namespace {
+
+// An op that chooses nothing, and only shows up in explanations.
+Op Telling(std::string name, std::string arguments) {
+  return InfallibleOp(
+      [name = std::move(name), arguments = std::move(arguments)](Rng&, Recipe& recipe) {
+        if (Trace* trace = recipe.trace()) trace->EndStep(name, arguments);
+      });
+}
+
+struct Eraser {
+  double probability;
+  Interval area;
+  Interval aspect;
+  int min_count;
+  int max_count;
+  int trials;
+
+  void operator()(Rng& rng, Recipe& recipe) const {
+    if (!rng.Chance(probability)) return;
+    for (int left = min_count + rng.Below(max_count - min_count + 1); left > 0; --left) {
+      EraseOne(rng, recipe);
+    }
+  }
+
+  void EraseOne(Rng& rng, Recipe& recipe) const {
+    const Size image = recipe.size();
+    for (int trial = 0; trial < trials; ++trial) {
+      const double pixels = image.pixels() * area.Draw(rng);
+      const double shape = rng.LogUniform(aspect.low, aspect.high);
+      const Size box = {2 * RoundToEven(std::sqrt(pixels * shape) / 2),
+                        2 * RoundToEven(std::sqrt(pixels / shape) / 2)};
+      if (box.height < image.height && box.width < image.width) {
+        return recipe.Add(Erasure{Anywhere(box, image, rng), rng.Bits()});
+      }
+    }
+  }
+};
+
+}  // namespace
+
+OpOrError MakeOp(const v1::SubtractMean& spec, OpContext& context, Normalization& normalization) {
+  LADLE_ASSIGN_OR_RETURN(const Asset* asset, context.UseAsset(spec.asset()));
+  const std::string name = "asset " + Quoted(spec.asset());
+  if (!asset->mean) return Invalid(name, " has no MeanImg");
+  const Asset::MeanImage& mean = *asset->mean;
+  const TensorFormat& format = context.format();
+  const TensorShape shape = {mean.size, ChannelCount(format.channels), format.channels_first};
+  if (mean.channels != shape.channels) {
+    return Invalid(name, " has ", mean.channels, " channels, but the images have ", shape.channels);
+  }
+  normalization.addends.resize(shape.elements());
+  const float* stored = mean.values.data();
+  for (int y = 0; y < mean.size.height; ++y) {
+    for (int x = 0; x < mean.size.width; ++x) {
+      for (int c = 0; c < shape.channels; ++c) {
+        const int channel = format.channels == ChannelOrder::kRgb ? kChannels - 1 - c : c;
+        normalization.addends[shape.IndexOf(y, x, channel)] = -*stored++;
+      }
+    }
+  }
+  Op op = Telling("subtract_mean", name);
+  op.output_size = [name, size = mean.size](StaticSize input) -> absl::StatusOr<StaticSize> {
+    if (!input || input == size) return input;
+    return Invalid(name, " is ", ToText(size), ", but the image is ", ToText(*input));
+  };
+  return op;
+}
+
+OpOrError MakeOp(const v1::Normalize& spec, OpContext& context, Normalization& normalization) {
+  const int channels = ChannelCount(context.format().channels);
+  LADLE_RETURN_IF_ERROR(CheckList("mean", spec.mean(), {channels}, {0, 255}));
+  LADLE_RETURN_IF_ERROR(CheckList("std", spec.std(), {channels}, Range::Above(0, 255)));
+  if (std::ranges::max(spec.mean()) <= 1 && std::ranges::max(spec.std()) < 1) {
+    return Invalid("mean and std are for pixels from 0 to 1, but pixels here go from 0 to 255; ",
+                   "multiply both by 255");
+  }
+  auto& [scale, offset] = normalization.scale_offset;
+  for (int c = 0; c < channels; ++c) {
+    scale[c] = 1 / spec.std(c);
+    offset[c] = (0 - spec.mean(c)) / spec.std(c);
+  }
+  const size_t count = normalization.addends.size();
+  const size_t run = context.format().channels_first ? count / channels : 1;
+  for (size_t i = 0; i < count; ++i) normalization.addends[i] *= scale[i / run % channels];
+  return Telling("normalize", absl::StrCat("mean ", absl::StrJoin(spec.mean(), ", "), "; std ",
+                                           absl::StrJoin(spec.std(), ", ")));
+}
+
+OpOrError MakeOp(const v1::RandomErasing& spec) {
+  Eraser e = {};
+  LADLE_ASSIGN_OR_RETURN(e.probability, ReadNumber(spec, "probability", 0.25, kProbability));
+  LADLE_ASSIGN_OR_RETURN(e.area.low, ReadNumber(spec, "min_area", 0.02, {0, 1}));
+  LADLE_ASSIGN_OR_RETURN(e.area.high, ReadNumber(spec, "max_area", 1.0 / 3, {e.area.low, 1}));
+  LADLE_ASSIGN_OR_RETURN(e.aspect.low, ReadNumber(spec, "min_aspect", 0.3, {1e-4, 1e4}));
+  LADLE_ASSIGN_OR_RETURN(e.aspect.high,
+                         ReadNumber(spec, "max_aspect", 1 / e.aspect.low, {e.aspect.low, 1e4}));
+  LADLE_ASSIGN_OR_RETURN(e.min_count, ReadNumber(spec, "min_count", 1, {0, 64}));
+  LADLE_ASSIGN_OR_RETURN(e.max_count,
+                         ReadNumber(spec, "max_count", e.min_count, {1.0 * e.min_count, 64}));
+  LADLE_ASSIGN_OR_RETURN(e.trials, ReadNumber(spec, "trials", 10, {1, 1000}));
+  return InfallibleOp(e);
+}
+
+}  // namespace ladle

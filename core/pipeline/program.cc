@@ -1,0 +1,30 @@
+#include "core/pipeline/program.h"
+
+#include "core/base/status.h"
+#include "core/pipeline/resolve.h"
+
+namespace ladle {
+namespace {
+
+TensorFormat FormatOf(const v1::Pipeline& resolved) {
+  TensorFormat format = {.type = *ImageElementType(resolved.dtype()),
+                         .channels_first = resolved.layout() == v1::LAYOUT_CHW};
+  if (resolved.channels() == v1::CHANNELS_BGR) format.channels = ChannelOrder::kBgr;
+  if (resolved.channels() == v1::CHANNELS_GRAY) format.channels = ChannelOrder::kGray;
+  return format;
+}
+
+}  // namespace
+
+absl::StatusOr<Program> Program::Compile(const v1::Pipeline& spec, const OpResources& resources) {
+  Program program;
+  LADLE_ASSIGN_OR_RETURN(program.resolved, Resolve(spec));
+  program.format = FormatOf(program.resolved);
+  OpContext context(resources, program.format);
+  LADLE_ASSIGN_OR_RETURN(program.trees, BuildViewTrees(program.resolved, context));
+  LADLE_ASSIGN_OR_RETURN(program.batch_chain, BatchChain::Create(program.resolved));
+  program.resource_versions = context.used();
+  return program;
+}
+
+}  // namespace ladle

@@ -1,0 +1,186 @@
+#include "core/render/canvas.h"
+
+#include <utility>
+
+#include "absl/container/inlined_vector.h"
+#include "core/base/portable_math.h"
+#include "core/kernels/blend.h"
+#include "core/kernels/blur.h"
+#include "core/kernels/copy.h"
+#include "core/kernels/hsv.h"
+#include "core/kernels/resize.h"
+#include "core/kernels/warp.h"
+#include "core/render/tables.h"
+
+namespace ladle {
+
+ImageView Canvas::Render(ImageView source, const Recipe& recipe) {
+  Run(source, recipe, std::nullopt);
+  Settle();
+  return image_;
+}
+
+void Canvas::RenderInto(ImageView source, const Recipe& recipe, MutableImageView destination) {
+  Run(source, recipe, destination);
+  if (image_.data != destination.data) MoveTo(destination);
+}
+
+void Canvas::Run(ImageView source, const Recipe& recipe,
+                 std::optional<MutableImageView> destination) {
+  image_ = source;
+  writable_.reset();
+  deferred_.reset();
+  const std::vector<Edit>& edits = recipe.edits();
+  for (size_t next = 0; next < edits.size();) {
+    const Edit& edit = edits[next++];
+    mirror_with_resize_ = std::holds_alternative<edit::Resize>(edit) && next < edits.size() &&
+                          std::holds_alternative<edit::Mirror>(edits[next]);
+    if (mirror_with_resize_) ++next;
+    destination_ = next == edits.size() ? destination : std::nullopt;
+    std::visit([this](const auto& alternative) { Apply(alternative); }, edit);
+  }
+  destination_.reset();
+}
+
+MutableImageView Canvas::NextImage(Size size) {
+  if (destination_) return *destination_;
+  next_buffer_ ^= 1;
+  return buffers_[next_buffer_].Reset(size);
+}
+
+void Canvas::MoveTo(MutableImageView target) {
+  deferred_ ? ApplyTables(image_, *deferred_, target) : Copy(image_, target);
+  deferred_.reset();
+  image_ = *(writable_ = target);
+}
+
+void Canvas::Settle() {
+  if (!deferred_) return;
+  const auto destination = std::exchange(destination_, std::nullopt);
+  MoveTo(writable_ ? *writable_ : NextImage(image_.size));
+  destination_ = destination;
+}
+
+void Canvas::Defer(const ChannelTables& tables) {
+  deferred_ = deferred_ ? Chain(*deferred_, tables) : tables;
+}
+
+template <typename Kernel>
+void Canvas::Redraw(Size size, Kernel kernel) {
+  Settle();
+  const MutableImageView target = NextImage(size);
+  kernel(image_, target);
+  image_ = *(writable_ = target);
+}
+
+void Canvas::Apply(const edit::Crop& crop) {
+  image_ = image_.Window(crop.rect);
+  if (writable_) writable_ = writable_->Window(crop.rect);
+}
+
+void Canvas::Apply(const edit::PadAndCrop& padded) {
+  Redraw(padded.rect.size, [&](ImageView from, MutableImageView to) {
+    CopyWithBorder(from, padded.rect.top, padded.rect.left, padded.border, to);
+  });
+}
+
+void Canvas::Apply(const edit::Resize& resize) {
+  Redraw(resize.size, [&](ImageView from, MutableImageView to) {
+    Resize(from, to,
+           {.antialias = resize.antialias, .mirror = mirror_with_resize_, .filter = resize.filter});
+  });
+}
+
+void Canvas::Apply(const edit::Mirror&) { Redraw(image_.size, Mirror); }
+
+void Canvas::Apply(const edit::UpsideDown&) {
+  Redraw(image_.size, [](ImageView from, MutableImageView to) {
+    Copy({from.Row(from.size.height - 1), from.size, -from.stride}, to);
+  });
+}
+
+void Canvas::Apply(const edit::Warp& warp) {
+  Redraw(image_.size, [&](ImageView from, MutableImageView to) {
+    WarpNearest(from, warp.affine, warp.border, to);
+  });
+}
+
+void Canvas::Apply(const edit::PillowWarp& warp) {
+  Redraw(image_.size, [&](ImageView from, MutableImageView to) {
+    WarpLikePillow(from, warp.affine, warp.filter, warp.fill, to);
+  });
+}
+
+void Canvas::Apply(const edit::Paint& paint) {
+  if (destination_ || !writable_) MoveTo(NextImage(image_.size));
+  Settle();
+  Fill(paint.colour, writable_->Window(paint.rect));
+}
+
+void Canvas::Apply(const edit::MapValues& map) { Defer({map.table, map.table, map.table}); }
+
+void Canvas::Apply(const edit::Shift& shift) {
+  const auto [red, green, blue] = shift.amounts;
+  Defer({LinearTable(1, red), LinearTable(1, green), LinearTable(1, blue)});
+}
+
+void Canvas::Apply(const edit::GainAndLift& change) {
+  double mean = 0;
+  if (change.mean_share != 0) {
+    Settle();
+    mean = static_cast<double>(SumValues(image_)) / (image_.size.pixels() * kChannels);
+  }
+  Apply(edit::MapValues{LinearTable(change.gain, change.mean_share * mean)});
+}
+
+void Canvas::Apply(const edit::AutoContrast& stretch) {
+  Settle();
+  Defer(AutoContrastTables(FindValueRange(image_), stretch.dialect));
+}
+
+void Canvas::Apply(const edit::Equalize&) {
+  const ChannelHistograms counts = CountValues(image_);
+  Defer(EqualizeTables(deferred_ ? MapHistograms(counts, *deferred_) : counts));
+}
+
+void Canvas::Apply(const edit::Contrast& contrast) {
+  Settle();
+  const int64_t pixels = image_.size.pixels();
+  const int64_t rounding = contrast.dialect == Dialect::kPillow ? pixels / 2 : 0;
+  const uint8_t mean = (SumGray(image_, contrast.dialect) + rounding) / pixels;
+  Apply(edit::MapValues{BlendTable(mean, contrast.factor)});
+}
+
+void Canvas::Apply(const edit::Color& color) {
+  Redraw(image_.size, [&](ImageView from, MutableImageView to) {
+    BlendWithGray(from, color.factor, color.dialect, to);
+  });
+}
+
+void Canvas::Apply(const edit::Sharpness& sharpness) {
+  Redraw(image_.size, [&](ImageView from, MutableImageView to) {
+    BlendWithSmoothed(from, sharpness.factor, sharpness.dialect, to);
+  });
+}
+
+void Canvas::Apply(const edit::Hsv& hsv) {
+  Redraw(image_.size, [&](ImageView from, MutableImageView to) {
+    AdjustHsv(from, hsv.hue_turns, hsv.saturation_factor, to);
+  });
+}
+
+void Canvas::Apply(const edit::GaussianBlur& blur) {
+  absl::InlinedVector<float, 32> weights(blur.taps);
+  const int reach = blur.taps / 2;
+  double sum = weights[reach] = 1;
+  for (int i = 1; i <= reach; ++i) {
+    const double distance = i / blur.sigma;
+    sum += 2 * (weights[reach - i] = weights[reach + i] = portable::Exp(-distance * distance / 2));
+  }
+  for (float& weight : weights) weight /= sum;
+  Redraw(image_.size, [&](ImageView from, MutableImageView to) { Blur(from, weights, to); });
+}
+
+void Canvas::Apply(const edit::Draw& draw) { Redraw(draw.size, std::cref(draw.draw)); }
+
+}  // namespace ladle

@@ -1,0 +1,84 @@
+#include "core/render/canvas.h"
+
+#include <gtest/gtest.h>
+
+#include "core/base/random.h"
+#include "core/kernels/copy.h"
+#include "core/render/tables.h"
+#include "tests/support/images.h"
+
+namespace ladle {
+namespace {
+
+Edit RandomEdit(Size size, Rng& rng) {
+  const int top = rng.Below(size.height), left = rng.Below(size.width);
+  const Rect inside = {
+      top, left, {1 + rng.Below(size.height - top), 1 + rng.Below(size.width - left)}};
+  const Size any = {1 + rng.Below(40), 1 + rng.Below(40)};
+  const auto factor = static_cast<float>(rng.Uniform(0, 2));
+  const std::vector<Edit> edits = {
+      edit::Crop{inside},
+      edit::PadAndCrop{{top - 3, left - 3, any}, {Border::kReflect, {}}},
+      edit::Resize{any, rng.Chance(0.5)},
+      edit::Mirror{},
+      edit::Mirror{},
+      edit::Warp{{.xy = factor - 1}, {Border::kConstant, {1, 2, 3}}},
+      edit::Paint{inside, {9, 8, 7}},
+      edit::MapValues{SolarizeTable(rng.Below(256))},
+      edit::MapValues{BlendTable(0, factor)},
+      edit::AutoContrast{Dialect::kPillow},
+      edit::Equalize{},
+      edit::Contrast{factor, Dialect::kPillow},
+      edit::Color{factor, Dialect::kTensorFlow},
+      edit::Sharpness{factor, Dialect::kTensorFlow},
+      edit::UpsideDown{},
+      edit::Shift{{9, -factor, 0}},
+      edit::GainAndLift{factor, 0.2},
+      edit::Hsv{0.1, factor},
+      edit::GaussianBlur{5, 1.5},
+      edit::PillowWarp{{.xy = factor}, Filter::kCubic, {}}};
+  return edits[rng.Below(edits.size())];
+}
+
+TEST(Canvas, ShortcutsGiveTheSamePixelsAsOneEditAtATime) {
+  Rng rng(1);
+  Canvas canvas, single_canvas;
+  for (int trial = 0; trial < 3000; ++trial) {
+    const TestImage image({1 + rng.Below(48), 1 + rng.Below(48)}, trial);
+    const std::vector<uint8_t> original = PixelsOf(image.view());
+    Recipe recipe;
+    recipe.Reset(image.view().size);
+    std::array<ImageBuffer, 2> buffers;
+    ImageView expected = image.view();
+    for (int i = rng.Below(7); i > 0; --i) {
+      const Edit edit = RandomEdit(recipe.size(), rng);
+      recipe.Add(edit);
+      Recipe single;
+      single.Reset(expected.size);
+      single.Add(edit);
+      const MutableImageView next = buffers[i % 2].Reset(single.size());
+      Copy(single_canvas.Render(expected, single), next);
+      expected = next;
+    }
+
+    const Rect region = recipe.InputRegion();
+    recipe.NarrowInputTo(region);
+    const ImageView source = image.view().Window(region);
+    ASSERT_EQ(PixelsOf(canvas.Render(source, recipe)), PixelsOf(expected)) << trial;
+    std::vector<uint8_t> direct(recipe.size().pixels() * kChannels);
+    canvas.RenderInto(source, recipe, MutableImageView::Packed(direct.data(), recipe.size()));
+    ASSERT_EQ(direct, PixelsOf(expected)) << trial;
+    ASSERT_EQ(PixelsOf(image.view()), original) << trial;
+  }
+}
+
+TEST(Recipe, ACropAfterAFlipStillNarrowsTheDecode) {
+  Recipe recipe;
+  recipe.Reset({100, 100});
+  recipe.Add(edit::Mirror{});
+  recipe.Add(edit::Crop{{10, 0, {20, 30}}});
+  EXPECT_EQ(recipe.InputRegion(), (Rect{10, 70, {20, 30}}));
+}
+
+}  // namespace
+}  // namespace ladle
