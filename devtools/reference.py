@@ -32,10 +32,6 @@ def _snake(name: str) -> str:
     return re.sub(r"(?<!^)(?=[A-Z])", "_", name).lower()
 
 
-def _one_line(text: str) -> str:
-    return " ".join(text.split())
-
-
 class _File:
     def __init__(self, proto: FileDescriptorProto) -> None:
         self.proto = proto
@@ -47,12 +43,16 @@ class _File:
     def comment(self, *path: int) -> str:
         return re.sub(r"(?m)^ ", "", self._comments.get(path, "")).strip()
 
+    def member(self, path: Sequence[int], position: int) -> str:
+        """The comment on a field or an enum value, on one line."""
+        return " ".join(self.comment(*path, _MEMBERS, position).split())
+
     def messages(self) -> Iterator[tuple[DescriptorProto, tuple[int, int]]]:
         return ((message, (_MESSAGES, i)) for i, message in enumerate(self.proto.message_type))
 
     def message(self, message: DescriptorProto, path: Sequence[int], heading: str) -> list[str]:
         rows = [
-            f"| `{field.name}` | {_type_of(field)} | {_one_line(self.comment(*path, _MEMBERS, i))} |"
+            f"| `{field.name}` | {_type_of(field)} | {self.member(path, i)} |"
             for i, field in enumerate(message.field)
         ]
         blocks = [heading, self.comment(*path)]
@@ -66,7 +66,7 @@ class _File:
         lines = []
         for i, value in enumerate(enum.value):
             name = value.name.lower().removeprefix(_snake(enum.name) + "_")
-            meaning = _one_line(self.comment(*path, _MEMBERS, i))
+            meaning = self.member(path, i)
             if name != "unspecified":
                 lines.append(f"- `{name}`: {meaning}" if meaning else f"- `{name}`")
         return "\n".join(lines)

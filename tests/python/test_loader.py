@@ -7,6 +7,7 @@ import sys
 import textwrap
 import threading
 
+import numpy as np
 import psutil
 import pytest
 
@@ -39,6 +40,15 @@ def test_batches_match_the_description_and_belong_to_the_caller(server):
         name: {"dtype": array.dtype.name, "shape": array.shape} for name, array in first.items()
     }
     assert all(array.flags.writeable and array.flags.c_contiguous for array in first.values())
+
+
+def test_a_view_of_an_array_keeps_its_memory_from_being_reused(server):
+    with ladle.Loader(server.address, "train", prefetch=2) as loader:
+        kept = [next(loader)["image"][3:].T, memoryview(next(loader)["image"])]
+        before = [np.array(view) for view in kept]
+        addresses = {next(loader)["image"].ctypes.data for _ in range(100)}
+    assert len(addresses) < 20
+    assert all(np.array_equal(view, copy) for view, copy in zip(kept, before, strict=True))
 
 
 def test_a_described_pipeline_can_be_sent_back(server):

@@ -32,9 +32,10 @@ def test_reflection_and_health(server):
         assert json.loads(answer) == {"status": "SERVING"}
 
 
-def test_other_clients_get_finished_tensors_within_default_limits(server):
+@pytest.mark.parametrize("layout", ["hwc", "chw"])
+def test_other_clients_get_finished_tensors_within_default_limits(server, layout):
     overrides = {"transforms": [{"resize": {"size": 200}}, NORMALIZE], "global_batch_size": 12}
-    overrides.update(sources=[{"dataset": "pseudo"}], is_training=False)
+    overrides.update(sources=[{"dataset": "pseudo"}], is_training=False, layout=layout)
     request = {"pipeline": "train", "overrides": json.dumps(overrides)}
     plan = json.loads(grpcurl(server, "ladle.v1.Ladle/DescribePipeline", request))["plan"]
     request = {"plan": plan, "start_step": 4, "num_steps": 9}

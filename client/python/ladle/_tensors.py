@@ -10,13 +10,16 @@ from numpy.typing import NDArray
 
 from ladle import _schema
 from ladle._errors import LadleError
+from ladle._memory import ArrayMemory
 from ladle._schema import Message
 
 Batch = dict[str, NDArray[Any]]
 
 _CHUNK_TAG = 0x12
 # Elements finished at a time: the multiply's result is still in the CPU's cache for the add.
-_BLOCK_ELEMENTS = 96 * 1024
+_BLOCK_ELEMENTS = 64 * 1024
+# Fewer than this in one NumPy call, and the call costs more than its work.
+_FEWEST_ELEMENTS = 16 * 1024
 
 
 def _dtype(tensor: Message) -> np.dtype[Any]:
@@ -38,19 +41,22 @@ def _next_message(messages: Iterator[bytes]) -> bytes:
     return message
 
 
-def _receive_into(destination: NDArray[np.uint8], messages: Iterator[bytes]) -> None:
-    """Finds each chunk by its tag and length, since parsing it would copy it twice more."""
-    filled = 0
-    while filled < destination.size:
+def _chunks(messages: Iterator[bytes], size: int) -> Iterator[tuple[int, NDArray[np.uint8]]]:
+    """The offset and bytes of each chunk of a tensor.
+
+    They are found by tag and length, since parsing a message would copy them twice more.
+    """
+    offset = 0
+    while offset < size:
         message = _next_message(messages)
         start = 2
         while message[start - 1] & 0x80:
             start += 1
-        end = filled + len(message) - start
-        if message[0] != _CHUNK_TAG or end > destination.size:
+        chunk = np.frombuffer(message, np.uint8, offset=start)
+        if message[0] != _CHUNK_TAG or offset + chunk.size > size:
             raise LadleError("the server sent a chunk that does not fit its batch")
-        destination[filled:end] = np.frombuffer(message, np.uint8, offset=start)
-        filled = end
+        yield offset, chunk
+        offset += chunk.size
 
 
 class _Finisher:
@@ -59,25 +65,36 @@ class _Finisher:
     def __init__(self, tensor: Message) -> None:
         shape = tuple(tensor.shape)
         axis = tensor.finish.channel_axis
-        # NumPy is fast only on long rows, so the constants are laid out as the pixels are.
-        run = math.prod(shape[axis + 1 :])
-        periods = max(1, _BLOCK_ELEMENTS // (run * shape[axis]))
-        self._scale, self._offset = (
-            np.tile(np.repeat(np.array(values, np.float32), run), periods)
-            for values in (tensor.finish.scale, tensor.finish.offset)
-        )
-        self._scratch = np.empty_like(self._scale)
-        self.pixels = np.empty(tensor.chunked_bytes, np.uint8)
+        # Neighbouring elements of one channel: a whole plane in CHW, one in HWC.
+        self._run = math.prod(shape[axis + 1 :])
+        self._period = self._run * shape[axis]
+        self._constants = np.array([tensor.finish.scale, tensor.finish.offset], np.float32)
+        self._by_plane = self._run >= _FEWEST_ELEMENTS
+        if not self._by_plane:
+            # NumPy is fast only on long rows, so the constants are laid out as the pixels are.
+            periods = _BLOCK_ELEMENTS // self._period + 2
+            self._constants = np.tile(np.repeat(self._constants, self._run, axis=1), periods)
+        self._scratch = np.empty(_BLOCK_ELEMENTS, np.float32)
 
-    def finish_into(self, result: NDArray[Any]) -> None:
-        block = self._scale.size
-        for start in range(0, result.size, block):
-            target = result[start : start + block]
-            count = target.size
-            values = self._scratch[:count]
-            values[:] = self.pixels[start : start + block]
-            values *= self._scale[:count]
-            np.add(values, self._offset[:count], out=target, casting="unsafe")
+    def finish(self, pixels: NDArray[np.uint8], offset: int, result: NDArray[Any]) -> None:
+        """Writes to `result`, which is flat, from `offset` on."""
+        while pixels.size:
+            phase = offset % self._period
+            count = min(pixels.size, _BLOCK_ELEMENTS)
+            if self._by_plane:
+                count = min(count, self._run - phase % self._run)
+                scale, shift = self._constants[:, phase // self._run]
+            else:
+                scale, shift = self._constants[:, phase : phase + count]
+            target = result[offset : offset + count]
+            values = target if target.dtype == np.float32 else self._scratch[:count]
+            values[:] = pixels[:count]
+            values *= scale
+            values += shift
+            if values is not target:
+                target[:] = values
+            pixels = pixels[count:]
+            offset += count
 
 
 class BatchReader:
@@ -85,6 +102,7 @@ class BatchReader:
 
     def __init__(self, messages: Iterator[bytes]) -> None:
         self._messages = messages
+        self._memory = ArrayMemory()
         self._finishers: dict[str, _Finisher] = {}
 
     def read(self, step: int) -> Batch:
@@ -97,14 +115,13 @@ class BatchReader:
         dtype = _dtype(tensor)
         if not tensor.chunked_bytes:
             return np.fromiter(tensor.values, dtype, len(tensor.values)).reshape(tensor.shape)
-        result = np.empty(tuple(tensor.shape), dtype)
+        result = self._memory.array(tensor.name, tuple(tensor.shape), dtype)
         flat = result.reshape(-1)
-        if tensor.HasField("finish"):
-            if tensor.name not in self._finishers:
-                self._finishers[tensor.name] = _Finisher(tensor)
-            finisher = self._finishers[tensor.name]
-            _receive_into(finisher.pixels, self._messages)
-            finisher.finish_into(flat)
-        else:
-            _receive_into(flat.view(np.uint8), self._messages)
+        if tensor.HasField("finish") and tensor.name not in self._finishers:
+            self._finishers[tensor.name] = _Finisher(tensor)
+        for offset, chunk in _chunks(self._messages, tensor.chunked_bytes):
+            if tensor.name in self._finishers:
+                self._finishers[tensor.name].finish(chunk, offset, flat)
+            else:
+                flat.view(np.uint8)[offset : offset + chunk.size] = chunk
         return result.astype(str) if tensor.text_bytes else result

@@ -1,0 +1,41 @@
+"""Gives batches memory that earlier ones have finished with."""
+
+import collections
+import math
+import weakref
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+_SPARES_KEPT = 2
+
+
+class ArrayMemory:
+    """Fresh memory costs the kernel as much to clear as it costs us to fill.
+
+    A buffer is reused only once the array on it, and every view of that array, is gone. So the
+    caller owns what it gets, as with any other array.
+    """
+
+    def __init__(self) -> None:
+        self._spares: dict[str, collections.deque[memoryview]] = collections.defaultdict(
+            lambda: collections.deque(maxlen=_SPARES_KEPT)
+        )
+
+    def array(self, field: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
+        size = math.prod(shape) * dtype.itemsize
+        spares = self._spares[field]
+        buffer = spares.pop() if spares else None
+        if buffer is None or len(buffer) != size:
+            buffer = np.empty(size, np.uint8).data
+        # Behind a memoryview, this is the array that all later views name as their base.
+        lease = np.frombuffer(buffer, np.uint8)
+        finalizer = weakref.finalize(lease, _give_back, weakref.ref(spares), buffer)
+        finalizer.atexit = False  # type: ignore[misc]  # Exit handlers may still read the array.
+        return lease.view(dtype).reshape(shape)
+
+
+def _give_back(spares: "weakref.ref[collections.deque[memoryview]]", buffer: memoryview) -> None:
+    if (alive := spares()) is not None:
+        alive.append(buffer)
