@@ -31,7 +31,7 @@ Metrics::Metrics(const WorkerPool& pool)
       bytes_(AddCounters("ladle_bytes_served_total", "Bytes of tensor chunks sent.")),
       source_rows_(AddCounters("ladle_source_rows_total", "Rows sent from each source.")),
       stage_seconds_(AddCounters("ladle_stage_seconds_total",
-                                 "Worker time in read, decode and transform; wall time in send.")),
+                                 "Worker time in each stage, but wall time in send.")),
       starved_seconds_(AddCounters("ladle_stream_starved_seconds_total",
                                    "Time that streams could have sent but had no batch ready.")),
       bad_records_(AddCounters("ladle_bad_records_total",
@@ -70,6 +70,7 @@ StreamMetrics::StreamMetrics(Metrics& metrics, const std::string& pipeline,
       read_seconds_(metrics.stage_seconds_.Add(With(labels_, "stage", "read"))),
       decode_seconds_(metrics.stage_seconds_.Add(With(labels_, "stage", "decode"))),
       transform_seconds_(metrics.stage_seconds_.Add(With(labels_, "stage", "transform"))),
+      batch_seconds_(metrics.stage_seconds_.Add(With(labels_, "stage", "batch"))),
       send_seconds_(metrics.stage_seconds_.Add(With(labels_, "stage", "send"))),
       open_streams_(metrics.open_streams_.Add(labels_)) {
   for (const v1::Source& source : spec.sources()) {
@@ -102,6 +103,7 @@ void StreamMetrics::AddSentBatch(const Batch& batch, double send_seconds) {
   read_seconds_.Increment(times.read);
   decode_seconds_.Increment(times.decode);
   transform_seconds_.Increment(times.transform);
+  batch_seconds_.Increment(batch.seconds_to_complete);
   send_seconds_.Increment(send_seconds);
 }
 

@@ -68,6 +68,7 @@ class StreamMetrics {
   prometheus::Counter& read_seconds_;
   prometheus::Counter& decode_seconds_;
   prometheus::Counter& transform_seconds_;
+  prometheus::Counter& batch_seconds_;
   prometheus::Counter& send_seconds_;
   prometheus::Gauge& open_streams_;
   std::vector<prometheus::Counter*> source_rows_;

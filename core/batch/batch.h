@@ -65,8 +65,10 @@ struct Batch {
   BatchMemory memory;
   std::vector<Row> rows;
 
-  // Once it is complete: its fields, the header, and the bytes of each chunked tensor.
+  // Once it is complete: its fields, the time that they took, the header, and the bytes of each
+  // chunked tensor.
   Fields fields;
+  double seconds_to_complete = 0;
   v1::BatchHeader header;
   std::vector<std::string_view> payloads;
 };

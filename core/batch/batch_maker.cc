@@ -148,10 +148,12 @@ Destination BatchMaker::DestinationOf(const ViewTree::Node& view, const Batch& b
 }
 
 absl::Status BatchMaker::Complete(Batch& batch, RowNotes* notes) const {
+  const Stopwatch stopwatch;
   LADLE_ASSIGN_OR_RETURN(batch.fields, GatherFields(*pipeline_, layout_, &batch));
   const Rng rng = pipeline_->sampler().BatchRng(batch.step, slice_.rank);
   LADLE_RETURN_IF_ERROR(At(absl::StrCat("step ", batch.step),
                            pipeline_->batch_chain().Run(batch.fields, rng, notes)));
+  batch.seconds_to_complete = stopwatch.Elapsed();
   return WriteHeader(*pipeline_, layout_, batch);
 }
 

@@ -10,6 +10,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
 #include "core/base/choices.h"
 #include "core/base/status.h"
 #include "google/protobuf/descriptor.h"
@@ -319,7 +320,10 @@ absl::Status ParseYaml(const std::string& text, std::string_view origin, Message
     }
     return Reader(origin).ReadMessage(YAML::Load(text), "", 0, message);
   } catch (const YAML::Exception& error) {
-    return Invalid(origin, ":", error.mark.line + 1, ": not valid YAML: ", error.msg);
+    const std::vector<std::string_view> lines = absl::StrSplit(text, '\n');
+    const std::string_view line = lines[std::clamp<int>(error.mark.line, 0, lines.size() - 1)];
+    return Invalid(origin, ":", error.mark.line + 1, ": not valid YAML: ", error.msg, ", at ",
+                   Quoted(line), line.starts_with('\t') ? "; indent with spaces, not tabs" : "");
   }
 }
 

@@ -7,7 +7,7 @@
 #include "core/base/hash.h"
 #include "core/base/random.h"
 #include "core/base/status.h"
-#include "core/storage/file.h"
+#include "core/storage/text_file.h"
 
 namespace ladle {
 namespace {
@@ -62,7 +62,7 @@ absl::StatusOr<Asset> Parse(const std::string& text) {
 }  // namespace
 
 absl::StatusOr<Asset> Asset::Load(const std::string& path) {
-  LADLE_ASSIGN_OR_RETURN(const std::string text, ReadWholeFile(path, kMaxAssetBytes));
+  LADLE_ASSIGN_OR_RETURN(const std::string text, ReadTextFile(path, kMaxAssetBytes));
   try {
     return At(path, Parse(std::string(absl::StripAsciiWhitespace(text))));
   } catch (const cv::Exception& error) {

@@ -8,8 +8,8 @@
 #include "core/config/checks.h"
 #include "core/config/yaml.h"
 #include "core/pipeline/plan_check.h"
-#include "core/storage/file.h"
 #include "core/storage/glob.h"
+#include "core/storage/text_file.h"
 
 namespace ladle {
 namespace {
@@ -35,7 +35,7 @@ Catalog::Catalog(v1::Config config, std::filesystem::path base, StorageOptions s
 absl::StatusOr<std::unique_ptr<Catalog>> Catalog::Load(const std::string& path,
                                                        StorageOptions storage,
                                                        CustomOps custom_ops) {
-  LADLE_ASSIGN_OR_RETURN(const std::string text, ReadWholeFile(path, kMaxConfigBytes));
+  LADLE_ASSIGN_OR_RETURN(const std::string text, ReadTextFile(path, kMaxConfigBytes));
   v1::Config parsed;
   LADLE_RETURN_IF_ERROR(ParseYaml(text, path, parsed));
   std::unique_ptr<Catalog> catalog(new Catalog(

@@ -1,5 +1,6 @@
 """Mistakes in a pipeline or on the command line are named before the first batch."""
 
+import json
 import re
 import subprocess
 
@@ -133,6 +134,17 @@ def test_the_server_refuses_an_invalid_config(tmp_path):
     assert refusal(path).startswith(f"ladle: {path}:3: datasets.a: unknown key 'input_paths'")
     path = write_config(tmp_path, {"a": {"input_path": "x"}}, {"p": pipeline("a", 0)})
     assert refusal(path) == f"ladle: {path}: pipelines.p: global_batch_size is required"
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_config_loads_however_it_was_saved(tmp_path, line_end, encoding):
+    lines = ["# Café", "", "datasets:", "  a: {input_path: 'é 1'}", "pipelines:", "  p:"]
+    lines += ["    global_batch_size: 2", "", "    sources: [dataset: a]"]
+    (tmp_path / "é 1").touch()
+    (tmp_path / "config.yaml").write_bytes(line_end.join(lines).encode(encoding))
+    dump = subprocess.check_output(["ladle", "dump", tmp_path / "config.yaml", "p"])
+    assert json.loads(dump)["datasets"] == {"a": {"input_path": [f"{tmp_path}/é 1"]}}
 
 
 def test_the_server_stops_if_it_can_serve_nothing(tmp_path):

@@ -108,5 +108,5 @@ def test_a_dump_loads_elsewhere_and_gives_the_same_batches(server, serve, config
         return subprocess.run(["ladle", "dump", path, name], check=True, capture_output=True).stdout
 
     (tmp_path / "dump.json").write_bytes(dump(config))
-    assert json.loads(dump(tmp_path / "dump.json")) == json.loads(dump(config))
+    assert dump(tmp_path / "dump.json") == dump(config)
     assert digest(read(serve(tmp_path / "dump.json"), name, 2)) == digest(read(server, name, 2))

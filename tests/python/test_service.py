@@ -76,7 +76,7 @@ def test_metrics_count_what_was_served(serve, config):
     assert found['ladle_stream_starved_seconds_total{pipeline="eval"}'] > 0
     assert found["ladle_workers"] == 3
     assert found["ladle_worker_busy_seconds_total"] > 0
-    for stage in ("read", "decode", "transform", "send"):
+    for stage in ("read", "decode", "transform", "batch", "send"):
         assert found[f'ladle_stage_seconds_total{{pipeline="eval",stage="{stage}"}}'] > 0
 
 

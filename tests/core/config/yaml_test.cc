@@ -44,6 +44,7 @@ TEST(Yaml, ErrorsGiveLinePathAndCause) {
   EXPECT_THAT(Parse("transforms: [{random_flip: {}, resize: {}}]"), FailsWith("own dash"));
   EXPECT_THAT(Parse("seed: 1\n---\nseed: 2"), FailsWith("file:2: text after the end"));
   EXPECT_THAT(Parse(", seed: 1"), FailsWith("text after the end"));
+  EXPECT_THAT(Parse("views:\n\ta:\n\t\tfrom: b\n\tb: {}"), FailsWith("spaces, not tabs"));
   EXPECT_THAT(Parse("seed: [1"), FailsWith("not valid YAML"));
 }
 
