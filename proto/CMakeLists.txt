@@ -8,7 +8,7 @@ set(service_proto ladle/v1/service.proto)
 # The messages alone, which is all that `core` sees.
 add_library(ladle_proto STATIC ${message_protos})
 protobuf_generate(TARGET ladle_proto IMPORT_DIRS . PROTOC_OUT_DIR ${generated})
-target_include_directories(ladle_proto SYSTEM PUBLIC ${generated})
+target_include_directories(ladle_proto SYSTEM PUBLIC $<BUILD_INTERFACE:${generated}>)
 target_link_libraries(ladle_proto PUBLIC protobuf::libprotobuf)
 
 add_library(ladle_service_proto STATIC ${service_proto})
@@ -19,10 +19,9 @@ protobuf_generate(
   PLUGIN "protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin>")
 target_link_libraries(ladle_service_proto PUBLIC ladle_proto gRPC::grpc++)
 
-# Nothing calls this code, so only an object library gets it linked in.
-add_library(ladle_health_schema OBJECT grpc/health/v1/health.proto)
-protobuf_generate(TARGET ladle_health_schema IMPORT_DIRS . PROTOC_OUT_DIR ${generated})
-target_link_libraries(ladle_health_schema PRIVATE ladle_proto)
+add_library(ladle_health_proto STATIC grpc/health/v1/health.proto)
+protobuf_generate(TARGET ladle_health_proto IMPORT_DIRS . PROTOC_OUT_DIR ${generated})
+target_link_libraries(ladle_health_proto PUBLIC ladle_proto)
 
 set(python_schema ${PROJECT_SOURCE_DIR}/client/python/ladle/schema.binpb)
 add_custom_command(

@@ -17,6 +17,7 @@
 #include "absl/strings/numbers.h"
 #include "core/base/status.h"
 #include "core/batch/describe.h"
+#include "grpc/health/v1/health.pb.h"
 #include "server/service.h"
 
 namespace ladle {
@@ -60,6 +61,7 @@ void ConfigureLibraries() {
   cv::setNumThreads(0);
   cv::utils::logging::setLogLevel(cv::utils::logging::LOG_LEVEL_SILENT);
   grpc::EnableDefaultHealthCheckService(true);
+  google::protobuf::LinkMessageReflection<grpc::health::v1::HealthCheckRequest>();
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
 }
 

@@ -1,0 +1,20 @@
+# The command, and the libraries and headers behind find_package(ladle).
+include(GNUInstallDirs)
+set(headers ${CMAKE_INSTALL_INCLUDEDIR}/ladle)
+set(package ${CMAKE_INSTALL_LIBDIR}/cmake/ladle)
+
+set(libraries cli client core health_proto kernels proto server service_proto)
+foreach(name IN LISTS libraries)
+  set_target_properties(ladle_${name} PROPERTIES EXPORT_NAME ${name})
+  install(TARGETS ladle_${name} EXPORT ladleTargets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+endforeach()
+target_compile_features(ladle_proto INTERFACE cxx_std_20)
+# Custom ops compile our inline code, so they need what the top of CMakeLists.txt explains.
+target_compile_options(ladle_core INTERFACE -ffp-contract=off -DNDEBUG)
+target_include_directories(ladle_core INTERFACE $<INSTALL_INTERFACE:${headers}>)
+
+install(TARGETS ladle)
+install(DIRECTORY core server client/cpp/ladle/ ${PROJECT_BINARY_DIR}/generated/ladle/
+        DESTINATION ${headers} FILES_MATCHING PATTERN *.h)
+install(EXPORT ladleTargets NAMESPACE ladle:: DESTINATION ${package})
+install(FILES cmake/dependencies.cmake cmake/ladleConfig.cmake DESTINATION ${package})
