@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(ladle VERSION 0.1.0 LANGUAGES CXX)
 
 option(LADLE_BUILD_TESTS "Build the tests and micro-benchmarks" ON)
+option(LADLE_FUZZ "Build the fuzzers in tests/fuzz, with Clang" OFF)
 set(LADLE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 set(CMAKE_CXX_STANDARD 20)

@@ -15,6 +15,7 @@ dependencies:
   - libabseil=20260107
   - libopencv=4.13=headless*
   - libjpeg-turbo=3.2
+  - libdeflate=1.25
   - libhwy=1.4
   - libcrc32c=1.1
   - xxhash=0.8

@@ -1,2 +1,6 @@
 add_executable(kernels_benchmark EXCLUDE_FROM_ALL kernels_benchmark.cc)
 target_link_libraries(kernels_benchmark PRIVATE ladle_kernels hwy::hwy benchmark::benchmark)
+
+add_executable(decode_benchmark EXCLUDE_FROM_ALL decode_benchmark.cc)
+target_link_libraries(decode_benchmark
+  PRIVATE ladle_core hwy::hwy opencv_imgcodecs benchmark::benchmark)

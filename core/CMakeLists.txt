@@ -1,8 +1,8 @@
 add_subdirectory(kernels)
 
 # Each folder uses only those before it.
-set(folders base config storage codec records sampling render ops fields pipeline batch scheduling
-            explain)
+set(folders base config storage codec/baseline codec records sampling render ops fields pipeline
+            batch scheduling explain)
 list(TRANSFORM folders APPEND /*.cc OUTPUT_VARIABLE patterns)
 file(GLOB sources CONFIGURE_DEPENDS ${patterns})
 
@@ -10,4 +10,5 @@ add_library(ladle_core STATIC ${sources})
 target_link_libraries(ladle_core
   PUBLIC ladle_kernels ladle_proto PkgConfig::xxhash utf8_range::utf8_validity
          absl::check absl::flat_hash_set absl::log absl::statusor absl::synchronization opencv_core
-  PRIVATE Crc32c::crc32c libjpeg-turbo::jpeg opencv_imgcodecs opencv_imgproc yaml-cpp::yaml-cpp)
+  PRIVATE Crc32c::crc32c hwy::hwy libdeflate::libdeflate_shared libjpeg-turbo::jpeg
+          opencv_imgcodecs opencv_imgproc yaml-cpp::yaml-cpp)

@@ -4,7 +4,8 @@ target_link_libraries(ladle_server
   PUBLIC ladle_core ladle_service_proto prometheus-cpp::pull
   PRIVATE ladle_health_proto gRPC::grpc++_reflection)
 
-add_library(ladle_cli STATIC cli/bench.cc cli/command_line.cc cli/dump.cc cli/preview.cc cli/serve.cc)
+add_library(ladle_cli STATIC
+  cli/bench.cc cli/command_line.cc cli/dump.cc cli/index.cc cli/preview.cc cli/serve.cc)
 target_compile_definitions(ladle_cli PRIVATE LADLE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(ladle_cli
   PUBLIC ladle_core

@@ -109,9 +109,7 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const ServerOptions& optio
   absl::call_once(once, ConfigureLibraries);
   LADLE_RETURN_IF_ERROR(CheckAddresses(options));
   const int threads = options.threads > 0 ? options.threads : WorkerPool::DefaultThreads();
-  // Indexing waits for the disk far more than it computes.
-  const StorageOptions storage = {.cache = Cache(options.cache_dir),
-                                  .index_threads = std::clamp(threads, 8, 32)};
+  const StorageOptions storage = StorageOptions::ForWorkers(options.cache_dir, threads);
   LADLE_ASSIGN_OR_RETURN(auto catalog,
                          Catalog::Load(options.config_path, storage, options.custom_ops));
 

@@ -1,4 +1,7 @@
 add_subdirectory(core/kernels)
+if(LADLE_FUZZ)
+  add_subdirectory(fuzz)
+endif()
 
 # Tests spend their time in the libraries, so they are built for a quick build.
 add_compile_options(-O0)
@@ -6,7 +9,8 @@ add_compile_options(-O0)
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cc)
 add_library(ladle_test_support STATIC ${support_sources})
 target_link_libraries(ladle_test_support
-  PUBLIC ladle_core GTest::gmock GTest::gtest_main libjpeg-turbo::jpeg opencv_imgcodecs)
+  PUBLIC ladle_core GTest::gmock GTest::gtest_main hwy::hwy libdeflate::libdeflate_shared
+         libjpeg-turbo::jpeg opencv_imgcodecs)
 
 file(GLOB core_sources CONFIGURE_DEPENDS core/*/*_test.cc)
 list(FILTER core_sources EXCLUDE REGEX /core/kernels/)

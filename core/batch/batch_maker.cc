@@ -44,7 +44,7 @@ absl::StatusOr<BatchMaker> BatchMaker::Create(std::shared_ptr<const Pipeline> pi
 void BatchMaker::Prefetch(int64_t step) const {
   for (int sample = 0; sample < layout_.samples; ++sample) {
     if (const auto draw = pipeline_->sampler().At(step, slice_.GlobalSample(sample))) {
-      pipeline_->sources()[draw->source].dataset->shards().Prefetch(draw->record);
+      pipeline_->sources()[draw->source].dataset->Prefetch(draw->record);
     }
   }
 }
@@ -104,9 +104,7 @@ absl::Status BatchMaker::FillFromRecord(const Draw& draw, int64_t record, Batch&
       const Rect region,
       workspace.renderer.Choose(source, size, pipeline_->sampler().TransformRng(draw), copies));
   info.times.transform += stopwatch.Lap();
-  const bool known_sound = dataset.IsKnownSound(record);
-  LADLE_ASSIGN_OR_RETURN(const ImageView pixels, workspace.decoder.Decode(region, known_sound));
-  if (!known_sound) dataset.MarkSound(record);
+  LADLE_ASSIGN_OR_RETURN(const ImageView pixels, dataset.Decode(record, workspace.decoder, region));
   info.times.decode += stopwatch.Lap();
 
   for (int row = first_row; row < first_row + copies; ++row) {

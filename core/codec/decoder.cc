@@ -6,6 +6,7 @@
 #include <opencv2/imgcodecs.hpp>
 
 #include "core/base/status.h"
+#include "core/codec/baseline/region_decoder.h"
 #include "core/codec/limits.h"
 
 namespace ladle {
@@ -61,9 +62,22 @@ absl::StatusOr<ImageView> DecodeWithOpenCv(std::string_view encoded, std::string
 
 }  // namespace
 
+Decoder::Decoder() : baseline_(std::make_unique<baseline::RegionDecoder>()) {}
+Decoder::~Decoder() = default;
+
 absl::StatusOr<Size> Decoder::Open(std::string_view encoded) {
   decoded_ = {};
-  if (encoded.starts_with("\xff\xd8")) return jpeg_.Open(encoded);
+  frame_.reset();
+  new_seek_points_.clear();
+  if (encoded.starts_with("\xff\xd8")) {
+    LADLE_ASSIGN_OR_RETURN(const Size size, jpeg_.Open(encoded));
+    frame_ = jpeg_.BaselineFrame();
+    return size;
+  }
+  if (const std::optional<ImageView> pixels = png_.Decode(encoded, buffer_)) {
+    decoded_ = *pixels;
+    return decoded_.size;
+  }
   for (const Format& format : kOpenCvFormats) {
     if (encoded.starts_with(format.signature)) {
       LADLE_ASSIGN_OR_RETURN(decoded_, DecodeWithOpenCv(encoded, format.name, buffer_));
@@ -76,8 +90,25 @@ absl::StatusOr<Size> Decoder::Open(std::string_view encoded) {
                                 Quoted(encoded.substr(0, 16))));
 }
 
-absl::StatusOr<ImageView> Decoder::Decode(Rect region, bool known_sound) {
+std::optional<ImageView> Decoder::DecodeBaseline(Rect region, KeptSeekPoints kept) {
+  if (!frame_ || !baseline_->Open(*frame_)) return std::nullopt;
+  // Only a sound image gets seek points, so having them also spares it the check.
+  if (const auto points = baseline::SeekPoints::Parse(kept.bytes, *frame_)) {
+    return baseline_->Decode(*points, region, buffer_);
+  }
+  if (!baseline_->Survey(kept.max_bytes, new_seek_points_)) {
+    new_seek_points_.clear();
+    return std::nullopt;
+  }
+  const std::optional<ImageView> pixels =
+      baseline_->Decode(*baseline::SeekPoints::Parse(new_seek_points_, *frame_), region, buffer_);
+  if (new_seek_points_.size() > kept.max_bytes) new_seek_points_.clear();
+  return pixels;
+}
+
+absl::StatusOr<ImageView> Decoder::Decode(Rect region, bool known_sound, KeptSeekPoints kept) {
   if (decoded_.data != nullptr) return decoded_.Window(region);
+  if (const std::optional<ImageView> pixels = DecodeBaseline(region, kept)) return *pixels;
   return jpeg_.Decode(region, known_sound, buffer_);
 }
 

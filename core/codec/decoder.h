@@ -1,27 +1,59 @@
 #pragma once
 
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
 #include <string_view>
 
 #include "absl/status/statusor.h"
 #include "core/codec/jpeg.h"
+#include "core/codec/png.h"
 #include "core/kernels/image.h"
 
 namespace ladle {
+namespace baseline {
+class RegionDecoder;
+}
+
+// What is remembered about an image so that only the blocks under a region need decoding.
+struct KeptSeekPoints {
+  // An earlier new_seek_points() of the very same image, or empty.
+  std::string_view bytes = {};
+  // How much could be kept.
+  size_t max_bytes = SIZE_MAX;
+};
 
 // Decodes one image after another to RGB, choosing the format by its bytes. It works in two steps,
 // so that the crop can be chosen from the size before any pixel is decoded. All errors are bad
 // records. Not thread-safe.
 class Decoder {
  public:
+  Decoder();
+  ~Decoder();
+
   // `encoded` must stay valid until Decode() returns.
   absl::StatusOr<Size> Open(std::string_view encoded);
 
+  // Whether the opened image is of the kind that has seek points.
+  bool can_seek() const { return frame_.has_value(); }
+
   // The pixels of `region`, valid until the next Open(). Unless the image is `known_sound`, all of
   // it is checked, so that the verdict never depends on the region. Call once after Open().
-  absl::StatusOr<ImageView> Decode(Rect region, bool known_sound);
+  // Seek points change only the speed.
+  absl::StatusOr<ImageView> Decode(Rect region, bool known_sound, KeptSeekPoints kept = {});
+
+  // What Decode() found and is worth keeping, if anything. Valid until the next Open().
+  std::string_view new_seek_points() const { return new_seek_points_; }
 
  private:
+  std::optional<ImageView> DecodeBaseline(Rect region, KeptSeekPoints kept);
+
   JpegDecoder jpeg_;
+  std::optional<baseline::Frame> frame_;
+  std::unique_ptr<baseline::RegionDecoder> baseline_;
+  std::string new_seek_points_;
+  PlainPngDecoder png_;
   ImageBuffer buffer_;
   // The whole image if it is not a JPEG: those are decoded on opening.
   ImageView decoded_;

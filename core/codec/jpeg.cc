@@ -35,6 +35,31 @@ void CmykToRgb(const uint8_t* cmyk, bool inverted, int pixels, uint8_t* rgb) {
   }
 }
 
+baseline::HuffmanSpec SpecOf(const JHUFF_TBL& table) {
+  return {.counts = std::span(table.bits).subspan(1), .meanings = table.huffval};
+}
+
+// The library checks table numbers, and that the tables exist, only when it starts to decode.
+std::optional<baseline::Component> ComponentOf(const jpeg_decompress_struct& info, int index) {
+  const jpeg_component_info& component = info.comp_info[index];
+  const auto find = [](const auto& tables, size_t number) {
+    return number < std::size(tables) ? tables[number] : nullptr;
+  };
+  const JHUFF_TBL* dc = find(info.dc_huff_tbl_ptrs, component.dc_tbl_no);
+  const JHUFF_TBL* ac = find(info.ac_huff_tbl_ptrs, component.ac_tbl_no);
+  const JQUANT_TBL* steps = find(info.quant_tbl_ptrs, component.quant_tbl_no);
+  if (dc == nullptr || ac == nullptr || steps == nullptr) return std::nullopt;
+  return baseline::Component{SpecOf(*dc), SpecOf(*ac), steps->quantval};
+}
+
+bool IsOneSequentialScan(const jpeg_decompress_struct& info) {
+  // A lossless file shows itself only by having a "block" for each sample.
+  return info.data_precision == 8 && !info.progressive_mode && !info.arith_code &&
+         info.comp_info[0].width_in_blocks < info.image_width && info.Ss == 0 &&
+         info.Se == DCTSIZE2 - 1 && info.Ah == 0 && info.Al == 0 &&
+         info.comps_in_scan == info.num_components;
+}
+
 }  // namespace
 
 // Owns libjpeg's state and turns its failures into statuses.
@@ -110,6 +135,36 @@ absl::StatusOr<Size> JpegDecoder::Open(std::string_view encoded) {
   const Size size = {static_cast<int>(info.image_height), static_cast<int>(info.image_width)};
   LADLE_RETURN_IF_ERROR(CheckDeclaredSize(size));
   return size;
+}
+
+std::optional<baseline::Frame> JpegDecoder::BaselineFrame() const {
+  // The library does not smooth the chroma of narrower images.
+  constexpr int kMinWidth = 5;
+  const jpeg_decompress_struct& info = library_->info;
+  const bool is_gray = info.jpeg_color_space == JCS_GRAYSCALE;
+  if (!IsOneSequentialScan(info) || info.image_width < kMinWidth ||
+      !(is_gray || info.jpeg_color_space == JCS_YCbCr)) {
+    return std::nullopt;
+  }
+  baseline::Frame frame = {
+      .size = {static_cast<int>(info.image_height), static_cast<int>(info.image_width)},
+      // A lone component's sampling factors mean nothing.
+      .sampling = is_gray ? Size{1, 1} : Size{info.max_v_samp_factor, info.max_h_samp_factor},
+      .num_components = info.num_components,
+      .restart_interval = static_cast<int>(info.restart_interval),
+      .scan = {reinterpret_cast<const char*>(info.src->next_input_byte),
+               info.src->bytes_in_buffer}};
+  if (std::max(frame.sampling.height, frame.sampling.width) > 2) return std::nullopt;
+  for (int c = 0; c < info.num_components; ++c) {
+    const jpeg_component_info& stated = info.comp_info[c];
+    const std::optional<baseline::Component> component = ComponentOf(info, c);
+    if (!component || info.cur_comp_info[c] != &stated ||
+        (c > 0 && stated.h_samp_factor * stated.v_samp_factor != 1)) {
+      return std::nullopt;
+    }
+    frame.components[c] = *component;
+  }
+  return frame;
 }
 
 absl::StatusOr<ImageView> JpegDecoder::Decode(Rect region, bool known_sound, ImageBuffer& buffer) {

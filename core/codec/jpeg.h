@@ -1,9 +1,11 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string_view>
 
 #include "absl/status/statusor.h"
+#include "core/codec/baseline/frame.h"
 #include "core/kernels/image.h"
 
 namespace ladle {
@@ -16,6 +18,10 @@ class JpegDecoder {
 
   absl::StatusOr<Size> Open(std::string_view encoded);
   absl::StatusOr<ImageView> Decode(Rect region, bool known_sound, ImageBuffer& buffer);
+
+  // The opened image's headers, valid until Decode() or Open(). Empty unless it is an ordinary
+  // JPEG.
+  std::optional<baseline::Frame> BaselineFrame() const;
 
  private:
   class Library;

@@ -1,4 +1,4 @@
-// What the kernels' vector code shares. Only for the .cc files of this folder.
+// What the kernels' vector code shares. Only for .cc files that are compiled per target.
 
 // Highway includes each kernel once per target, so this guard flips instead of staying set.
 #if defined(LADLE_CORE_KERNELS_VECTORS_INL_H_) == defined(HWY_TARGET_TOGGLE)

@@ -114,6 +114,8 @@ void Catalog::ReopenFailedDatasets(const v1::Pipeline& spec) {
   }
 }
 
+std::vector<std::string> Catalog::DatasetNames() const { return SortedKeys(config_.datasets()); }
+
 std::vector<std::string> Catalog::PipelineNames() const { return SortedKeys(config_.pipelines()); }
 
 absl::StatusOr<v1::Pipeline> Catalog::FindSpec(const std::string& name,

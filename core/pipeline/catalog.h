@@ -29,7 +29,12 @@ class Catalog {
   // Tries again to open those of the pipeline's datasets that failed. May take as long.
   void ReopenFailedDatasets(const v1::Pipeline& spec);
 
+  using OpenedDataset = absl::StatusOr<std::shared_ptr<const Dataset>>;
+  // `name` must be one of DatasetNames().
+  OpenedDataset FindDataset(const std::string& name) const;
+
   // Sorted.
+  std::vector<std::string> DatasetNames() const;
   std::vector<std::string> PipelineNames() const;
   bool HasPipeline(const std::string& name) const { return config_.pipelines().contains(name); }
 
@@ -47,12 +52,9 @@ class Catalog {
   absl::StatusOr<std::shared_ptr<const Pipeline>> Build(const v1::Plan& plan) const;
 
  private:
-  using OpenedDataset = absl::StatusOr<std::shared_ptr<const Dataset>>;
-
   Catalog(v1::Config config, std::filesystem::path base, StorageOptions storage);
 
   absl::StatusOr<Program> Compile(const v1::Pipeline& spec) const;
-  OpenedDataset FindDataset(const std::string& name) const;
   void OpenDataset(const std::string& name);
 
   const v1::Config config_;

@@ -5,7 +5,6 @@
 #include <limits>
 
 #include "core/base/status.h"
-#include "core/codec/decoder.h"
 #include "core/storage/glob.h"
 
 namespace ladle {
@@ -46,9 +45,10 @@ absl::StatusOr<Dataset::Probe> ProbeRecord(const v1::Dataset& spec, const ShardS
     return MissingKey(label_key, "label_field_key", example);
   }
   LADLE_ASSIGN_OR_RETURN(const std::string_view encoded, example.Bytes(image_key));
-  LADLE_ASSIGN_OR_RETURN(const Size size, Decoder().Open(encoded));
-  return Dataset::Probe{std::string(image_key), std::string(label_key), size, shards.Place(record),
-                        example.DescribeKeys()};
+  Decoder decoder;
+  LADLE_ASSIGN_OR_RETURN(const Size size, decoder.Open(encoded));
+  return Dataset::Probe{std::string(image_key), std::string(label_key), size,
+                        shards.Place(record),   example.DescribeKeys(), decoder.can_seek()};
 }
 
 absl::StatusOr<Dataset::Probe> ProbeShards(const v1::Dataset& spec, const ShardSet& shards) {
@@ -63,10 +63,12 @@ absl::StatusOr<Dataset::Probe> ProbeShards(const v1::Dataset& spec, const ShardS
 
 }  // namespace
 
-Dataset::Dataset(ShardSet shards, Probe probe, std::optional<int> label_offset)
+Dataset::Dataset(ShardSet shards, Probe probe, std::optional<int> label_offset,
+                 const StorageOptions& options)
     : shards_(std::move(shards)),
       probe_(std::move(probe)),
       label_offset_(label_offset),
+      seek_store_(shards_, probe_.image_key, options),
       sound_bits_(shards_.num_records() / 64 + 1) {}
 
 absl::StatusOr<std::shared_ptr<const Dataset>> Dataset::Open(const v1::Dataset& spec,
@@ -83,7 +85,7 @@ absl::StatusOr<std::shared_ptr<const Dataset>> Dataset::Open(const v1::Dataset& 
   std::optional<int> label_offset;
   if (spec.has_label_offset()) label_offset = spec.label_offset();
   return std::shared_ptr<const Dataset>(
-      new Dataset(std::move(shards), std::move(probe), label_offset));
+      new Dataset(std::move(shards), std::move(probe), label_offset, options));
 }
 
 absl::StatusOr<Example> Dataset::Read(int64_t record, std::string& buffer) const {
@@ -122,6 +124,23 @@ absl::StatusOr<Dataset::Labels> Dataset::ReadLabels(const Example& example,
     labels.push_back(label + offset);
   }
   return labels;
+}
+
+absl::StatusOr<ImageView> Dataset::Decode(int64_t record, Decoder& decoder, Rect region) const {
+  std::string buffer;
+  const KeptSeekPoints kept =
+      decoder.can_seek() ? seek_store_.Load(record, buffer) : KeptSeekPoints();
+  const bool known_sound = IsKnownSound(record);
+  LADLE_ASSIGN_OR_RETURN(const ImageView pixels, decoder.Decode(region, known_sound, kept));
+  if (!known_sound) MarkSound(record);
+  if (!decoder.new_seek_points().empty()) seek_store_.Store(record, decoder.new_seek_points());
+  return pixels;
+}
+
+void Dataset::Prefetch(int64_t record) const {
+  shards_.Prefetch(record);
+  // A dataset of PNGs would only pay for looking.
+  if (probe_.can_seek) seek_store_.Prefetch(record);
 }
 
 bool Dataset::IsKnownSound(int64_t record) const {

@@ -9,8 +9,10 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "core/codec/decoder.h"
 #include "core/kernels/image.h"
 #include "core/records/example.h"
+#include "core/records/seek_store.h"
 #include "core/records/shard_set.h"
 #include "ladle/v1/config.pb.h"
 
@@ -35,6 +37,7 @@ class Dataset {
     // The record's place and keys, for messages.
     std::string place;
     std::string keys;
+    bool can_seek = false;
   };
   const Probe& probe() const { return probe_; }
 
@@ -51,16 +54,27 @@ class Dataset {
   using Labels = absl::InlinedVector<int, 2>;
   absl::StatusOr<Labels> ReadLabels(const Example& example, const v1::Pipeline& pipeline) const;
 
+  // Decodes a region of the record's image, which `decoder` has just opened. Uses what is known
+  // about the record from earlier passes, and keeps what it learns.
+  absl::StatusOr<ImageView> Decode(int64_t record, Decoder& decoder, Rect region) const;
+
+  // Starts fetching what Read() and Decode() will need.
+  void Prefetch(int64_t record) const;
+
+  const SeekStore& seek_store() const { return seek_store_; }
+
+ private:
+  Dataset(ShardSet shards, Probe probe, std::optional<int> label_offset,
+          const StorageOptions& options);
+
   // Whether the record's whole image has been decoded without fault since the server started.
   bool IsKnownSound(int64_t record) const;
   void MarkSound(int64_t record) const;
 
- private:
-  Dataset(ShardSet shards, Probe probe, std::optional<int> label_offset);
-
   const ShardSet shards_;
   const Probe probe_;
   const std::optional<int> label_offset_;
+  const SeekStore seek_store_;
   mutable std::vector<std::atomic<uint64_t>> sound_bits_;
 };
 

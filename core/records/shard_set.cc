@@ -89,6 +89,11 @@ const ShardSet::Shard& ShardSet::ShardOf(int64_t record) const {
   return *std::prev(std::ranges::upper_bound(shards_, record, {}, &Shard::first_record));
 }
 
+ShardSet::ShardEntry ShardSet::EntryOf(int64_t record) const {
+  const Shard& shard = ShardOf(record);
+  return {static_cast<int>(&shard - shards_.data()), shard.entries[record - shard.first_record]};
+}
+
 absl::StatusOr<std::string_view> ShardSet::Read(int64_t record, std::string& buffer) const {
   const Shard& shard = ShardOf(record);
   auto payload = ReadRecord(*shard.file, shard.entries[record - shard.first_record], buffer);

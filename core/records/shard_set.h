@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -15,6 +16,11 @@ namespace ladle {
 
 // What all datasets of one server share.
 struct StorageOptions {
+  static StorageOptions ForWorkers(const std::string& cache_dir, int workers) {
+    // Indexing waits for the disk far more than it computes.
+    return {.cache = Cache(cache_dir), .index_threads = std::clamp(workers, 8, 32)};
+  }
+
   Cache cache = Cache("");
   std::shared_ptr<DescriptorBudget> descriptors =
       std::make_shared<DescriptorBudget>(DescriptorBudget::DefaultLimit());
@@ -45,6 +51,14 @@ class ShardSet {
   Location Locate(int64_t record) const;
   // "path, record 817, byte 90112", counting records within the shard.
   std::string Place(int64_t record) const;
+
+  int num_shards() const { return static_cast<int>(shards_.size()); }
+  const File& file(int shard) const { return *shards_[shard].file; }
+  struct ShardEntry {
+    int shard = 0;
+    RecordEntry entry;
+  };
+  ShardEntry EntryOf(int64_t record) const;
 
  private:
   struct Shard {

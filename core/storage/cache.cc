@@ -23,6 +23,7 @@ constexpr size_t kSealBytes = 16;
 }  // namespace
 
 fs::path Cache::PathOf(const Key& key) const {
+  if (folder_.empty()) return {};
   return folder_ / absl::StrCat(HashAsText(Hash(key.subject)), ".", key.kind);
 }
 

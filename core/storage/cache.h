@@ -27,9 +27,10 @@ class Cache {
   void Store(const Key& key, std::string_view content) const;
   void Remove(const Key& key) const;
 
- private:
+  // Where the entry lies, for kinds that are too large to load whole. Empty if nothing is kept.
   std::filesystem::path PathOf(const Key& key) const;
 
+ private:
   std::filesystem::path folder_;
 };
 

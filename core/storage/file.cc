@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <system_error>
+#include <tuple>
 
 #include "absl/cleanup/cleanup.h"
 #include "core/base/status.h"
@@ -20,6 +21,18 @@ absl::Status LastError() {
   const int code = errno;
   const std::string message = std::generic_category().message(code);
   return code == ENOENT ? absl::NotFoundError(message) : absl::DataLossError(message);
+}
+
+int OpenDescriptor(const std::string& path, bool for_update, bool create) {
+  // O_NONBLOCK only keeps a named pipe from blocking the open.
+  constexpr int kFlags = O_CLOEXEC | O_NONBLOCK;
+  if (for_update) {
+    // Whoever else can write to the folder must not be able to redirect our writes.
+    const int flags = kFlags | O_RDWR | O_NOFOLLOW | (create ? O_CREAT : 0);
+    const int number = open(path.c_str(), flags, 0666);
+    if (number >= 0 || create || errno == ENOENT) return number;
+  }
+  return open(path.c_str(), kFlags | O_RDONLY);
 }
 
 }  // namespace
@@ -59,7 +72,7 @@ void DescriptorBudget::Admit(std::weak_ptr<const File> file) {
 
 absl::StatusOr<std::shared_ptr<const File>> File::Open(std::string path,
                                                        std::shared_ptr<DescriptorBudget> budget) {
-  const std::shared_ptr<File> file(new File(std::move(path), std::move(budget)));
+  std::shared_ptr<File> file(new File(std::move(path), std::move(budget)));
   LADLE_ASSIGN_OR_RETURN(const auto descriptor, file->Acquire());
   struct stat info = {};
   if (fstat(descriptor->number(), &info) != 0) return LastError();
@@ -72,13 +85,19 @@ absl::StatusOr<std::shared_ptr<const File>> File::Open(std::string path,
   return file;
 }
 
-absl::StatusOr<std::shared_ptr<const File::Descriptor>> File::Acquire() const {
+std::shared_ptr<const File> File::ForUpdate(std::string path,
+                                            std::shared_ptr<DescriptorBudget> budget) {
+  std::shared_ptr<File> file(new File(std::move(path), std::move(budget)));
+  file->for_update_ = true;
+  return file;
+}
+
+absl::StatusOr<std::shared_ptr<const File::Descriptor>> File::Acquire(bool create) const {
   std::shared_ptr<const Descriptor> descriptor;
   {
     const absl::MutexLock lock(mu_);
     if (descriptor_ != nullptr) return descriptor_;
-    // O_NONBLOCK only keeps a named pipe from blocking the open.
-    const int number = open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    const int number = OpenDescriptor(path_, for_update_, create);
     if (number < 0) return LastError();
     descriptor = descriptor_ = std::make_shared<Descriptor>(number);
   }
@@ -103,6 +122,25 @@ void File::Prefetch(uint64_t offset, size_t bytes) const {
   // A failure here comes up again in the read.
   if (const auto descriptor = Acquire(); descriptor.ok()) {
     posix_fadvise((*descriptor)->number(), offset, bytes, POSIX_FADV_WILLNEED);
+  }
+}
+
+absl::Status File::WriteAt(uint64_t offset, std::string_view bytes) const {
+  LADLE_ASSIGN_OR_RETURN(const auto descriptor, Acquire(/*create=*/true));
+  for (size_t done = 0; done < bytes.size();) {
+    const ssize_t count = TEMP_FAILURE_RETRY(
+        pwrite(descriptor->number(), &bytes[done], bytes.size() - done, offset + done));
+    if (count < 0) return errno == EBADF ? absl::DataLossError("Read-only file") : LastError();
+    done += count;
+  }
+  return absl::OkStatus();
+}
+
+void File::ShrinkTo(uint64_t max_bytes) const {
+  const auto descriptor = Acquire();
+  struct stat info = {};
+  if (descriptor.ok() && fstat((*descriptor)->number(), &info) == 0 && info.st_size > max_bytes) {
+    std::ignore = ftruncate((*descriptor)->number(), max_bytes);
   }
 }
 

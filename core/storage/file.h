@@ -4,6 +4,7 @@
 #include <deque>
 #include <memory>
 #include <string>
+#include <string_view>
 
 #include "absl/status/statusor.h"
 #include "absl/synchronization/mutex.h"
@@ -32,12 +33,17 @@ class DescriptorBudget {
   std::deque<std::weak_ptr<const File>> open_ ABSL_GUARDED_BY(mu_);
 };
 
-// A read-only file, reopened whenever its descriptor was taken away. Thread-safe. Errors do not
+// A file that is reopened whenever its descriptor was taken away. Thread-safe. Errors do not
 // name the file: the caller knows the place more exactly.
 class File : public std::enable_shared_from_this<File> {
  public:
+  // For reading only.
   static absl::StatusOr<std::shared_ptr<const File>> Open(std::string path,
                                                           std::shared_ptr<DescriptorBudget> budget);
+  // For reading and, where that is permitted, writing. The file is opened when first used, and
+  // created by the first write. It has no size() or version().
+  static std::shared_ptr<const File> ForUpdate(std::string path,
+                                               std::shared_ptr<DescriptorBudget> budget);
 
   const std::string& path() const { return path_; }
   // As they were when the file was first opened. Any write to the file changes `version`.
@@ -50,6 +56,10 @@ class File : public std::enable_shared_from_this<File> {
   // Starts fetching a range in the background, so that a later read need not wait for the disk.
   void Prefetch(uint64_t offset, size_t bytes) const;
 
+  absl::Status WriteAt(uint64_t offset, std::string_view bytes) const;
+  // Cuts off what lies beyond `max_bytes`, if it can.
+  void ShrinkTo(uint64_t max_bytes) const;
+
  private:
   friend class DescriptorBudget;
   class Descriptor;
@@ -57,10 +67,11 @@ class File : public std::enable_shared_from_this<File> {
   File(std::string path, std::shared_ptr<DescriptorBudget> budget)
       : path_(std::move(path)), budget_(std::move(budget)) {}
 
-  absl::StatusOr<std::shared_ptr<const Descriptor>> Acquire() const;
+  absl::StatusOr<std::shared_ptr<const Descriptor>> Acquire(bool create = false) const;
 
   const std::string path_;
   const std::shared_ptr<DescriptorBudget> budget_;
+  bool for_update_ = false;
   uint64_t size_ = 0;
   std::string version_;
   mutable absl::Mutex mu_;

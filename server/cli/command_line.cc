@@ -8,6 +8,7 @@
 #include "absl/log/initialize.h"
 #include "server/cli/bench.h"
 #include "server/cli/dump.h"
+#include "server/cli/index.h"
 #include "server/cli/preview.h"
 #include "server/cli/serve.h"
 
@@ -26,7 +27,7 @@ void AddServe(CLI::App& app, const CustomOps& custom_ops, absl::Status& status) 
                      "HOST:PORT for Prometheus, or `off`");
   command.add_option("--threads", options->threads, "Workers; 0 follows the container's CPU quota")
       ->check(CLI::Range(0, 4096));
-  command.add_option("--cache-dir", options->cache_dir, "Where record indexes are kept");
+  command.add_option("--cache-dir", options->cache_dir, "Where indexes and seek points are kept");
   command.add_option("--prefetch-bytes", options->prefetch_bytes, "Batch memory for each stream")
       ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))
       ->type_name("SIZE")
@@ -39,6 +40,18 @@ void AddServe(CLI::App& app, const CustomOps& custom_ops, absl::Status& status) 
     if (options->metrics_listen == "off") options->metrics_listen.clear();
     status = Serve(*options, with_stdin->count() > 0);
   });
+}
+
+void AddIndex(CLI::App& app, const CustomOps& custom_ops, absl::Status& status) {
+  const auto options = std::make_shared<IndexOptions>();
+  options->custom_ops = custom_ops;
+  options->cache_dir = DefaultCacheDir();
+  CLI::App& command = *app.add_subcommand("index", "Check all images and fill the cache ahead");
+  command.add_option("config", options->config_path, "YAML or JSON file")->required();
+  command.add_option("--threads", options->threads, "Workers; 0 follows the container's CPU quota")
+      ->check(CLI::Range(0, 4096));
+  command.add_option("--cache-dir", options->cache_dir, "The folder that the servers will use");
+  command.callback([options, &status] { status = Index(*options); });
 }
 
 void AddBench(CLI::App& app, absl::Status& status) {
@@ -106,6 +119,7 @@ int RunCommandLine(int argc, char** argv, const CustomOps& custom_ops) {
   app.require_subcommand(1);
   absl::Status status;
   AddServe(app, custom_ops, status);
+  AddIndex(app, custom_ops, status);
   AddPreview(app, custom_ops, status);
   AddDump(app, custom_ops, status);
   AddBench(app, status);

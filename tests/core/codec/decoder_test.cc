@@ -3,6 +3,7 @@
 #include <opencv2/imgcodecs.hpp>
 
 #include "core/base/status.h"
+#include "tests/support/decode_check.h"
 #include "tests/support/images.h"
 #include "tests/support/matchers.h"
 #include "tests/support/mutate.h"
@@ -16,12 +17,6 @@ absl::StatusOr<std::vector<uint8_t>> DecodeRegion(std::string_view encoded, Rect
   LADLE_RETURN_IF_ERROR(decoder.Open(encoded).status());
   LADLE_ASSIGN_OR_RETURN(const ImageView pixels, decoder.Decode(region, known_sound));
   return PixelsOf(pixels);
-}
-
-Rect RandomRegion(Size size, Rng& rng) {
-  const int top = rng.Below(size.height);
-  const int left = rng.Below(size.width);
-  return {top, left, {1 + rng.Below(size.height - top), 1 + rng.Below(size.width - left)}};
 }
 
 JpegOptions RandomOptions(Rng& rng) {

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <array>
+#include <string>
+
+#include "core/codec/baseline/huffman.h"
+#include "core/codec/baseline/scan.h"
+
+namespace ladle::baseline {
+
+// Walks a whole scan without keeping its coefficients, to check it and to find its seek points.
+class Surveyor {
+ public:
+  // False if anything is out of the ordinary, whether or not libjpeg would call it damage.
+  // `max_bytes` sets how far apart the points are.
+  bool Survey(const Frame& frame, const HuffmanTables& tables, const Scan& scan, size_t max_bytes,
+              std::string& seek_points);
+
+ private:
+  std::array<SkipTable, kMaxComponents> skips_;
+};
+
+}  // namespace ladle::baseline

@@ -1,0 +1,141 @@
+#include "core/codec/png.h"
+
+#include <libdeflate.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <new>
+#include <string>
+
+#include "core/codec/limits.h"
+#include "core/codec/png_filters.h"
+
+namespace ladle {
+namespace {
+
+using std::string_view_literals::operator""sv;
+
+constexpr std::string_view kSignature = "\x89PNG\r\n\x1a\n";
+// libpng shrugs off any fault in these, and OpenCV does not apply them to the pixels.
+constexpr std::array<std::string_view, 6> kIgnoredChunks = {"cHRM", "gAMA", "pHYs",
+                                                            "sRGB", "tEXt", "tIME"};
+// Longer ones may meet those libraries' limits.
+constexpr size_t kMaxChunkBytes = 4 << 20;
+// No deflate stream grows by more, so a false size cannot make us allocate much.
+constexpr size_t kMaxInflation = 1032;
+
+uint32_t BigEndian(std::string_view bytes) {
+  uint32_t value = 0;
+  for (const unsigned char byte : bytes.substr(0, 4)) value = value << 8 | byte;
+  return value;
+}
+
+struct Chunk {
+  // Empty if the chunk is cut off, too long or fails its checksum.
+  std::string_view type;
+  std::string_view data;
+};
+
+Chunk TakeChunk(std::string_view& rest) {
+  constexpr size_t kFramingBytes = 12;
+  const size_t size = BigEndian(rest);
+  if (size > kMaxChunkBytes || rest.size() < size + kFramingBytes ||
+      libdeflate_crc32(0, &rest[4], size + 4) != BigEndian(rest.substr(size + 8))) {
+    return {};
+  }
+  const Chunk chunk = {rest.substr(4, 4), rest.substr(8, size)};
+  rest.remove_prefix(size + kFramingBytes);
+  return chunk;
+}
+
+Chunk TakeChunkThatMatters(std::string_view& rest) {
+  Chunk chunk = TakeChunk(rest);
+  while (std::ranges::count(kIgnoredChunks, chunk.type) > 0 && !chunk.data.empty()) {
+    chunk = TakeChunk(rest);
+  }
+  return chunk;
+}
+
+// The zlib stream, joined in `joined` if it comes in parts. Empty unless all is in order.
+std::string_view FindCompressed(std::string_view rest, std::string& joined) {
+  Chunk chunk = TakeChunkThatMatters(rest);
+  if (chunk.type != "IDAT") return {};
+  std::string_view compressed = chunk.data;
+  while (rest.size() > 4 && rest.substr(4).starts_with("IDAT")) {
+    chunk = TakeChunk(rest);
+    if (chunk.data.empty()) return {};
+    if (joined.empty()) joined = compressed;
+    compressed = joined.append(chunk.data);
+  }
+  chunk = TakeChunkThatMatters(rest);
+  return chunk.type == "IEND" && chunk.data.empty() ? compressed : std::string_view();
+}
+
+// From the header's bit depth, colour type and three methods; 0 unless the format is a plain one.
+int PixelBytes(std::string_view format) {
+  if (format == "\x08\x00\0\0\0"sv) return 1;
+  if (format == "\x08\x02\0\0\0"sv) return 3;
+  return format == "\x08\x06\0\0\0"sv ? 4 : 0;
+}
+
+void RowToRgb(const uint8_t* row, int width, int pixel_bytes, uint8_t* rgb) {
+  if (pixel_bytes == kChannels) {
+    std::memcpy(rgb, row, width * kChannels);
+  } else if (pixel_bytes == 1) {
+    for (int x = 0; x < width; ++x) std::memset(rgb + x * kChannels, row[x], kChannels);
+  } else {
+    for (int x = 0; x < width; ++x) std::memcpy(rgb + x * kChannels, row + x * 4, kChannels);
+  }
+}
+
+}  // namespace
+
+PlainPngDecoder::PlainPngDecoder()
+    : inflater_(libdeflate_alloc_decompressor(), libdeflate_free_decompressor) {
+  if (inflater_ == nullptr) throw std::bad_alloc();
+}
+
+bool PlainPngDecoder::Inflate(std::string_view compressed, uint8_t* to, size_t size) {
+  // zlib refuses a match from beyond the declared window, but libdeflate does not look.
+  const size_t window = size_t{256} << (static_cast<uint8_t>(compressed[0]) >> 4);
+  if (window < std::min<size_t>(size, 32 << 10)) return false;
+  size_t used = 0;
+  return libdeflate_zlib_decompress_ex(inflater_.get(), compressed.data(), compressed.size(), to,
+                                       size, &used, nullptr) == LIBDEFLATE_SUCCESS &&
+         used == compressed.size();
+}
+
+std::optional<ImageView> PlainPngDecoder::Decode(std::string_view encoded, ImageBuffer& buffer) {
+  if (!encoded.starts_with(kSignature)) return std::nullopt;
+  encoded.remove_prefix(kSignature.size());
+  const Chunk header = TakeChunk(encoded);
+  if (header.type != "IHDR" || header.data.size() != 13) return std::nullopt;
+  const Size size = {.height = static_cast<int>(BigEndian(header.data.substr(4))),
+                     .width = static_cast<int>(BigEndian(header.data))};
+  const int pixel_bytes = PixelBytes(header.data.substr(8));
+  if (pixel_bytes == 0 || size.height <= 0 || size.width <= 0 || !CheckDeclaredSize(size).ok()) {
+    return std::nullopt;
+  }
+
+  // Each row starts with a byte that names its filter.
+  const int row_bytes = size.width * pixel_bytes;
+  const size_t stride = 1 + row_bytes;
+  const size_t inflated_bytes = size.height * stride;
+  std::string joined;
+  const std::string_view compressed = FindCompressed(encoded, joined);
+  if (inflated_bytes > compressed.size() * kMaxInflation) return std::nullopt;
+  // A row of zeros lies above the first.
+  uint8_t* row = rows_.Reset(stride + inflated_bytes + kUnfilterOverrunBytes);
+  row = std::fill_n(row, stride, 0);
+  if (!Inflate(compressed, row, inflated_bytes)) return std::nullopt;
+
+  const MutableImageView image = buffer.Reset(size);
+  for (int y = 0; y < size.height; ++y, row += stride) {
+    if (!Unfilter(row[0], pixel_bytes, row + 1 - stride, row + 1, row_bytes)) return std::nullopt;
+    RowToRgb(row + 1, size.width, pixel_bytes, image.Row(y));
+  }
+  return image;
+}
+
+}  // namespace ladle

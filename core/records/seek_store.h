@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "core/codec/decoder.h"
+#include "core/records/shard_set.h"
+#include "core/storage/slot_file.h"
+
+namespace ladle {
+
+// Keeps each record's seek points in the cache. A shard's file of seek points is a scale model of
+// the shard, so a record's place in it follows from its index entry and takes no memory.
+// Thread-safe.
+class SeekStore {
+ public:
+  // The file is this many times smaller. That leaves room for the record index within 3%.
+  static constexpr int kScale = 36;
+
+  // `shards` must outlive the store. `image_key` tells apart the images of one record.
+  SeekStore(const ShardSet& shards, std::string_view image_key, const StorageOptions& options);
+
+  // The result points into `buffer`.
+  KeptSeekPoints Load(int64_t record, std::string& buffer) const;
+  void Store(int64_t record, std::string_view seek_points) const;
+  void Prefetch(int64_t record) const;
+
+ private:
+  std::pair<const SlotFile&, SlotFile::Slot> Find(int64_t record) const;
+
+  const ShardSet& shards_;
+  // One for each shard, or none without a cache.
+  std::vector<SlotFile> files_;
+};
+
+}  // namespace ladle

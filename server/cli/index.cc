@@ -1,0 +1,73 @@
+#include "server/cli/index.h"
+
+#include <iostream>
+#include <vector>
+
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "core/base/status.h"
+#include "core/base/stopwatch.h"
+#include "core/pipeline/catalog.h"
+#include "core/records/warm_up.h"
+#include "core/scheduling/worker_pool.h"
+
+namespace ladle {
+namespace {
+
+constexpr double kProgressSeconds = 5;
+
+absl::Status IndexDataset(const std::string& name, const Dataset& dataset, int threads) {
+  const int64_t total = dataset.shards().num_records();
+  const Stopwatch stopwatch;
+  Stopwatch since_progress;
+  const auto observer = [&](const WarmUpCounts& so_far, const absl::Status& verdict) {
+    if (!verdict.ok()) std::cout << name << ": bad record: " << verdict.message() << '\n';
+    if (since_progress.Elapsed() < kProgressSeconds) return;
+    since_progress.Lap();
+    const double rate = so_far.visited() / stopwatch.Elapsed();
+    std::cerr << absl::StrFormat("%s: %d of %d records, %.0f a second, %.0f s left\n", name,
+                                 so_far.visited(), total, rate, (total - so_far.visited()) / rate);
+  };
+  LADLE_ASSIGN_OR_RETURN(const WarmUpCounts counts, WarmUp(dataset, threads, observer));
+  std::cout << absl::StrFormat(
+                   "%s: %d records, %.1f MB, in %.1f s; %d bad\n"
+                   "  seek points: %d built, %d already kept, %d images need none; "
+                   "%.1f MB, %.1f%% of the data\n",
+                   name, total, counts.record_bytes / 1e6, stopwatch.Elapsed(), counts.bad,
+                   counts.built, counts.already_kept, counts.without, counts.seek_point_bytes / 1e6,
+                   100.0 * counts.seek_point_bytes / counts.record_bytes)
+            << std::flush;
+  if (counts.not_stored > 0) {
+    return Invalid(
+        "the seek points of ", counts.not_stored,
+        " images could not be stored; choose a --cache-dir that is writable and has room");
+  }
+  if (counts.bad > 0) {
+    return Invalid(counts.bad, " of ", total,
+                   " records are bad; replace them, or set on_error: skip");
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status Index(const IndexOptions& options) {
+  if (options.cache_dir.empty()) return Invalid("there is no cache to fill; set --cache-dir");
+  const int threads = options.threads > 0 ? options.threads : WorkerPool::DefaultThreads();
+  LADLE_ASSIGN_OR_RETURN(
+      const std::unique_ptr<Catalog> catalog,
+      Catalog::Load(options.config_path, StorageOptions::ForWorkers(options.cache_dir, threads),
+                    options.custom_ops));
+  catalog->OpenDatasets();
+  std::vector<std::string> faults;
+  for (const std::string& name : catalog->DatasetNames()) {
+    const Catalog::OpenedDataset dataset = catalog->FindDataset(name);
+    const absl::Status status =
+        dataset.ok() ? At("dataset " + Quoted(name), IndexDataset(name, **dataset, threads))
+                     : dataset.status();
+    if (!status.ok()) faults.emplace_back(status.message());
+  }
+  return faults.empty() ? absl::OkStatus() : absl::DataLossError(absl::StrJoin(faults, "\n"));
+}
+
+}  // namespace ladle

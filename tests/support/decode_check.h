@@ -1,0 +1,20 @@
+// Holds Decoder against the libraries whose pixels and verdicts it must reproduce.
+
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "core/base/random.h"
+#include "core/kernels/image.h"
+
+namespace ladle {
+
+Rect RandomRegion(Size size, Rng& rng);
+
+// Decodes regions of `encoded` on each instruction set: without seek points, with them, and with
+// wrong ones. Describes the first difference from libjpeg-turbo's decode of the whole image, or
+// OpenCV's if it is a PNG. Empty if there is none.
+std::string FindDecodeDifference(std::string_view encoded, Rng& rng);
+
+}  // namespace ladle
