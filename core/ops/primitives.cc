@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <numbers>
 
 #include "absl/strings/str_cat.h"
 #include "core/ops/boxes.h"
@@ -41,8 +42,11 @@ constexpr std::array<Wording, 19> kWordings = {{{"Identity"},
 
 // TensorFlow turns about the middle pixel's index, in float32.
 Affine TensorFlowRotation(float degrees, Size image) {
-  const float cos = portable::CosDegrees(degrees);
-  const float sin = portable::SinDegrees(degrees);
+  // Its rounding of the radians decides pixels that lie halfway between two others.
+  constexpr double kRadiansPerDegree = std::numbers::pi / 180;
+  const float radians = degrees * static_cast<float>(kRadiansPerDegree);
+  const float cos = portable::CosDegrees(radians / kRadiansPerDegree);
+  const float sin = portable::SinDegrees(radians / kRadiansPerDegree);
   const float last_x = image.width - 1;
   const float last_y = image.height - 1;
   return {cos, -sin, (last_x - (cos * last_x - sin * last_y)) / 2,

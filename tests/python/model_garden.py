@@ -57,7 +57,8 @@ def warp(source_of):
 
 
 def rotated(x, y, m, last_x, last_y):
-    cos, sin = f32(np.cos(np.radians(30 * m))), f32(np.sin(np.radians(30 * m)))
+    radians = float(f32(30 * m) * f32(np.pi / 180))
+    cos, sin = f32(np.cos(radians)), f32(np.sin(radians))
     x0 = (last_x - (cos * last_x - sin * last_y)) / 2
     y0 = (last_y - (sin * last_x + cos * last_y)) / 2
     return cos * x - sin * y + x0, sin * x + cos * y + y0

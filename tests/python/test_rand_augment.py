@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import model_garden
-from support import assert_gives_exactly, samples
+from devtools import images
+from support import assert_gives_exactly, record, samples
 
 ALL_OPS = [*model_garden.OPS, "Cutout"]
 
@@ -21,6 +22,15 @@ def augment(server, photos, rows, only, **fields):
 def test_each_op_follows_its_formula(server, photos, name, magnitude):
     pairs = augment(server, photos, 48, [name], magnitude=magnitude)
     assert_gives_exactly(pairs, lambda p: [p, *model_garden.OPS[name](p, magnitude / 10)])
+
+
+@pytest.mark.parametrize("magnitude", [20, 30])
+def test_rotation_breaks_ties_as_tensorflow_does(serve_shards, magnitude):
+    # Sides of odd and even length put source points exactly between two pixels.
+    encoded = images.encode(images.photo(0, 37, 54), "PNG")
+    server = serve_shards(odd=[record(encoded, 0)])
+    pairs = augment(server, {"odd": [encoded]}, 24, ["Rotate"], magnitude=magnitude)
+    assert_gives_exactly(pairs, lambda p: [p, *model_garden.OPS["Rotate"](p, magnitude / 10)])
 
 
 def test_ops_and_the_identity_are_drawn_equally_often(server, photos):
