@@ -1,5 +1,6 @@
 #include "core/kernels/blend.h"
 
+#include <algorithm>
 #include <cstdint>
 #include <cstring>
 
@@ -14,24 +15,60 @@ HWY_BEFORE_NAMESPACE();
 namespace ladle::HWY_NAMESPACE {
 namespace {
 
+HWY_INLINE F32s BlendUnclamped(F32s dull, F32s value, float factor) {
+  return hn::Add(dull, hn::Mul(hn::Set(kF32, factor), hn::Sub(value, dull)));
+}
+
 // Blend() for each lane.
 HWY_INLINE I32s BlendLanes(F32s dull, F32s value, float factor) {
-  const F32s blended = hn::Add(dull, hn::Mul(hn::Set(kF32, factor), hn::Sub(value, dull)));
+  const F32s blended = BlendUnclamped(dull, value, factor);
   return hn::ConvertInRangeTo(kI32, hn::Clamp(blended, hn::Zero(kF32), hn::Set(kF32, 255)));
 }
 
 // TensorFlow scales to 0-1, weighs, and scales back by 255.5; each rounding shows in the result.
-HWY_INLINE I32s TensorFlowGray(I32s pixels) {
+HWY_INLINE F32s UntruncatedTensorFlowGray(I32s pixels) {
   const F32s to_unit = hn::Set(kF32, 1.0F / 255);
   const F32s red = hn::Mul(hn::Mul(ChannelOf<0>(pixels), to_unit), hn::Set(kF32, 0.2989F));
   const F32s green = hn::Mul(hn::Mul(ChannelOf<1>(pixels), to_unit), hn::Set(kF32, 0.5870F));
   const F32s blue = hn::Mul(hn::Mul(ChannelOf<2>(pixels), to_unit), hn::Set(kF32, 0.1140F));
   const F32s gray = hn::Add(hn::Add(red, green), blue);
-  return hn::ConvertInRangeTo(kI32, hn::Mul(gray, hn::Set(kF32, 255.5F)));
+  return hn::Mul(gray, hn::Set(kF32, 255.5F));
+}
+
+// Luma() for callers that have the channels as floats anyway. Nothing is rounded, fused or not.
+HWY_INLINE F32s UntruncatedLuma(I32s pixels) {
+  F32s sum = hn::Set(kF32, 0.5F);
+  sum = hn::MulAdd(ChannelOf<0>(pixels), hn::Set(kF32, 19595.0F / 65536), sum);
+  sum = hn::MulAdd(ChannelOf<1>(pixels), hn::Set(kF32, 38470.0F / 65536), sum);
+  return hn::MulAdd(ChannelOf<2>(pixels), hn::Set(kF32, 7471.0F / 65536), sum);
 }
 
 HWY_INLINE I32s Gray(I32s pixels, Dialect dialect) {
-  return dialect == Dialect::kPillow ? Luma(pixels) : TensorFlowGray(pixels);
+  return dialect == Dialect::kPillow
+             ? Luma(pixels)
+             : hn::ConvertInRangeTo(kI32, UntruncatedTensorFlowGray(pixels));
+}
+
+// Narrowing leaves each block as four reds, four greens and eight blues.
+constexpr int NarrowedByte(int i) { return i % 4 * 4 + i % kBlockBytes / 4; }
+
+// JoinChannels() for any values, which narrowing clamps at no extra cost.
+HWY_INLINE I32s JoinClamped(I32s red, I32s green, I32s blue) {
+  const U8s bytes = hn::ReorderDemote2To(kU8, hn::ReorderDemote2To(kI16, red, green),
+                                         hn::ReorderDemote2To(kI16, blue, blue));
+  return hn::BitCast(kI32, hn::TableLookupBytes(bytes, Constant<NarrowedByte>(kU8)));
+}
+
+template <F32s (*kUntruncatedGray)(I32s)>
+void BlendRowsWith(ImageView source, float factor, MutableImageView destination) {
+  MapImage(source, destination, [=](I32s pixels) HWY_ATTR {
+    const F32s gray = hn::Trunc(kUntruncatedGray(pixels));
+    const auto blend = [&](F32s value) HWY_ATTR {
+      return hn::ConvertInRangeTo(kI32, BlendUnclamped(gray, value, factor));
+    };
+    return JoinClamped(blend(ChannelOf<0>(pixels)), blend(ChannelOf<1>(pixels)),
+                       blend(ChannelOf<2>(pixels)));
+  });
 }
 
 uint64_t SumGrayRows(ImageView image, Dialect dialect) {
@@ -57,12 +94,11 @@ void BlendRowsWithGray(ImageView source, float factor, Dialect dialect,
     });
     return;
   }
-  MapImage(source, destination, [=](I32s pixels) HWY_ATTR {
-    const F32s gray = hn::ConvertTo(kF32, Gray(pixels, dialect));
-    return JoinChannels(BlendLanes(gray, ChannelOf<0>(pixels), factor),
-                        BlendLanes(gray, ChannelOf<1>(pixels), factor),
-                        BlendLanes(gray, ChannelOf<2>(pixels), factor));
-  });
+  // From here on every difference from grey saturates, and the products still fit an integer.
+  factor = std::clamp(factor, -256.0F, 256.0F);
+  const auto blend = dialect == Dialect::kPillow ? BlendRowsWith<UntruncatedLuma>
+                                                 : BlendRowsWith<UntruncatedTensorFlowGray>;
+  blend(source, factor, destination);
 }
 
 HWY_INLINE I16s SumWithLeftAndRight(const uint8_t* centre) {

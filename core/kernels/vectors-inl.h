@@ -90,9 +90,17 @@ HWY_INLINE void StorePixels(I32s pixels, uint8_t* to, int64_t room) {
   StoreUpTo(hn::BitCast(kU8, packed), kU8, to, room * kChannels);
 }
 
+// Keeps one byte of each lane, as its lowest. An index with the top bit set gives zero.
+template <int kChannel>
+constexpr int ChannelByte(int i) {
+  return i % 4 == 0 ? i % kBlockBytes + kChannel : 0x80;
+}
+
 template <int kChannel>
 HWY_INLINE F32s ChannelOf(I32s pixels) {
-  return hn::ConvertTo(kF32, hn::And(hn::ShiftRight<8 * kChannel>(pixels), hn::Set(kI32, 255)));
+  if constexpr (kChannel == 0) return hn::ConvertTo(kF32, hn::And(pixels, hn::Set(kI32, 255)));
+  const auto bytes = hn::TableLookupBytesOr0(pixels, Constant<ChannelByte<kChannel>>(kU8));
+  return hn::ConvertTo(kF32, hn::BitCast(kI32, bytes));
 }
 
 // The reverse of ChannelOf, for values from 0 to 255.

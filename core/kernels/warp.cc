@@ -262,14 +262,37 @@ namespace ladle {
 HWY_EXPORT(WarpRows);
 HWY_EXPORT(WarpRowsLikePillow);
 
+namespace {
+
+// Whether the map only shifts, and so far from half a pixel that no rounding error can matter.
+template <typename Matrix>
+bool IsPlainShift(const Matrix& affine) {
+  const auto is_clear = [](double shift) {
+    return std::abs(shift) < (1 << 16) && std::abs(shift - std::round(shift)) < 0.49;
+  };
+  return affine.xx == 1 && affine.xy == 0 && affine.yx == 0 && affine.yy == 1 &&
+         is_clear(affine.x0) && is_clear(affine.y0);
+}
+
+}  // namespace
+
 void WarpNearest(ImageView source, const Affine& affine, const Border& border,
                  MutableImageView destination) {
-  HWY_DYNAMIC_DISPATCH(WarpRows)(source, affine, border, destination);
+  if (IsPlainShift(affine)) {
+    CopyWithBorder(source, std::lround(affine.y0), std::lround(affine.x0), border, destination);
+  } else {
+    HWY_DYNAMIC_DISPATCH(WarpRows)(source, affine, border, destination);
+  }
 }
 
 void WarpLikePillow(ImageView source, const PillowAffine& affine, Filter filter, Rgb fill,
                     MutableImageView destination) {
-  HWY_DYNAMIC_DISPATCH(WarpRowsLikePillow)(source, affine, filter, fill, destination);
+  if (filter == Filter::kNearest && IsPlainShift(affine)) {
+    CopyWithBorder(source, std::lround(affine.y0), std::lround(affine.x0), {.fill = fill},
+                   destination);
+  } else {
+    HWY_DYNAMIC_DISPATCH(WarpRowsLikePillow)(source, affine, filter, fill, destination);
+  }
 }
 
 }  // namespace ladle

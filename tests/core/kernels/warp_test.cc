@@ -67,7 +67,16 @@ TEST(WarpNearest, RoundsTranslationsAsTensorFlowDoes) {
   });
 }
 
+TEST(WarpNearest, ShiftsByFractionsAndFarPastTheEdges) {
+  ForEachSource([](const TestImage& source) {
+    for (const float shift : {0.3F, -0.3F, 0.7F, -0.7F, 4.489F, -4.511F, 70.2F, -333.8F}) {
+      ExpectWarps(source, {.x0 = shift, .y0 = -shift});
+    }
+  });
+}
+
 TEST(WarpNearest, HandlesTheLongestSides) {
+  ExpectWarps(TestImage({2, 65535}), {.x0 = 30000.488F});
   ExpectWarps(TestImage({2, 65535}), {.xx = 1.01F, .x0 = -100});
   ExpectWarps(TestImage({65535, 1}), {.yy = 1.01F, .y0 = -100});
 }
