@@ -4,3 +4,6 @@ target_link_libraries(kernels_benchmark PRIVATE ladle_kernels hwy::hwy benchmark
 add_executable(decode_benchmark EXCLUDE_FROM_ALL decode_benchmark.cc)
 target_link_libraries(decode_benchmark
   PRIVATE ladle_core hwy::hwy opencv_imgcodecs benchmark::benchmark)
+
+add_executable(op_timer EXCLUDE_FROM_ALL ops/op_timer.cc)
+target_link_libraries(op_timer PRIVATE ladle_core)

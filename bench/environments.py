@@ -7,6 +7,15 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
+# Variables for every process that runs a peer.
+OFFLINE_ON_CPU = {
+    "CUDA_VISIBLE_DEVICES": "",
+    "NO_ALBUMENTATIONS_UPDATE": "1",
+    # These two keep TensorFlow from asking a cloud's metadata server for credentials.
+    "NO_GCE_CHECK": "true",
+    "GOOGLE_AUTH_TOKEN_FOR_TESTING": "unused",
+    "no_proxy": "127.0.0.1,localhost",
+}
 
 
 def _requirements(environment: str) -> Path:

@@ -18,20 +18,12 @@ import psutil
 
 from bench import trainer
 from bench.contenders import Contender
-from bench.environments import ROOT, python_of
+from bench.environments import OFFLINE_ON_CPU, ROOT, python_of
 from bench.job import Batch, Job, Timing, Window
 
 # Reading a large process's memory use takes milliseconds from the cores under test.
 _MEMORY_SAMPLE_SECONDS = 0.5
 _TIME_LIMIT_SECONDS = 900
-_OFFLINE_ON_CPU = {
-    "CUDA_VISIBLE_DEVICES": "",
-    "NO_ALBUMENTATIONS_UPDATE": "1",
-    # These two keep TensorFlow from asking a cloud's metadata server for credentials.
-    "NO_GCE_CHECK": "true",
-    "GOOGLE_AUTH_TOKEN_FOR_TESTING": "unused",
-    "no_proxy": "127.0.0.1,localhost",
-}
 
 
 class RunError(Exception):
@@ -73,7 +65,7 @@ def _launch(command: list[str], contender: Contender, folder: Path) -> subproces
             return subprocess.Popen(
                 command,
                 cwd=ROOT,
-                env={**os.environ, **_OFFLINE_ON_CPU},
+                env={**os.environ, **OFFLINE_ON_CPU},
                 stdout=log,
                 stderr=log,
                 start_new_session=True,

@@ -1,0 +1,1 @@
+"""Times each op on one thread beside Pillow and OpenCV."""

@@ -1,0 +1,1 @@
+"""Checks the transforms against the libraries that they come from."""
