@@ -53,8 +53,8 @@ std::vector<prometheus::MetricFamily> Metrics::Collect() const {
   families.push_back(Reading("ladle_workers", "Worker threads.", Gauge, pool_.threads()));
   families.push_back(Reading("ladle_worker_busy_seconds_total", "Time that workers were busy.",
                              Counter, pool_.busy_seconds()));
-  families.push_back(Reading("ladle_buffer_bytes", "Memory reserved for batches.", Gauge,
-                             BatchMemory::TotalBytes()));
+  families.push_back(
+      Reading("ladle_buffer_bytes", "Memory reserved for batches.", Gauge, BatchBytesInUse()));
   return families;
 }
 

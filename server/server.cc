@@ -110,6 +110,7 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const ServerOptions& optio
   LADLE_RETURN_IF_ERROR(CheckAddresses(options));
   const int threads = options.threads > 0 ? options.threads : WorkerPool::DefaultThreads();
   const StorageOptions storage = StorageOptions::ForWorkers(options.cache_dir, threads);
+  *storage.decoded_budget = std::min<size_t>(options.decoded_cache_bytes, INT64_MAX);
   LADLE_ASSIGN_OR_RETURN(auto catalog,
                          Catalog::Load(options.config_path, storage, options.custom_ops));
 

@@ -20,6 +20,8 @@ struct ServerOptions {
   std::string cache_dir = {};
   // For each stream; see StreamOptions.
   size_t prefetch_bytes = 128 << 20;
+  // For all datasets with `cache_decoded` together.
+  size_t decoded_cache_bytes = 1 << 30;
   // Allows listening beyond loopback, where anyone who can connect can read the data.
   bool insecure = false;
   CustomOps custom_ops = {};

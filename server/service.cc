@@ -72,28 +72,29 @@ grpc::Status Service::ListStreams(grpc::ServerContext*, const v1::ListStreamsReq
   return grpc::Status::OK;
 }
 
-absl::Status Service::Inspect(const v1::ExplainRowRequest& request,
+absl::Status Service::Inspect(const grpc::ServerContext& context,
+                              const v1::ExplainRowRequest& request,
                               absl::FunctionRef<absl::Status(RowInspection&)> use) {
   LADLE_ASSIGN_OR_RETURN(const BatchMaker maker, MakerOfRow(backend_, request));
   const absl::MutexLock lock(inspecting_mu_);
   return Guarded([&]() -> absl::Status {
-    StepInspector inspector(maker, request.step());
+    StepInspector inspector(maker, request.step(), [&] { return context.IsCancelled(); });
     LADLE_ASSIGN_OR_RETURN(RowInspection row, inspector.Inspect(request.row()));
     return use(row);
   });
 }
 
-grpc::Status Service::ExplainRow(grpc::ServerContext*, const v1::ExplainRowRequest* request,
+grpc::Status Service::ExplainRow(grpc::ServerContext* context, const v1::ExplainRowRequest* request,
                                  v1::RowExplanation* response) {
-  return ToGrpc(Inspect(*request, [&](RowInspection& row) {
+  return ToGrpc(Inspect(*context, *request, [&](RowInspection& row) {
     *response = row.explanation();
     return absl::OkStatus();
   }));
 }
 
-grpc::Status Service::RenderRow(grpc::ServerContext*, const v1::RenderRowRequest* request,
+grpc::Status Service::RenderRow(grpc::ServerContext* context, const v1::RenderRowRequest* request,
                                 v1::RenderRowResponse* response) {
-  return ToGrpc(Inspect(request->of(), [&](RowInspection& row) -> absl::Status {
+  return ToGrpc(Inspect(*context, request->of(), [&](RowInspection& row) -> absl::Status {
     LADLE_ASSIGN_OR_RETURN(const ImageView picture,
                            request->has_after_op()
                                ? row.PictureAfter(request->view(), request->after_op())

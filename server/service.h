@@ -20,13 +20,13 @@ class Service final : public v1::Ladle::WithCallbackMethod_StreamBatches<v1::Lad
       grpc::CallbackServerContext* context) override;
   grpc::Status ListStreams(grpc::ServerContext*, const v1::ListStreamsRequest*,
                            v1::ListStreamsResponse* response) override;
-  grpc::Status ExplainRow(grpc::ServerContext*, const v1::ExplainRowRequest* request,
+  grpc::Status ExplainRow(grpc::ServerContext* context, const v1::ExplainRowRequest* request,
                           v1::RowExplanation* response) override;
-  grpc::Status RenderRow(grpc::ServerContext*, const v1::RenderRowRequest* request,
+  grpc::Status RenderRow(grpc::ServerContext* context, const v1::RenderRowRequest* request,
                          v1::RenderRowResponse* response) override;
 
  private:
-  absl::Status Inspect(const v1::ExplainRowRequest& request,
+  absl::Status Inspect(const grpc::ServerContext& context, const v1::ExplainRowRequest& request,
                        absl::FunctionRef<absl::Status(RowInspection&)> use);
 
   const Backend backend_;

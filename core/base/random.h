@@ -47,8 +47,9 @@ class Rng {
   size_t Pick(std::span<const double> chances) {
     double left = Uniform();
     size_t picked = 0;
-    for (size_t i = 0; i < chances.size() && left >= 0; left -= chances[i++]) {
-      if (chances[i] > 0) picked = i;
+    for (size_t i = 0; i < chances.size(); ++i) {
+      if (chances[i] > 0 && left >= 0) picked = i;
+      left -= chances[i];
     }
     return picked;
   }

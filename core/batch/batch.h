@@ -23,9 +23,6 @@ class BatchMemory {
 
   uint8_t* data() const { return data_; }
 
-  // In all instances of this process.
-  static int64_t TotalBytes();
-
  private:
   size_t bytes_;
   uint8_t* data_;

@@ -91,20 +91,20 @@ absl::Status BatchMaker::FillFromRecord(const Draw& draw, int64_t record, Batch&
   Stopwatch stopwatch;
 
   LADLE_ASSIGN_OR_RETURN(const Example example, dataset.Read(record, workspace.record));
-  LADLE_ASSIGN_OR_RETURN(const std::string_view encoded, example.Bytes(dataset.probe().image_key));
   Dataset::Labels labels;
   if (!spec.sources(draw.source).unlabeled()) {
     LADLE_ASSIGN_OR_RETURN(labels, dataset.ReadLabels(example, spec));
   }
   info.times.read += stopwatch.Lap();
 
-  LADLE_ASSIGN_OR_RETURN(const Size size, workspace.decoder.Open(encoded));
+  LADLE_ASSIGN_OR_RETURN(const Size size, dataset.OpenImage(record, example, workspace.decoder));
   info.times.decode += stopwatch.Lap();
   LADLE_ASSIGN_OR_RETURN(
       const Rect region,
       workspace.renderer.Choose(source, size, pipeline_->sampler().TransformRng(draw), copies));
   info.times.transform += stopwatch.Lap();
-  LADLE_ASSIGN_OR_RETURN(const ImageView pixels, dataset.Decode(record, workspace.decoder, region));
+  LADLE_ASSIGN_OR_RETURN(const ImageView pixels,
+                         dataset.Decode(record, workspace.decoder, size, region));
   info.times.decode += stopwatch.Lap();
 
   for (int row = first_row; row < first_row + copies; ++row) {

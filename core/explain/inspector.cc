@@ -74,8 +74,10 @@ void TellOps(const std::vector<Trace::Step>& steps, v1::ViewExplanation& view) {
 
 }  // namespace
 
-StepInspector::StepInspector(const BatchMaker& maker, int64_t step)
-    : maker_(maker), batch_(maker.layout().bytes, maker.layout().rows) {
+StepInspector::StepInspector(const BatchMaker& maker, int64_t step, std::function<bool()> cancelled)
+    : maker_(maker),
+      cancelled_(std::move(cancelled)),
+      batch_(maker.layout().bytes, maker.layout().rows) {
   batch_.step = step;
 }
 
@@ -113,6 +115,7 @@ absl::Status StepInspector::MakeBatch(int row, RowInspection& inspection) {
     const std::span memory(batch_.memory.data(), maker_.layout().bytes);
     if (unmixed_.empty()) {
       for (int sample = 0; sample < maker_.layout().samples; ++sample) {
+        if (cancelled_()) return absl::CancelledError();
         LADLE_RETURN_IF_ERROR(maker_.FillSample(batch_, sample));
       }
       unmixed_.assign(memory.begin(), memory.end());
@@ -144,12 +147,12 @@ absl::Status StepInspector::TraceRecord(const Draw& draw, int row,
     LADLE_ASSIGN_OR_RETURN(const auto stored, dataset.StoredLabels(example));
     if (stored) told.mutable_stored_label()->Assign(stored->begin(), stored->end());
   }
-  LADLE_ASSIGN_OR_RETURN(const std::string_view encoded, example.Bytes(dataset.probe().image_key));
   Decoder decoder;
-  LADLE_ASSIGN_OR_RETURN(const Size size, decoder.Open(encoded));
+  LADLE_ASSIGN_OR_RETURN(const Size size, dataset.OpenImage(draw.record, example, decoder));
   told.add_image_size(size.height);
   told.add_image_size(size.width);
-  LADLE_ASSIGN_OR_RETURN(const ImageView pixels, decoder.Decode({0, 0, size}, false));
+  LADLE_ASSIGN_OR_RETURN(const ImageView pixels,
+                         dataset.Decode(draw.record, decoder, size, {0, 0, size}));
   const MutableImageView kept = inspection.decoded_buffer_.Reset(size);
   Copy(pixels, kept);
   inspection.decoded_ = kept;

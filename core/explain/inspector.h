@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "core/batch/batch_maker.h"
@@ -13,7 +15,9 @@ namespace ladle {
 class StepInspector {
  public:
   // `maker` must not be compact, and must outlive this and its inspections.
-  StepInspector(const BatchMaker& maker, int64_t step);
+  StepInspector(
+      const BatchMaker& maker, int64_t step,
+      std::function<bool()> cancelled = [] { return false; });
 
   // A row that cannot be made is not an error: its explanation says why.
   absl::StatusOr<RowInspection> Inspect(int row);
@@ -25,6 +29,7 @@ class StepInspector {
   absl::Status ReadTensors(int row, RowInspection& inspection) const;
 
   const BatchMaker& maker_;
+  const std::function<bool()> cancelled_;
   Batch batch_;
   // With `batch_transforms`: the images before them, which are the same for every row.
   std::vector<uint8_t> unmixed_;

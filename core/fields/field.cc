@@ -13,6 +13,11 @@
 
 namespace ladle {
 
+std::atomic<int64_t>& BatchBytesInUse() {
+  static std::atomic<int64_t> bytes = 0;
+  return bytes;
+}
+
 int64_t Field::elements() const {
   return std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies());
 }
@@ -32,7 +37,15 @@ absl::StatusOr<Field> Allocate(Field field, bool with_elements) {
         absl::StrFormat("%s would take %.0f MiB; the limit is %d MiB", ToText(field),
                         bytes / (1 << 20), kMaxBatchBytes >> 20));
   }
-  field.data.reset(with_elements ? new uint8_t[field.bytes()]() : nullptr);
+  field.data = nullptr;
+  if (with_elements) {
+    const size_t size = field.bytes();
+    field.data.reset(new uint8_t[size](), [size](const uint8_t* data) {
+      delete[] data;
+      BatchBytesInUse() -= size;
+    });
+    BatchBytesInUse() += size;
+  }
   return field;
 }
 

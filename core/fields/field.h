@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -15,6 +16,9 @@
 namespace ladle {
 
 inline constexpr size_t kMaxBatchBytes = size_t{4} << 30;
+
+// The memory of all batches in this process, for metrics.
+std::atomic<int64_t>& BatchBytesInUse();
 
 // One array of a batch, in C order. Copies share the elements.
 //

@@ -14,7 +14,8 @@ namespace {
 
 // An op on the one field `name`.
 template <typename Function>
-absl::StatusOr<BatchOp> OnField(const std::string& name, std::string_view more, Function function) {
+absl::StatusOr<BatchOp> OnField(const std::string& name, std::string_view more,
+                                const Function& function) {
   if (name.empty()) return Invalid("field is required");
   const auto run = [name, function](Fields& fields, Rng, RowNotes*) -> absl::Status {
     LADLE_ASSIGN_OR_RETURN(Field * field, FindField(fields, name));

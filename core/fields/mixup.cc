@@ -86,10 +86,9 @@ class Mixer {
     if (given.shape.size() == 1 && num_classes_ == 0) {
       return Invalid("the pipeline needs num_classes to make targets of it");
     }
-    LADLE_ASSIGN_OR_RETURN(const Field targets,
-                           given.shape.size() == 1
-                               ? OneHot(given, num_classes_, v1::DATA_TYPE_FLOAT32)
-                               : Cast(given, v1::DATA_TYPE_FLOAT32));
+    LADLE_ASSIGN_OR_RETURN(Field targets, given.shape.size() == 1
+                                              ? OneHot(given, num_classes_, v1::DATA_TYPE_FLOAT32)
+                                              : Cast(given, v1::DATA_TYPE_FLOAT32));
     if (targets.data != nullptr && smoothing_ > 0) {
       const float kept = 1 - smoothing_;
       const float spread = smoothing_ / targets.shape[1];

@@ -68,13 +68,18 @@ class ImageBuffer {
   MutableImageView Reset(Size size) {
     const size_t needed = size.pixels() * kChannels + kReadSlackBytes;
     // One huge photo must not keep its memory for as long as the server lives.
-    const bool oversized = capacity_ > kKeptBytes && needed < capacity_ / 4;
-    if (needed > capacity_ || oversized) {
+    TrimFor(size);
+    if (needed > capacity_) {
       bytes_.reset();
       bytes_ = std::make_unique_for_overwrite<uint8_t[]>(needed);
       capacity_ = needed;
     }
     return MutableImageView::Packed(bytes_.get(), size);
+  }
+
+  // Frees the memory if it is far more than images of this size need.
+  void TrimFor(Size size) {
+    if (capacity_ > kKeptBytes && size.pixels() * kChannels < capacity_ / 4) *this = ImageBuffer();
   }
 
  private:

@@ -37,7 +37,7 @@ absl::StatusOr<Asset> Parse(const std::string& text) {
   Asset asset;
   uint64_t hash = 0;
   if (!file["MeanImg"].empty()) {
-    Asset::MeanImage& mean = asset.mean.emplace();
+    Asset::MeanImage& mean = asset.mean.emplace(Asset::MeanImage{});
     mean.size = {file["Row"], file["Col"]};
     mean.channels = file["Channel"];
     if (std::min(mean.size.height, mean.size.width) < 1 ||

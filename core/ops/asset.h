@@ -14,7 +14,7 @@ namespace ladle {
 struct Asset {
   struct MeanImage {
     Size size;
-    int channels = 0;
+    int channels;
     // Interleaved, and BGR if there are three channels.
     std::vector<float> values;
   };

@@ -104,6 +104,10 @@ absl::StatusOr<Sizing> ReadSizing(const Spec& spec) {
     sizing.basis = Sizing::kTruncatedSide;
     LADLE_ASSIGN_OR_RETURN(sizing.ratio, ReadRatio("crop_ratio", spec.crop_ratio()));
   }
+  if (!spec.has_jitter_type() &&
+      (sizing.ratio.low < sizing.ratio.high || sizing.aspect.low < sizing.aspect.high)) {
+    return Invalid("a range needs a jitter_type, such as uni_ratio; `none` takes its low end");
+  }
   return sizing;
 }
 

@@ -147,12 +147,21 @@ absl::Status Family::CheckLevel(std::string_view field, double level) const {
 }
 
 absl::Status Family::CheckFits(Primitive op, double level, StaticSize image) const {
-  if (op != kCutout || !image) return absl::OkStatus();
+  if (!image) return absl::OkStatus();
   Rng unused(0);
-  const int side = static_cast<int>(argument(op, level, *image, unused));
-  if (!AlwaysCovers({side, side}, *image)) return absl::OkStatus();
-  return Invalid("Cutout's ", side, "x", side, " box always covers the whole ", ToText(*image),
-                 " image; lower cutout_const");
+  const int pixels = static_cast<int>(std::abs(argument(op, level, *image, unused)));
+  if (op == kCutout && AlwaysCovers({pixels, pixels}, *image)) {
+    return Invalid("Cutout's ", pixels, "x", pixels, " box always covers the whole ",
+                   ToText(*image), " image; lower cutout_const");
+  }
+  // Published recipes do now and then push a whole image out, but only just.
+  const Style chosen = style(op);
+  if ((op == kTranslateX || op == kTranslateY) && chosen.dialect == Dialect::kTensorFlow &&
+      chosen.border.mode == Border::kConstant && pixels >= 2 * ExtentAlong(op, *image)) {
+    return Invalid(NameOf(op), " by ", pixels, " pixels leaves nothing of a ", ToText(*image),
+                   " image; lower translate_const");
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<ModelGardenConstants> ReadConstants(const google::protobuf::Message& spec,

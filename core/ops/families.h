@@ -22,7 +22,7 @@ struct Family {
 
   absl::StatusOr<Primitive> Find(std::string_view name) const;
   absl::Status CheckLevel(std::string_view field, double level) const;
-  // Refuses a Cutout that would hide every image of this size completely.
+  // Refuses an op whose constant was surely meant for much larger images than these.
   absl::Status CheckFits(Primitive op, double level, StaticSize image) const;
 
   void Apply(Primitive op, double level, Rng& rng, Recipe& recipe) const {

@@ -51,7 +51,7 @@ Op CheckedAtLevel(const Layers& layers, double level) {
   op.output_size = [family = layers.family, level](StaticSize input) -> absl::StatusOr<StaticSize> {
     for (const Primitive each : family.ops) {
       if (const absl::Status status = family.CheckFits(each, level, input); !status.ok()) {
-        return Invalid(status.message(), ", or set exclude_ops: [Cutout]");
+        return Invalid(status.message(), ", or set exclude_ops: [", NameOf(each), "]");
       }
     }
     return input;

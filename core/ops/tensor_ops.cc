@@ -82,10 +82,16 @@ OpOrError MakeOp(const v1::Normalize& spec, OpContext& context, Normalization& n
   const int channels = ChannelCount(context.format().channels);
   LADLE_RETURN_IF_ERROR(CheckList("mean", spec.mean(), {channels}, {0, 255}));
   LADLE_RETURN_IF_ERROR(CheckList("std", spec.std(), {channels}, Range::Above(0, 255)));
-  if (std::ranges::max(spec.mean()) <= 1 && std::ranges::max(spec.std()) < 1) {
-    return Invalid("mean and std are for pixels from 0 to 1, but pixels here go from 0 to 255; ",
-                   "multiply both by 255");
+  const bool small_mean = std::ranges::min(spec.mean()) > 0 && std::ranges::max(spec.mean()) < 1;
+  const bool small_std = std::ranges::max(spec.std()) < 1;
+  if (small_mean || small_std) {
+    return Invalid(!small_std   ? "mean is"
+                   : small_mean ? "mean and std are"
+                                : "std is",
+                   " for pixels from 0 to 1, but pixels here go from 0 to 255; multiply by 255");
   }
+  // Anything less would overflow.
+  LADLE_RETURN_IF_ERROR(CheckList("std", spec.std(), {channels}, {1e-30, 255}));
   auto& [scale, offset] = normalization.scale_offset;
   for (int c = 0; c < channels; ++c) {
     scale[c] = 1 / spec.std(c);

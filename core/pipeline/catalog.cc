@@ -85,8 +85,9 @@ void Catalog::OpenDataset(const std::string& name) {
   if (FindDataset(name).ok()) return;
   OpenedDataset opened = Dataset::Open(config_.datasets().at(name), base_, storage_);
   if (opened.ok()) {
+    const Dataset::Probe& probe = (*opened)->probe();
     LOG(INFO) << "dataset " << Quoted(name) << ": " << (*opened)->shards().num_records()
-              << " records";
+              << " records" << (probe.label_key.empty() ? " without labels; " + probe.keys : "");
   } else {
     LOG(ERROR) << "dataset " << Quoted(name) << ": " << opened.status().message();
   }

@@ -12,16 +12,13 @@ namespace {
 
 using Sources = std::vector<Pipeline::Source>;
 
-// Where no op fixes a view's size, the dataset's first image does.
+// Tries the ops on the dataset's first image, which also sets any size that no op fixes.
 absl::StatusOr<std::vector<Size>> NodeSizes(const ViewTree& tree, Size first_image) {
-  LADLE_ASSIGN_OR_RETURN(std::vector<StaticSize> sizes, tree.OutputSizes(std::nullopt));
+  LADLE_ASSIGN_OR_RETURN(const std::vector<StaticSize> sizes, tree.OutputSizes(first_image));
   for (size_t i = 0; i < sizes.size(); ++i) {
     if (!sizes[i] && !tree.nodes[i].field.empty()) {
-      LADLE_ASSIGN_OR_RETURN(sizes, tree.OutputSizes(first_image));
-      if (!sizes[i]) {
-        return Invalid("the size of ", Quoted(tree.nodes[i].field),
-                       " is left to chance; add a resize or a crop of fixed size");
-      }
+      return Invalid("the size of ", Quoted(tree.nodes[i].field),
+                     " is left to chance; add a resize or a crop of fixed size");
     }
   }
   std::vector<Size> result(sizes.size());

@@ -110,6 +110,7 @@ absl::StatusOr<std::vector<ViewTree>> BuildViewTrees(const v1::Pipeline& pipelin
                          BuildTrunk(pipeline, pipeline.transforms(), "transforms", context));
   std::vector<ViewTree> trees;
   std::set<std::string> held_by_previous;
+  Views unused = views;
   for (const v1::Source& source : pipeline.sources()) {
     const std::string place = absl::StrCat("sources[", trees.size(), "]");
     ViewTree tree = {{{.chain = shared, .field = views.empty() ? "image" : ""}}};
@@ -126,10 +127,12 @@ absl::StatusOr<std::vector<ViewTree>> BuildViewTrees(const v1::Pipeline& pipelin
       const int node = AddView(views, name, added, tree);
       tree.nodes[node].field = name;
     }
+    for (const auto& [name, node] : added) unused.erase(name);
     LADLE_RETURN_IF_ERROR(tree.OutputSizes(std::nullopt).status());
     trees.push_back(std::move(tree));
     held_by_previous = std::move(held);
   }
+  if (!unused.empty()) return Invalid("views.", unused.begin()->first, ": no source has this view");
   return trees;
 }
 

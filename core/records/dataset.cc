@@ -53,22 +53,26 @@ absl::StatusOr<Dataset::Probe> ProbeRecord(const v1::Dataset& spec, const ShardS
 
 absl::StatusOr<Dataset::Probe> ProbeShards(const v1::Dataset& spec, const ShardSet& shards) {
   absl::Status first_error;
+  std::optional<Dataset::Probe> first_unlabeled;
   for (int64_t record = 0; record < std::min(shards.num_records(), kMaxProbedRecords); ++record) {
     absl::StatusOr<Dataset::Probe> probe = ProbeRecord(spec, shards, record);
-    if (probe.ok()) return probe;
+    if (probe.ok() && !probe->label_key.empty()) return probe;
+    if (probe.ok() && !first_unlabeled) first_unlabeled = *probe;
     first_error.Update(At(shards.Place(record), probe.status()));
   }
+  if (first_unlabeled) return *first_unlabeled;
   return first_error;
 }
 
 }  // namespace
 
-Dataset::Dataset(ShardSet shards, Probe probe, std::optional<int> label_offset,
+Dataset::Dataset(ShardSet shards, Probe probe, const v1::Dataset& spec,
                  const StorageOptions& options)
     : shards_(std::move(shards)),
       probe_(std::move(probe)),
-      label_offset_(label_offset),
+      label_offset_(spec.has_label_offset() ? std::optional(spec.label_offset()) : std::nullopt),
       seek_store_(shards_, probe_.image_key, options),
+      decoded_(spec.cache_decoded() ? shards_.num_records() : 0, options.decoded_budget),
       sound_bits_(shards_.num_records() / 64 + 1) {}
 
 absl::StatusOr<std::shared_ptr<const Dataset>> Dataset::Open(const v1::Dataset& spec,
@@ -82,10 +86,8 @@ absl::StatusOr<std::shared_ptr<const Dataset>> Dataset::Open(const v1::Dataset& 
         absl::StrCat(paths[0], paths.size() > 1 ? " and all other shards are" : " is", " empty"));
   }
   LADLE_ASSIGN_OR_RETURN(Probe probe, ProbeShards(spec, shards));
-  std::optional<int> label_offset;
-  if (spec.has_label_offset()) label_offset = spec.label_offset();
   return std::shared_ptr<const Dataset>(
-      new Dataset(std::move(shards), std::move(probe), label_offset, options));
+      new Dataset(std::move(shards), std::move(probe), spec, options));
 }
 
 absl::StatusOr<Example> Dataset::Read(int64_t record, std::string& buffer) const {
@@ -126,15 +128,28 @@ absl::StatusOr<Dataset::Labels> Dataset::ReadLabels(const Example& example,
   return labels;
 }
 
-absl::StatusOr<ImageView> Dataset::Decode(int64_t record, Decoder& decoder, Rect region) const {
+absl::StatusOr<Size> Dataset::OpenImage(int64_t record, const Example& example,
+                                        Decoder& decoder) const {
+  if (const std::optional<ImageView> whole = decoded_.Find(record)) return whole->size;
+  LADLE_ASSIGN_OR_RETURN(const std::string_view encoded, example.Bytes(probe_.image_key));
+  return decoder.Open(encoded);
+}
+
+absl::StatusOr<ImageView> Dataset::Decode(int64_t record, Decoder& decoder, Size size,
+                                          Rect region) const {
+  if (const std::optional<ImageView> whole = decoded_.Find(record)) return whole->Window(region);
+  const bool keep = decoded_.HasRoomFor(size);
   std::string buffer;
   const KeptSeekPoints kept =
       decoder.can_seek() ? seek_store_.Load(record, buffer) : KeptSeekPoints();
   const bool known_sound = IsKnownSound(record);
-  LADLE_ASSIGN_OR_RETURN(const ImageView pixels, decoder.Decode(region, known_sound, kept));
+  LADLE_ASSIGN_OR_RETURN(const ImageView pixels,
+                         decoder.Decode(keep ? Rect{0, 0, size} : region, known_sound, kept));
   if (!known_sound) MarkSound(record);
   if (!decoder.new_seek_points().empty()) seek_store_.Store(record, decoder.new_seek_points());
-  return pixels;
+  if (!keep) return pixels;
+  decoded_.Keep(record, pixels);
+  return pixels.Window(region);
 }
 
 void Dataset::Prefetch(int64_t record) const {

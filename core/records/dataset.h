@@ -21,14 +21,14 @@ namespace ladle {
 // Indexed shards, and where in their records the image and the label are. Thread-safe.
 class Dataset {
  public:
-  // Relative paths in `spec` start at `base`. Looks at the first sound record to learn the keys.
+  // Relative paths in `spec` start at `base`. Looks at the first records to learn the keys.
   static absl::StatusOr<std::shared_ptr<const Dataset>> Open(const v1::Dataset& spec,
                                                              const std::filesystem::path& base,
                                                              const StorageOptions& options);
 
   const ShardSet& shards() const { return shards_; }
 
-  // What the first sound record showed.
+  // What the first sound record showed, preferring one with a label.
   struct Probe {
     std::string image_key;
     // Empty if the record has no label.
@@ -54,9 +54,12 @@ class Dataset {
   using Labels = absl::InlinedVector<int, 2>;
   absl::StatusOr<Labels> ReadLabels(const Example& example, const v1::Pipeline& pipeline) const;
 
-  // Decodes a region of the record's image, which `decoder` has just opened. Uses what is known
-  // about the record from earlier passes, and keeps what it learns.
-  absl::StatusOr<ImageView> Decode(int64_t record, Decoder& decoder, Rect region) const;
+  // The size of the record's image. `example` must stay valid until Decode() returns.
+  absl::StatusOr<Size> OpenImage(int64_t record, const Example& example, Decoder& decoder) const;
+
+  // Decodes a region of the image that OpenImage() has just opened, whose size it gave. Uses what
+  // is known about the record from earlier passes, and keeps what it learns.
+  absl::StatusOr<ImageView> Decode(int64_t record, Decoder& decoder, Size size, Rect region) const;
 
   // Starts fetching what Read() and Decode() will need.
   void Prefetch(int64_t record) const;
@@ -64,8 +67,7 @@ class Dataset {
   const SeekStore& seek_store() const { return seek_store_; }
 
  private:
-  Dataset(ShardSet shards, Probe probe, std::optional<int> label_offset,
-          const StorageOptions& options);
+  Dataset(ShardSet shards, Probe probe, const v1::Dataset& spec, const StorageOptions& options);
 
   // Whether the record's whole image has been decoded without fault since the server started.
   bool IsKnownSound(int64_t record) const;
@@ -75,6 +77,7 @@ class Dataset {
   const Probe probe_;
   const std::optional<int> label_offset_;
   const SeekStore seek_store_;
+  mutable DecodedImages decoded_;
   mutable std::vector<std::atomic<uint64_t>> sound_bits_;
 };
 

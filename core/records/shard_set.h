@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "core/records/decoded_images.h"
 #include "core/records/tfrecord.h"
 #include "core/storage/cache.h"
 #include "core/storage/file.h"
@@ -26,6 +27,7 @@ struct StorageOptions {
       std::make_shared<DescriptorBudget>(DescriptorBudget::DefaultLimit());
   // Shards indexed at a time.
   int index_threads = 1;
+  std::shared_ptr<DecodedBudget> decoded_budget = std::make_shared<DecodedBudget>(0);
 };
 
 // The records of several shards, numbered from 0 and readable in any order. Thread-safe.

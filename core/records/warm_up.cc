@@ -22,10 +22,9 @@ struct Visit {
 absl::StatusOr<Visit> VisitRecord(const Dataset& dataset, int64_t record, Decoder& decoder,
                                   std::string& buffer) try {
   LADLE_ASSIGN_OR_RETURN(const Example example, dataset.Read(record, buffer));
-  LADLE_ASSIGN_OR_RETURN(const std::string_view encoded, example.Bytes(dataset.probe().image_key));
-  LADLE_RETURN_IF_ERROR(decoder.Open(encoded).status());
+  LADLE_ASSIGN_OR_RETURN(const Size size, dataset.OpenImage(record, example, decoder));
   // Any region has the whole image checked.
-  LADLE_RETURN_IF_ERROR(dataset.Decode(record, decoder, {0, 0, {1, 1}}).status());
+  LADLE_RETURN_IF_ERROR(dataset.Decode(record, decoder, size, {0, 0, {1, 1}}).status());
   if (!decoder.can_seek()) return Visit{&WarmUpCounts::without};
   std::string entry;
   const size_t kept = dataset.seek_store().Load(record, entry).bytes.size();

@@ -27,6 +27,8 @@ void Canvas::RenderInto(ImageView source, const Recipe& recipe, MutableImageView
 
 void Canvas::Run(ImageView source, const Recipe& recipe,
                  std::optional<MutableImageView> destination) {
+  // A recipe may leave a buffer unused, with what an earlier, huge image needed.
+  for (ImageBuffer& buffer : buffers_) buffer.TrimFor(recipe.largest());
   image_ = source;
   writable_.reset();
   deferred_.reset();

@@ -20,7 +20,7 @@ void Trace::EndStep(std::string_view name, std::string arguments) {
 }
 
 void Recipe::Reset(Size input, int copy, Trace* trace) {
-  input_ = size_ = input;
+  input_ = size_ = largest_ = input;
   copy_ = copy;
   trace_ = trace;
   edits_.clear();
@@ -39,6 +39,7 @@ void Recipe::Add(const Edit& edit) {
   } else if (const auto* draw = std::get_if<edit::Draw>(&edit)) {
     size_ = draw->size;
   }
+  if (size_.pixels() > largest_.pixels()) largest_ = size_;
   edits_.push_back(edit);
 }
 

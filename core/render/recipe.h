@@ -38,6 +38,8 @@ class Recipe {
 
   // The size after the edits so far.
   Size size() const { return size_; }
+  // The largest image on the way.
+  Size largest() const { return largest_; }
   // Which of a sample's rows this is, where a sample has several.
   int copy() const { return copy_; }
   Trace* trace() const { return trace_; }
@@ -57,6 +59,7 @@ class Recipe {
 
   Size input_;
   Size size_;
+  Size largest_;
   int copy_ = 0;
   Trace* trace_ = nullptr;
   std::vector<Edit> edits_;

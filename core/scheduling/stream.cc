@@ -34,7 +34,7 @@ Stream::Stream(BatchMaker maker, WorkerPool& pool, StreamOptions options)
           std::clamp<size_t>(options_.prefetch_bytes / BytesOfABatch(maker_), 1, kMaxBatches)) {}
 
 absl::Status Stream::Request(int64_t start_step, int64_t num_steps) {
-  LADLE_RETURN_IF_ERROR(CheckRange("start_step", start_step, {0, kMaxStep}));
+  LADLE_RETURN_IF_ERROR(CheckRange("start_step", start_step, {0, kMaxStep - 1}));
   LADLE_RETURN_IF_ERROR(CheckRange("num_steps", num_steps, {}));
   const int64_t end = std::min(start_step + std::min(num_steps, kMaxStep),
                                maker_.pipeline().num_steps().value_or(kMaxStep));

@@ -15,6 +15,13 @@
 namespace ladle {
 namespace {
 
+void AddSize(CLI::App& command, const std::string& flag, size_t& bytes, const std::string& help) {
+  command.add_option(flag, bytes, help)
+      ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))
+      ->type_name("SIZE")
+      ->default_str(std::to_string(bytes >> 20) + "MiB");
+}
+
 void AddServe(CLI::App& app, const CustomOps& custom_ops, absl::Status& status) {
   const auto options = std::make_shared<ServerOptions>();
   options->custom_ops = custom_ops;
@@ -28,10 +35,9 @@ void AddServe(CLI::App& app, const CustomOps& custom_ops, absl::Status& status) 
   command.add_option("--threads", options->threads, "Workers; 0 follows the container's CPU quota")
       ->check(CLI::Range(0, 4096));
   command.add_option("--cache-dir", options->cache_dir, "Where indexes and seek points are kept");
-  command.add_option("--prefetch-bytes", options->prefetch_bytes, "Batch memory for each stream")
-      ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))
-      ->type_name("SIZE")
-      ->default_str("128MiB");
+  AddSize(command, "--prefetch-bytes", options->prefetch_bytes, "Batch memory for each stream");
+  AddSize(command, "--decoded-cache-bytes", options->decoded_cache_bytes,
+          "Memory shared by the datasets with cache_decoded");
   command.add_flag("--insecure", options->insecure,
                    "Allow an address beyond loopback, open to anyone who can reach it");
   const CLI::Option* with_stdin =

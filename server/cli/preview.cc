@@ -11,7 +11,7 @@
 namespace ladle {
 
 absl::Status Preview(const PreviewOptions& options, const CustomOps& custom_ops) {
-  const StorageOptions storage = {.cache = Cache(options.cache_dir), .index_threads = 8};
+  const StorageOptions storage = StorageOptions::ForWorkers(options.cache_dir, 1);
   const auto& [config_path, name, overrides] = options.pipeline;
   LADLE_ASSIGN_OR_RETURN(const auto catalog, Catalog::Load(config_path, storage, custom_ops));
   LADLE_ASSIGN_OR_RETURN(const v1::Pipeline spec, catalog->FindSpec(name, overrides));

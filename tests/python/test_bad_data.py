@@ -24,7 +24,10 @@ BAD_RECORDS = {
     "cut-off image": (record(jpeg(2)[:-100], 2), "cannot decode the JPEG image: Premature end"),
     "not an image": (record(b"<html>404", 2), "the image is not JPEG.*'<html>404'"),
     "empty image": (record(b"", 2), "the image is empty"),
-    "no image": (tfrecord.example({"id": 2}), "no feature 'image/encoded'; the record has 'id'"),
+    "no image": (
+        tfrecord.example({"image/class/label": 2}),
+        "no feature 'image/encoded'; the record",
+    ),
     "not an example": (b"\xff\xff\xff", "not a tf.Example"),
     "float label": (record(jpeg(2), [2.0]), "feature 'image/class/label' holds floats"),
     "two labels": (record(jpeg(2), [2, 3]), "feature 'image/class/label' holds 2 labels"),
@@ -73,10 +76,17 @@ def test_skipping_substitutes_by_position(serve_shards):
 
 def test_an_evaluation_masks_a_skipped_row_even_the_first(serve_shards):
     server = serve_shards(data=[b"junk", *GOOD[1:]])
-    batch = read(server, pipeline("data", 8, is_training=False, on_error="skip"))[0]
+    loader = ladle.Loader(server.address, pipeline("data", 8, is_training=False, on_error="skip"))
+    (batch,) = loader
+    assert loader.skipped_rows == 1
     assert batch["index"].tolist() == [-1, *range(1, 8)]
     assert batch["valid"].tolist() == [False] + [True] * 7
     assert not batch["image"][0].any()
+
+
+def test_a_first_record_without_a_label_can_be_skipped(serve_shards):
+    server = serve_shards(data=[tfrecord.example({"image/encoded": jpeg(0)}), *GOOD[1:]])
+    assert 0 not in column(read(server, pipeline("data", 8, on_error="skip"), 1), "index")
 
 
 def test_skipping_ends_past_its_budget(serve_shards):

@@ -119,7 +119,7 @@ def test_one_hot_keeps_the_type_and_gives_padding_zeros(server):
 @pytest.mark.parametrize("dtype", [*NUMBER_TYPES, "bfloat16"])
 def test_type_cast_is_numpys(server, dtype):
     scaled = {
-        "transforms": [{"normalize": {"mean": [128] * 3, "std": [0.3] * 3}}],
+        "transforms": [{"normalize": {"mean": [128] * 3, "std": [0.3, 0.4, 2]}}],
         "dtype": "float32",
     }
     plain = first(server, with_ops(**scaled))

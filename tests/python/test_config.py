@@ -45,7 +45,7 @@ MISTAKES = [
     ({"dtype": "float32", **ops(NORMALIZE, "random_flip")}, "random_flip: cannot follow normalize"),
     (
         ops({"normalize": {"mean": [0.485, 0.456, 0.406], "std": [0.23] * 3}}),
-        "multiply both by 255",
+        "mean and std are for pixels from 0 to 1",
     ),
     (ops({"resize": {"size": 8, "shorter_side": 8}}), "give either size or shorter_side"),
     (ops({"normalize": {"mean": 9, "std": 9}}), "mean has 1 value; it takes 3"),
@@ -98,6 +98,12 @@ MISTAKES = [
     (ops({"cntk_crop": {"crop_type": "MultiView10"}}), "must be multiples of 10"),
     (ops({"pca_lighting": {"asset": "/etc/passwd", "std": 1}}), "unknown asset"),
     (ops({"custom": {"name": "mine"}}), "unknown custom op 'mine'"),
+    (ops({"normalize": {"mean": [120] * 3, "std": [0.2] * 3}}), "std is for pixels from 0 to 1"),
+    (ops({"normalize": {"mean": [0.4] * 3, "std": [58] * 3}}), "mean is for pixels from 0 to 1"),
+    (ops({"cutout": {"size": 80}}, {"resize": {"size": 99}}), "box always covers"),
+    (ops({"auto_augment": {"augmentation_name": "svhn"}}), "leaves nothing of a 32x32 image"),
+    (ops({"cntk_crop": {"side_ratio": [0.3, 0.9]}}), "a range needs a jitter_type"),
+    ({"views": {"a": {}, "b": {}}, **sources({"views": "a"})}, "views.b: no source has this view"),
     ({"is_multilabel": True}, "needs num_classes"),
 ]
 

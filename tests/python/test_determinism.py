@@ -44,6 +44,16 @@ def test_resuming_at_any_step(server, name):
             next(running, None)
 
 
+@pytest.mark.parametrize("budget", ["0", "100kB", "1GB"])
+def test_keeping_decoded_images_changes_nothing(server, serve, config, tmp_path, budget):
+    settings = json.loads(config.read_text())
+    for dataset in settings["datasets"].values():
+        dataset.update(input_path=f"{config.parent}/{dataset['input_path']}", cache_decoded=True)
+    keeping = serve(write_config(tmp_path, **settings), threads=4, decoded_cache_bytes=budget)
+    for name in PIPELINES:
+        assert digest(read(keeping, name, 12)) == digest(read(server, name, 12))
+
+
 def test_a_far_step_is_reached_directly(server):
     far = read(server, "train", 3, start_step=10**9)
     assert digest(far[2:]) == digest(read(server, "train", 1, start_step=10**9 + 2))

@@ -84,7 +84,7 @@ def test_bad_skipped_and_padding_rows_are_explained(serve_shards):
 
 def test_open_streams_are_listed_and_can_be_explained(serve, config):
     own = serve(config)
-    options = {"overrides": {"seed": 9}, "start_step": 40, "prefetch": 3}
+    options = {"overrides": {"seed": 9}, "start_step": 40, "prefetch": 2}
     with ladle.Loader(own.address, "train", 1, 2, **options) as loader:
         (batch,) = take(loader, 1)
         wait_until(lambda: call(own, "ListStreams").streams[0].batches_sent == 3)

@@ -1,6 +1,7 @@
 """How the Python loader behaves in a trainer's process."""
 
 import gc
+import itertools
 import signal
 import subprocess
 import sys
@@ -63,16 +64,28 @@ def test_it_prefetches_so_far_and_counts_only_what_was_consumed(serve, config):
     own = serve(config)
     with ladle.Loader(own.address, "train", prefetch=5) as loader:
         next(loader)
-        wait_until(lambda: metrics(own)[BATCHES] >= 5)
+        wait_until(lambda: metrics(own)[BATCHES] >= 6)
         assert loader.state_dict()["step"] == loader.step == 1
-        assert metrics(own)[BATCHES] == 5
+        assert metrics(own)[BATCHES] == 6
 
 
-def test_a_finished_evaluation_can_be_read_again(server):
+def test_each_loop_over_an_evaluation_is_a_whole_pass(server):
+    expected = digest(read(server, "eval"))
     with ladle.Loader(server.address, "eval") as loader:
-        first, second = list(loader), list(loader)
-    assert loader.num_steps == len(first) == 4
-    assert digest(first) == digest(second)
+        next(iter(loader))
+        for steps in (None, None, loader.num_steps, loader.num_steps):
+            assert digest(itertools.islice(loader, steps)) == expected
+        batches = iter(loader)
+        assert [len(list(itertools.islice(batches, 3))) for _ in range(3)] == [3, 1, 0]
+        loader.load_state_dict(loader.state_dict())
+        assert digest(loader) == expected
+
+
+def test_a_finished_training_is_not_silently_repeated(server):
+    with ladle.Loader(server.address, "train", overrides={"num_passes": 1}) as loader:
+        assert len(list(loader)) == 3
+        with pytest.raises(ladle.ConfigError, match="to loop over epochs"):
+            iter(loader)
 
 
 def test_a_dropped_loader_frees_its_stream_and_threads(serve, config):

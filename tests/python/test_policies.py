@@ -36,7 +36,7 @@ def assert_uniform(counts, choices, draws):
     [
         ({"rand_augment": {"num_layers": 8, "cutout_const": 9}}, MODEL_GARDEN_OPS, 17),
         (
-            {"noisy_student_rand_augment": {"num_layers": 8, "magnitude": 27, "cutout_const": 3}},
+            {"noisy_student_rand_augment": {"num_layers": 8, "magnitude": 7, "cutout_const": 3}},
             MODEL_GARDEN_OPS,
             16,
         ),
@@ -53,9 +53,17 @@ def test_rand_augments_draw_their_ops_uniformly(server, transform, names, choice
 def test_noisy_students_magnitude_goes_past_ten(server):
     others = list(MODEL_GARDEN_OPS - {"TranslateX"})
     rows = drawn(
-        server, {"noisy_student_rand_augment": {"magnitude": 27, "exclude_ops": others}}, 9
+        server,
+        {
+            "noisy_student_rand_augment": {
+                "magnitude": 27,
+                "exclude_ops": others,
+                "translate_const": 30,
+            }
+        },
+        9,
     )
-    assert {number(arguments) for row in rows for _, arguments in row} == {-270, 270}
+    assert {number(arguments) for row in rows for _, arguments in row} == {-81, 81}
 
 
 def test_fixmatch_draws_a_fresh_magnitude_and_ends_with_a_cutout(server):
@@ -87,7 +95,11 @@ def test_trivial_augment_draws_one_op_at_any_magnitude(server):
     ],
 )
 def test_named_policies(server, name, ops_a_row):
-    rows = drawn(server, {"auto_augment": {"augmentation_name": name, "cutout_const": 9}}, 400)
+    rows = drawn(
+        server,
+        {"auto_augment": {"augmentation_name": name, "cutout_const": 9, "translate_const": 9}},
+        400,
+    )
     assert np.mean([len(row) for row in rows]) == pytest.approx(ops_a_row, abs=0.11)
 
 

@@ -65,7 +65,7 @@ class Loader::Connection {
 
   absl::StatusOr<bool> Next(Batch& batch) {
     if (description_.has_num_steps() && step_ >= description_.num_steps()) return false;
-    const absl::Status status = WithFailover([&] {
+    absl::Status status = WithFailover([&] {
       AskForSteps();
       absl::Status result =
           Assemble([this](auto& message) { return Read(message); }, options_.finish, batch);

@@ -3,7 +3,7 @@
 import base64
 import operator
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from google.protobuf.message import DecodeError
@@ -31,8 +31,9 @@ def _checked_step(step: int) -> int:
 class Loader:
     """One rank's batches, in order, as dicts of NumPy arrays that the caller owns.
 
-    A `for` loop goes on from the current step, unless a finite pipeline has reached its end: then
-    it starts again from step 0. Not thread-safe.
+    In training, a `for` loop goes on from the current step. Over an evaluation, each loop is one
+    whole pass, except that the first after `start_step` or `load_state_dict` finishes that pass.
+    Not thread-safe.
 
     Args:
         address: "host:port", or a list of replicas. If one goes away, the next takes over.
@@ -63,8 +64,10 @@ class Loader:
         self._request = describe_request(pipeline, overrides, rank, world_size)
         self._prefetch = prefetch
         self._step = _checked_step(start_step)
-        # Whether the end was reached by iterating, rather than by a start step or a saved state.
-        self._iterated = False
+        # Since the position was last set: whether a batch was read, and whether the end was met.
+        self._started = self._ended = False
+        #: Rows of the batches consumed that were replaced or masked under `on_error: skip`.
+        self.skipped_rows = 0
         self._prefetcher: Prefetcher | None = None
         self._description = self._describe(resume=None)
 
@@ -82,24 +85,32 @@ class Loader:
         """As `Client.describe`, for this rank."""
         return description_as_dict(self._description)
 
-    def __iter__(self) -> "Loader":
-        if self._iterated:
+    def __iter__(self) -> Iterator[Batch]:
+        if self._is_evaluation and (self._started or self._ended):
             self._move_to(0)
-        return self
+        if self._ended:
+            raise ConfigError(
+                f"all {self.num_steps} steps of this pipeline have been read; to loop over epochs, "
+                "leave out num_steps and num_passes and use itertools.islice(loader, steps)"
+            )
+        # Unlike a generator, this goes on after an exception rather than seeming to have ended.
+        return iter(self.__next__, None)
 
     def __next__(self) -> Batch:
         if self.num_steps is not None and self._step >= self.num_steps:
             self.close()
-            self._iterated = True
+            self._ended = True
             raise StopIteration
         check_not_forked()
         try:
-            batch = (self._prefetcher or self._start()).take(self._step)
+            batch, skipped_rows = (self._prefetcher or self._start()).take(self._step)
             self._step += 1
         except BaseException:
             # After Ctrl-C the queue's position is uncertain, so the next call opens a new stream.
             self.close()
             raise
+        self._started = True
+        self.skipped_rows += skipped_rows
         return batch
 
     def state_dict(self) -> dict[str, Any]:
@@ -107,7 +118,7 @@ class Loader:
         plan = self._description.plan.SerializeToString(deterministic=True)
         return {
             "format": _STATE_FORMAT,
-            "step": self._step,
+            "step": 0 if self._is_evaluation and self._ended else self._step,
             "plan": base64.b64encode(plan).decode(),
         }
 
@@ -129,7 +140,8 @@ class Loader:
         try:
             self._description = self._describe(resume=None if allow_changes else plan)
         except MismatchError as error:
-            raise MismatchError(f"{error}; to go on regardless, pass allow_changes=True") from None
+            remedy = "allow_changes=True goes on at the same step, and may repeat or miss records"
+            raise MismatchError(f"{error}; {remedy}") from None
         self._move_to(step)
 
     def close(self) -> None:
@@ -144,10 +156,14 @@ class Loader:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    @property
+    def _is_evaluation(self) -> bool:
+        return not self._description.plan.pipeline.is_training
+
     def _move_to(self, step: int) -> None:
         self.close()
         self._step = step
-        self._iterated = False
+        self._started = self._ended = False
 
     def _describe(self, resume: Message | None) -> Message:
         request = _schema.DescribePipelineRequest(resume=resume)

@@ -53,9 +53,9 @@ class LocalServer:
 def serve(config: str | os.PathLike[str], **options: object) -> LocalServer:
     """Starts a server for a config file. `options` are its flags, as in `threads=4`."""
     options = {"listen": "127.0.0.1:0", "metrics_listen": "127.0.0.1:0", **options}
-    flags = [word for name, value in options.items() for word in (_flag(name), str(value))]
+    flags = []
+    for name, value in options.items():
+        flag = "--" + name.replace("_", "-")
+        if value is not False:
+            flags += [flag] if value is True else [flag, str(value)]
     return LocalServer(config, flags)
-
-
-def _flag(name: str) -> str:
-    return "--" + name.replace("_", "-")

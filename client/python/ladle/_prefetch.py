@@ -10,7 +10,7 @@ import grpc
 from ladle import _schema
 from ladle._replicas import Replicas
 from ladle._schema import Message
-from ladle._tensors import Batch, BatchReader
+from ladle._tensors import BatchReader, Received
 
 # Waits are this short so that Ctrl-C is noticed on every platform.
 _POLL_SECONDS = 0.1
@@ -31,12 +31,12 @@ class Prefetcher:
         self._opening = opening
         self._end = end
         self._window = window
-        self._results: queue.SimpleQueue[Batch | BaseException] = queue.SimpleQueue()
+        self._results: queue.SimpleQueue[Received | BaseException] = queue.SimpleQueue()
         self._stop = threading.Event()
         self._received = start
 
         self._lock = threading.Lock()
-        self._asked_until = start + window
+        self._asked_until = start + 1 + window
         self._requests: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         self._call: grpc.Future | None = None
 
@@ -44,9 +44,9 @@ class Prefetcher:
         self._thread.start()
         _running.add(self)
 
-    def take(self, step: int) -> Batch:
+    def take(self, step: int) -> Received:
         """The batch of `step`, which must follow the one taken last."""
-        self._ask_until(step + self._window)
+        self._ask_until(step + 1 + self._window)
         while True:
             try:
                 result = self._results.get(timeout=_POLL_SECONDS)

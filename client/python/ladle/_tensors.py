@@ -14,6 +14,8 @@ from ladle._memory import ArrayMemory
 from ladle._schema import Message
 
 Batch = dict[str, NDArray[Any]]
+# A batch, and how many of its rows were skipped.
+Received = tuple[Batch, int]
 
 _CHUNK_TAG = 0x12
 # Elements finished at a time: the multiply's result is still in the CPU's cache for the add.
@@ -105,11 +107,12 @@ class BatchReader:
         self._memory = ArrayMemory()
         self._finishers: dict[str, _Finisher] = {}
 
-    def read(self, step: int) -> Batch:
+    def read(self, step: int) -> Received:
         first = _schema.StreamBatchesResponse.FromString(_next_message(self._messages))
         if not first.HasField("header") or first.header.step != step:
             raise LadleError(f"the server sent something other than the header of step {step}")
-        return {tensor.name: self._read_tensor(tensor) for tensor in first.header.tensors}
+        batch = {tensor.name: self._read_tensor(tensor) for tensor in first.header.tensors}
+        return batch, first.header.skipped_rows
 
     def _read_tensor(self, tensor: Message) -> NDArray[Any]:
         dtype = _dtype(tensor)

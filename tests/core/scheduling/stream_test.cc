@@ -55,7 +55,7 @@ TEST_F(Streams, StartsNoStepUntilThereIsMemoryForIt) {
   Must(stream->Request(0, 1'000'000));
   auto first = Wait();
   const auto second = Wait();
-  EXPECT_EQ(BatchMemory::TotalBytes(), 2 * batch_bytes);
+  EXPECT_EQ(BatchBytesInUse() / batch_bytes, 2);
   EXPECT_EQ(Must(stream->Next()), nullptr);
   const uint8_t* memory = first->memory.data();
   first.reset();
