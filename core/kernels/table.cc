@@ -74,8 +74,9 @@ void ApplyTablesByValue(const uint8_t* from, const ChannelTables& tables, uint8_
   }
 }
 
-void ApplyTablesToRows(ImageView source, const ChannelTables& tables,
-                       MutableImageView destination) {
+void ApplyTablesToRows(ImageView source, const ChannelTables& given, MutableImageView destination) {
+  // Stores might alias the tables, so each lookup loads them again: keep that within cache lines.
+  alignas(kVectorBytes) const ChannelTables tables = given;
   const bool one_table = tables[0] == tables[1] && tables[0] == tables[2];
   ForEachStretch(
       [&](int y, int64_t pixels) HWY_ATTR {
