@@ -7,3 +7,6 @@ target_link_libraries(decode_benchmark
 
 add_executable(op_timer EXCLUDE_FROM_ALL ops/op_timer.cc)
 target_link_libraries(op_timer PRIVATE ladle_core)
+
+add_executable(scaling_benchmark EXCLUDE_FROM_ALL scaling_benchmark.cc)
+target_link_libraries(scaling_benchmark PRIVATE ladle_core)

@@ -17,6 +17,7 @@
 #include "absl/strings/numbers.h"
 #include "core/base/status.h"
 #include "core/batch/describe.h"
+#include "core/kernels/instruction_set.h"
 #include "grpc/health/v1/health.pb.h"
 #include "server/service.h"
 
@@ -118,6 +119,7 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const ServerOptions& optio
       new Server(std::make_unique<Parts>(std::move(catalog), threads, options.prefetch_bytes)));
   LADLE_RETURN_IF_ERROR(server->Listen(options.listen));
   LADLE_RETURN_IF_ERROR(server->ExposeMetrics(options.metrics_listen));
+  LOG(INFO) << threads << " workers, using " << InstructionSets().front();
   server->parts_->catalog->OpenDatasets();
   LADLE_RETURN_IF_ERROR(At(options.config_path, CheckSomePipelineWorks(*server->parts_->catalog)));
   server->parts_->grpc->GetHealthCheckService()->SetServingStatus(true);

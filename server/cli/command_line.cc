@@ -6,6 +6,7 @@
 
 #include "absl/log/globals.h"
 #include "absl/log/initialize.h"
+#include "core/kernels/instruction_set.h"
 #include "server/cli/bench.h"
 #include "server/cli/dump.h"
 #include "server/cli/index.h"
@@ -40,6 +41,16 @@ void AddServe(CLI::App& app, const CustomOps& custom_ops, absl::Status& status) 
           "Memory shared by the datasets with cache_decoded");
   command.add_flag("--insecure", options->insecure,
                    "Allow an address beyond loopback, open to anyone who can reach it");
+  const std::vector<std::string> sets = InstructionSets();
+  command
+      .add_option_function<std::string>(
+          "--instruction-set",
+          [sets](const std::string& name) {
+            LimitInstructionSet(std::ranges::find(sets, name) - sets.begin());
+          },
+          "The best vector instructions to use; changes only the speed")
+      ->transform(CLI::IsMember(sets, CLI::ignore_case))
+      ->envname("LADLE_INSTRUCTION_SET");
   const CLI::Option* with_stdin =
       command.add_flag("--exit-with-stdin", "Stop when standard input is closed");
   command.callback([options, with_stdin, &status] {

@@ -16,7 +16,31 @@ def records():
     return result
 
 
+def every_kernel(dataset):
+    filters = ["nearest", "linear", "cubic", "lanczos"]
+    choices = [
+        {"auto_augment": {"translate_const": 9}},
+        "three_augment",
+        "pillow_auto_augment",
+        "fixmatch_rand_augment",
+        {"trivial_augment_wide": {"interpolation": "linear"}},
+        {"torchvision_color_jitter": {"contrast": 0.5, "hue": 0.3}},
+        {"cntk_color": {"brightness_radius": 0.3, "saturation_radius": 0.5}},
+        {"gaussian_blur": {"kernel_size": 7}},
+    ]
+    transforms = [
+        {"random_resized_crop": {"size": 50, "variant": "model_garden", "interpolation": filters}},
+        {"cntk_scale": {"size": [31, 37], "scale_mode": "pad", "interpolation": filters}},
+        {"random_choice": choices},
+        NORMALIZE,
+        "random_erasing",
+    ]
+    mixing = {"num_classes": 11, "batch_transforms": ["mixup_and_cutmix"]}
+    return pipeline(dataset, 64, transforms, dtype="bfloat16", layout="chw", **mixing)
+
+
 PIPELINES = {
+    "every_kernel": every_kernel("data"),
     "crops": pipeline("data", 16, [{"random_resized_crop": {"size": [24, 31]}}, "random_flip"]),
     "windowed": pipeline(
         "data",
@@ -37,6 +61,7 @@ PIPELINES = {
 }
 
 EXPECTED = {
+    "every_kernel": "4bdcc59b7479811f",
     "crops": "27a65de942f23d21",
     "windowed": "00e8b82be9397635",
     "rand_augment": "93a419d10db1311e",

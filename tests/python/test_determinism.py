@@ -1,7 +1,9 @@
 """A batch depends on the plan, the step and the rank, and on nothing else."""
 
 import json
+import re
 import shutil
+import subprocess
 
 import numpy as np
 import pytest
@@ -52,6 +54,15 @@ def test_keeping_decoded_images_changes_nothing(server, serve, config, tmp_path,
     keeping = serve(write_config(tmp_path, **settings), threads=4, decoded_cache_bytes=budget)
     for name in PIPELINES:
         assert digest(read(keeping, name, 12)) == digest(read(server, name, 12))
+
+
+def test_every_instruction_set_gives_the_same_bytes(server, serve, config, tmp_path, capfd):
+    usage = subprocess.check_output(["ladle", "serve", "--help"], text=True)
+    for name in re.search(r"--instruction-set TEXT:\{(.*?)\}", usage)[1].split(","):
+        limited = serve(config, instruction_set=name, cache_dir=tmp_path / name)
+        assert f"using {name}" in capfd.readouterr().err
+        for spec in [*PIPELINES, golden.every_kernel("labeled")]:
+            assert digest(read(limited, spec, 8)) == digest(read(server, spec, 8))
 
 
 def test_a_far_step_is_reached_directly(server):

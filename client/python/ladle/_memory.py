@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 _SPARES_KEPT = 2
+_LARGE_BLOCK_BYTES = 30 << 20
 
 
 class ArrayMemory:
@@ -19,6 +20,9 @@ class ArrayMemory:
     """
 
     def __init__(self) -> None:
+        # Once a block this large has been freed, glibc keeps smaller ones for reuse (see
+        # M_MMAP_THRESHOLD in mallopt(3)). Until then each of gRPC's messages gets fresh pages.
+        np.empty(_LARGE_BLOCK_BYTES, np.uint8)
         self._spares: dict[str, collections.deque[memoryview]] = collections.defaultdict(
             lambda: collections.deque(maxlen=_SPARES_KEPT)
         )
