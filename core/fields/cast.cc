@@ -38,6 +38,18 @@ int LongestText(T) {
   return Limits::is_integer ? Limits::digits10 + 2 : Limits::max_digits10 + 7;
 }
 
+// The kernel takes whole pixels and reads past them, so the last bytes are done here.
+void WidenBytes(std::span<const uint8_t> bytes, float* floats) {
+  constexpr int kPixels = 4096;
+  constexpr size_t kBlock = size_t{kPixels} * kChannels;
+  size_t done = 0;
+  for (; done + kBlock + kReadSlackBytes <= bytes.size(); done += kBlock) {
+    ConvertToTensor(ImageView::Packed(&bytes[done], {1, kPixels}), {.type = ElementType::kFloat32},
+                    floats + done);
+  }
+  std::ranges::copy(bytes.subspan(done), floats + done);
+}
+
 template <typename From>
 void Convert(std::span<From> values, const Field& result) {
   if (result.dtype == v1::DATA_TYPE_STRING) {
@@ -51,6 +63,9 @@ void Convert(std::span<From> values, const Field& result) {
   if constexpr (std::is_same_v<From, float>) {
     const std::optional<ElementType> type = ImageElementType(result.dtype);
     if (type && type != ElementType::kUint8) return ConvertFloats(values, *type, result.data.get());
+  }
+  if constexpr (std::is_same_v<From, uint8_t>) {
+    if (result.dtype == v1::DATA_TYPE_FLOAT32) return WidenBytes(values, result.As<float>().data());
   }
   VisitNumberType(result.dtype, [&]<typename To>(To) {
     std::ranges::transform(values, result.As<To>().begin(),
@@ -67,7 +82,8 @@ absl::StatusOr<Field> Cast(const Field& field, v1::DataType dtype) {
   if (dtype == v1::DATA_TYPE_STRING) {
     result.text_bytes = VisitNumberType(field.dtype, [](auto zero) { return LongestText(zero); });
   }
-  LADLE_ASSIGN_OR_RETURN(result, Allocate(result, field.data != nullptr));
+  LADLE_ASSIGN_OR_RETURN(
+      result, Allocate(result, field.data != nullptr, /*zeroed=*/dtype == v1::DATA_TYPE_STRING));
   if (field.data != nullptr) {
     VisitNumberType(field.dtype, [&]<typename From>(From) { Convert(field.As<From>(), result); });
   }

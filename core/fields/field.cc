@@ -1,5 +1,6 @@
 #include "core/fields/field.h"
 
+#include <cstring>
 #include <functional>
 #include <numeric>
 #include <type_traits>
@@ -27,7 +28,7 @@ size_t Field::element_bytes() const {
   return VisitNumberType(dtype, [](auto zero) { return sizeof zero; });
 }
 
-absl::StatusOr<Field> Allocate(Field field, bool with_elements) {
+absl::StatusOr<Field> Allocate(Field field, bool with_elements, bool zeroed) {
   // In floating point, because the product may not fit an integer.
   const double bytes =
       std::accumulate(field.shape.begin(), field.shape.end(),
@@ -40,11 +41,12 @@ absl::StatusOr<Field> Allocate(Field field, bool with_elements) {
   field.data = nullptr;
   if (with_elements) {
     const size_t size = field.bytes();
-    field.data.reset(new uint8_t[size](), [size](const uint8_t* data) {
+    field.data.reset(new uint8_t[size], [size](const uint8_t* data) {
       delete[] data;
       BatchBytesInUse() -= size;
     });
     BatchBytesInUse() += size;
+    if (zeroed) std::memset(field.data.get(), 0, size);
   }
   return field;
 }

@@ -47,8 +47,9 @@ struct Field {
 
 using Fields = std::map<std::string, Field>;
 
-// Checks the field's size and, if `with_elements`, gives it new ones, all zero.
-absl::StatusOr<Field> Allocate(Field field, bool with_elements);
+// Checks the field's size and, if `with_elements`, gives it new ones: all zero if `zeroed`, and
+// otherwise for the caller to overwrite.
+absl::StatusOr<Field> Allocate(Field field, bool with_elements, bool zeroed = true);
 
 absl::StatusOr<Field*> FindField(Fields& fields, const std::string& name);
 // Refuses to replace a field.

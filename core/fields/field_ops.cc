@@ -109,7 +109,8 @@ absl::StatusOr<BatchOp> MakeBatchOp(const v1::Duplicate& spec) {
   if (spec.to().empty()) return Invalid("to is required");
   return OnField(spec.field(), " to " + Quoted(spec.to()),
                  [to = spec.to()](const Field& field, Fields& fields) -> absl::Status {
-                   LADLE_ASSIGN_OR_RETURN(const Field copy, Allocate(field, field.data != nullptr));
+                   LADLE_ASSIGN_OR_RETURN(const Field copy,
+                                          Allocate(field, field.data != nullptr, /*zeroed=*/false));
                    if (field.data) std::ranges::copy(field.As<uint8_t>(), copy.data.get());
                    return AddField(fields, to, copy);
                  });

@@ -196,3 +196,9 @@ def test_random_batch_ops_leave_what_they_decide_undescribed(server):
 def test_mistakes_are_found_before_the_first_batch(server, spec, message):
     with pytest.raises(ladle.ConfigError, match=message):
         ladle.Loader(server.address, spec)
+
+
+def test_type_cast_widens_bytes_in_blocks_and_a_tail(server):
+    plain = first(server, with_ops(rows=9))["image"]
+    cast = first(server, with_ops({"type_cast": {"field": "image", "dtype": "float32"}}, rows=9))
+    assert (cast["image"] == plain).all()
