@@ -13,6 +13,8 @@ namespace {
 
 // Long enough to make locking negligible, short enough for streams to take turns smoothly.
 constexpr double kSliceSeconds = 0.001;
+// One to make while another is sent.
+constexpr size_t kMinBatches = 2;
 // More would only spend memory and cache.
 constexpr size_t kMaxBatches = 64;
 constexpr size_t kMaxPendingRanges = 1 << 16;
@@ -30,8 +32,8 @@ Stream::Stream(BatchMaker maker, WorkerPool& pool, StreamOptions options)
     : maker_(std::move(maker)),
       pool_(pool),
       options_(std::move(options)),
-      max_batches_(
-          std::clamp<size_t>(options_.prefetch_bytes / BytesOfABatch(maker_), 1, kMaxBatches)) {}
+      max_batches_(std::clamp<size_t>(options_.prefetch_bytes / BytesOfABatch(maker_), kMinBatches,
+                                      kMaxBatches)) {}
 
 absl::Status Stream::Request(int64_t start_step, int64_t num_steps) {
   LADLE_RETURN_IF_ERROR(CheckRange("start_step", start_step, {0, kMaxStep - 1}));

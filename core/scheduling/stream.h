@@ -16,7 +16,7 @@
 namespace ladle {
 
 struct StreamOptions {
-  // Caps the batches that are being made, waiting or still in use. One is allowed whatever its
+  // Caps the batches that are being made, waiting or still in use. Two are allowed, whatever their
   // size.
   size_t prefetch_bytes = 128 << 20;
   // Called, on a worker and with no lock held, when Next() may have something new. Must not block.

@@ -25,12 +25,14 @@ ladle::OpOrError MakeScanlines(const std::map<std::string, std::string>& paramet
   // Every random choice comes from `rng`, and is made before any pixel is seen. That is all it
   // takes for the op to resume exactly and to show up in `ladle preview`.
   return ladle::InfallibleOp([spacing](ladle::Rng& rng, ladle::Recipe& recipe) {
-    recipe.Add(ladle::edit::Draw{recipe.size(), std::bind_front(DrawScanlines, rng.Below(spacing), spacing)});
+    recipe.Add(ladle::edit::Draw{recipe.size(),
+                                 std::bind_front(DrawScanlines, rng.Below(spacing), spacing)});
   });
 }
 
 }  // namespace
 
 int main(int argc, char** argv) {
-  return ladle::RunCommandLine(argc, argv, {{"scanlines", {.version = "1", .make = MakeScanlines}}});
+  return ladle::RunCommandLine(argc, argv,
+                               {{"scanlines", {.version = "1", .make = MakeScanlines}}});
 }

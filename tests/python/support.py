@@ -4,6 +4,7 @@ import hashlib
 import io
 import itertools
 import json
+import re
 import time
 import urllib.request
 
@@ -128,3 +129,13 @@ def call(server, method, **request):
             asked(**request).SerializeToString()
         )
     return answered.FromString(answer)
+
+
+def assert_crops_are_pillows(server, dataset, originals, size, passes):
+    """Random crops equal those from Pillow's full decode, on the first pass and on later ones."""
+    spec = pipeline(dataset, len(originals), [{"random_crop": {"size": size}}], shuffle=False)
+    for step, batch in enumerate(read(server, spec, passes)):
+        for row, (ours, original) in enumerate(zip(batch["image"], originals, strict=True)):
+            told = call(server, "ExplainRow", overrides=json.dumps(spec), step=step, row=row)
+            height, width, top, left = map(int, re.findall(r"\d+", told.views[0].ops[0].arguments))
+            assert (ours == original.crop((left, top, left + width, top + height))).all()

@@ -6,7 +6,17 @@ import pytest
 from PIL import Image
 
 from devtools import images
-from support import NORMALIZE, decode, each_once, largest_difference, pipeline, read, record, ruler
+from support import (
+    NORMALIZE,
+    assert_crops_are_pillows,
+    decode,
+    each_once,
+    largest_difference,
+    pipeline,
+    read,
+    record,
+    ruler,
+)
 
 
 def test_cropped_jpeg_equals_pillows_full_decode_on_every_pass(serve, config, photos):
@@ -17,6 +27,15 @@ def test_cropped_jpeg_equals_pillows_full_decode_on_every_pass(serve, config, ph
             full = np.asarray(decode(encoded))
             top = round((full.shape[0] - 21) / 2)
             assert (crop == full[top : top + 21, 28:62]).all()
+
+
+def test_crops_of_twelve_megapixel_photos(serve_shards):
+    tile = np.asarray(images.photo(1, 1000, 1000))
+    photo = Image.fromarray(np.tile(tile, (3, 4, 1)))
+    variants = [{"subsampling": 0, "optimize": True}, {"restart_marker_rows": 3}, {"quality": 98}]
+    encoded = [images.encode(photo, **options) for options in variants]
+    server = serve_shards(data=[record(each, 0) for each in encoded])
+    assert_crops_are_pillows(server, "data", [decode(each) for each in encoded], [1201, 1599], 4)
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from PIL import Image
 
 import ladle
 from devtools import tfrecord
-from support import column, decode, digest, largest_difference, read, take
+from support import assert_crops_are_pillows, column, decode, digest, largest_difference, read, take
 
 FOLDER = Path(os.environ.get("LADLE_REAL_DATA", ""))
 pytestmark = pytest.mark.skipif("LADLE_REAL_DATA" not in os.environ, reason="needs LADLE_REAL_DATA")
@@ -40,13 +40,24 @@ def test_each_pipeline(real, serve, tmp_path, name, field, dtype, shape, counts)
     assert digest(read(single, name, 3, start_step=3)) == digest(batches[3:])
 
 
-def test_evaluation_is_within_one_level_of_pillow(real):
+@pytest.fixture(scope="module")
+def originals():
+    """The photos of the dataset `pseudo`."""
     shards = sorted(FOLDER.glob("data/imagenet/train-*"))[1:]
-    payloads = [payload for shard in shards for payload in tfrecord.read_shard(shard)]
+    payloads = (payload for shard in shards for payload in tfrecord.read_shard(shard))
+    return [decode(payload[payload.index(b"\xff\xd8\xff") :]) for payload in payloads]
+
+
+def test_crops_equal_pillows_full_decode(serve, tmp_path, originals):
+    cold = serve(FOLDER / "pipelines.yaml", cache_dir=tmp_path)
+    side = min(min(image.size) for image in originals)
+    assert_crops_are_pillows(cold, "pseudo", originals, side, 4)
+
+
+def test_evaluation_is_within_one_level_of_pillow(real, originals):
     batches = read(real, "eval")
     pixels = column(batches, "image")[column(batches, "valid")]
-    for ours, payload in zip(pixels, payloads, strict=True):
-        image = decode(payload[payload.index(b"\xff\xd8\xff") :])
+    for ours, image in zip(pixels, originals, strict=True):
         side = 0.875 * min(image.size)
         left, top = (int((extent - side) / 2) for extent in image.size)
         square = image.crop((left, top, left + int(side), top + int(side)))
