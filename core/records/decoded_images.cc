@@ -36,8 +36,8 @@ void DecodedImages::Keep(int64_t record, ImageView whole) {
   entry->pixels = copy;
   // Another worker may have taken the last of the budget, or kept the same record.
   const Entry* none = nullptr;
-  if ((*budget_ -= CostOf(whole.size)) >= 0 &&
-      entries_[record].compare_exchange_strong(none, entry.get())) {
+  const int64_t left = *budget_ -= CostOf(whole.size);
+  if (left >= 0 && entries_[record].compare_exchange_strong(none, entry.get())) {
     std::ignore = entry.release();
   } else {
     *budget_ += CostOf(whole.size);
