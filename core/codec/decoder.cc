@@ -68,15 +68,16 @@ Decoder::~Decoder() = default;
 absl::StatusOr<Size> Decoder::Open(std::string_view encoded) {
   decoded_ = {};
   frame_.reset();
+  is_plain_png_ = false;
   new_seek_points_.clear();
   if (encoded.starts_with("\xff\xd8")) {
     LADLE_ASSIGN_OR_RETURN(const Size size, jpeg_.Open(encoded));
     frame_ = jpeg_.BaselineFrame();
     return size;
   }
-  if (const std::optional<ImageView> pixels = png_.Decode(encoded, buffer_)) {
-    decoded_ = *pixels;
-    return decoded_.size;
+  if (const std::optional<Size> size = png_.Open(encoded)) {
+    is_plain_png_ = true;
+    return *size;
   }
   for (const Format& format : kOpenCvFormats) {
     if (encoded.starts_with(format.signature)) {
@@ -107,6 +108,7 @@ std::optional<ImageView> Decoder::DecodeBaseline(Rect region, KeptSeekPoints kep
 }
 
 absl::StatusOr<ImageView> Decoder::Decode(Rect region, bool known_sound, KeptSeekPoints kept) {
+  if (is_plain_png_) return png_.Decode(region, buffer_);
   if (decoded_.data != nullptr) return decoded_.Window(region);
   if (const std::optional<ImageView> pixels = DecodeBaseline(region, kept)) return *pixels;
   return jpeg_.Decode(region, known_sound, buffer_);

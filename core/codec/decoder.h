@@ -55,7 +55,8 @@ class Decoder {
   std::string new_seek_points_;
   PlainPngDecoder png_;
   ImageBuffer buffer_;
-  // The whole image if it is not a JPEG: those are decoded on opening.
+  bool is_plain_png_ = false;
+  // The whole image, for the formats that OpenCV decodes on opening.
   ImageView decoded_;
 };
 

@@ -106,7 +106,7 @@ bool PlainPngDecoder::Inflate(std::string_view compressed, uint8_t* to, size_t s
          used == compressed.size();
 }
 
-std::optional<ImageView> PlainPngDecoder::Decode(std::string_view encoded, ImageBuffer& buffer) {
+std::optional<Size> PlainPngDecoder::Open(std::string_view encoded) {
   if (!encoded.starts_with(kSignature)) return std::nullopt;
   encoded.remove_prefix(kSignature.size());
   const Chunk header = TakeChunk(encoded);
@@ -119,8 +119,7 @@ std::optional<ImageView> PlainPngDecoder::Decode(std::string_view encoded, Image
   }
 
   // Each row starts with a byte that names its filter.
-  const int row_bytes = size.width * pixel_bytes;
-  const size_t stride = 1 + row_bytes;
+  const size_t stride = 1 + size.width * pixel_bytes;
   const size_t inflated_bytes = size.height * stride;
   std::string joined;
   const std::string_view compressed = FindCompressed(encoded, joined);
@@ -130,10 +129,24 @@ std::optional<ImageView> PlainPngDecoder::Decode(std::string_view encoded, Image
   row = std::fill_n(row, stride, 0);
   if (!Inflate(compressed, row, inflated_bytes)) return std::nullopt;
 
-  const MutableImageView image = buffer.Reset(size);
-  for (int y = 0; y < size.height; ++y, row += stride) {
-    if (!Unfilter(row[0], pixel_bytes, row + 1 - stride, row + 1, row_bytes)) return std::nullopt;
-    RowToRgb(row + 1, size.width, pixel_bytes, image.Row(y));
+  for (int y = 0; y < size.height; ++y) {
+    if (row[y * stride] > kLastPngFilter) return std::nullopt;
+  }
+  first_row_ = row;
+  stride_ = stride;
+  pixel_bytes_ = pixel_bytes;
+  return size;
+}
+
+// A pixel depends only on those above it and to its left.
+ImageView PlainPngDecoder::Decode(Rect region, ImageBuffer& buffer) {
+  const MutableImageView image = buffer.Reset(region.size);
+  uint8_t* row = first_row_;
+  for (int y = 0; y < region.bottom(); ++y, row += stride_) {
+    Unfilter(row[0], pixel_bytes_, row + 1 - stride_, row + 1, region.right() * pixel_bytes_);
+    if (y < region.top) continue;
+    RowToRgb(row + 1 + region.left * pixel_bytes_, region.size.width, pixel_bytes_,
+             image.Row(y - region.top));
   }
   return image;
 }

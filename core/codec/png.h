@@ -19,14 +19,20 @@ class PlainPngDecoder {
  public:
   PlainPngDecoder();
 
-  // Empty to decline.
-  std::optional<ImageView> Decode(std::string_view encoded, ImageBuffer& buffer);
+  // Inflates and checks the whole image. Empty to decline.
+  std::optional<Size> Open(std::string_view encoded);
+  // Call once after a successful Open().
+  ImageView Decode(Rect region, ImageBuffer& buffer);
 
  private:
   bool Inflate(std::string_view compressed, uint8_t* to, size_t size);
 
   std::unique_ptr<libdeflate_decompressor, void (*)(libdeflate_decompressor*)> inflater_;
   Scratch<uint8_t> rows_;
+  // Of the opened image, within `rows_`.
+  uint8_t* first_row_ = nullptr;
+  size_t stride_ = 0;
+  int pixel_bytes_ = 0;
 };
 
 }  // namespace ladle

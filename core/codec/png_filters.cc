@@ -15,6 +15,7 @@ namespace ladle::HWY_NAMESPACE {
 namespace {
 
 enum Filter { kNone, kSub, kUp, kAverage, kPaeth };
+static_assert(kPaeth == kLastPngFilter);
 
 // A pixel depends on the one before it, so a vector holds just one, a lane for each channel.
 constexpr hn::FixedTag<int16_t, 4> kPixel;
@@ -63,18 +64,17 @@ void AddRowAbove(const uint8_t* above, uint8_t* row, int row_bytes) {
 }
 
 template <int kBytes>
-bool UnfilterPixels(int filter, const uint8_t* above, uint8_t* row, int row_bytes) {
+void UnfilterPixels(int filter, const uint8_t* above, uint8_t* row, int row_bytes) {
   if (filter == kSub) AddPredictions<kSub, kBytes>(above, row, row_bytes);
   if (filter == kUp) AddRowAbove(above, row, row_bytes);
   if (filter == kAverage) AddPredictions<kAverage, kBytes>(above, row, row_bytes);
   if (filter == kPaeth) AddPredictions<kPaeth, kBytes>(above, row, row_bytes);
-  return filter <= kPaeth;
 }
 
-bool UnfilterRow(int filter, int pixel_bytes, const uint8_t* above, uint8_t* row, int row_bytes) {
+void UnfilterRow(int filter, int pixel_bytes, const uint8_t* above, uint8_t* row, int row_bytes) {
   if (pixel_bytes == 1) return UnfilterPixels<1>(filter, above, row, row_bytes);
   if (pixel_bytes == 3) return UnfilterPixels<3>(filter, above, row, row_bytes);
-  return UnfilterPixels<4>(filter, above, row, row_bytes);
+  UnfilterPixels<4>(filter, above, row, row_bytes);
 }
 
 }  // namespace
@@ -86,8 +86,8 @@ namespace ladle {
 
 HWY_EXPORT(UnfilterRow);
 
-bool Unfilter(int filter, int pixel_bytes, const uint8_t* above, uint8_t* row, int row_bytes) {
-  return HWY_DYNAMIC_DISPATCH(UnfilterRow)(filter, pixel_bytes, above, row, row_bytes);
+void Unfilter(int filter, int pixel_bytes, const uint8_t* above, uint8_t* row, int row_bytes) {
+  HWY_DYNAMIC_DISPATCH(UnfilterRow)(filter, pixel_bytes, above, row, row_bytes);
 }
 
 }  // namespace ladle

@@ -64,15 +64,18 @@ std::string CheckJpeg(std::string_view encoded, const absl::StatusOr<ImageView>&
   return decode({0, 0, size}, {wrong}).ok() ? "" : "wrong seek points changed the verdict";
 }
 
-std::string CheckPng(std::string_view encoded) {
+std::string CheckPng(std::string_view encoded, Rng& rng) {
   thread_local PlainPngDecoder decoder;
   ImageBuffer buffer;
-  const std::optional<ImageView> actual = decoder.Decode(encoded, buffer);
-  if (!actual) return "";
+  const std::optional<Size> size = decoder.Open(encoded);
+  if (!size) return "";
+  const Rect region = rng.Chance(0.5) ? Rect{0, 0, *size} : RandomRegion(*size, rng);
   const cv::Mat whole =
       cv::imdecode(std::vector<uint8_t>(encoded.begin(), encoded.end()), cv::IMREAD_COLOR_RGB);
   if (whole.empty()) return "accepted a PNG that OpenCV refuses";
-  return SamePixels(*actual, ImageView::Packed(whole.data, {whole.rows, whole.cols}))
+  return *size == Size{whole.rows, whole.cols} &&
+                 SamePixels(decoder.Decode(region, buffer),
+                            ImageView::Packed(whole.data, *size).Window(region))
              ? ""
              : "other pixels than OpenCV's";
 }
@@ -102,7 +105,7 @@ std::string FindDecodeDifference(std::string_view bytes, Rng& rng) {
   // With nothing after the last byte, so that AddressSanitizer sees any read past it.
   const std::vector<char> exact(bytes.begin(), bytes.end());
   const std::string_view encoded(exact.data(), exact.size());
-  if (encoded.starts_with("\x89PNG")) return OnEachTarget([&] { return CheckPng(encoded); });
+  if (encoded.starts_with("\x89PNG")) return OnEachTarget([&] { return CheckPng(encoded, rng); });
   JpegDecoder library;
   const absl::StatusOr<Size> size = library.Open(encoded);
   if (!size.ok() || size->pixels() > kMaxPixels) return "";

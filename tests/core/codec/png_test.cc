@@ -69,10 +69,7 @@ std::vector<Chunk> RandomChunks(Rng& rng, int num_filters = 5) {
   return chunks;
 }
 
-bool IsPlain(std::string_view png) {
-  ImageBuffer buffer;
-  return PlainPngDecoder().Decode(png, buffer).has_value();
-}
+bool IsPlain(std::string_view png) { return PlainPngDecoder().Open(png).has_value(); }
 
 TEST(PlainPng, EqualsOpenCvOverFormatsFiltersAndSizes) {
   Rng rng(1);
