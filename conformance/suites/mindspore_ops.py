@@ -47,7 +47,7 @@ def _cast(field: str, dtype: str) -> Transform:
 def field_ops(server: Server) -> Iterator[Finding]:
     def batch(*ops: Transform, dataset: str = FLAT, rows: int = 30) -> dict[str, np.ndarray]:
         # Gives fractions, negative values and values beyond eight bits.
-        spread = [{"normalize": {"mean": [100] * 3, "std": [0.3] * 3}}]
+        spread = [{"normalize": {"mean": [100] * 3, "std": [0.3, 0.3, 2]}}]
         fields = {"dtype": "float32", "num_classes": FLAT_CLASSES, "batch_transforms": ops}
         return server.batches(dataset, spread, rows, 1, **fields)[0]
 

@@ -26,7 +26,7 @@ AGAINST = "Model Garden"
 # Noisy Student goes up to 30.
 LEVELS = range(31)
 # Small enough to leave something of the smallest picture.
-CONSTANTS = {"cutout_const": 5, "translate_const": 25}
+CONSTANTS = {"cutout_const": 5, "translate_const": 23}
 
 
 def _alone(op: str, level: int, **fields: Any) -> Transform:
