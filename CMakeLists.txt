@@ -23,6 +23,9 @@ add_compile_definitions(NDEBUG)
 include_directories(${PROJECT_SOURCE_DIR})
 if(LADLE_SANITIZE)
   add_compile_options(-fsanitize=${LADLE_SANITIZE} -fno-sanitize-recover=all -g1)
+  # With its checks for null, GCC cannot compile Abseil's hash tables.
+  add_compile_options(
+    $<$<CXX_COMPILER_ID:GNU>:-fno-sanitize=null,nonnull-attribute,returns-nonnull-attribute>)
   add_link_options(-fsanitize=${LADLE_SANITIZE})
 endif()
 
