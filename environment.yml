@@ -9,15 +9,17 @@ dependencies:
   - ninja=1.13
   - ccache=4.14
   - pkg-config=0.29
-  # Libraries. gRPC, Protobuf, Abseil and OpenCV pin each other: move them together.
+  # Libraries. gRPC, Protobuf, Abseil, OpenCV and Arrow pin each other: move them together.
   - libgrpc=1.78.1
   - libprotobuf=6.33.5
   - libabseil=20260107
   - libopencv=4.13=headless*
+  - libarrow=24
   - libjpeg-turbo=3.2
   - libdeflate=1.25
   - libhwy=1.4
   - libcrc32c=1.1
+  - libzip=1.11
   - xxhash=0.8
   - yaml-cpp=0.8
   - cli11=2.6
@@ -38,6 +40,7 @@ dependencies:
   - google-crc32c
   - psutil=7.2
   - grpcurl=1.9.3
+  - minio-server
   - clang-format=22.1
   - clang-tools=22.1
   - clang-22=22.1  # the compiler headers that clang-tidy needs

@@ -40,7 +40,7 @@ absl::StatusOr<double> RowsPerSecond(const BatchMaker& maker, int threads) {
 absl::Status Run(const std::string& config, const std::string& name, const std::string& cache_dir) {
   const int cpus = WorkerPool::DefaultThreads();
   LADLE_ASSIGN_OR_RETURN(const auto catalog,
-                         Catalog::Load(config, StorageOptions::ForWorkers(cache_dir, cpus)));
+                         Catalog::Load(config, StorageOptions::ForWorkers({cache_dir}, cpus)));
   catalog->OpenDatasets();
   LADLE_ASSIGN_OR_RETURN(const auto pipeline, catalog->Build(name));
   LADLE_ASSIGN_OR_RETURN(const BatchMaker maker, BatchMaker::Create(pipeline, {.compact = true}));

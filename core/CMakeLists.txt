@@ -1,8 +1,8 @@
 add_subdirectory(kernels)
 
 # Each folder uses only those before it.
-set(folders base config storage codec/baseline codec records sampling render ops fields pipeline
-            batch scheduling explain)
+set(folders base config storage codec/baseline codec records pack sampling labels render ops
+            fields annotations import pipeline batch scheduling explain)
 list(TRANSFORM folders APPEND /*.cc OUTPUT_VARIABLE patterns)
 file(GLOB sources CONFIGURE_DEPENDS ${patterns})
 

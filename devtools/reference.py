@@ -16,6 +16,7 @@ from google.protobuf.descriptor_pb2 import (
 
 ROOT = Path(__file__).parents[1]
 NOTICE = "<!-- Written by `./dev format` from the comments in proto/. Edit those. -->"
+CONFIG_FILES = ["config", "dataset", "labels", "annotations"]
 OP_FILES = ["geometry", "color", "policies", "tensors", "fields"]
 
 OPS_INTRODUCTION = """\
@@ -116,8 +117,9 @@ def _ops_page(files: dict[str, _File]) -> list[str]:
 def _config_page(files: dict[str, _File]) -> list[str]:
     file = files["config"]
     blocks = ["# Config reference", NOTICE, file.comment(_SYNTAX)]
-    for message, path in file.messages():
-        blocks += file.message(message, path, f"## {message.name}")
+    for part in (files[name] for name in CONFIG_FILES):
+        for message, path in part.messages():
+            blocks += part.message(message, path, f"## {message.name}")
     return [*blocks, "## Values", *file.enums()]
 
 

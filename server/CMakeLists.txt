@@ -1,12 +1,13 @@
-add_library(ladle_server STATIC
-  batch_messages.cc metrics.cc open_streams.cc server.cc service.cc stream_reactor.cc)
+file(GLOB server_sources CONFIGURE_DEPENDS *.cc)
+add_library(ladle_server STATIC ${server_sources})
 target_link_libraries(ladle_server
   PUBLIC ladle_core ladle_service_proto prometheus-cpp::pull
   PRIVATE ladle_health_proto gRPC::grpc++_reflection)
 
-add_library(ladle_cli STATIC
-  cli/bench.cc cli/command_line.cc cli/dump.cc cli/index.cc cli/preview.cc cli/serve.cc)
-target_compile_definitions(ladle_cli PRIVATE LADLE_VERSION="${PROJECT_VERSION}")
+file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cc)
+list(FILTER cli_sources EXCLUDE REGEX /main.cc$)
+add_library(ladle_cli STATIC ${cli_sources})
+target_compile_definitions(ladle_cli PRIVATE CLI11_COMPILE LADLE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(ladle_cli
   PUBLIC ladle_core
   PRIVATE ladle_server ladle_client CLI11::CLI11 absl::log_initialize)

@@ -66,19 +66,6 @@ void ConfigureLibraries() {
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
 }
 
-// Logs each pipeline that cannot be served, and fails if that is all of them.
-absl::Status CheckSomePipelineWorks(const Catalog& catalog) {
-  absl::Status first_error;
-  bool any_works = false;
-  for (const std::string& name : catalog.PipelineNames()) {
-    const absl::Status status = At("pipeline " + Quoted(name), CheckServable(catalog, name));
-    LOG_IF(ERROR, !status.ok()) << "cannot serve " << status.message();
-    first_error.Update(status);
-    any_works |= status.ok();
-  }
-  return any_works ? absl::OkStatus() : first_error;
-}
-
 }  // namespace
 
 // In the order of construction: each part may use those before it.
@@ -110,7 +97,7 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const ServerOptions& optio
   absl::call_once(once, ConfigureLibraries);
   LADLE_RETURN_IF_ERROR(CheckAddresses(options));
   const int threads = options.threads > 0 ? options.threads : WorkerPool::DefaultThreads();
-  const StorageOptions storage = StorageOptions::ForWorkers(options.cache_dir, threads);
+  const StorageOptions storage = StorageOptions::ForWorkers(options.storage, threads);
   *storage.decoded_budget = std::min<size_t>(options.decoded_cache_bytes, INT64_MAX);
   LADLE_ASSIGN_OR_RETURN(auto catalog,
                          Catalog::Load(options.config_path, storage, options.custom_ops));

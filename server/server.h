@@ -5,6 +5,7 @@
 
 #include "absl/status/statusor.h"
 #include "core/ops/custom_op.h"
+#include "core/storage/options.h"
 
 namespace ladle {
 
@@ -16,8 +17,7 @@ struct ServerOptions {
   std::string metrics_listen = "127.0.0.1:9090";
   // 0 for one thread a CPU that the container may use.
   int threads = 0;
-  // Empty to keep nothing between starts.
-  std::string cache_dir = {};
+  StorageSettings storage = {};
   // For each stream; see StreamOptions.
   size_t prefetch_bytes = 128 << 20;
   // For all datasets with `cache_decoded` together.

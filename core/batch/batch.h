@@ -7,7 +7,7 @@
 
 #include "absl/status/status.h"
 #include "core/fields/field.h"
-#include "core/records/dataset.h"
+#include "core/labels/record_labels.h"
 #include "ladle/v1/plan.pb.h"
 
 namespace ladle {
@@ -46,7 +46,7 @@ struct Row {
   int source = -1;
   int64_t index = -1;
   // None for an unlabeled row; several only if the pipeline `is_multilabel`.
-  Dataset::Labels labels;
+  Classes labels;
   // These two are kept in the first of a sample's rows.
   std::vector<SkippedRecord> skipped;
   StageTimes times;

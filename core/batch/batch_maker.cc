@@ -91,9 +91,9 @@ absl::Status BatchMaker::FillFromRecord(const Draw& draw, int64_t record, Batch&
   Stopwatch stopwatch;
 
   LADLE_ASSIGN_OR_RETURN(const Example example, dataset.Read(record, workspace.record));
-  Dataset::Labels labels;
+  Classes labels;
   if (!spec.sources(draw.source).unlabeled()) {
-    LADLE_ASSIGN_OR_RETURN(labels, dataset.ReadLabels(example, spec));
+    LADLE_ASSIGN_OR_RETURN(labels, ReadClasses(dataset, example, spec));
   }
   info.times.read += stopwatch.Lap();
 

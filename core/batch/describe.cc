@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "absl/log/log.h"
 #include "core/base/status.h"
 #include "core/batch/batch_fields.h"
 #include "core/batch/batch_maker.h"
@@ -72,6 +73,18 @@ absl::Status CheckServable(const Catalog& catalog, const std::string& name) {
   const absl::Status status = BatchMaker::Create(pipeline, Slice()).status();
   // A batch too large for one rank may do for several.
   return absl::IsResourceExhausted(status) ? absl::OkStatus() : status;
+}
+
+absl::Status CheckSomePipelineWorks(const Catalog& catalog) {
+  absl::Status first_error;
+  bool any_works = false;
+  for (const std::string& name : catalog.PipelineNames()) {
+    const absl::Status status = At("pipeline " + Quoted(name), CheckServable(catalog, name));
+    LOG_IF(ERROR, !status.ok()) << "cannot serve " << status.message();
+    first_error.Update(status);
+    any_works |= status.ok();
+  }
+  return any_works ? absl::OkStatus() : first_error;
 }
 
 }  // namespace ladle

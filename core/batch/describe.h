@@ -15,4 +15,7 @@ absl::StatusOr<v1::PipelineDescription> Describe(const std::shared_ptr<const Pip
 // Whether the named pipeline can be served at all.
 absl::Status CheckServable(const Catalog& catalog, const std::string& name);
 
+// Logs each pipeline that cannot be served, and fails if that is all of them.
+absl::Status CheckSomePipelineWorks(const Catalog& catalog);
+
 }  // namespace ladle

@@ -7,14 +7,12 @@
 #include "core/base/status.h"
 #include "core/config/checks.h"
 #include "core/config/yaml.h"
+#include "core/import/config_file.h"
 #include "core/pipeline/plan_check.h"
 #include "core/storage/glob.h"
-#include "core/storage/text_file.h"
 
 namespace ladle {
 namespace {
-
-constexpr size_t kMaxConfigBytes = 16 << 20;
 
 template <typename Map>
 std::vector<std::string> SortedKeys(const Map& map) {
@@ -35,9 +33,7 @@ Catalog::Catalog(v1::Config config, std::filesystem::path base, StorageOptions s
 absl::StatusOr<std::unique_ptr<Catalog>> Catalog::Load(const std::string& path,
                                                        StorageOptions storage,
                                                        CustomOps custom_ops) {
-  LADLE_ASSIGN_OR_RETURN(const std::string text, ReadTextFile(path, kMaxConfigBytes));
-  v1::Config parsed;
-  LADLE_RETURN_IF_ERROR(ParseYaml(text, path, parsed));
+  LADLE_ASSIGN_OR_RETURN(v1::Config parsed, ReadConfigFile(path));
   std::unique_ptr<Catalog> catalog(new Catalog(
       std::move(parsed), std::filesystem::absolute(path).parent_path(), std::move(storage)));
   const v1::Config& config = catalog->config_;

@@ -58,7 +58,7 @@ absl::Status CheckLabels(const v1::Pipeline& spec, const Sources& sources) {
           "; set label_field_key to one of them, or mark the source `unlabeled: true`"));
     }
     dataset_by_key.emplace(probe.label_key, name);
-    if (!dataset->label_offset()) without_offset = name;
+    if (!dataset->spec().has_label_offset()) without_offset = name;
   }
   if (dataset_by_key.size() < 2 || without_offset.empty()) return absl::OkStatus();
   const auto& [key, name] = *dataset_by_key.begin();
@@ -98,7 +98,7 @@ v1::DataFingerprint Fingerprint(const Dataset& dataset, bool windowed, bool unla
   fingerprint.set_image_field_key(dataset.probe().image_key);
   if (!unlabeled) {
     fingerprint.set_label_field_key(dataset.probe().label_key);
-    fingerprint.set_label_offset(dataset.label_offset().value_or(0));
+    fingerprint.set_label_offset(dataset.spec().label_offset());
   }
   return fingerprint;
 }

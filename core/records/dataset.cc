@@ -70,7 +70,7 @@ Dataset::Dataset(ShardSet shards, Probe probe, const v1::Dataset& spec,
                  const StorageOptions& options)
     : shards_(std::move(shards)),
       probe_(std::move(probe)),
-      label_offset_(spec.has_label_offset() ? std::optional(spec.label_offset()) : std::nullopt),
+      spec_(spec),
       seek_store_(shards_, probe_.image_key, options),
       decoded_(spec.cache_decoded() ? shards_.num_records() : 0, options.decoded_budget),
       sound_bits_(shards_.num_records() / 64 + 1) {}
@@ -100,32 +100,6 @@ absl::StatusOr<std::optional<Example::Integers>> Dataset::StoredLabels(
   const std::string_view key = ChooseKey(probe_.label_key, kLabelKeys, example);
   if (key.empty() || !example.Has(key)) return std::nullopt;
   return example.Int64s(key);
-}
-
-absl::StatusOr<Dataset::Labels> Dataset::ReadLabels(const Example& example,
-                                                    const v1::Pipeline& pipeline) const {
-  LADLE_ASSIGN_OR_RETURN(const std::optional<Example::Integers> stored, StoredLabels(example));
-  if (!stored && !pipeline.is_training()) return Labels();
-  if (!stored) return example.Int64s(probe_.label_key).status();
-  if (stored->size() != 1 && !pipeline.is_multilabel()) {
-    return BadRecord(absl::StrCat("feature ", Quoted(probe_.label_key), " holds ", stored->size(),
-                                  " labels, not one (see is_multilabel)"));
-  }
-  const int64_t offset = label_offset_.value_or(0);
-  const int64_t limit =
-      pipeline.num_classes() > 0 ? pipeline.num_classes() : std::numeric_limits<int>::max();
-  Labels labels;
-  for (const int64_t label : *stored) {
-    if (label < -offset || label >= limit - offset) {
-      return absl::DataLossError(absl::StrCat(
-          "label ", label, offset == 0 ? "" : absl::StrCat(" with label_offset ", offset),
-          " is outside 0 to ", limit - 1,
-          "; check num_classes and label_offset (-1 for shards that count from 1), or mark the "
-          "source `unlabeled: true`"));
-    }
-    labels.push_back(label + offset);
-  }
-  return labels;
 }
 
 absl::StatusOr<Size> Dataset::OpenImage(int64_t record, const Example& example,

@@ -11,10 +11,11 @@
 #include "absl/status/statusor.h"
 #include "core/codec/decoder.h"
 #include "core/kernels/image.h"
+#include "core/records/decoded_images.h"
 #include "core/records/example.h"
 #include "core/records/seek_store.h"
 #include "core/records/shard_set.h"
-#include "ladle/v1/config.pb.h"
+#include "ladle/v1/dataset.pb.h"
 
 namespace ladle {
 
@@ -41,18 +42,13 @@ class Dataset {
   };
   const Probe& probe() const { return probe_; }
 
-  // As the config states it.
-  std::optional<int> label_offset() const { return label_offset_; }
+  const v1::Dataset& spec() const { return spec_; }
 
   // Reads a record into `buffer`, which the result points into.
   absl::StatusOr<Example> Read(int64_t record, std::string& buffer) const;
 
   // The example's labels as stored, before `label_offset`. Empty if it has no such feature.
   absl::StatusOr<std::optional<Example::Integers>> StoredLabels(const Example& example) const;
-
-  // The example's classes, checked as `pipeline` asks. Only an evaluation does without the feature.
-  using Labels = absl::InlinedVector<int, 2>;
-  absl::StatusOr<Labels> ReadLabels(const Example& example, const v1::Pipeline& pipeline) const;
 
   // The size of the record's image. `example` must stay valid until Decode() returns.
   absl::StatusOr<Size> OpenImage(int64_t record, const Example& example, Decoder& decoder) const;
@@ -75,7 +71,7 @@ class Dataset {
 
   const ShardSet shards_;
   const Probe probe_;
-  const std::optional<int> label_offset_;
+  const v1::Dataset spec_;
   const SeekStore seek_store_;
   mutable DecodedImages decoded_;
   mutable std::vector<std::atomic<uint64_t>> sound_bits_;

@@ -7,11 +7,9 @@
 #include <vector>
 
 #include "core/kernels/image.h"
+#include "core/storage/options.h"
 
 namespace ladle {
-
-// The bytes that all datasets together may still spend on decoded images.
-using DecodedBudget = std::atomic<int64_t>;
 
 // One dataset's decoded images, kept until the budget runs out. None is ever evicted: every record
 // comes once a pass, so a newcomer is worth no more than what it would replace. Thread-safe.

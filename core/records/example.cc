@@ -17,6 +17,7 @@ namespace {
 using google::protobuf::io::CodedInputStream;
 
 constexpr int kBytesList = 1;
+constexpr int kFloatList = 2;
 constexpr int kInt64List = 3;
 constexpr std::array<std::string_view, 4> kKindNames = {"nothing", "bytes", "floats", "integers"};
 
@@ -96,6 +97,16 @@ const Example::Feature* Example::Find(std::string_view key) const {
   return nullptr;
 }
 
+Example::Kind Example::KindOf(std::string_view key) const {
+  const Feature* feature = Find(key);
+  Kind kind = Kind::kNothing;
+  VisitFields(feature == nullptr ? "" : feature->encoded, [&](const WireField& list) {
+    if (list.number < std::ssize(kKindNames)) kind = static_cast<Kind>(list.number);
+    return true;
+  });
+  return kind;
+}
+
 std::string Example::DescribeKeys() const {
   std::vector<std::string> keys;
   keys.reserve(features_.size());
@@ -139,6 +150,28 @@ absl::StatusOr<std::string_view> Example::Bytes(std::string_view key) const {
     return BadRecord(absl::StrCat("feature ", Quoted(key), " holds ", count, " values, not one"));
   }
   return bytes;
+}
+
+absl::StatusOr<std::vector<std::string_view>> Example::Strings(std::string_view key) const {
+  std::vector<std::string_view> strings;
+  LADLE_RETURN_IF_ERROR(VisitList(key, kBytesList, [&](const WireField& value) {
+    strings.push_back(value.bytes);
+    return value.type == kDelimited;
+  }));
+  return strings;
+}
+
+absl::StatusOr<std::vector<float>> Example::Floats(std::string_view key) const {
+  std::vector<float> floats;
+  LADLE_RETURN_IF_ERROR(VisitList(key, kFloatList, [&](const WireField& value) {
+    if (value.type != kFixed32 && value.type != kDelimited) return false;
+    if (value.bytes.size() % sizeof(float) != 0) return false;
+    const size_t start = floats.size();
+    floats.resize(start + value.bytes.size() / sizeof(float));
+    std::ranges::copy(value.bytes, reinterpret_cast<char*>(floats.data() + start));
+    return true;
+  }));
+  return floats;
 }
 
 absl::StatusOr<Example::Integers> Example::Int64s(std::string_view key) const {

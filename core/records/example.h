@@ -19,11 +19,17 @@ class Example {
   static absl::StatusOr<Example> Parse(std::string_view bytes);
 
   bool Has(std::string_view key) const { return Find(key) != nullptr; }
+  // Numbered as in tf.train.Feature. A feature that is absent, or has no list, holds nothing.
+  enum class Kind { kNothing, kBytes, kFloats, kIntegers };
+  Kind KindOf(std::string_view key) const;
   // "the record has 'a', 'b'", for messages.
   std::string DescribeKeys() const;
 
   // The one value of a bytes feature.
   absl::StatusOr<std::string_view> Bytes(std::string_view key) const;
+  // All the values of a feature.
+  absl::StatusOr<std::vector<std::string_view>> Strings(std::string_view key) const;
+  absl::StatusOr<std::vector<float>> Floats(std::string_view key) const;
   absl::StatusOr<Integers> Int64s(std::string_view key) const;
 
  private:

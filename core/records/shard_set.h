@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -8,27 +7,12 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "core/records/decoded_images.h"
 #include "core/records/tfrecord.h"
 #include "core/storage/cache.h"
 #include "core/storage/file.h"
+#include "core/storage/options.h"
 
 namespace ladle {
-
-// What all datasets of one server share.
-struct StorageOptions {
-  static StorageOptions ForWorkers(const std::string& cache_dir, int workers) {
-    // Indexing waits for the disk far more than it computes.
-    return {.cache = Cache(cache_dir), .index_threads = std::clamp(workers, 8, 32)};
-  }
-
-  Cache cache = Cache("");
-  std::shared_ptr<DescriptorBudget> descriptors =
-      std::make_shared<DescriptorBudget>(DescriptorBudget::DefaultLimit());
-  // Shards indexed at a time.
-  int index_threads = 1;
-  std::shared_ptr<DecodedBudget> decoded_budget = std::make_shared<DecodedBudget>(0);
-};
 
 // The records of several shards, numbered from 0 and readable in any order. Thread-safe.
 class ShardSet {

@@ -1,5 +1,3 @@
-#include "server/cli/dump.h"
-
 #include <iostream>
 
 #include "core/base/status.h"
@@ -7,6 +5,8 @@
 #include "google/protobuf/io/zero_copy_stream_impl_lite.h"
 #include "google/protobuf/json/json.h"
 #include "google/protobuf/util/type_resolver_util.h"
+#include "server/cli/commands.h"
+#include "server/cli/flags.h"
 
 namespace ladle {
 namespace {
@@ -33,14 +33,22 @@ absl::StatusOr<std::string> SortedJson(const v1::Config& config) {
   return json;
 }
 
-}  // namespace
-
 absl::Status Dump(const ConfigPipeline& pipeline, const CustomOps& custom_ops) {
   LADLE_ASSIGN_OR_RETURN(const auto catalog, Catalog::Load(pipeline.config_path, {}, custom_ops));
   LADLE_ASSIGN_OR_RETURN(const v1::Config config, catalog->Dump(pipeline.name, pipeline.overrides));
   LADLE_ASSIGN_OR_RETURN(const std::string json, SortedJson(config));
   std::cout << json;
   return absl::OkStatus();
+}
+
+}  // namespace
+
+void AddDump(CLI::App& app, const CustomOps& custom_ops, absl::Status& status) {
+  const auto pipeline = std::make_shared<ConfigPipeline>();
+  CLI::App& command =
+      *app.add_subcommand("dump", "Print a resolved pipeline as a JSON config that loads anywhere");
+  AddConfigPipeline(command, *pipeline);
+  command.callback([pipeline, &custom_ops, &status] { status = Dump(*pipeline, custom_ops); });
 }
 
 }  // namespace ladle

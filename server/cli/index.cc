@@ -1,5 +1,3 @@
-#include "server/cli/index.h"
-
 #include <iostream>
 #include <vector>
 
@@ -10,9 +8,20 @@
 #include "core/pipeline/catalog.h"
 #include "core/records/warm_up.h"
 #include "core/scheduling/worker_pool.h"
+#include "server/cli/commands.h"
+#include "server/cli/flags.h"
+#include "server/cli/storage_flags.h"
 
 namespace ladle {
 namespace {
+
+struct IndexOptions {
+  std::string config_path;
+  StorageSettings storage;
+  // 0 follows the CPU quota.
+  int threads = 0;
+  CustomOps custom_ops;
+};
 
 constexpr double kProgressSeconds = 5;
 
@@ -49,14 +58,13 @@ absl::Status IndexDataset(const std::string& name, const Dataset& dataset, int t
   return absl::OkStatus();
 }
 
-}  // namespace
-
 absl::Status Index(const IndexOptions& options) {
-  if (options.cache_dir.empty()) return Invalid("there is no cache to fill; set --cache-dir");
+  if (options.storage.cache_dir.empty())
+    return Invalid("there is no cache to fill; set --cache-dir");
   const int threads = options.threads > 0 ? options.threads : WorkerPool::DefaultThreads();
   LADLE_ASSIGN_OR_RETURN(
       const std::unique_ptr<Catalog> catalog,
-      Catalog::Load(options.config_path, StorageOptions::ForWorkers(options.cache_dir, threads),
+      Catalog::Load(options.config_path, StorageOptions::ForWorkers(options.storage, threads),
                     options.custom_ops));
   catalog->OpenDatasets();
   std::vector<std::string> faults;
@@ -68,6 +76,18 @@ absl::Status Index(const IndexOptions& options) {
     if (!status.ok()) faults.emplace_back(status.message());
   }
   return faults.empty() ? absl::OkStatus() : absl::DataLossError(absl::StrJoin(faults, "\n"));
+}
+
+}  // namespace
+
+void AddIndex(CLI::App& app, const CustomOps& custom_ops, absl::Status& status) {
+  const auto options = std::make_shared<IndexOptions>();
+  options->custom_ops = custom_ops;
+  CLI::App& command = *app.add_subcommand("index", "Check all images and fill the cache ahead");
+  command.add_option("config", options->config_path, "YAML or JSON file")->required();
+  AddThreads(command, options->threads);
+  AddStorageFlags(command, options->storage);
+  command.callback([options, &status] { status = Index(*options); });
 }
 
 }  // namespace ladle

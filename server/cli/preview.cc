@@ -1,5 +1,3 @@
-#include "server/cli/preview.h"
-
 #include <cerrno>
 #include <fstream>
 #include <iostream>
@@ -7,11 +5,25 @@
 #include "core/base/status.h"
 #include "core/explain/contact_sheet.h"
 #include "core/pipeline/catalog.h"
+#include "server/cli/commands.h"
+#include "server/cli/flags.h"
+#include "server/cli/storage_flags.h"
 
 namespace ladle {
+namespace {
+
+struct PreviewOptions {
+  ConfigPipeline pipeline;
+  std::string output = "preview.png";
+  int64_t step = 0;
+  int rank = 0;
+  int world_size = 1;
+  int rows = 32;
+  StorageSettings storage;
+};
 
 absl::Status Preview(const PreviewOptions& options, const CustomOps& custom_ops) {
-  const StorageOptions storage = StorageOptions::ForWorkers(options.cache_dir, 1);
+  const StorageOptions storage = StorageOptions::ForWorkers(options.storage, 1);
   const auto& [config_path, name, overrides] = options.pipeline;
   LADLE_ASSIGN_OR_RETURN(const auto catalog, Catalog::Load(config_path, storage, custom_ops));
   LADLE_ASSIGN_OR_RETURN(const v1::Pipeline spec, catalog->FindSpec(name, overrides));
@@ -27,6 +39,23 @@ absl::Status Preview(const PreviewOptions& options, const CustomOps& custom_ops)
   if (!file) return absl::ErrnoToStatus(errno, "cannot write " + options.output);
   std::cout << options.output << '\n';
   return absl::OkStatus();
+}
+
+}  // namespace
+
+void AddPreview(CLI::App& app, const CustomOps& custom_ops, absl::Status& status) {
+  const auto options = std::make_shared<PreviewOptions>();
+  CLI::App& command = *app.add_subcommand(
+      "preview", "Draw a batch with each row's source, label and applied ops; needs no server");
+  AddConfigPipeline(command, options->pipeline);
+  command.add_option("-o,--output", options->output, "The PNG file to write");
+  command.add_option("--step", options->step, "The step to draw");
+  command.add_option("--rank", options->rank, "The rank whose slice is drawn");
+  command.add_option("--world-size", options->world_size, "The number of ranks");
+  command.add_option("--rows", options->rows, "Most rows to draw, spread evenly over the batch")
+      ->check(CLI::Range(1, 1024));
+  AddStorageFlags(command, options->storage);
+  command.callback([options, &custom_ops, &status] { status = Preview(*options, custom_ops); });
 }
 
 }  // namespace ladle

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "core/storage/file.h"
+#include "core/storage/options.h"
+
+namespace ladle {
+
+// A folder whose files appear whole or not at all, and never change. Any number of threads and
+// processes may share it. It need not exist until the first file is made. Errors name the file.
+class Folder {
+ public:
+  // A relative `path` starts at `base`.
+  Folder(const std::string& path, const std::filesystem::path& base, StorageOptions storage);
+
+  const std::string& path() const { return path_; }
+  std::string PathOf(std::string_view name) const;
+  Folder Subfolder(std::string_view name) const;
+
+  // The names of its files and subfolders, sorted.
+  absl::StatusOr<std::vector<std::string>> List() const;
+
+  // NOT_FOUND if there is no such file.
+  absl::StatusOr<std::shared_ptr<const File>> Open(std::string_view name) const;
+
+  // Makes a file of what `write` appends, and returns once it would outlast a power cut. If `write`
+  // fails or the process dies, there is no such file. ALREADY_EXISTS leaves the other in place, and
+  // a full disk is RESOURCE_EXHAUSTED.
+  using Append = absl::FunctionRef<absl::Status(std::string_view bytes)>;
+  using Writer = absl::FunctionRef<absl::Status(Append append)>;
+  absl::Status Create(std::string_view name, Writer write) const;
+
+  // Removes a file, or a subfolder with all that is in it. It is no error if there is none.
+  absl::Status Remove(std::string_view name) const;
+
+ private:
+  std::string path_;
+  StorageOptions storage_;
+};
+
+}  // namespace ladle

@@ -1,0 +1,27 @@
+#include "server/cli/storage_flags.h"
+
+#include <cstdlib>
+
+#include "absl/strings/str_cat.h"
+
+namespace ladle {
+namespace {
+
+// Under $XDG_CACHE_HOME or ~/.cache; empty if there is neither.
+std::string DefaultCacheDir() {
+  // NOLINTBEGIN(concurrency-mt-unsafe): nothing changes the environment.
+  const char* cache_home = std::getenv("XDG_CACHE_HOME");
+  const char* home = std::getenv("HOME");
+  // NOLINTEND(concurrency-mt-unsafe)
+  if (cache_home != nullptr && *cache_home != '\0') return absl::StrCat(cache_home, "/ladle");
+  return home != nullptr ? absl::StrCat(home, "/.cache/ladle") : "";
+}
+
+}  // namespace
+
+void AddStorageFlags(CLI::App& command, StorageSettings& settings) {
+  settings.cache_dir = DefaultCacheDir();
+  command.add_option("--cache-dir", settings.cache_dir, "Where indexes and seek points are kept");
+}
+
+}  // namespace ladle

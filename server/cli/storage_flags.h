@@ -1,0 +1,12 @@
+#pragma once
+
+#include <CLI/CLI.hpp>
+
+#include "core/storage/options.h"
+
+namespace ladle {
+
+// The flags of every command that reads datasets. Sets their defaults too.
+void AddStorageFlags(CLI::App& command, StorageSettings& settings);
+
+}  // namespace ladle
