@@ -37,7 +37,7 @@ absl::StatusOr<std::vector<Photo>> LoadPhotos(const v1::Dataset& spec) {
   std::string buffer;
   Decoder decoder;
   for (int64_t record = 0; Photo& photo : photos) {
-    const size_t record_bytes = dataset->shards().EntryOf(record).entry.framed_bytes();
+    const size_t record_bytes = dataset->shards().StoredBytes(record);
     photo.max_seek_point_bytes =
         SlotFile::Slot{.bytes = record_bytes / SeekStore::kScale}.max_content_bytes();
     LADLE_ASSIGN_OR_RETURN(const Example example, dataset->Read(record++, buffer));

@@ -65,7 +65,7 @@ absl::StatusOr<ImageView> DecodeWithOpenCv(std::string_view encoded, std::string
 Decoder::Decoder() : baseline_(std::make_unique<baseline::RegionDecoder>()) {}
 Decoder::~Decoder() = default;
 
-absl::StatusOr<Size> Decoder::Open(std::string_view encoded) {
+absl::StatusOr<Size> Decoder::Open(std::string_view encoded, const ImageSettings& /*settings*/) {
   decoded_ = {};
   frame_.reset();
   is_plain_png_ = false;

@@ -123,7 +123,7 @@ class JpegDecoder::Library {
 JpegDecoder::JpegDecoder() : library_(std::make_unique<Library>()) {}
 JpegDecoder::~JpegDecoder() = default;
 
-absl::StatusOr<Size> JpegDecoder::Open(std::string_view encoded) {
+absl::StatusOr<Size> JpegDecoder::Open(std::string_view encoded, bool /*accept_cut_off*/) {
   jpeg_decompress_struct& info = library_->info;
   LADLE_RETURN_IF_ERROR(library_->Run([&] {
     // A reused decompressor would lend the last image's tables to one that lacks its own.

@@ -16,8 +16,10 @@ class JpegDecoder {
   JpegDecoder();
   ~JpegDecoder();
 
-  absl::StatusOr<Size> Open(std::string_view encoded);
+  absl::StatusOr<Size> Open(std::string_view encoded, bool accept_cut_off = false);
   absl::StatusOr<ImageView> Decode(Rect region, bool known_sound, ImageBuffer& buffer);
+  // Since Open().
+  bool met_stray_bytes() const;
 
   // The opened image's headers, valid until Decode() or Open(). Empty unless it is an ordinary
   // JPEG.

@@ -4,7 +4,9 @@
 #include <array>
 #include <limits>
 
+#include "absl/strings/str_join.h"
 #include "core/base/status.h"
+#include "core/records/shard_records.h"
 #include "core/storage/glob.h"
 
 namespace ladle {
@@ -31,7 +33,7 @@ absl::Status MissingKey(std::string_view key, std::string_view setting, const Ex
                                           "; set ", setting, " to one of them"));
 }
 
-absl::StatusOr<Dataset::Probe> ProbeRecord(const v1::Dataset& spec, const ShardSet& shards,
+absl::StatusOr<Dataset::Probe> ProbeRecord(const v1::Dataset& spec, const Records& shards,
                                            int64_t record) {
   std::string buffer;
   LADLE_ASSIGN_OR_RETURN(const std::string_view payload, shards.Read(record, buffer));
@@ -51,7 +53,7 @@ absl::StatusOr<Dataset::Probe> ProbeRecord(const v1::Dataset& spec, const ShardS
                         shards.Place(record),   example.DescribeKeys(), decoder.can_seek()};
 }
 
-absl::StatusOr<Dataset::Probe> ProbeShards(const v1::Dataset& spec, const ShardSet& shards) {
+absl::StatusOr<Dataset::Probe> ProbeShards(const v1::Dataset& spec, const Records& shards) {
   absl::Status first_error;
   std::optional<Dataset::Probe> first_unlabeled;
   for (int64_t record = 0; record < std::min(shards.num_records(), kMaxProbedRecords); ++record) {
@@ -66,14 +68,15 @@ absl::StatusOr<Dataset::Probe> ProbeShards(const v1::Dataset& spec, const ShardS
 
 }  // namespace
 
-Dataset::Dataset(ShardSet shards, Probe probe, const v1::Dataset& spec,
+Dataset::Dataset(Source source, ImageSettings settings, Probe probe, const v1::Dataset& spec,
                  const StorageOptions& options)
-    : shards_(std::move(shards)),
+    : source_(std::move(source)),
+      settings_(settings),
       probe_(std::move(probe)),
       spec_(spec),
-      seek_store_(shards_, probe_.image_key, options),
-      decoded_(spec.cache_decoded() ? shards_.num_records() : 0, options.decoded_budget),
-      sound_bits_(shards_.num_records() / 64 + 1) {}
+      seek_store_(shards().OpenSeekStore(probe_.image_key, options)),
+      decoded_(spec.cache_decoded() ? shards().num_records() : 0, options.decoded_budget),
+      sound_bits_(shards().num_records() / 64 + 1) {}
 
 absl::StatusOr<std::shared_ptr<const Dataset>> Dataset::Open(const v1::Dataset& spec,
                                                              const std::filesystem::path& base,
@@ -85,14 +88,31 @@ absl::StatusOr<std::shared_ptr<const Dataset>> Dataset::Open(const v1::Dataset& 
     return absl::DataLossError(
         absl::StrCat(paths[0], paths.size() > 1 ? " and all other shards are" : " is", " empty"));
   }
-  LADLE_ASSIGN_OR_RETURN(Probe probe, ProbeShards(spec, shards));
+  Source source = {.records = std::make_unique<ShardRecords>(std::move(shards))};
+  LADLE_ASSIGN_OR_RETURN(Probe probe, ProbeShards(spec, *source.records));
   return std::shared_ptr<const Dataset>(
-      new Dataset(std::move(shards), std::move(probe), spec, options));
+      new Dataset(std::move(source), {}, std::move(probe), spec, options));
 }
 
 absl::StatusOr<Example> Dataset::Read(int64_t record, std::string& buffer) const {
-  LADLE_ASSIGN_OR_RETURN(const std::string_view payload, shards_.Read(record, buffer));
+  LADLE_ASSIGN_OR_RETURN(const std::string_view payload, shards().Read(record, buffer));
   return Example::Parse(payload);
+}
+
+absl::StatusOr<Example> Dataset::ReadWithoutImage(int64_t record, std::string& buffer) const {
+  LADLE_ASSIGN_OR_RETURN(const std::string_view payload, shards().ReadWithoutImage(record, buffer));
+  return Example::Parse(payload);
+}
+
+std::string Dataset::decoding() const {
+  std::vector<std::string> parts;
+  if (const auto& raw = settings_.raw) {
+    parts.push_back(
+        absl::StrCat("raw ", raw->size.height, "x", raw->size.width, "x", raw->channels));
+  }
+  if (settings_.apply_exif_orientation) parts.emplace_back("EXIF orientation applied");
+  if (settings_.accept_cut_off_jpegs) parts.emplace_back("cut-off JPEGs accepted");
+  return absl::StrJoin(parts, ", ");
 }
 
 absl::StatusOr<std::optional<Example::Integers>> Dataset::StoredLabels(
@@ -127,7 +147,7 @@ absl::StatusOr<ImageView> Dataset::Decode(int64_t record, Decoder& decoder, Size
 }
 
 void Dataset::Prefetch(int64_t record) const {
-  shards_.Prefetch(record);
+  shards().Prefetch(record);
   // A dataset of PNGs would only pay for looking.
   if (probe_.can_seek) seek_store_.Prefetch(record);
 }

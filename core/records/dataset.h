@@ -13,13 +13,13 @@
 #include "core/kernels/image.h"
 #include "core/records/decoded_images.h"
 #include "core/records/example.h"
+#include "core/records/records.h"
 #include "core/records/seek_store.h"
-#include "core/records/shard_set.h"
 #include "ladle/v1/dataset.pb.h"
 
 namespace ladle {
 
-// Indexed shards, and where in their records the image and the label are. Thread-safe.
+// Indexed records, and where in them the image and the label are. Thread-safe.
 class Dataset {
  public:
   // Relative paths in `spec` start at `base`. Looks at the first records to learn the keys.
@@ -27,7 +27,18 @@ class Dataset {
                                                              const std::filesystem::path& base,
                                                              const StorageOptions& options);
 
-  const ShardSet& shards() const { return shards_; }
+  const Records& shards() const { return *source_.records; }
+
+  // What opening the files showed.
+  struct Source {
+    std::unique_ptr<const Records> records;
+    v1::Dataset::FileType file_type = v1::Dataset::FILE_TYPE_TFRECORD;
+    // By stored label. Empty unless the files name their classes.
+    std::vector<std::string> class_names = {};
+    // What a user should know about how the files were taken, a sentence each.
+    std::vector<std::string> notes = {};
+  };
+  const Source& source() const { return source_; }
 
   // What the first sound record showed, preferring one with a label.
   struct Probe {
@@ -44,8 +55,14 @@ class Dataset {
 
   const v1::Dataset& spec() const { return spec_; }
 
+  // The settings that change pixels beyond what the records' bytes say, as a short text. Empty for
+  // TFRecords with default settings.
+  std::string decoding() const;
+
   // Reads a record into `buffer`, which the result points into.
   absl::StatusOr<Example> Read(int64_t record, std::string& buffer) const;
+  // As Read(), but the example may lack its image, which spares fetching a loose file.
+  absl::StatusOr<Example> ReadWithoutImage(int64_t record, std::string& buffer) const;
 
   // The example's labels as stored, before `label_offset`. Empty if it has no such feature.
   absl::StatusOr<std::optional<Example::Integers>> StoredLabels(const Example& example) const;
@@ -63,18 +80,21 @@ class Dataset {
   const SeekStore& seek_store() const { return seek_store_; }
 
  private:
-  Dataset(ShardSet shards, Probe probe, const v1::Dataset& spec, const StorageOptions& options);
+  Dataset(Source source, ImageSettings settings, Probe probe, const v1::Dataset& spec,
+          const StorageOptions& options);
 
   // Whether the record's whole image has been decoded without fault since the server started.
   bool IsKnownSound(int64_t record) const;
   void MarkSound(int64_t record) const;
 
-  const ShardSet shards_;
+  const Source source_;
+  const ImageSettings settings_;
   const Probe probe_;
   const v1::Dataset spec_;
   const SeekStore seek_store_;
   mutable DecodedImages decoded_;
   mutable std::vector<std::atomic<uint64_t>> sound_bits_;
+  mutable std::atomic<int64_t> with_stray_bytes_ = 0;
 };
 
 }  // namespace ladle

@@ -40,7 +40,7 @@ absl::StatusOr<Visit> VisitRecord(const Dataset& dataset, int64_t record, Decode
 
 absl::StatusOr<WarmUpCounts> WarmUp(const Dataset& dataset, int threads,
                                     const WarmUpObserver& observer) {
-  const ShardSet& shards = dataset.shards();
+  const Records& shards = dataset.shards();
   const int64_t end = shards.num_records();
   std::atomic<int64_t> next = 0;
   absl::Mutex mu;
@@ -55,7 +55,7 @@ absl::StatusOr<WarmUpCounts> WarmUp(const Dataset& dataset, int threads,
       const absl::Status verdict =
           result.ok() ? absl::OkStatus() : At(shards.Place(record), result.status());
       const Visit visit = result.value_or(Visit());
-      const size_t record_bytes = shards.EntryOf(record).entry.framed_bytes();
+      const size_t record_bytes = shards.StoredBytes(record);
       const absl::MutexLock lock(mu);
       if (!verdict.ok() && !IsBadRecord(verdict)) {
         failure.Update(verdict);
