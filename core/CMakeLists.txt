@@ -11,4 +11,5 @@ target_link_libraries(ladle_core
   PUBLIC ladle_kernels ladle_proto PkgConfig::xxhash utf8_range::utf8_validity
          absl::check absl::flat_hash_set absl::log absl::statusor absl::synchronization opencv_core
   PRIVATE Crc32c::crc32c hwy::hwy libdeflate::libdeflate_shared libjpeg-turbo::jpeg
-          opencv_imgcodecs opencv_imgproc yaml-cpp::yaml-cpp)
+          libjpeg-turbo::turbojpeg opencv_imgcodecs opencv_imgproc PkgConfig::libzip
+          PkgConfig::zlib_ng yaml-cpp::yaml-cpp ${CMAKE_DL_LIBS})
