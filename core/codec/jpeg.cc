@@ -19,6 +19,8 @@ namespace {
 
 // Real progressive files have about ten scans; each costs a sweep over the whole image.
 constexpr int kMaxScans = 500;
+// The one precision besides 8 that a lossy JPEG can have.
+constexpr int kDeepBits = 12;
 
 // These warnings are about oddities that leave the pixels intact. All others mean lost data.
 bool IsHarmless(int warning) {
@@ -70,7 +72,12 @@ class JpegDecoder::Library {
     info.client_data = this;
     errors_.error_exit = Fail;
     errors_.emit_message = [](j_common_ptr common, int level) {
-      if (level < 0 && !IsHarmless(common->err->msg_code)) Fail(common);
+      if (level >= 0) return;
+      auto& self = *static_cast<Library*>(common->client_data);
+      const int warning = common->err->msg_code;
+      if (warning == JWRN_EXTRANEOUS_DATA) self.met_stray_bytes = true;
+      if (warning == JWRN_JPEG_EOF && self.accept_cut_off) self.is_past_the_cut = true;
+      if (!IsHarmless(warning) && !self.is_past_the_cut) Fail(common);
     };
     progress.progress_monitor = [](j_common_ptr common) {
       auto& self = *static_cast<Library*>(common->client_data);
@@ -99,15 +106,29 @@ class JpegDecoder::Library {
     if (is_cmyk) cmyk_row_.resize(4 * rows.size.width);
     for (int y = 0; y < rows.size.height; ++y) {
       JSAMPROW row = is_cmyk ? cmyk_row_.data() : rows.Row(y);
-      jpeg_read_scanlines(&info, &row, 1);
+      ReadRow(row);
       if (is_cmyk) CmykToRgb(row, info.saw_Adobe_marker, rows.size.width, rows.Row(y));
     }
   }
 
   jpeg_decompress_struct info = {};
   jpeg_progress_mgr progress = {};
+  bool accept_cut_off = false;
+  bool is_past_the_cut = false;
+  bool met_stray_bytes = false;
 
  private:
+  void ReadRow(JSAMPROW row) {
+    if (info.data_precision != kDeepBits) {
+      jpeg_read_scanlines(&info, &row, 1);
+      return;
+    }
+    deep_row_.resize(info.output_width * info.output_components);
+    J12SAMPROW deep = deep_row_.data();
+    jpeg12_read_scanlines(&info, &deep, 1);
+    for (const J12SAMPLE sample : deep_row_) *row++ = sample >> (kDeepBits - 8);
+  }
+
   [[noreturn]] static void Fail(j_common_ptr common) {
     auto& self = *static_cast<Library*>(common->client_data);
     common->err->format_message(common, self.message_.data());
@@ -118,12 +139,15 @@ class JpegDecoder::Library {
   std::jmp_buf escape_ = {};
   std::array<char, JMSG_LENGTH_MAX> message_ = {};
   std::vector<uint8_t> cmyk_row_;
+  std::vector<J12SAMPLE> deep_row_;
 };
 
 JpegDecoder::JpegDecoder() : library_(std::make_unique<Library>()) {}
 JpegDecoder::~JpegDecoder() = default;
 
-absl::StatusOr<Size> JpegDecoder::Open(std::string_view encoded, bool /*accept_cut_off*/) {
+absl::StatusOr<Size> JpegDecoder::Open(std::string_view encoded, bool accept_cut_off) {
+  library_->accept_cut_off = accept_cut_off;
+  library_->is_past_the_cut = library_->met_stray_bytes = false;
   jpeg_decompress_struct& info = library_->info;
   LADLE_RETURN_IF_ERROR(library_->Run([&] {
     // A reused decompressor would lend the last image's tables to one that lacks its own.
@@ -136,6 +160,8 @@ absl::StatusOr<Size> JpegDecoder::Open(std::string_view encoded, bool /*accept_c
   LADLE_RETURN_IF_ERROR(CheckDeclaredSize(size));
   return size;
 }
+
+bool JpegDecoder::met_stray_bytes() const { return library_->met_stray_bytes; }
 
 std::optional<baseline::Frame> JpegDecoder::BaselineFrame() const {
   // The library does not smooth the chroma of narrower images.
@@ -178,8 +204,8 @@ absl::StatusOr<ImageView> JpegDecoder::Decode(Rect region, bool known_sound, Ima
     jpeg_start_decompress(&info);
 
     // With several scans, all the costly work is done by now, and cropping would change how the
-    // library smooths blocks.
-    if (!in_one_scan) {
+    // library smooths blocks. Deep images are too rare to be worth cropping.
+    if (!in_one_scan || info.data_precision == kDeepBits) {
       const MutableImageView whole = buffer.Reset(size);
       library_->ReadRows(whole);
       jpeg_finish_decompress(&info);

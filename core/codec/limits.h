@@ -17,4 +17,8 @@ inline absl::Status CheckDeclaredSize(Size size) {
                                 kMaxImageSide, " a side and ", kMaxImagePixels, " pixels"));
 }
 
+inline absl::Status DamagedImage(std::string_view format) {
+  return BadRecord(absl::StrCat("cannot decode the ", format, " image: damaged or cut off"));
+}
+
 }  // namespace ladle

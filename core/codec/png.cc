@@ -4,12 +4,13 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 #include <new>
 #include <string>
 
+#include "core/codec/byte_order.h"
 #include "core/codec/limits.h"
 #include "core/codec/png_filters.h"
+#include "core/codec/raw_pixels.h"
 
 namespace ladle {
 namespace {
@@ -25,12 +26,6 @@ constexpr size_t kMaxChunkBytes = 4 << 20;
 // No deflate stream grows by more, so a false size cannot make us allocate much.
 constexpr size_t kMaxInflation = 1032;
 
-uint32_t BigEndian(std::string_view bytes) {
-  uint32_t value = 0;
-  for (const unsigned char byte : bytes.substr(0, 4)) value = value << 8 | byte;
-  return value;
-}
-
 struct Chunk {
   // Empty if the chunk is cut off, too long or fails its checksum.
   std::string_view type;
@@ -39,9 +34,9 @@ struct Chunk {
 
 Chunk TakeChunk(std::string_view& rest) {
   constexpr size_t kFramingBytes = 12;
-  const size_t size = BigEndian(rest);
+  const size_t size = BigEndian(rest, 0, 4);
   if (size > kMaxChunkBytes || rest.size() < size + kFramingBytes ||
-      libdeflate_crc32(0, &rest[4], size + 4) != BigEndian(rest.substr(size + 8))) {
+      libdeflate_crc32(0, &rest[4], size + 4) != BigEndian(rest, size + 8, 4)) {
     return {};
   }
   const Chunk chunk = {rest.substr(4, 4), rest.substr(8, size)};
@@ -79,16 +74,6 @@ int PixelBytes(std::string_view format) {
   return format == "\x08\x06\0\0\0"sv ? 4 : 0;
 }
 
-void RowToRgb(const uint8_t* row, int width, int pixel_bytes, uint8_t* rgb) {
-  if (pixel_bytes == kChannels) {
-    std::memcpy(rgb, row, width * kChannels);
-  } else if (pixel_bytes == 1) {
-    for (int x = 0; x < width; ++x) std::memset(rgb + x * kChannels, row[x], kChannels);
-  } else {
-    for (int x = 0; x < width; ++x) std::memcpy(rgb + x * kChannels, row + x * 4, kChannels);
-  }
-}
-
 }  // namespace
 
 PlainPngDecoder::PlainPngDecoder()
@@ -111,8 +96,8 @@ std::optional<Size> PlainPngDecoder::Open(std::string_view encoded) {
   encoded.remove_prefix(kSignature.size());
   const Chunk header = TakeChunk(encoded);
   if (header.type != "IHDR" || header.data.size() != 13) return std::nullopt;
-  const Size size = {.height = static_cast<int>(BigEndian(header.data.substr(4))),
-                     .width = static_cast<int>(BigEndian(header.data))};
+  const Size size = {.height = static_cast<int>(BigEndian(header.data, 4, 4)),
+                     .width = static_cast<int>(BigEndian(header.data, 0, 4))};
   const int pixel_bytes = PixelBytes(header.data.substr(8));
   if (pixel_bytes == 0 || size.height <= 0 || size.width <= 0 || !CheckDeclaredSize(size).ok()) {
     return std::nullopt;

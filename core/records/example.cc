@@ -107,10 +107,15 @@ Example::Kind Example::KindOf(std::string_view key) const {
   return kind;
 }
 
+std::vector<std::string_view> Example::Keys() const {
+  std::vector<std::string_view> keys(features_.size());
+  std::ranges::transform(features_, keys.begin(), &Feature::key);
+  return keys;
+}
+
 std::string Example::DescribeKeys() const {
-  std::vector<std::string> keys;
-  keys.reserve(features_.size());
-  for (const Feature& feature : features_) keys.emplace_back(feature.key);
+  const std::vector<std::string_view> views = Keys();
+  std::vector<std::string> keys(views.begin(), views.end());
   std::ranges::sort(keys);
   return absl::StrCat("the record has ", QuotedList(keys));
 }

@@ -22,6 +22,7 @@ class Example {
   // Numbered as in tf.train.Feature. A feature that is absent, or has no list, holds nothing.
   enum class Kind { kNothing, kBytes, kFloats, kIntegers };
   Kind KindOf(std::string_view key) const;
+  std::vector<std::string_view> Keys() const;
   // "the record has 'a', 'b'", for messages.
   std::string DescribeKeys() const;
 

@@ -1,0 +1,107 @@
+#include "core/codec/orientation.h"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include "absl/strings/strip.h"
+#include "core/codec/byte_order.h"
+#include "core/codec/formats.h"
+#include "core/codec/tiff_tags.h"
+
+namespace ladle {
+namespace {
+
+constexpr std::string_view kExifMark("Exif\0\0", 6);
+
+std::string_view JpegExif(std::string_view jpeg) {
+  constexpr int kApp1 = 0xe1;
+  constexpr int kStartOfScan = 0xda;
+  // Searching for each marker passes over stray bytes, as libjpeg does.
+  for (size_t at = 2; (at = jpeg.find('\xff', at)) != std::string_view::npos;) {
+    const uint64_t marker = BigEndian(jpeg, ++at, 1);
+    if (marker == kStartOfScan) break;
+    if (marker == 0 || marker == 0xff) continue;
+    const uint64_t length = BigEndian(jpeg, at + 1, 2);
+    const std::string_view content = BytesAt(jpeg, at + 3, length - 2);
+    if (marker == kApp1 && content.starts_with(kExifMark)) return content;
+    at += 1 + length;
+  }
+  return {};
+}
+
+std::string_view PngExif(std::string_view png) {
+  for (uint64_t at = 8, length = 0; at < png.size(); at += length + 12) {
+    length = BigEndian(png, at, 4);
+    if (BytesAt(png, at + 4, 4) == "eXIf") return BytesAt(png, at + 8, length);
+  }
+  return {};
+}
+
+std::string_view WebpExif(std::string_view webp) {
+  for (uint64_t at = 12, length = 0; at < webp.size(); at += 8 + length + length % 2) {
+    length = LittleEndian(webp, at + 4, 4);
+    if (BytesAt(webp, at, 4) == "EXIF") return BytesAt(webp, at + 8, length);
+  }
+  return {};
+}
+
+// Stored rows and columns are reversed first; then they change places.
+struct Turn {
+  explicit Turn(int o)
+      : reverses_rows(o == 3 || o == 4 || o == 6 || o == 7),
+        reverses_columns(o == 2 || o == 3 || o == 7 || o == 8),
+        transposes(o >= 5) {}
+
+  bool reverses_rows;
+  bool reverses_columns;
+  bool transposes;
+};
+
+}  // namespace
+
+int ExifOrientation(std::string_view encoded) {
+  const std::string_view format = FormatOf(encoded);
+  std::string_view exif;
+  if (format == "JPEG") exif = JpegExif(encoded);
+  if (format == "PNG") exif = PngExif(encoded);
+  if (format == "WebP") exif = WebpExif(encoded);
+  const uint64_t value = ReadTiffTag(absl::StripPrefix(exif, kExifMark), TiffTag::kOrientation);
+  return value >= 1 && value <= 8 ? static_cast<int>(value) : 1;
+}
+
+Size UprightSize(Size stored, int orientation) {
+  return Turn(orientation).transposes ? Size{stored.width, stored.height} : stored;
+}
+
+Rect StoredRegion(Rect upright, Size stored, int orientation) {
+  const Turn turn(orientation);
+  Rect region = {upright.top, upright.left, UprightSize(upright.size, orientation)};
+  if (turn.transposes) std::swap(region.top, region.left);
+  if (turn.reverses_rows) region.top = stored.height - region.bottom();
+  if (turn.reverses_columns) region.left = stored.width - region.right();
+  return region;
+}
+
+ImageView TurnUpright(ImageView stored, int orientation, ImageBuffer& buffer) {
+  // Strips keep the stored rows that a transposition crosses in the cache.
+  constexpr int kStripPixels = 128;
+  const Turn turn(orientation);
+  const uint8_t* corner = stored.Pixel(turn.reverses_rows ? stored.size.height - 1 : 0,
+                                       turn.reverses_columns ? stored.size.width - 1 : 0);
+  ptrdiff_t down = turn.reverses_rows ? -stored.stride : stored.stride;
+  ptrdiff_t across = turn.reverses_columns ? -kChannels : kChannels;
+  if (turn.transposes) std::swap(down, across);
+  const MutableImageView upright = buffer.Reset(UprightSize(stored.size, orientation));
+  for (int left = 0; left < upright.size.width; left += kStripPixels) {
+    const int right = std::min(left + kStripPixels, upright.size.width);
+    for (int y = 0; y < upright.size.height; ++y) {
+      for (int x = left; x < right; ++x) {
+        std::memcpy(upright.Pixel(y, x), corner + y * down + x * across, kChannels);
+      }
+    }
+  }
+  return upright;
+}
+
+}  // namespace ladle
