@@ -1,5 +1,7 @@
 #include "core/ops/auto_augment.h"
 
+#include <algorithm>
+
 #include "core/ops/families.h"
 #include "core/ops/parameters.h"
 #include "core/ops/policy_tables.h"
@@ -13,8 +15,12 @@ constexpr int kMaxSteps = 64;
 Op PolicyAsOp(const Family& family, const Policy& policy) {
   Op op = InfallibleOp([=](Rng& rng, Recipe& recipe) {
     for (const PolicyStep& step : policy[rng.Below(policy.size())]) {
-      if (rng.Chance(step.probability)) family.Apply(step.op, step.level, rng, recipe);
+      if (!rng.Chance(step.probability)) continue;
+      family.Apply(step.op, step.level, rng, recipe, /*box_probability=*/step.probability / 3);
     }
+  });
+  op.needs_objects = std::ranges::any_of(policy, [](const SubPolicy& steps) {
+    return std::ranges::count(steps, Primitive::kTranslateYOnlyBoxes, &PolicyStep::op) > 0;
   });
   op.output_size = [=](StaticSize input) -> absl::StatusOr<StaticSize> {
     for (const SubPolicy& steps : policy) {

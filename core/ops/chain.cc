@@ -19,6 +19,22 @@ absl::Status CheckNotHuge(Size size) {
   return status.ok() ? status : Invalid(status.message());
 }
 
+// Refuses a BorderMode, under whatever name, that mirrors the image.
+absl::Status CheckNoMirroredBorder(const v1::Transform& spec) {
+  const google::protobuf::Message& op = spec.GetReflection()->GetMessage(
+      spec, v1::Transform::descriptor()->FindFieldByNumber(spec.op_case()));
+  for (int i = 0; i < op.GetDescriptor()->field_count(); ++i) {
+    const google::protobuf::FieldDescriptor* field = op.GetDescriptor()->field(i);
+    if (field->enum_type() != v1::BorderMode_descriptor()) continue;
+    const int mode = op.GetReflection()->GetEnumValue(op, field);
+    if (mode == v1::BORDER_MODE_REFLECT || mode == v1::BORDER_MODE_SYMMETRIC) {
+      return Invalid("this ", field->name(), " would show objects a second time, without their ",
+                     "boxes; with detection, use constant");
+    }
+  }
+  return absl::OkStatus();
+}
+
 // Gives the op's errors their place, and its choices a step in the trace.
 Op Placed(const Op& op, const std::string& place, std::string_view name, bool closing) {
   const auto choose = [choose = op.choose, place, name, closing](Rng& rng, Recipe& recipe) {
@@ -31,6 +47,7 @@ Op Placed(const Op& op, const std::string& place, std::string_view name, bool cl
     absl::Status status = choose(rng, recipe);
     if (trace != nullptr && trace->steps.size() == steps_before) trace->EndStep(name);
     status.Update(CheckNotHuge(recipe.size()));
+    if (recipe.scene() != nullptr) status.Update(recipe.scene()->status());
     return At(place, status);
   };
   const auto output_size = [size_of = op.output_size,
@@ -62,6 +79,11 @@ class ImageOpBuilder {
     }
     if (closing) last_closing = &spec;
     LADLE_ASSIGN_OR_RETURN(const Op op, MakeOp(spec, context_, normalization));
+    if (context_.has_objects()) {
+      LADLE_RETURN_IF_ERROR(CheckNoMirroredBorder(spec));
+    } else if (op.needs_objects) {
+      return Invalid("works on boxes, so the pipeline needs `detection`");
+    }
     return Placed(op, place, NameOf(spec), closing);
   }
 

@@ -20,11 +20,13 @@ struct OpResources {
 class OpContext {
  public:
   // `resources` must outlive the context, but not the ops.
-  OpContext(const OpResources& resources, const TensorFormat& format)
-      : resources_(resources), format_(format) {}
+  OpContext(const OpResources& resources, const TensorFormat& format, bool has_objects = false)
+      : resources_(resources), format_(format), has_objects_(has_objects) {}
 
   // Of the pipeline's images, before any normalisation.
   const TensorFormat& format() const { return format_; }
+  // Whether the pipeline has `detection`.
+  bool has_objects() const { return has_objects_; }
 
   absl::StatusOr<const Asset*> UseAsset(const std::string& name);
   absl::StatusOr<const CustomOp*> UseCustomOp(const std::string& name);
@@ -34,6 +36,7 @@ class OpContext {
  private:
   const OpResources& resources_;
   TensorFormat format_;
+  bool has_objects_;
   std::map<std::string, std::string> used_;
 };
 

@@ -84,6 +84,33 @@ OpOrError MakeOp(const v1::Pad& spec) {
                         [=](Size image) { return padding.Around(image); });
 }
 
+OpOrError MakeOp(const v1::PadToSize& spec) {
+  if (spec.has_multiple() == !spec.size().empty()) return Invalid("give either size or multiple");
+  LADLE_ASSIGN_OR_RETURN(const Border border, ReadNeutralBorder(spec.fill()));
+  LADLE_ASSIGN_OR_RETURN(const int multiple, ReadNumber(spec, "multiple", 1, {1, kMaxOutputSide}));
+  StaticSize size;
+  if (!spec.has_multiple()) {
+    LADLE_ASSIGN_OR_RETURN(size, ReadSize(spec.size()));
+  }
+  const auto output_size = [=](StaticSize input) -> absl::StatusOr<StaticSize> {
+    if (!input || (size && Fits(*input, *size))) return size;
+    if (size)
+      return Invalid("cannot pad ", ToText(*input), " to ", ToText(*size), "; resize first");
+    const auto up = [multiple](int side) { return (side + multiple - 1) / multiple * multiple; };
+    return Size{up(input->height), up(input->width)};
+  };
+  const auto choose = [=](Rng&, Recipe& recipe) -> absl::Status {
+    LADLE_ASSIGN_OR_RETURN(const StaticSize padded, output_size(recipe.size()));
+    if (padded == recipe.size()) return absl::OkStatus();
+    Scene* scene = recipe.scene();
+    const Size frame = scene != nullptr ? scene->frame() : Size();
+    recipe.Add(edit::PadAndCrop{{0, 0, *padded}, border});
+    if (scene != nullptr) scene->set_frame(frame);
+    return absl::OkStatus();
+  };
+  return Op{choose, output_size};
+}
+
 OpOrError MakeOp(const v1::RandomFlip& spec) { return Sometimes(spec, edit::Mirror{}); }
 OpOrError MakeOp(const v1::RandomVerticalFlip& spec) { return Sometimes(spec, edit::UpsideDown{}); }
 

@@ -10,6 +10,7 @@ namespace ladle {
 OpOrError MakeOp(const v1::CenterCrop& spec);
 OpOrError MakeOp(const v1::RandomCrop& spec);
 OpOrError MakeOp(const v1::Pad& spec);
+OpOrError MakeOp(const v1::PadToSize& spec);
 OpOrError MakeOp(const v1::RandomFlip& spec);
 OpOrError MakeOp(const v1::RandomVerticalFlip& spec);
 

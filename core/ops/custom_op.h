@@ -16,6 +16,9 @@ struct CustomOp {
   std::string version;
   // Checks the config's `parameters` and makes the op. Called for each stream.
   std::function<OpOrError(const std::map<std::string, std::string>& parameters)> make;
+  // Lets pipelines with `detection` use it. Boxes and masks follow every edit by themselves, except
+  // that they stay where they are in an edit::Draw; so set this only if no Draw moves any pixel.
+  bool keeps_objects = false;
 };
 
 // By the name that configs use.

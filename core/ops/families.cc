@@ -39,6 +39,8 @@ double ModelGardenArgument(ModelGardenConstants constants, Primitive op, double 
     case kTranslateX:
     case kTranslateY:
       return rng.Sign() * strength * constants.translate;
+    case kTranslateYOnlyBoxes:
+      return rng.Sign() * strength * 120;
     case kRotate:
       return rng.Sign() * strength * 30;
     case kCutout:
@@ -134,7 +136,8 @@ std::vector<Primitive> TorchvisionOps() {
 absl::StatusOr<Primitive> Family::Find(std::string_view name) const {
   std::vector<std::string> names;
   for (const Primitive op : ops) {
-    if (SameName(name, NameOf(op))) return op;
+    // Model Garden has box-aware twins of its ops; here every op is.
+    if (SameName(name, NameOf(op)) || SameName(name, absl::StrCat(NameOf(op), "_BBox"))) return op;
     names.emplace_back(NameOf(op));
   }
   return Invalid(UnknownName("op", name, names));
@@ -181,7 +184,7 @@ absl::StatusOr<Family> ModelGardenFamily(ModelGardenConstants constants, Border 
   return Family{
       .ops = {kAutoContrast, kEqualize, kInvert, kRotate, kPosterize, kSolarize, kColor, kContrast,
               kBrightness, kSharpness, kShearX, kShearY, kTranslateX, kTranslateY, kCutout,
-              kSolarizeAdd, kGrayscale, kBlur},
+              kSolarizeAdd, kGrayscale, kBlur, kTranslateYOnlyBoxes},
       .levels = {0, 100},
       .argument = [constants](Primitive op, double level, Size,
                               Rng& rng) { return ModelGardenArgument(constants, op, level, rng); },

@@ -25,8 +25,11 @@ struct Family {
   // Refuses an op whose constant was surely meant for much larger images than these.
   absl::Status CheckFits(Primitive op, double level, StaticSize image) const;
 
-  void Apply(Primitive op, double level, Rng& rng, Recipe& recipe) const {
-    ladle::Apply(op, argument(op, level, recipe.size(), rng), style(op), rng, recipe);
+  void Apply(Primitive op, double level, Rng& rng, Recipe& recipe,
+             double box_probability = 1) const {
+    Style chosen = style(op);
+    chosen.box_probability = box_probability;
+    ladle::Apply(op, argument(op, level, recipe.size(), rng), chosen, rng, recipe);
   }
 };
 

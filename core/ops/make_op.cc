@@ -14,6 +14,10 @@ namespace {
 
 OpOrError MakeCustomOp(const v1::Custom& spec, OpContext& context) {
   LADLE_ASSIGN_OR_RETURN(const CustomOp* op, context.UseCustomOp(spec.name()));
+  if (context.has_objects() && !op->keeps_objects) {
+    return Invalid(Quoted(spec.name()), " may move pixels away from their boxes; if it does not, ",
+                   "register it with keeps_objects");
+  }
   return op->make({spec.parameters().begin(), spec.parameters().end()});
 }
 
@@ -41,6 +45,10 @@ OpOrError MakeOp(const v1::Transform& spec, OpContext& context, Normalization& n
       return MakeOp(spec.cntk_crop());
     case v1::Transform::kCntkScale:
       return MakeOp(spec.cntk_scale());
+    case v1::Transform::kResizeAndCrop:
+      return MakeOp(spec.resize_and_crop());
+    case v1::Transform::kPadToSize:
+      return MakeOp(spec.pad_to_size());
     case v1::Transform::kEqualize:
       return MakeOp(spec.equalize());
     case v1::Transform::kAutocontrast:

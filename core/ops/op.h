@@ -19,6 +19,8 @@ struct Op {
   std::function<absl::Status(Rng& rng, Recipe& recipe)> choose;
   // Runs before the first batch. Fails if the op makes no sense on images of this size.
   std::function<absl::StatusOr<StaticSize>(StaticSize input)> output_size = std::identity();
+  // Whether it acts on boxes, and so makes sense only with `detection`.
+  bool needs_objects = false;
 };
 
 using OpOrError = absl::StatusOr<Op>;

@@ -24,6 +24,11 @@ absl::StatusOr<Rgb> ReadFill(const IntList& fill, uint8_t fallback, std::string_
   return colour;
 }
 
+absl::StatusOr<Border> ReadNeutralBorder(const IntList& fill) {
+  if (fill.empty()) return Border{.fill = {124, 116, 104}};
+  return ReadBorder(v1::BORDER_MODE_CONSTANT, fill, 0);
+}
+
 absl::StatusOr<Border> ReadBorder(v1::BorderMode mode, const IntList& fill, uint8_t fallback_fill) {
   LADLE_ASSIGN_OR_RETURN(const Rgb colour, ReadFill(fill, fallback_fill));
   switch (mode) {

@@ -39,6 +39,8 @@ absl::StatusOr<Interval> ReadInterval(std::string_view field, const DoubleList& 
                                       Range allowed);
 absl::StatusOr<Rgb> ReadFill(const IntList& fill, uint8_t fallback,
                              std::string_view field = "fill");
+// By default ImageNet's mean colour, which stands in for Model Garden's zeros after normalising.
+absl::StatusOr<Border> ReadNeutralBorder(const IntList& fill);
 absl::StatusOr<Border> ReadBorder(v1::BorderMode mode, const IntList& fill, uint8_t fallback_fill);
 
 Filter ToFilter(int interpolation, Filter fallback);

@@ -140,6 +140,17 @@ Policy PanopticDeeplab() {
       {{kSharpness, 0.2, 0.2}, {kEqualize, 0.2, 1.4}},
   };
 }
+
+// Zoph et al., 2020.
+Policy DetectionV0() {
+  return {
+      {{kTranslateX, 0.6, 4}, {kEqualize, 0.8, 10}},
+      {{kTranslateYOnlyBoxes, 0.2, 2}, {kCutout, 0.8, 8}},
+      {{kSharpness, 0, 8}, {kShearX, 0.4, 0}},
+      {{kShearY, 1, 2}, {kTranslateYOnlyBoxes, 0.6, 6}},
+      {{kRotate, 0.6, 10}, {kColor, 1, 6}},
+  };
+}
 // clang-format on
 
 // Counting from 1, as the papers' tables do.
@@ -174,6 +185,7 @@ absl::StatusOr<Policy> NamedPolicy(std::string_view name) {
       {"svhn", Svhn},
       {"panoptic_deeplab_policy", PanopticDeeplab},
       {"vit", Vit},
+      {"detection_v0", DetectionV0},
       {"deit3_three_augment", ThreeAugment}};
   if (const auto found = policies.find(name); found != policies.end()) return found->second();
   return Invalid(UnknownName("policy", name, KeysOf(policies)));

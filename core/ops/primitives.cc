@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <numbers>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "core/ops/boxes.h"
@@ -20,7 +21,7 @@ struct Wording {
 };
 
 // In the order of the enum.
-constexpr std::array<Wording, 19> kWordings = {{{"Identity"},
+constexpr std::array<Wording, 20> kWordings = {{{"Identity"},
                                                 {"AutoContrast"},
                                                 {"Equalize"},
                                                 {"Invert"},
@@ -38,7 +39,8 @@ constexpr std::array<Wording, 19> kWordings = {{{"Identity"},
                                                 {"TranslateY", "pixels"},
                                                 {"Rotate", "degrees"},
                                                 {"Cutout"},
-                                                {"Gaussian_Noise"}}};
+                                                {"Gaussian_Noise"},
+                                                {"TranslateY_Only_BBoxes", "pixels"}}};
 
 // TensorFlow turns about the middle pixel's index, in float32.
 Affine TensorFlowRotation(float degrees, Size image) {
@@ -81,6 +83,20 @@ Edit Geometric(Primitive primitive, double amount, const Style& style, Size imag
   return edit::PillowWarp{primitive == kRotate ? PillowRotation(amount, image)
                                                : ShearOrShift<PillowAffine>(primitive, amount),
                           style.filter, style.border.fill};
+}
+
+// Boxes go in random order, since those that overlap carry each other's pixels.
+void SlideInsideBoxes(int up, const Style& style, Rng& rng, Recipe& recipe) {
+  std::vector<Rect> rects;
+  for (const auto& [number, box] : recipe.scene()->objects()) {
+    if (!rng.Chance(style.box_probability)) continue;
+    const auto top = static_cast<int>(box.ymin);
+    const auto left = static_cast<int>(box.xmin);
+    const Size size = {static_cast<int>(box.ymax) + 1 - top, static_cast<int>(box.xmax) + 1 - left};
+    rects.push_back(Clipped({top, left, size}, recipe.size()));
+    std::swap(rects.back(), rects[rng.Below(rects.size())]);
+  }
+  for (const Rect rect : rects) recipe.Add(edit::Slide{rect, up, style.border.fill});
 }
 
 void AddEdit(Primitive primitive, double argument, const Style& style, Rng& rng, Recipe& recipe) {
@@ -127,6 +143,8 @@ void AddEdit(Primitive primitive, double argument, const Style& style, Rng& rng,
     case kBlur:
       if (argument > 0) recipe.Add(edit::GaussianBlur{3, argument});
       return;
+    case kTranslateYOnlyBoxes:
+      return SlideInsideBoxes(RoundToEven(argument), style, rng, recipe);
   }
 }
 

@@ -27,9 +27,10 @@ enum class Primitive {
   kShearY,
   kTranslateX,  // Pixels.
   kTranslateY,
-  kRotate,  // Degrees, anticlockwise.
-  kCutout,  // Side.
-  kBlur,    // Sigma of a 3x3 Gaussian.
+  kRotate,               // Degrees, anticlockwise.
+  kCutout,               // Side.
+  kBlur,                 // Sigma of a 3x3 Gaussian.
+  kTranslateYOnlyBoxes,  // Pixels.
 };
 
 // As Model Garden writes it.
@@ -41,6 +42,8 @@ struct Style {
   Border border = {};
   // Only Pillow's geometry interpolates.
   Filter filter = Filter::kNearest;
+  // For ops that act inside boxes: the chance of each box.
+  double box_probability = 1;
 };
 
 // Adds the edit, as one step of the recipe's trace.

@@ -38,6 +38,7 @@ absl::StatusOr<Layers> ReadTensorFlowLayers(const Spec& spec, ModelGardenConstan
   LADLE_ASSIGN_OR_RETURN(layers.family, ModelGardenFamily(constants, border));
   std::erase(layers.family.ops, Primitive::kGrayscale);
   std::erase(layers.family.ops, Primitive::kBlur);
+  std::erase(layers.family.ops, Primitive::kTranslateYOnlyBoxes);
   const Family all = layers.family;
   for (const std::string& name : spec.exclude_ops()) {
     LADLE_ASSIGN_OR_RETURN(const Primitive op, At("exclude_ops", all.Find(name)));

@@ -88,6 +88,18 @@ Size ScaledToFrame(Size image, Size frame, bool cover) {
   return {frame.height, AsSide(std::round(1.0 * image.width * frame.height / image.height))};
 }
 
+// In float32, whose rounding decides the last pixel in Model Garden.
+Size Jittered(Size image, Size frame, float factor, bool keep_aspect_ratio) {
+  const auto scaled = [](Size size, float scale) {
+    return Size{std::max(1, RoundToEven(size.height * scale)),
+                std::max(1, RoundToEven(size.width * scale))};
+  };
+  const Size target = scaled(frame, factor);
+  if (!keep_aspect_ratio) return target;
+  return scaled(image, std::min(static_cast<float>(target.height) / image.height,
+                                static_cast<float>(target.width) / image.width));
+}
+
 }  // namespace
 
 OpOrError MakeOp(const v1::Resize& spec) {
@@ -122,6 +134,26 @@ OpOrError MakeOp(const v1::RandomResizedCrop& spec) {
                           resize(size, rng, recipe);
                         }),
                         size);
+}
+
+OpOrError MakeOp(const v1::ResizeAndCrop& spec) {
+  LADLE_ASSIGN_OR_RETURN(const Size size, ReadSize(spec.size()));
+  LADLE_ASSIGN_OR_RETURN(const Interval scale, ReadInterval("scale", spec.scale(), {0, 1, 2},
+                                                            {1, 1}, Range::Above(0, 16)));
+  LADLE_RETURN_IF_ERROR(CheckRange("the longer side times the greater scale",
+                                   std::max(size.height, size.width) * scale.high,
+                                   {0, kMaxOutputSide}));
+  LADLE_ASSIGN_OR_RETURN(const Border border, ReadNeutralBorder(spec.fill()));
+  const bool keep_aspect_ratio = !spec.has_keep_aspect_ratio() || spec.keep_aspect_ratio();
+  const auto choose = [=, resize = Resizer(spec)](Rng& rng, Recipe& recipe) {
+    const Size scaled = Jittered(recipe.size(), size, scale.Draw(rng), keep_aspect_ratio);
+    resize(scaled, rng, recipe);
+    // As in Model Garden, the last possible place is never drawn.
+    const int top = rng.Below(std::max(scaled.height - size.height, 1));
+    const int left = rng.Below(std::max(scaled.width - size.width, 1));
+    recipe.Add(edit::PadAndCrop{{top, left, size}, border});
+  };
+  return WithOutputSize(InfallibleOp(choose), size);
 }
 
 OpOrError MakeOp(const v1::CntkScale& spec) {

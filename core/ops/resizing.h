@@ -9,6 +9,7 @@ namespace ladle {
 
 OpOrError MakeOp(const v1::Resize& spec);
 OpOrError MakeOp(const v1::RandomResizedCrop& spec);
+OpOrError MakeOp(const v1::ResizeAndCrop& spec);
 OpOrError MakeOp(const v1::CntkScale& spec);
 
 }  // namespace ladle

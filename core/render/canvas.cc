@@ -1,5 +1,7 @@
 #include "core/render/canvas.h"
 
+#include <algorithm>
+#include <cstdlib>
 #include <utility>
 
 #include "absl/container/inlined_vector.h"
@@ -63,6 +65,12 @@ void Canvas::Settle() {
   destination_ = destination;
 }
 
+MutableImageView Canvas::InPlace() {
+  if (destination_ || !writable_) MoveTo(NextImage(image_.size));
+  Settle();
+  return *writable_;
+}
+
 void Canvas::Defer(const ChannelTables& tables) {
   deferred_ = deferred_ ? Chain(*deferred_, tables) : tables;
 }
@@ -113,11 +121,19 @@ void Canvas::Apply(const edit::PillowWarp& warp) {
   });
 }
 
-void Canvas::Apply(const edit::Paint& paint) {
-  if (destination_ || !writable_) MoveTo(NextImage(image_.size));
-  Settle();
-  Fill(paint.colour, writable_->Window(paint.rect));
+void Canvas::Apply(const edit::Slide& slide) {
+  const MutableImageView window = InPlace().Window(slide.rect);
+  const auto [height, width] = window.size;
+  const int gap = std::min(std::abs(slide.up), height);
+  // Each row is read before it is overwritten.
+  for (int i = 0; gap > 0 && i < height - gap; ++i) {
+    const int y = slide.up > 0 ? i : height - 1 - i;
+    std::copy_n(window.Row(y + slide.up), window.row_bytes(), window.Row(y));
+  }
+  if (gap > 0) Fill(slide.fill, window.Window({slide.up > 0 ? height - gap : 0, 0, {gap, width}}));
 }
+
+void Canvas::Apply(const edit::Paint& paint) { Fill(paint.colour, InPlace().Window(paint.rect)); }
 
 void Canvas::Apply(const edit::MapValues& map) { Defer({map.table, map.table, map.table}); }
 

@@ -30,6 +30,7 @@ class Canvas {
   void Apply(const edit::UpsideDown&);
   void Apply(const edit::Warp& warp);
   void Apply(const edit::PillowWarp& warp);
+  void Apply(const edit::Slide& slide);
   void Apply(const edit::Paint& paint);
   void Apply(const edit::MapValues& map);
   void Apply(const edit::Shift& shift);
@@ -46,6 +47,8 @@ class Canvas {
   // Runs `kernel(source, destination)` on up-to-date pixels, and goes on from its result.
   template <typename Kernel>
   void Redraw(Size size, Kernel kernel);
+  // For edits that change only a part: the up-to-date pixels, in memory that may be written.
+  MutableImageView InPlace();
   // Where the current edit's result goes: the final destination, or the buffer not being read.
   MutableImageView NextImage(Size size);
 

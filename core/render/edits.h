@@ -41,6 +41,12 @@ struct PillowWarp {
   Filter filter;
   Rgb fill;
 };
+// Shifts what a rectangle inside the image holds, and fills the gap.
+struct Slide {
+  Rect rect;
+  int up;
+  Rgb fill;
+};
 // Paints a rectangle inside the image.
 struct Paint {
   Rect rect;
@@ -92,9 +98,9 @@ struct Draw {
 
 using Edit =
     std::variant<edit::Crop, edit::PadAndCrop, edit::Resize, edit::Mirror, edit::UpsideDown,
-                 edit::Warp, edit::PillowWarp, edit::Paint, edit::MapValues, edit::Shift,
-                 edit::GainAndLift, edit::AutoContrast, edit::Equalize, edit::Contrast, edit::Color,
-                 edit::Sharpness, edit::Hsv, edit::GaussianBlur, edit::Draw>;
+                 edit::Warp, edit::PillowWarp, edit::Slide, edit::Paint, edit::MapValues,
+                 edit::Shift, edit::GainAndLift, edit::AutoContrast, edit::Equalize, edit::Contrast,
+                 edit::Color, edit::Sharpness, edit::Hsv, edit::GaussianBlur, edit::Draw>;
 
 // Fills a rectangle of the finished tensor with standard normal noise.
 struct Erasure {

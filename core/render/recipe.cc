@@ -19,16 +19,18 @@ void Trace::EndStep(std::string_view name, std::string arguments) {
   open.place = steps.back().place;
 }
 
-void Recipe::Reset(Size input, int copy, Trace* trace) {
+void Recipe::Reset(Size input, int copy, Trace* trace, Scene* scene) {
   input_ = size_ = largest_ = input;
   copy_ = copy;
   trace_ = trace;
+  scene_ = scene;
   edits_.clear();
   erasures_.clear();
 }
 
 void Recipe::Add(const Edit& edit) {
   if (trace_ != nullptr) trace_->open.edits.push_back(edit);
+  if (scene_ != nullptr) scene_->Follow(edit);
   if (const auto* crop = std::get_if<edit::Crop>(&edit)) return AddCrop(crop->rect);
   if (const auto* padded = std::get_if<edit::PadAndCrop>(&edit)) {
     if (padded->rect.Inside(size_)) return AddCrop(padded->rect);

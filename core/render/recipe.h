@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/render/edits.h"
+#include "core/render/scene.h"
 
 namespace ladle {
 
@@ -33,8 +34,8 @@ struct Trace {
 // The edits that turn one image into one view.
 class Recipe {
  public:
-  // Starts again from an image of the given size, keeping the memory.
-  void Reset(Size input, int copy = 0, Trace* trace = nullptr);
+  // Starts again from an image of the given size, keeping the memory. `scene` follows each edit.
+  void Reset(Size input, int copy = 0, Trace* trace = nullptr, Scene* scene = nullptr);
 
   // The size after the edits so far.
   Size size() const { return size_; }
@@ -43,6 +44,8 @@ class Recipe {
   // Which of a sample's rows this is, where a sample has several.
   int copy() const { return copy_; }
   Trace* trace() const { return trace_; }
+  // Null unless the pipeline has `detection`.
+  Scene* scene() const { return scene_; }
   const std::vector<Edit>& edits() const { return edits_; }
   const std::vector<Erasure>& erasures() const { return erasures_; }
 
@@ -62,6 +65,7 @@ class Recipe {
   Size largest_;
   int copy_ = 0;
   Trace* trace_ = nullptr;
+  Scene* scene_ = nullptr;
   std::vector<Edit> edits_;
   std::vector<Erasure> erasures_;
 };

@@ -1,0 +1,152 @@
+#include "core/render/scene.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "absl/functional/overload.h"
+#include "core/base/status.h"
+
+namespace ladle {
+namespace {
+
+double Determinant(const PointMap& m) { return m.xx * m.yy - m.xy * m.yx; }
+
+PointMap Inverse(const PointMap& m) {
+  const double d = Determinant(m);
+  return {m.yy / d,  -m.xy / d, (m.xy * m.y0 - m.yy * m.x0) / d,
+          -m.yx / d, m.xx / d,  (m.yx * m.x0 - m.xx * m.y0) / d};
+}
+
+// First `a`, then `b`.
+PointMap Chained(const PointMap& a, const PointMap& b) {
+  return {b.xx * a.xx + b.xy * a.yx, b.xx * a.xy + b.xy * a.yy, b.xx * a.x0 + b.xy * a.y0 + b.x0,
+          b.yx * a.xx + b.yy * a.yx, b.yx * a.xy + b.yy * a.yy, b.yx * a.x0 + b.yy * a.y0 + b.y0};
+}
+
+// The bounds of the four mapped corners.
+Box Mapped(const Box& box, const PointMap& m) {
+  const auto bounds = [&box](double per_x, double per_y, double start) {
+    const auto [x_low, x_high] = std::minmax({per_x * box.xmin, per_x * box.xmax});
+    const auto [y_low, y_high] = std::minmax({per_y * box.ymin, per_y * box.ymax});
+    return std::pair(x_low + y_low + start, x_high + y_high + start);
+  };
+  const auto [xmin, xmax] = bounds(m.xx, m.xy, m.x0);
+  const auto [ymin, ymax] = bounds(m.yx, m.yy, m.y0);
+  return {ymin, xmin, ymax, xmax};
+}
+
+Box Clipped(const Box& box, Size image) {
+  return {std::max(box.ymin, 0.0), std::max(box.xmin, 0.0),
+          std::min<double>(box.ymax, image.height), std::min<double>(box.xmax, image.width)};
+}
+
+// What is left of a box that ends on a crop's edge is rounding error, and no object.
+bool IsGone(const Box& box) {
+  constexpr double kLeastSide = 0.01;
+  return !(box.ymax - box.ymin >= kLeastSide && box.xmax - box.xmin >= kLeastSide);
+}
+
+// TensorFlow's matrices map pixels' indices, which are their centres less a half.
+PointMap FromIndices(const Affine& a) {
+  return {a.xx, a.xy, a.x0 + 0.5 - 0.5 * a.xx - 0.5 * a.xy,
+          a.yx, a.yy, a.y0 + 0.5 - 0.5 * a.yx - 0.5 * a.yy};
+}
+
+absl::Status CheckBorder(const Border& border) {
+  if (border.mode == Border::kConstant || border.mode == Border::kEdge) return absl::OkStatus();
+  return Invalid("a mirrored border shows objects a second time, without their boxes");
+}
+
+}  // namespace
+
+void Scene::Reset(Size image) {
+  image_ = size_ = frame_ = image;
+  objects_.clear();
+  moves_.clear();
+  forward_ = {};
+  zoom_y_ = zoom_x_ = {};
+  status_ = absl::OkStatus();
+}
+
+void Scene::Add(int number, Box box) {
+  box = Clipped(box, size_);
+  if (!IsGone(box)) objects_.push_back({number, box});
+}
+
+void Scene::Follow(const Edit& edit) {
+  // Rounded, so that an image that was not cropped keeps an offset of exactly 0.
+  const auto flip = [](Zoom& zoom, int image_extent, int extent) {
+    zoom.offset = std::round(image_extent * zoom.scale * 1e6) / 1e6 - zoom.offset - extent;
+  };
+  std::visit(absl::Overload{[&](const edit::Crop& e) { Window(e.rect); },
+                            [&](const edit::PadAndCrop& e) {
+                              if (!e.rect.Inside(size_)) status_.Update(CheckBorder(e.border));
+                              Window(e.rect);
+                            },
+                            [&](const edit::Resize& e) { Stretch(e.size); },
+                            [&](const edit::Mirror&) {
+                              flip(zoom_x_, image_.width, size_.width);
+                              Apply({.xx = -1, .x0 = static_cast<double>(size_.width)}, size_);
+                            },
+                            [&](const edit::UpsideDown&) {
+                              flip(zoom_y_, image_.height, size_.height);
+                              Apply({.yy = -1, .y0 = static_cast<double>(size_.height)}, size_);
+                            },
+                            [&](const edit::Warp& e) {
+                              status_.Update(CheckBorder(e.border));
+                              Warp(FromIndices(e.affine));
+                            },
+                            [&](const edit::PillowWarp& e) {
+                              const PillowAffine& a = e.affine;
+                              Warp({a.xx, a.xy, a.x0, a.yx, a.yy, a.y0});
+                            },
+                            [&](const edit::Slide& e) { Slide(e); },
+                            [&](const edit::Draw& e) {
+                              if (e.size == size_) return;
+                              status_.Update(
+                                  Invalid("objects cannot follow a Draw that changes the size"));
+                            },
+                            [](const auto&) {}},
+             edit);
+}
+
+void Scene::Window(Rect rect) {
+  zoom_y_.offset += rect.top;
+  zoom_x_.offset += rect.left;
+  Apply({.x0 = static_cast<double>(-rect.left), .y0 = static_cast<double>(-rect.top)}, rect.size);
+}
+
+void Scene::Stretch(Size size) {
+  const double y = static_cast<double>(size.height) / size_.height;
+  const double x = static_cast<double>(size.width) / size_.width;
+  zoom_y_ = {zoom_y_.scale * y, zoom_y_.offset * y};
+  zoom_x_ = {zoom_x_.scale * x, zoom_x_.offset * x};
+  Apply({.xx = x, .yy = y}, size);
+}
+
+void Scene::Warp(const PointMap& back) {
+  if (std::isnormal(Determinant(back))) return Apply(Inverse(back), size_);
+  status_.Update(Invalid("objects cannot follow a warp that has no inverse"));
+}
+
+// The boxes stay, as in Model Garden, unless nothing at all is left in them.
+void Scene::Slide(const edit::Slide& slide) {
+  const Rect rect = slide.rect;
+  moves_.push_back({{.y0 = static_cast<double>(slide.up)}, rect, /*is_local=*/true});
+  if (std::abs(slide.up) < rect.size.height) return;
+  std::erase_if(objects_, [rect](const Object& object) {
+    const Box& box = object.box;
+    return box.ymin >= rect.top && box.ymax <= rect.bottom() && box.xmin >= rect.left &&
+           box.xmax <= rect.right();
+  });
+}
+
+void Scene::Apply(const PointMap& forward, Size size) {
+  moves_.push_back({Inverse(forward), {0, 0, size_}});
+  forward_ = Chained(forward_, forward);
+  if (size != size_) size_ = frame_ = size;
+  for (Object& object : objects_) object.box = Clipped(Mapped(object.box, forward), size);
+  std::erase_if(objects_, [](const Object& object) { return IsGone(object.box); });
+}
+
+}  // namespace ladle
