@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+
+namespace ladle {
+
+// Each class's id, by name.
+using LabelMap = std::map<std::string, int64_t, std::less<>>;
+
+// Tells from the text whether it is rows of id and name, or the `item { id: 1 name: "cat" }` blocks
+// of TensorFlow's Object Detection API. Errors start with "line N: " where a line is to blame.
+absl::StatusOr<LabelMap> ParseLabelMap(std::string_view text);
+
+}  // namespace ladle

@@ -1,0 +1,75 @@
+// Masks are not edited step by step. Each point of the result is traced back through the moves, and
+// read from the stored mask.
+
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "core/codec/decoder.h"
+#include "core/render/scene.h"
+
+namespace ladle {
+
+// Points in rows and columns, and where in the stored image each came from.
+class TracedGrid {
+ public:
+  // The centre of each pixel of the result.
+  static TracedGrid OfPixels(Size result, std::span<const Scene::Move> moves, Size image);
+  // `side` points each way, from edge to edge of the box.
+  static TracedGrid OfBox(const Box& box, int side, std::span<const Scene::Move> moves, Size image);
+
+  Size size() const { return size_; }
+  // Whether x() is the same in every row, and y() in every column.
+  bool is_upright() const { return is_upright_; }
+  // Either is NaN where a point shows nothing of the image.
+  float x(int row, int column) const { return xs_[is_upright_ ? column : Index(row, column)]; }
+  float y(int row, int column) const { return ys_[is_upright_ ? row : Index(row, column)]; }
+  // Holds every pixel that the points lie in or next to. Never empty.
+  Rect Reach(Size image) const;
+
+ private:
+  TracedGrid(std::span<const double> ys, std::span<const double> xs,
+             std::span<const Scene::Move> moves, Size image);
+
+  size_t Index(int row, int column) const { return size_t{1} * row * size_.width + column; }
+
+  Size size_;
+  bool is_upright_;
+  std::vector<float> xs_;
+  std::vector<float> ys_;
+};
+
+// Reads one stored mask after another. Keeps its memory between them. Not thread-safe.
+class MaskReader {
+ public:
+  // Checks the mask, which must have the image's size. Levels above `threshold` become 1 and the
+  // others 0.
+  absl::Status Open(std::string_view png, Size image, std::optional<double> threshold);
+
+  // After each Open(), one of these may write a value for each point: the level of the pixel that
+  // it lies in, or the blend of four that tf.image.crop_and_resize gives.
+  absl::Status SampleNearest(const TracedGrid& grid, uint8_t* to);
+  absl::Status SampleLinear(const TracedGrid& grid, float* to);
+
+ private:
+  absl::Status Load(const TracedGrid& grid);
+  uint8_t At(int y, int x) const {
+    return table_[levels_[size_t{1} * (y - region_.top) * region_.size.width + x - region_.left]];
+  }
+
+  Decoder decoder_;
+  Size image_;
+  std::array<uint8_t, 256> table_;
+  Rect region_;
+  ImageBuffer buffer_;
+  // Of `region_`.
+  const uint8_t* levels_ = nullptr;
+};
+
+}  // namespace ladle

@@ -1,0 +1,198 @@
+#include "core/annotations/objects.h"
+
+#include <array>
+#include <limits>
+
+#include "absl/log/log.h"
+#include "core/annotations/farm_hash.h"
+#include "core/base/status.h"
+
+namespace ladle {
+namespace {
+
+constexpr std::string_view kClassKey = "image/object/class/label";
+constexpr std::string_view kSourceIdKey = "image/source_id";
+
+// A feature that is absent, or has no list, holds no values.
+template <typename List>
+absl::StatusOr<List> Values(const Example& example, std::string_view key,
+                            absl::StatusOr<List> (Example::*read)(std::string_view) const) {
+  if (example.KindOf(key) == Example::Kind::kNothing) return List();
+  return (example.*read)(key);
+}
+
+enum class Need { kRequired, kOptional };
+
+// Reads the lists that have one value for each of `count` objects.
+struct Lists {
+  const Example& example;
+  size_t count;
+
+  template <typename List>
+  absl::StatusOr<List> Read(std::string_view key,
+                            absl::StatusOr<List> (Example::*read)(std::string_view) const,
+                            Need need, std::string_view remedy = "") const {
+    LADLE_ASSIGN_OR_RETURN(List values, Values(example, key, read));
+    if (values.size() == count || (values.empty() && need == Need::kOptional)) return values;
+    return BadRecord(absl::StrCat("feature ", Quoted(key), " holds ", values.size(), " values for ",
+                                  count, " boxes", values.empty() ? remedy : ""));
+  }
+};
+
+absl::Status CheckBox(size_t number, std::array<float, 4> box) {
+  const auto bad = [&](std::string_view cause) {
+    return BadRecord(absl::StrCat("box ", number, " has ymin ", box[0], ", xmin ", box[1],
+                                  ", ymax ", box[2], ", xmax ", box[3], "; ", cause));
+  };
+  // Some datasets let the boxes of partly visible objects reach outside.
+  for (const float value : box) {
+    if (!(value >= -1 && value <= 2)) return bad("these must be shares of the image, from 0 to 1");
+  }
+  if (box[0] > box[2] || box[1] > box[3]) return bad("a minimum is above its maximum");
+  return absl::OkStatus();
+}
+
+// The size that areas refer to.
+absl::StatusOr<std::array<float, 2>> StatedSize(const Example& example, Size image) {
+  LADLE_ASSIGN_OR_RETURN(const auto height, Values(example, "image/height", &Example::Int64s));
+  LADLE_ASSIGN_OR_RETURN(const auto width, Values(example, "image/width", &Example::Int64s));
+  const bool stated = height.size() == 1 && width.size() == 1 && height[0] > 0 && width[0] > 0;
+  return std::array{static_cast<float>(stated ? height[0] : image.height),
+                    static_cast<float>(stated ? width[0] : image.width)};
+}
+
+absl::StatusOr<std::vector<StoredObject>> ReadBoxes(const Example& example, Size image) {
+  const auto key = [](std::string_view name) { return absl::StrCat(kBoxKeyPrefix, name); };
+  LADLE_ASSIGN_OR_RETURN(const auto ymin, Values(example, key("ymin"), &Example::Floats));
+  if (ymin.size() > kMaxObjects) {
+    return BadRecord(absl::StrCat("there are ", ymin.size(), " boxes; the limit is ", kMaxObjects));
+  }
+  const Lists lists = {example, ymin.size()};
+  using enum Need;
+  LADLE_ASSIGN_OR_RETURN(const auto xmin, lists.Read(key("xmin"), &Example::Floats, kRequired));
+  LADLE_ASSIGN_OR_RETURN(const auto ymax, lists.Read(key("ymax"), &Example::Floats, kRequired));
+  LADLE_ASSIGN_OR_RETURN(const auto xmax, lists.Read(key("xmax"), &Example::Floats, kRequired));
+  LADLE_ASSIGN_OR_RETURN(const auto areas,
+                         lists.Read("image/object/area", &Example::Floats, kOptional));
+  LADLE_ASSIGN_OR_RETURN(const auto stated, StatedSize(example, image));
+  const double height = image.height;
+  const double width = image.width;
+  std::vector<StoredObject> objects;
+  for (size_t i = 0; i < lists.count; ++i) {
+    LADLE_RETURN_IF_ERROR(CheckBox(i, {ymin[i], xmin[i], ymax[i], xmax[i]}));
+    const float covered = (xmax[i] - xmin[i]) * (ymax[i] - ymin[i]) * stated[0] * stated[1];
+    objects.push_back(
+        {.box = {ymin[i] * height, xmin[i] * width, ymax[i] * height, xmax[i] * width},
+         .class_id = -1,
+         .area = areas.empty() ? covered : areas[i]});
+  }
+  return objects;
+}
+
+absl::StatusOr<int64_t> WithOffset(int64_t stored, int64_t offset, int num_classes) {
+  const int64_t limit = num_classes > 0 ? num_classes : std::numeric_limits<int>::max();
+  if (stored >= -offset && stored < limit - offset) return stored + offset;
+  return absl::DataLossError(absl::StrCat(
+      "class ", stored, offset == 0 ? "" : absl::StrCat(" with label_offset ", offset),
+      " is outside 0 to ", limit - 1, "; check num_classes, which counts a background class 0 ",
+      "too, and label_offset (-1 to count from 0 instead)"));
+}
+
+absl::Status ReadClasses(const Lists& lists, const std::optional<LabelMap>& map, int64_t offset,
+                         int num_classes, std::vector<StoredObject>& objects) {
+  const auto names = lists.Read(kClassNameKey, &Example::Strings, Need::kRequired,
+                                "; without decoder.label_map, classes are read as numbers");
+  for (size_t i = 0; names.ok() && i < objects.size(); ++i) objects[i].class_name = (*names)[i];
+  if (!map) {
+    LADLE_ASSIGN_OR_RETURN(const auto ids,
+                           lists.Read(kClassKey, &Example::Int64s, Need::kRequired,
+                                      "; set decoder.label_map if classes are stored as names"));
+    for (size_t i = 0; i < objects.size(); ++i) {
+      LADLE_ASSIGN_OR_RETURN(objects[i].class_id, WithOffset(ids[i], offset, num_classes));
+    }
+    return absl::OkStatus();
+  }
+  LADLE_RETURN_IF_ERROR(names.status());
+  for (StoredObject& object : objects) {
+    const auto found = map->find(object.class_name);
+    if (found == map->end()) {
+      LOG_EVERY_N_SEC(WARNING, 600)
+          << "the label map lacks " << Quoted(object.class_name) << ", which gets class -1";
+    } else if (found->second != -1) {
+      LADLE_ASSIGN_OR_RETURN(object.class_id, WithOffset(found->second, offset, num_classes));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ReadScores(const Lists& lists, const v1::ObjectDecoder& decoder,
+                        const v1::Source& source, std::vector<StoredObject>& objects) {
+  const std::string key =
+      decoder.score_field_key().empty() ? "image/object/score" : decoder.score_field_key();
+  LADLE_ASSIGN_OR_RETURN(const auto scores, lists.Read(key, &Example::Floats, Need::kOptional));
+  if (scores.size() < objects.size() && source.has_min_score()) {
+    return absl::DataLossError(absl::StrCat("min_score needs the scores in ", Quoted(key), "; ",
+                                            lists.example.DescribeKeys(),
+                                            "; set decoder.score_field_key to one of them"));
+  }
+  for (size_t i = 0; i < scores.size(); ++i) {
+    objects[i].score = scores[i];
+    if (!source.has_min_score()) continue;
+    if (!(scores[i] >= 0 && scores[i] <= 1)) {
+      return absl::DataLossError(
+          absl::StrCat("box ", i, " has score ", scores[i], "; min_score needs them from 0 to 1"));
+    }
+    // In float32, so that a stored 0.7 passes 0.7.
+    if (scores[i] < static_cast<float>(source.min_score())) objects[i].is_wanted = false;
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<StoredObject>> ReadObjects(const v1::Pipeline& pipeline, int source,
+                                                      const Dataset& dataset,
+                                                      const Annotations& annotations,
+                                                      const Example& example, Size image) {
+  if (pipeline.sources(source).unlabeled()) return std::vector<StoredObject>();
+  LADLE_ASSIGN_OR_RETURN(std::vector<StoredObject> objects, ReadBoxes(example, image));
+  const Lists lists = {example, objects.size()};
+  LADLE_RETURN_IF_ERROR(ReadClasses(lists, annotations.label_map, dataset.spec().label_offset(),
+                                    pipeline.num_classes(), objects));
+  LADLE_RETURN_IF_ERROR(
+      ReadScores(lists, dataset.spec().decoder(), pipeline.sources(source), objects));
+  LADLE_ASSIGN_OR_RETURN(const auto crowds,
+                         lists.Read("image/object/is_crowd", &Example::Int64s, Need::kOptional));
+  for (size_t i = 0; i < crowds.size(); ++i) {
+    objects[i].is_crowd = crowds[i] != 0;
+    if (objects[i].is_crowd && pipeline.detection().skip_crowd()) objects[i].is_wanted = false;
+  }
+  if (pipeline.detection().include_mask()) {
+    LADLE_ASSIGN_OR_RETURN(const auto masks,
+                           lists.Read("image/object/mask", &Example::Strings, Need::kRequired,
+                                      "; include_mask needs a PNG for each"));
+    for (size_t i = 0; i < masks.size(); ++i) objects[i].mask = masks[i];
+  }
+  return objects;
+}
+
+absl::StatusOr<std::string> ReadSourceId(const Dataset& dataset, const Example& example) {
+  if (!dataset.spec().decoder().regenerate_source_id()) {
+    LADLE_ASSIGN_OR_RETURN(const auto stored, Values(example, kSourceIdKey, &Example::Strings));
+    if (stored.size() > 1) return example.Bytes(kSourceIdKey).status();
+    if (!stored.empty() && !stored[0].empty()) return std::string(stored[0]);
+  }
+  // Model Garden keeps ids small enough for a float32.
+  constexpr uint64_t kBuckets = (1 << 22) - 1;
+  LADLE_ASSIGN_OR_RETURN(const std::string_view image, example.Bytes(dataset.probe().image_key));
+  return absl::StrCat(FarmFingerprint64(image) % kBuckets);
+}
+
+void StartScene(const std::vector<StoredObject>& objects, Size image, Scene& scene) {
+  scene.Reset(image);
+  for (int number = 0; number < std::ssize(objects); ++number) {
+    if (objects[number].is_wanted) scene.Add(number, objects[number].box);
+  }
+}
+
+}  // namespace ladle
