@@ -24,6 +24,7 @@ dependencies:
   - yaml-cpp=0.8
   - cli11=2.6
   - prometheus-cpp=1.3
+  - zlib-ng=2.3
   - zlib=1.3  # prometheus-cpp's CMake package looks for its headers
   # The Python client
   - python=3.12

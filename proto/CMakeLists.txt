@@ -2,9 +2,9 @@ set(generated ${PROJECT_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${generated})
 set(message_protos
   types ops/color ops/fields ops/geometry ops/policies ops/tensors transforms annotations dataset
-  labels config plan explain)
+  labels config selection label_file plan explain)
 list(TRANSFORM message_protos REPLACE "(.+)" "ladle/v1/\\1.proto")
-set(service_proto ladle/v1/service.proto)
+set(service_proto ladle/v1/service.proto ladle/v1/label_service.proto)
 
 # The messages alone, which is all that `core` sees.
 add_library(ladle_proto STATIC ${message_protos})

@@ -19,6 +19,7 @@
 #include "core/batch/describe.h"
 #include "core/kernels/instruction_set.h"
 #include "grpc/health/v1/health.pb.h"
+#include "server/label_service.h"
 #include "server/service.h"
 
 namespace ladle {
@@ -74,13 +75,15 @@ struct Server::Parts {
       : catalog(std::move(loaded)),
         pool(threads),
         metrics(std::make_shared<Metrics>(pool)),
-        service({*catalog, pool, *metrics, open_streams, prefetch_bytes}) {}
+        service({*catalog, pool, *metrics, open_streams, prefetch_bytes}),
+        label_service(*catalog) {}
 
   std::unique_ptr<Catalog> catalog;
   WorkerPool pool;
   std::shared_ptr<Metrics> metrics;
   OpenStreams open_streams;
   Service service;
+  LabelService label_service;
   std::unique_ptr<prometheus::Exposer> exposer;
   std::unique_ptr<grpc::Server> grpc;
 };
@@ -118,6 +121,7 @@ absl::Status Server::Listen(const std::string& address) {
   int port = 0;
   builder.AddListeningPort(address, grpc::InsecureServerCredentials(), &port);
   builder.RegisterService(&parts_->service);
+  builder.RegisterService(&parts_->label_service);
   builder.SetMaxReceiveMessageSize(kMaxRequestBytes);
   // Otherwise a second server would silently share the port.
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);

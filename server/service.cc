@@ -15,11 +15,23 @@ absl::Status DescribeRequested(Catalog& catalog, const v1::DescribePipelineReque
   LADLE_ASSIGN_OR_RETURN(const v1::Pipeline spec,
                          catalog.FindSpec(request.pipeline(), request.overrides()));
   catalog.ReopenFailedDatasets(spec);
-  LADLE_ASSIGN_OR_RETURN(const auto pipeline, catalog.Build(spec));
-  if (request.has_resume()) {
+  LADLE_ASSIGN_OR_RETURN(const auto pipeline, catalog.Build(Resumed(spec, request.resume())));
+  if (request.has_resume() && !request.allow_changes()) {
     LADLE_RETURN_IF_ERROR(At("the saved state is for other batches",
                              CheckSameBatches(request.resume(), pipeline->plan())));
   }
+  LADLE_ASSIGN_OR_RETURN(response,
+                         Describe(pipeline, request.rank(), WorldSizeOrOne(request.world_size())));
+  return absl::OkStatus();
+}
+
+absl::Status DescribeSwitched(Catalog& catalog, const v1::SwitchPipelineRequest& request,
+                              v1::PipelineDescription& response) {
+  LADLE_ASSIGN_OR_RETURN(const Course course, Switched(request.plan(), request.change()));
+  catalog.ReopenFailedDatasets(course.spec);
+  LADLE_ASSIGN_OR_RETURN(const auto pipeline, catalog.Build(course));
+  LADLE_RETURN_IF_ERROR(At("this server would give other batches than the stream began with",
+                           CheckOnlySwitched(request.plan(), request.change(), pipeline->plan())));
   LADLE_ASSIGN_OR_RETURN(response,
                          Describe(pipeline, request.rank(), WorldSizeOrOne(request.world_size())));
   return absl::OkStatus();
@@ -60,6 +72,11 @@ grpc::Status Service::DescribePipeline(grpc::ServerContext*,
                                        const v1::DescribePipelineRequest* request,
                                        v1::PipelineDescription* response) {
   return ToGrpc(DescribeRequested(backend_.catalog, *request, *response));
+}
+
+grpc::Status Service::SwitchPipeline(grpc::ServerContext*, const v1::SwitchPipelineRequest* request,
+                                     v1::PipelineDescription* response) {
+  return ToGrpc(DescribeSwitched(backend_.catalog, *request, *response));
 }
 
 BatchReactor* Service::StreamBatches(grpc::CallbackServerContext* context) {

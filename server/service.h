@@ -16,6 +16,9 @@ class Service final : public v1::Ladle::WithCallbackMethod_StreamBatches<v1::Lad
                              v1::ListPipelinesResponse* response) override;
   grpc::Status DescribePipeline(grpc::ServerContext*, const v1::DescribePipelineRequest* request,
                                 v1::PipelineDescription* response) override;
+  grpc::Status SwitchPipeline(grpc::ServerContext*, const v1::SwitchPipelineRequest* request,
+                              v1::PipelineDescription* response) override;
+
   grpc::ServerBidiReactor<v1::StreamBatchesRequest, v1::StreamBatchesResponse>* StreamBatches(
       grpc::CallbackServerContext* context) override;
   grpc::Status ListStreams(grpc::ServerContext*, const v1::ListStreamsRequest*,

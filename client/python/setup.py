@@ -12,5 +12,6 @@ PROTOS = HERE.parents[1] / "proto"
 if PROTOS.is_dir():
     output = f"--descriptor_set_out={HERE / 'ladle' / 'schema.binpb'}"
     protoc = [sys.executable, "-m", "grpc_tools.protoc", "-I.", "--include_imports"]
-    subprocess.run([*protoc, output, "ladle/v1/service.proto"], cwd=PROTOS, check=True)
+    services = ["ladle/v1/service.proto", "ladle/v1/label_service.proto"]
+    subprocess.run([*protoc, output, *services], cwd=PROTOS, check=True)
 setup()

@@ -45,8 +45,7 @@ struct SkippedRecord {
 struct Row {
   int source = -1;
   int64_t index = -1;
-  // None for an unlabeled row; several only if the pipeline `is_multilabel`.
-  Classes labels;
+  SampleLabel label;
   // These two are kept in the first of a sample's rows.
   std::vector<SkippedRecord> skipped;
   StageTimes times;

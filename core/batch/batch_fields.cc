@@ -25,14 +25,15 @@ absl::StatusOr<Field> LabelField(const v1::Pipeline& spec, int rows, const Batch
   // int64 is what PyTorch's losses and indexing take.
   if (!spec.is_multilabel()) {
     return RowField<int64_t>(v1::DATA_TYPE_INT64, rows, batch, [](const Row& row) {
-      return row.labels.empty() ? -1 : row.labels[0];
+      return row.label.classes.empty() ? -1 : row.label.classes[0];
     });
   }
   const int64_t classes = spec.num_classes();
   LADLE_ASSIGN_OR_RETURN(Field field,
                          Allocate({v1::DATA_TYPE_FLOAT32, {rows, classes}}, batch != nullptr));
   for (int row = 0; batch != nullptr && row < rows; ++row) {
-    for (const int label : batch->rows[row].labels) field.As<float>()[row * classes + label] += 1;
+    for (const int label : batch->rows[row].label.classes)
+      field.As<float>()[row * classes + label] += 1;
   }
   return field;
 }
@@ -68,6 +69,14 @@ absl::StatusOr<Fields> GatherFields(const Pipeline& pipeline, const BatchLayout&
   }
   const int rows = layout.rows;
   LADLE_ASSIGN_OR_RETURN(fields["label"], LabelField(pipeline.spec(), rows, batch));
+  LADLE_ASSIGN_OR_RETURN(fields["confidence"],
+                         RowField<float>(v1::DATA_TYPE_FLOAT32, rows, batch,
+                                         [](const Row& row) { return row.label.confidence; }));
+  if (layout.target_classes > 0) {
+    Field& field =
+        fields["target"] = {v1::DATA_TYPE_FLOAT32, {rows, pipeline.spec().num_classes()}};
+    if (batch != nullptr) field.data = {field.data, batch->memory.data() + layout.target_offset};
+  }
   LADLE_ASSIGN_OR_RETURN(fields["source"],
                          RowField<int32_t>(v1::DATA_TYPE_INT32, rows, batch, &Row::source));
   LADLE_ASSIGN_OR_RETURN(fields["index"],

@@ -44,13 +44,19 @@ absl::StatusOr<BatchMaker> BatchMaker::Create(std::shared_ptr<const Pipeline> pi
 void BatchMaker::Prefetch(int64_t step) const {
   for (int sample = 0; sample < layout_.samples; ++sample) {
     if (const auto draw = pipeline_->sampler().At(step, slice_.GlobalSample(sample))) {
-      pipeline_->sources()[draw->source].dataset->Prefetch(draw->record);
+      const Pipeline::Source& source = pipeline_->sources()[draw->source];
+      source.dataset->Prefetch(draw->record);
+      source.labels.Prefetch(draw->record);
     }
   }
 }
 
 absl::Status BatchMaker::FillSample(Batch& batch, int sample) const {
   const v1::Pipeline& spec = pipeline_->spec();
+  if (const int64_t first = pipeline_->plan().segment().first_step(); batch.step < first) {
+    return Invalid("step ", batch.step, " comes before this plan, which takes over at step ",
+                   first);
+  }
   const int row = sample * pipeline_->rows_per_sample();
   for (Row& each : std::span(batch.rows).subspan(row, pipeline_->rows_per_sample())) each = {};
   const std::optional<Draw> draw = pipeline_->sampler().At(batch.step, slice_.GlobalSample(sample));
@@ -83,7 +89,6 @@ absl::Status BatchMaker::FillSample(Batch& batch, int sample) const {
 absl::Status BatchMaker::FillFromRecord(const Draw& draw, int64_t record, Batch& batch,
                                         int first_row) const {
   thread_local Workspace workspace;
-  const v1::Pipeline& spec = pipeline_->spec();
   const Pipeline::Source& source = pipeline_->sources()[draw.source];
   const Dataset& dataset = *source.dataset;
   const int copies = pipeline_->rows_per_sample();
@@ -91,10 +96,8 @@ absl::Status BatchMaker::FillFromRecord(const Draw& draw, int64_t record, Batch&
   Stopwatch stopwatch;
 
   LADLE_ASSIGN_OR_RETURN(const Example example, dataset.Read(record, workspace.record));
-  Classes labels;
-  if (!spec.sources(draw.source).unlabeled()) {
-    LADLE_ASSIGN_OR_RETURN(labels, ReadClasses(dataset, example, spec));
-  }
+  LADLE_ASSIGN_OR_RETURN(const SampleLabel label,
+                         source.labels.Read(record, example, TargetOf(batch, first_row)));
   info.times.read += stopwatch.Lap();
 
   LADLE_ASSIGN_OR_RETURN(const Size size, dataset.OpenImage(record, example, workspace.decoder));
@@ -113,7 +116,9 @@ absl::Status BatchMaker::FillFromRecord(const Draw& draw, int64_t record, Batch&
     });
     batch.rows[row].source = draw.source;
     batch.rows[row].index = record;
-    batch.rows[row].labels = labels;
+    batch.rows[row].label = label;
+    if (row > first_row)
+      std::ranges::copy(TargetOf(batch, first_row), TargetOf(batch, row).begin());
   }
   info.times.transform += stopwatch.Lap();
   return absl::OkStatus();
@@ -122,6 +127,9 @@ absl::Status BatchMaker::FillFromRecord(const Draw& draw, int64_t record, Batch&
 // Black pixels, converted like any others, so that compact and finished batches agree.
 void BatchMaker::FillWithPadding(Batch& batch, int first_row) const {
   const Pipeline::Source& source = pipeline_->sources().front();
+  for (int row = first_row; row < first_row + pipeline_->rows_per_sample(); ++row) {
+    std::ranges::fill(TargetOf(batch, row), 0);
+  }
   ImageBuffer buffer;
   for (int n = 0; const ViewTree::Node& view : source.tree.nodes) {
     const Size size = source.sizes[n++];
@@ -143,6 +151,11 @@ Destination BatchMaker::DestinationOf(const ViewTree::Node& view, const Batch& b
   if (image.finish) format.type = ElementType::kUint8;
   const size_t row_bytes = image.field.bytes() / image.field.shape[0];
   return {batch.memory.data() + image.offset + image.slots[row] * row_bytes, format};
+}
+
+std::span<float> BatchMaker::TargetOf(const Batch& batch, int row) const {
+  auto* const targets = reinterpret_cast<float*>(batch.memory.data() + layout_.target_offset);
+  return {targets + row * layout_.target_classes, layout_.target_classes};
 }
 
 absl::Status BatchMaker::Complete(Batch& batch, RowNotes* notes) const {

@@ -20,8 +20,11 @@ void DescribeSources(const BatchMaker& maker, v1::PipelineDescription& descripti
     if (dataset == nullptr) continue;
     source.set_num_records(dataset->shards().num_records());
     source.set_num_shards(dataset->shards().ShardSizes().size());
+    if (const auto& selection = pipeline.sources()[s].labels.selection()) {
+      *source.mutable_selection() = selection->report();
+    }
     source.set_rows(spec.sources(s).rows());
-    source.set_steps_per_pass(static_cast<double>(source.num_records()) *
+    source.set_steps_per_pass(static_cast<double>(pipeline.sampler().NumSlots(s)) *
                               pipeline.rows_per_sample() /
                               (spec.is_training() ? source.rows() : spec.global_batch_size()));
   }
@@ -48,6 +51,19 @@ void DescribeTensors(const BatchMaker& maker, v1::PipelineDescription& descripti
     }
   }
   for (const auto& [name, tensor] : tensors) *description.add_tensors() = tensor;
+}
+
+// A student's pipeline may name a version that its teacher has yet to write.
+bool AwaitsLabels(const Catalog& catalog, const std::string& name, const absl::Status& status) {
+  if (!absl::IsNotFound(status)) return false;
+  v1::Pipeline spec = catalog.FindSpec(name).value_or(v1::Pipeline());
+  spec.clear_batch_transforms();
+  for (v1::Source& source : *spec.mutable_sources()) {
+    if (source.labels().version().empty()) continue;
+    source.clear_labels();
+    source.set_unlabeled(true);
+  }
+  return catalog.Build(spec).ok();
 }
 
 }  // namespace
@@ -80,6 +96,11 @@ absl::Status CheckSomePipelineWorks(const Catalog& catalog) {
   bool any_works = false;
   for (const std::string& name : catalog.PipelineNames()) {
     const absl::Status status = At("pipeline " + Quoted(name), CheckServable(catalog, name));
+    if (AwaitsLabels(catalog, name, status)) {
+      LOG(INFO) << "cannot yet serve " << status.message();
+      any_works = true;
+      continue;
+    }
     LOG_IF(ERROR, !status.ok()) << "cannot serve " << status.message();
     first_error.Update(status);
     any_works |= status.ok();

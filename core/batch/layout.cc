@@ -10,7 +10,10 @@
 namespace ladle {
 namespace {
 
-constexpr size_t kAlignment = 64;
+size_t Aligned(size_t offset) {
+  constexpr size_t kAlignment = 64;
+  return (offset + kAlignment - 1) / kAlignment * kAlignment;
+}
 
 // What the sources put into one image field.
 struct Contents {
@@ -92,8 +95,13 @@ absl::StatusOr<BatchLayout> BatchLayout::Create(const Pipeline& pipeline, const 
     image.field = {image.finish ? v1::DATA_TYPE_UINT8 : spec.dtype(),
                    {held, height, width, channels}};
     if (pipeline.format().channels_first) image.field.shape = {held, channels, height, width};
-    image.offset = (layout.bytes + kAlignment - 1) / kAlignment * kAlignment;
+    image.offset = Aligned(layout.bytes);
     layout.bytes = image.offset + image.field.bytes();
+  }
+  if (spec.has_soft_targets()) {
+    layout.target_offset = Aligned(layout.bytes);
+    layout.target_classes = spec.num_classes();
+    layout.bytes = layout.target_offset + layout.rows * layout.target_classes * sizeof(float);
   }
   return layout;
 }

@@ -24,7 +24,7 @@ struct Slice {
   int GlobalSample(int sample) const { return sample * world_size + rank; }
 };
 
-// Where the images lie in one rank's batches. It is the same at every step.
+// Where the images and soft targets lie in one rank's batches. It is the same at every step.
 struct BatchLayout {
   static constexpr int kAbsent = -1;
 
@@ -49,6 +49,9 @@ struct BatchLayout {
   int rows = 0;
   // Sorted by name.
   std::vector<Image> images;
+  // Where `target` lies, and the elements in each of its rows: none without `soft_targets`.
+  size_t target_offset = 0;
+  size_t target_classes = 0;
   size_t bytes = 0;
 };
 

@@ -135,7 +135,10 @@ absl::Status StepInspector::TraceRecord(const Draw& draw, int row,
   told.set_source(draw.source);
   told.set_dataset(pipeline.spec().sources(draw.source).dataset());
   told.set_index(draw.record);
-  told.set_pass(draw.position / dataset.shards().num_records());
+  told.set_pass(draw.pass);
+  const v1::Source& given = pipeline.spec().sources(draw.source);
+  told.set_label_version(given.labels().version());
+  told.set_confidence(batch_.rows[row].label.confidence);
   const ShardSet::Location location = dataset.shards().Locate(draw.record);
   told.set_shard(AsUtf8(location.shard));
   told.set_record_in_shard(location.record_in_shard);
@@ -143,7 +146,7 @@ absl::Status StepInspector::TraceRecord(const Draw& draw, int row,
 
   std::string record;
   LADLE_ASSIGN_OR_RETURN(const Example example, dataset.Read(draw.record, record));
-  if (!pipeline.spec().sources(draw.source).unlabeled()) {
+  if (!given.unlabeled() && given.labels().version().empty()) {
     LADLE_ASSIGN_OR_RETURN(const auto stored, dataset.StoredLabels(example));
     if (stored) told.mutable_stored_label()->Assign(stored->begin(), stored->end());
   }

@@ -38,6 +38,11 @@ class Mixer {
     if (m.mixup_alpha_ == 0 && m.cutmix_alpha_ == 0) m.probability_ = 0;
     m.images = spec.field().empty() ? "image" : spec.field();
     m.labels = spec.label_field().empty() ? "label" : spec.label_field();
+    if (m.labels == "label" && pipeline.has_soft_targets()) m.companions_.emplace_back("target");
+    if (m.labels == "label" || m.labels == "target") m.companions_.emplace_back("confidence");
+    // Soft targets have their own smoothing.
+    if (m.labels == "target" && pipeline.has_soft_targets() && !spec.has_label_smoothing())
+      m.smoothing_ = 0;
     m.num_classes_ = pipeline.num_classes();
     m.channels_first_ = pipeline.layout() == v1::LAYOUT_CHW;
     return m;
@@ -54,6 +59,15 @@ class Mixer {
     if (targets->shape[0] != rows || targets->varies) {
       return Invalid(Quoted(images), " and ", Quoted(labels), " must hold the same rows");
     }
+    std::vector<const Field*> blended = {targets};
+    for (const std::string& name : companions_) {
+      const auto found = fields.find(name);
+      if (found == fields.end()) continue;
+      if (!ImageElementType(found->second.dtype) || IsInteger(found->second.dtype)) {
+        return Invalid(Quoted(name), " is ", ToText(found->second), "; cast it after mixing");
+      }
+      blended.push_back(&found->second);
+    }
     if (pixels->data == nullptr || !rng.Chance(probability_)) return absl::OkStatus();
 
     const bool cutmix = rng.Chance(cutmix_chance_);
@@ -66,7 +80,7 @@ class Mixer {
       } else {
         MixRows(*pixels, row, own.weight, partner, other.weight);
       }
-      MixRows(*targets, row, own.weight, partner, other.weight);
+      for (const Field* field : blended) MixRows(*field, row, own.weight, partner, other.weight);
       if (notes != nullptr && (notes->row == row || notes->row == partner)) {
         v1::Mix& mix = *notes->explanation.mutable_mix();
         mix.set_method(cutmix ? "cutmix" : "mixup");
@@ -147,6 +161,8 @@ class Mixer {
     }
   }
 
+  // Blended as the labels are.
+  std::vector<std::string> companions_;
   double mixup_alpha_ = 0;
   double cutmix_alpha_ = 0;
   double probability_ = 0;

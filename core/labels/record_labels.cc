@@ -1,34 +1,202 @@
 #include "core/labels/record_labels.h"
 
+#include <algorithm>
+#include <limits>
+
+#include "absl/log/log.h"
+#include "absl/synchronization/mutex.h"
+#include "core/base/hash.h"
+#include "core/base/parallel.h"
 #include "core/base/status.h"
 
 namespace ladle {
+namespace {
 
-absl::StatusOr<Classes> ReadClasses(const Dataset& dataset, const Example& example,
-                                    const v1::Pipeline& pipeline) {
-  LADLE_ASSIGN_OR_RETURN(const std::optional<Example::Integers> stored,
-                         dataset.StoredLabels(example));
-  if (!stored && !pipeline.is_training()) return Classes();
-  if (!stored) return example.Int64s(dataset.probe().label_key).status();
-  if (stored->size() != 1 && !pipeline.is_multilabel()) {
-    return BadRecord(absl::StrCat("feature ", Quoted(dataset.probe().label_key), " holds ",
-                                  stored->size(), " labels, not one (see is_multilabel)"));
-  }
-  const int64_t offset = dataset.spec().label_offset();
-  const int64_t limit =
-      pipeline.num_classes() > 0 ? pipeline.num_classes() : std::numeric_limits<int>::max();
-  Classes labels;
-  for (const int64_t label : *stored) {
-    if (label < -offset || label >= limit - offset) {
-      return absl::DataLossError(absl::StrCat(
-          "label ", label, offset == 0 ? "" : absl::StrCat(" with label_offset ", offset),
-          " is outside 0 to ", limit - 1,
-          "; check num_classes and label_offset (-1 for shards that count from 1), or mark the "
-          "source `unlabeled: true`"));
+// So that damage at the start does not keep `on_error: skip` from working.
+constexpr int64_t kMaxProbedRecords = 100;
+constexpr int64_t kRecordsScannedAtATime = 256;
+
+// The stated key, or else Noisy Student's if the example has it. Empty for none.
+std::string_view FloatKey(bool is_stated, const std::string& stated, std::string_view usual,
+                          const Example& example) {
+  if (is_stated) return stated;
+  return example.KindOf(usual) == Example::Kind::kFloats ? usual : "";
+}
+
+std::string_view ProbabilitiesKey(const v1::Dataset& spec, const Example& example) {
+  return FloatKey(spec.has_probabilities_field_key(), spec.probabilities_field_key(),
+                  "probabilities", example);
+}
+
+// A wrong label is never skipped: more likely than not, the others are wrong too.
+absl::Status Mislabeled(std::string_view key, const absl::Status& cause) {
+  if (cause.ok()) return cause;
+  return absl::DataLossError(absl::StrCat("feature ", Quoted(key), ": ", cause.message()));
+}
+
+absl::StatusOr<int> ClassOf(int64_t stored, int64_t offset, int num_classes) {
+  const int64_t limit = num_classes > 0 ? num_classes : std::numeric_limits<int>::max();
+  if (stored >= -offset && stored < limit - offset) return stored + offset;
+  return absl::DataLossError(absl::StrCat(
+      "label ", stored, offset == 0 ? "" : absl::StrCat(" with label_offset ", offset),
+      " is outside 0 to ", limit - 1,
+      "; check num_classes and label_offset (-1 for shards that count from 1), or mark the "
+      "source `unlabeled: true`"));
+}
+
+absl::Status CheckStatedKeys(const v1::Dataset& spec, const Example& example) {
+  for (const auto& [setting, key] :
+       {std::pair{"probabilities_field_key", &spec.probabilities_field_key()},
+        {"top_classes_field_key", &spec.top_classes_field_key()},
+        {"confidence_field_key", &spec.confidence_field_key()}}) {
+    if (!key->empty() && !example.Has(*key)) {
+      return absl::NotFoundError(absl::StrCat("no feature ", Quoted(*key), "; ",
+                                              example.DescribeKeys(), "; set ", setting,
+                                              " to one of them"));
     }
-    labels.push_back(label + offset);
   }
+  if (spec.top_classes_field_key().empty() || !ProbabilitiesKey(spec, example).empty()) {
+    return absl::OkStatus();
+  }
+  return absl::NotFoundError(absl::StrCat("top_classes_field_key needs probabilities_field_key; ",
+                                          example.DescribeKeys()));
+}
+
+}  // namespace
+
+absl::StatusOr<RecordLabels> RecordLabels::Open(std::shared_ptr<const Dataset> dataset) {
+  RecordLabels labels(std::move(dataset));
+  const Dataset& data = *labels.dataset_;
+  labels.key_ = data.probe().label_key;
+  absl::Status first_error;
+  std::string buffer;
+  for (int64_t record = 0; record < std::min(data.shards().num_records(), kMaxProbedRecords);
+       ++record) {
+    const absl::StatusOr<Example> example = data.ReadWithoutImage(record, buffer);
+    const absl::Status status =
+        example.ok() ? CheckStatedKeys(data.spec(), *example) : example.status();
+    if (status.ok()) {
+      if (labels.key_.empty()) labels.key_ = ProbabilitiesKey(data.spec(), *example);
+      return labels;
+    }
+    if (!IsBadRecord(status)) first_error.Update(At(data.shards().Place(record), status));
+  }
+  LADLE_RETURN_IF_ERROR(first_error);
   return labels;
+}
+
+absl::StatusOr<Prediction> RecordLabels::ReadPrediction(const Example& example,
+                                                        int num_classes) const {
+  const v1::Dataset& spec = dataset_->spec();
+  const std::string_view key = ProbabilitiesKey(spec, example);
+  if (key.empty()) return Prediction();
+  LADLE_ASSIGN_OR_RETURN(const std::vector<float> stored, example.Floats(key));
+  if (stored.empty()) return Prediction();
+  absl::StatusOr<Prediction> prediction;
+  if (spec.top_classes_field_key().empty()) {
+    prediction = Prediction::CheckedDense(stored, spec.label_offset(), num_classes);
+  } else {
+    LADLE_ASSIGN_OR_RETURN(Example::Integers classes, example.Int64s(spec.top_classes_field_key()));
+    if (classes.empty()) return Mislabeled(spec.top_classes_field_key(), Invalid("is empty"));
+    for (int64_t& label : classes) {
+      LADLE_ASSIGN_OR_RETURN(label, ClassOf(label, spec.label_offset(), num_classes));
+    }
+    prediction = Prediction::Checked(classes, stored, std::numeric_limits<int>::max());
+  }
+  LADLE_RETURN_IF_ERROR(Mislabeled(key, prediction.status()));
+  return prediction;
+}
+
+absl::StatusOr<SampleLabel> RecordLabels::Read(const Example& example, const Demands& demands,
+                                               Prediction* prediction) const {
+  const v1::Dataset& spec = dataset_->spec();
+  LADLE_ASSIGN_OR_RETURN(const std::optional<Example::Integers> stored,
+                         dataset_->StoredLabels(example));
+  // A teacher's probabilities say nothing of several labels at once.
+  LADLE_ASSIGN_OR_RETURN(Prediction predicted, demands.is_multilabel
+                                                   ? Prediction()
+                                                   : ReadPrediction(example, demands.num_classes));
+  const bool is_predicted = !predicted.probabilities.empty();
+  if (!stored && !is_predicted) {
+    if (!demands.required) return SampleLabel();
+    return BadRecord(absl::StrCat("no feature ", Quoted(key_), "; ", example.DescribeKeys()));
+  }
+  if (stored && stored->size() != 1 && !demands.is_multilabel) {
+    return BadRecord(absl::StrCat("feature ", Quoted(key_), " holds ", stored->size(),
+                                  " labels, not one (see is_multilabel)"));
+  }
+
+  SampleLabel label = {.classes = {}, .confidence = 1};
+  if (!stored) label.classes = {predicted.Top().label};
+  for (const int64_t each : stored.value_or(Example::Integers())) {
+    LADLE_ASSIGN_OR_RETURN(label.classes.emplace_back(),
+                           ClassOf(each, spec.label_offset(), demands.num_classes));
+  }
+  if (is_predicted) label.confidence = predicted.ProbabilityOf(label.classes[0]);
+  const std::string_view key =
+      FloatKey(spec.has_confidence_field_key(), spec.confidence_field_key(), "prob", example);
+  if (!key.empty()) {
+    LADLE_ASSIGN_OR_RETURN(const std::vector<float> values, example.Floats(key));
+    if (values.size() != 1) {
+      return Mislabeled(key, Invalid("holds ", values.size(), " values, not one confidence; check ",
+                                     "confidence_field_key"));
+    }
+    LADLE_RETURN_IF_ERROR(Mislabeled(key, CheckProbability(label.confidence = values[0])));
+  }
+  if (prediction != nullptr) *prediction = std::move(predicted);
+  return label;
+}
+
+absl::StatusOr<TopLabel> RecordLabels::ScanOne(int64_t record, std::string& buffer) const {
+  LADLE_ASSIGN_OR_RETURN(const Example example, dataset_->ReadWithoutImage(record, buffer));
+  LADLE_ASSIGN_OR_RETURN(const auto stored, dataset_->StoredLabels(example));
+  // As TFDS and Model Garden mark a record that has no label.
+  if (stored == Example::Integers{-1} && dataset_->spec().label_offset() <= 0) return TopLabel();
+  LADLE_ASSIGN_OR_RETURN(const SampleLabel label, Read(example, {}));
+  return label.classes.empty() ? TopLabel() : TopLabel{label.classes[0], label.confidence};
+}
+
+absl::StatusOr<RecordLabels::Scan> RecordLabels::ScanAll(const StorageOptions& storage) const {
+  const v1::Dataset& spec = dataset_->spec();
+  const int64_t count = dataset_->shards().num_records();
+  const Cache::Key cache_key = {
+      .kind = "labels1",
+      .subject = absl::StrCat(dataset_->shards().records_hash(), "\n", key_, "\n",
+                              spec.label_offset(), "\n", spec.has_probabilities_field_key(),
+                              spec.probabilities_field_key(), "\n", spec.top_classes_field_key(),
+                              "\n", spec.has_confidence_field_key(), spec.confidence_field_key()),
+      .version = absl::StrCat(count)};
+  Scan scan = {.top_labels = {{sizeof(uint32_t)}, storage.cache.Load(cache_key).value_or("")},
+               .first_bad = {}};
+  if (scan.top_labels.size() != count) {
+    LOG(INFO) << "reading the labels of " << count << " records, to select among them";
+    scan.top_labels = TopLabels::Blank(scan.top_labels.format, count);
+    absl::Mutex mu;
+    int64_t first_bad = count;
+    const auto scan_some = [&](int64_t part) {
+      std::string buffer;
+      const int64_t start = part * kRecordsScannedAtATime;
+      for (int64_t record = start; record < std::min(start + kRecordsScannedAtATime, count);
+           ++record) {
+        const absl::StatusOr<TopLabel> top = ScanOne(record, buffer);
+        scan.top_labels.Set(record, top.value_or(TopLabel()));
+        if (top.ok()) continue;
+        const absl::Status error = At(dataset_->shards().Place(record), top.status());
+        if (!IsBadRecord(error)) return absl::Status(error);
+        const absl::MutexLock lock(mu);
+        ++scan.bad_records;
+        if (record < first_bad) scan.first_bad = error;
+        first_bad = std::min(first_bad, record);
+      }
+      return absl::OkStatus();
+    };
+    LADLE_RETURN_IF_ERROR(
+        InParallel((count - 1) / kRecordsScannedAtATime + 1, storage.index_threads, scan_some));
+    // A mended shard has the same hash as the damaged one had.
+    if (scan.bad_records == 0) storage.cache.Store(cache_key, scan.top_labels.bytes);
+  }
+  scan.hash = Hash(scan.top_labels.bytes);
+  return scan;
 }
 
 }  // namespace ladle

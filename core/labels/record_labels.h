@@ -1,15 +1,62 @@
 #pragma once
 
+#include <string>
+
 #include "absl/container/inlined_vector.h"
+#include "absl/status/statusor.h"
+#include "core/labels/prediction.h"
+#include "core/labels/top_labels.h"
 #include "core/records/dataset.h"
-#include "ladle/v1/config.pb.h"
+#include "core/storage/options.h"
 
 namespace ladle {
 
-using Classes = absl::InlinedVector<int, 2>;
+// What a sample is said to show.
+struct SampleLabel {
+  // None for an unlabeled sample; several only if the pipeline `is_multilabel`.
+  absl::InlinedVector<int, 2> classes;
+  // 1 for a hard label, and 0 for none.
+  float confidence = 0;
+};
 
-// The example's classes, checked as `pipeline` asks. Only an evaluation does without the feature.
-absl::StatusOr<Classes> ReadClasses(const Dataset& dataset, const Example& example,
-                                    const v1::Pipeline& pipeline);
+// The labels inside a dataset's records. Thread-safe.
+class RecordLabels {
+ public:
+  // Looks at the first records to learn which features they have.
+  static absl::StatusOr<RecordLabels> Open(std::shared_ptr<const Dataset> dataset);
+
+  // The feature that classes come from; empty if there is none.
+  const std::string& key() const { return key_; }
+
+  struct Demands {
+    // 0 if it is not known.
+    int num_classes = 0;
+    bool is_multilabel = false;
+    // Otherwise a record may have no label.
+    bool required = false;
+  };
+  // If there is a `prediction`, it gets the record's probabilities, or is left empty.
+  absl::StatusOr<SampleLabel> Read(const Example& example, const Demands& demands,
+                                   Prediction* prediction = nullptr) const;
+
+  struct Scan {
+    TopLabels top_labels;
+    uint64_t hash = 0;
+    // Bad records have no label. The error is that of the first.
+    int64_t bad_records = 0;
+    absl::Status first_bad;
+  };
+  // Reads every record, unless the cache has the result.
+  absl::StatusOr<Scan> ScanAll(const StorageOptions& storage) const;
+
+ private:
+  explicit RecordLabels(std::shared_ptr<const Dataset> dataset) : dataset_(std::move(dataset)) {}
+
+  absl::StatusOr<Prediction> ReadPrediction(const Example& example, int num_classes) const;
+  absl::StatusOr<TopLabel> ScanOne(int64_t record, std::string& buffer) const;
+
+  std::shared_ptr<const Dataset> dataset_;
+  std::string key_;
+};
 
 }  // namespace ladle

@@ -1,6 +1,7 @@
 #include "core/pipeline/catalog.h"
 
 #include <algorithm>
+#include <set>
 
 #include "absl/log/log.h"
 #include "core/base/choices.h"
@@ -8,6 +9,7 @@
 #include "core/config/checks.h"
 #include "core/config/yaml.h"
 #include "core/import/config_file.h"
+#include "core/labels/dataset_labels.h"
 #include "core/pipeline/plan_check.h"
 #include "core/storage/glob.h"
 
@@ -71,18 +73,44 @@ absl::StatusOr<Program> Catalog::Compile(const v1::Pipeline& spec) const {
   return Program::Compile(spec, resources_);
 }
 
-Catalog::OpenedDataset Catalog::FindDataset(const std::string& name) const {
+absl::StatusOr<OpenedDataset> Catalog::FindOpened(const std::string& name) const {
   const absl::MutexLock lock(mu_);
   return At("dataset " + Quoted(name), datasets_.at(name));
+}
+
+absl::StatusOr<std::shared_ptr<const Dataset>> Catalog::FindDataset(const std::string& name) const {
+  LADLE_ASSIGN_OR_RETURN(const OpenedDataset opened, FindOpened(name));
+  return opened.records;
+}
+
+absl::StatusOr<std::shared_ptr<VersionStore>> Catalog::FindVersions(const std::string& dataset) {
+  if (!config_.datasets().contains(dataset)) {
+    return absl::NotFoundError(UnknownName("dataset", dataset, DatasetNames()));
+  }
+  ReopenIfFailed(dataset);
+  LADLE_ASSIGN_OR_RETURN(const OpenedDataset opened, FindOpened(dataset));
+  return At("dataset " + Quoted(dataset), opened.labels->versions());
+}
+
+int Catalog::NumClassesOf(const std::string& dataset) const {
+  std::set<int> stated;
+  for (const auto& [name, spec] : config_.pipelines()) {
+    if (spec.num_classes() > 0 &&
+        std::ranges::count(spec.sources(), dataset, &v1::Source::dataset) > 0) {
+      stated.insert(spec.num_classes());
+    }
+  }
+  return stated.size() == 1 ? *stated.begin() : 0;
 }
 
 void Catalog::OpenDataset(const std::string& name) {
   const absl::MutexLock opening(opening_mu_);
   if (FindDataset(name).ok()) return;
-  OpenedDataset opened = Dataset::Open(config_.datasets().at(name), base_, storage_);
+  absl::StatusOr<OpenedDataset> opened =
+      OpenedDataset::Open(config_.datasets().at(name), base_, storage_);
   if (opened.ok()) {
-    const Dataset::Probe& probe = (*opened)->probe();
-    LOG(INFO) << "dataset " << Quoted(name) << ": " << (*opened)->shards().num_records()
+    const Dataset::Probe& probe = opened->records->probe();
+    LOG(INFO) << "dataset " << Quoted(name) << ": " << opened->records->shards().num_records()
               << " records" << (probe.label_key.empty() ? " without labels; " + probe.keys : "");
   } else {
     LOG(ERROR) << "dataset " << Quoted(name) << ": " << opened.status().message();
@@ -101,13 +129,14 @@ void Catalog::OpenDatasetsOf(const v1::Pipeline& spec) {
   }
 }
 
+void Catalog::ReopenIfFailed(const std::string& name) {
+  const absl::Status status = FindOpened(name).status();
+  if (!status.ok() && !absl::IsUnavailable(status)) OpenDataset(name);
+}
+
 void Catalog::ReopenFailedDatasets(const v1::Pipeline& spec) {
-  for (const auto& [name, unused] : config_.datasets()) {
-    const absl::Status status = FindDataset(name).status();
-    if (!status.ok() && !absl::IsUnavailable(status) &&
-        std::ranges::count(spec.sources(), name, &v1::Source::dataset) > 0) {
-      OpenDataset(name);
-    }
+  for (const std::string& name : DatasetNames()) {
+    if (std::ranges::count(spec.sources(), name, &v1::Source::dataset) > 0) ReopenIfFailed(name);
   }
 }
 
@@ -140,24 +169,28 @@ absl::StatusOr<v1::Config> Catalog::Dump(const std::string& name,
         const std::vector<std::string> paths,
         ExpandPaths({dataset.input_path().begin(), dataset.input_path().end()}, base_));
     dataset.mutable_input_path()->Assign(paths.begin(), paths.end());
+    if (!dataset.labels_dir().empty()) {
+      dataset.set_labels_dir(Folder(dataset.labels_dir(), base_, storage_).path());
+    }
   }
   for (const auto& [asset, path] : config_.assets()) (*dump.mutable_assets())[asset] = base_ / path;
   return dump;
 }
 
-absl::StatusOr<std::shared_ptr<const Pipeline>> Catalog::Build(const v1::Pipeline& spec) const {
-  LADLE_ASSIGN_OR_RETURN(Program program, Compile(spec));
-  return Pipeline::Create(std::move(program),
-                          [this](const std::string& name) { return FindDataset(name); });
+Catalog::Built Catalog::Build(const Course& course) const {
+  LADLE_ASSIGN_OR_RETURN(Program program, Compile(course.spec));
+  LADLE_ASSIGN_OR_RETURN(const v1::Segment segment, CompleteSegment(course, program.resolved));
+  return Pipeline::Create(std::move(program), segment,
+                          [this](const std::string& name) { return FindOpened(name); });
 }
 
-absl::StatusOr<std::shared_ptr<const Pipeline>> Catalog::Build(const std::string& name) const {
+Catalog::Built Catalog::Build(const std::string& name) const {
   LADLE_ASSIGN_OR_RETURN(const v1::Pipeline spec, FindSpec(name));
   return Build(spec);
 }
 
-absl::StatusOr<std::shared_ptr<const Pipeline>> Catalog::Build(const v1::Plan& plan) const {
-  LADLE_ASSIGN_OR_RETURN(auto pipeline, Build(plan.pipeline()));
+Catalog::Built Catalog::Build(const v1::Plan& plan) const {
+  LADLE_ASSIGN_OR_RETURN(auto pipeline, Build(Course{plan.pipeline(), plan.segment()}));
   LADLE_RETURN_IF_ERROR(At("this server would give other batches than the stream began with",
                            CheckSameBatches(plan, pipeline->plan())));
   return pipeline;

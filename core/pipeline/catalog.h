@@ -9,10 +9,13 @@
 #include "absl/status/statusor.h"
 #include "absl/synchronization/mutex.h"
 #include "core/pipeline/pipeline.h"
+#include "core/pipeline/segment.h"
 #include "core/records/dataset.h"
 #include "ladle/v1/config.pb.h"
 
 namespace ladle {
+
+class VersionStore;
 
 // A config file's datasets and pipelines. A dataset that cannot be opened fails only the pipelines
 // that read it. Thread-safe.
@@ -29,9 +32,12 @@ class Catalog {
   // Tries again to open those of the pipeline's datasets that failed. May take as long.
   void ReopenFailedDatasets(const v1::Pipeline& spec);
 
-  using OpenedDataset = absl::StatusOr<std::shared_ptr<const Dataset>>;
   // `name` must be one of DatasetNames().
-  OpenedDataset FindDataset(const std::string& name) const;
+  absl::StatusOr<std::shared_ptr<const Dataset>> FindDataset(const std::string& name) const;
+  // The dataset's `labels_dir`. Tries again to open the dataset if that failed.
+  absl::StatusOr<std::shared_ptr<VersionStore>> FindVersions(const std::string& dataset);
+  // What the pipelines that read the dataset agree on; 0 if they do not, or do not say.
+  int NumClassesOf(const std::string& dataset) const;
 
   // Sorted.
   std::vector<std::string> DatasetNames() const;
@@ -45,17 +51,21 @@ class Catalog {
   // A config with only this pipeline, resolved, and with absolute paths in place of globs.
   absl::StatusOr<v1::Config> Dump(const std::string& name, const std::string& overrides) const;
 
-  // These never wait.
-  absl::StatusOr<std::shared_ptr<const Pipeline>> Build(const v1::Pipeline& spec) const;
-  absl::StatusOr<std::shared_ptr<const Pipeline>> Build(const std::string& name) const;
+  // These wait for storage if a source has `labels` that are not in memory, but never for indexing.
+  using Built = absl::StatusOr<std::shared_ptr<const Pipeline>>;
+  Built Build(const Course& course) const;
+  Built Build(const v1::Pipeline& spec) const { return Build(Course{spec, {}}); }
+  Built Build(const std::string& name) const;
   // Fails unless this server gives exactly the plan's batches.
-  absl::StatusOr<std::shared_ptr<const Pipeline>> Build(const v1::Plan& plan) const;
+  Built Build(const v1::Plan& plan) const;
 
  private:
   Catalog(v1::Config config, std::filesystem::path base, StorageOptions storage);
 
   absl::StatusOr<Program> Compile(const v1::Pipeline& spec) const;
+  absl::StatusOr<OpenedDataset> FindOpened(const std::string& name) const;
   void OpenDataset(const std::string& name);
+  void ReopenIfFailed(const std::string& name);
 
   const v1::Config config_;
   const std::filesystem::path base_;
@@ -64,7 +74,7 @@ class Catalog {
   // Held while indexing, so that many ranks arriving at once do it once.
   absl::Mutex opening_mu_ ABSL_ACQUIRED_BEFORE(mu_);
   mutable absl::Mutex mu_;
-  std::map<std::string, OpenedDataset> datasets_ ABSL_GUARDED_BY(mu_);
+  std::map<std::string, absl::StatusOr<OpenedDataset>> datasets_ ABSL_GUARDED_BY(mu_);
 };
 
 }  // namespace ladle

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <map>
 
-#include "core/base/hash.h"
 #include "core/base/status.h"
+#include "core/pipeline/fingerprint.h"
 #include "core/pipeline/resolve.h"
 
 namespace ladle {
@@ -48,83 +48,82 @@ absl::Status CheckLabels(const v1::Pipeline& spec, const Sources& sources) {
   std::string without_offset;
   for (int s = 0; s < spec.sources_size(); ++s) {
     const Dataset* dataset = sources[s].dataset.get();
+    const SourceLabels& labels = sources[s].labels;
     if (dataset == nullptr || spec.sources(s).unlabeled()) continue;
     const std::string& name = spec.sources(s).dataset();
-    const Dataset::Probe& probe = dataset->probe();
-    if (probe.label_key.empty()) {
+    // Any other teacher learned its classes through the config's offsets.
+    if (labels.imported()) dataset_by_key.emplace("an imported teacher's files", name);
+    if (!spec.sources(s).labels().version().empty()) continue;
+    if (labels.key().empty()) {
       if (!spec.is_training()) continue;
       return absl::NotFoundError(absl::StrCat(
-          "dataset ", Quoted(name), ": ", probe.place, ": no label; ", probe.keys,
+          "dataset ", Quoted(name), ": ", dataset->probe().place, ": no label; ",
+          dataset->probe().keys,
           "; set label_field_key to one of them, or mark the source `unlabeled: true`"));
     }
-    dataset_by_key.emplace(probe.label_key, name);
+    dataset_by_key.emplace(Quoted(labels.key()), name);
     if (!dataset->spec().has_label_offset()) without_offset = name;
   }
   if (dataset_by_key.size() < 2 || without_offset.empty()) return absl::OkStatus();
   const auto& [key, name] = *dataset_by_key.begin();
   const auto& [other_key, other_name] = *dataset_by_key.rbegin();
-  return Invalid("dataset ", Quoted(name), " keeps labels in ", Quoted(key), " and ",
-                 Quoted(other_name), " in ", Quoted(other_key), ", so they may count classes ",
+  return Invalid("dataset ", Quoted(name), " keeps labels in ", key, " and ", Quoted(other_name),
+                 " in ", other_key, ", so they may count classes ",
                  "differently; state label_offset for ", Quoted(without_offset),
                  " and each of the others: 0 if it counts from 0, -1 if from 1");
 }
 
-SamplerOptions SamplerOptionsFor(const v1::Pipeline& spec, const Sources& sources, int copies) {
+SamplerOptions SamplerOptionsFor(const v1::Pipeline& spec, const v1::Segment& segment,
+                                 const Sources& sources, int copies) {
   SamplerOptions options = {
       .sources = {},
       .batch_samples = spec.global_batch_size() / copies,
       .is_training = spec.is_training(),
       .order = {spec.shuffle(), spec.shuffle_buffer_size(), spec.cycle_length()},
-      .seed = spec.seed()};
+      .seed = spec.seed(),
+      .first_step = segment.first_step()};
   for (int s = 0; s < spec.sources_size(); ++s) {
+    const v1::Source& given = spec.sources(s);
     SamplerOptions::Source& source = options.sources.emplace_back();
-    source.samples = spec.sources(s).rows() / copies;
+    source.samples = given.rows() / copies;
+    source.position = segment.sources(s).position();
+    source.selection_start = segment.sources(s).selection_start();
+    if (given.has_seed()) source.seed = given.seed();
+    if (given.cycle_length() > 0)
+      source.order = {true, given.shuffle_buffer_size(), given.cycle_length()};
     if (sources[s].dataset) source.shard_sizes = sources[s].dataset->shards().ShardSizes();
+    if (const std::shared_ptr<const Selection>& selection = sources[s].labels.selection()) {
+      source.shard_sizes = selection->RunSizes(source.shard_sizes);
+      source.record_in = [selection](int64_t slot) { return selection->RecordAt(slot); };
+    }
   }
   return options;
 }
 
-v1::DataFingerprint Fingerprint(const Dataset& dataset, bool windowed, bool unlabeled) {
-  v1::DataFingerprint fingerprint;
-  fingerprint.set_num_records(dataset.shards().num_records());
-  fingerprint.set_records_hash(HashAsText(dataset.shards().records_hash()));
-  if (windowed) {
-    uint64_t hash = 0;
-    for (const int64_t size : dataset.shards().ShardSizes()) {
-      if (size > 0) hash = Scramble(hash + size);
-    }
-    fingerprint.set_shards_hash(HashAsText(hash));
-  }
-  fingerprint.set_image_field_key(dataset.probe().image_key);
-  if (!unlabeled) {
-    fingerprint.set_label_field_key(dataset.probe().label_key);
-    fingerprint.set_label_offset(dataset.spec().label_offset());
-  }
-  return fingerprint;
-}
-
 }  // namespace
 
-Pipeline::Pipeline(Program program, std::vector<Source> sources)
+Pipeline::Pipeline(Program program, const v1::Segment& segment, std::vector<Source> sources)
     : sources_(std::move(sources)),
       format_(program.format),
       batch_chain_(std::move(program.batch_chain)),
       rows_per_sample_(RowsPerSample(program.resolved, program.resolved.sources(0))),
-      sampler_(SamplerOptionsFor(program.resolved, sources_, rows_per_sample_)) {
+      sampler_(SamplerOptionsFor(program.resolved, segment, sources_, rows_per_sample_)) {
   v1::Pipeline& resolved = program.resolved;
   for (int s = 0; s < resolved.sources_size(); ++s) {
     v1::DataFingerprint& fingerprint = *plan_.add_data();
     if (sources_[s].dataset == nullptr) continue;
-    fingerprint = Fingerprint(*sources_[s].dataset, resolved.cycle_length() > 0,
-                              resolved.sources(s).unlabeled());
+    fingerprint =
+        Fingerprint(*sources_[s].dataset, sources_[s].labels, resolved, resolved.sources(s));
   }
   *plan_.mutable_pipeline() = std::move(resolved);
+  *plan_.mutable_segment() = segment;
   plan_.set_pixel_version(kPixelVersion);
   plan_.mutable_resources()->insert(program.resource_versions.begin(),
                                     program.resource_versions.end());
 }
 
 absl::StatusOr<std::shared_ptr<const Pipeline>> Pipeline::Create(Program program,
+                                                                 const v1::Segment& segment,
                                                                  DatasetFinder find_dataset) {
   const v1::Pipeline& resolved = program.resolved;
   Sources sources(program.trees.size());
@@ -132,13 +131,23 @@ absl::StatusOr<std::shared_ptr<const Pipeline>> Pipeline::Create(Program program
     if (!IsActive(resolved.sources(s))) continue;
     Source& source = sources[s];
     source.tree = std::move(program.trees[s]);
-    LADLE_ASSIGN_OR_RETURN(source.dataset, find_dataset(resolved.sources(s).dataset()));
+    const v1::Source& given = resolved.sources(s);
+    LADLE_ASSIGN_OR_RETURN(const OpenedDataset opened, find_dataset(given.dataset()));
+    source.dataset = opened.records;
+    LADLE_ASSIGN_OR_RETURN(source.labels, At("dataset " + Quoted(given.dataset()),
+                                             SourceLabels::Create(opened.labels, resolved, given)));
     LADLE_ASSIGN_OR_RETURN(source.sizes,
                            NodeSizes(source.tree, source.dataset->probe().image_size));
   }
   LADLE_RETURN_IF_ERROR(CheckSizesAgree(sources));
   LADLE_RETURN_IF_ERROR(CheckLabels(resolved, sources));
-  return std::shared_ptr<const Pipeline>(new Pipeline(std::move(program), std::move(sources)));
+  std::shared_ptr<const Pipeline> pipeline(
+      new Pipeline(std::move(program), segment, std::move(sources)));
+  if (pipeline->spec().drop_remainder() && pipeline->num_steps() == 0) {
+    return Invalid(
+        "drop_remainder leaves no batch: there are fewer records than global_batch_size");
+  }
+  return pipeline;
 }
 
 std::optional<int64_t> Pipeline::num_steps() const {
@@ -148,13 +157,18 @@ std::optional<int64_t> Pipeline::num_steps() const {
   };
   if (!spec().is_training()) {
     int64_t total = 0;
-    for (const v1::DataFingerprint& data : plan_.data()) total += data.num_records();
+    for (int s = 0; s < spec().sources_size(); ++s) total += sampler_.NumSlots(s);
+    if (spec().drop_remainder()) return total * rows_per_sample_ / spec().global_batch_size();
     return steps_for(total, spec().global_batch_size());
   }
   if (spec().num_passes() > 0) {
     const int first = sampler_.SourceOfSample(0);
-    return steps_for(absl::int128(spec().num_passes()) * plan_.data(first).num_records(),
-                     spec().sources(first).rows());
+    const v1::Segment::Source& state = plan_.segment().sources(first);
+    const absl::int128 left = absl::int128(spec().num_passes()) * sampler_.NumSlots(first) -
+                              (state.position() - state.selection_start());
+    return std::min(kMaxStep,
+                    plan_.segment().first_step() +
+                        steps_for(std::max<absl::int128>(left, 0), spec().sources(first).rows()));
   }
   if (spec().num_steps() > 0) return spec().num_steps();
   return std::nullopt;

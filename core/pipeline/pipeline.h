@@ -8,8 +8,9 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
+#include "core/labels/source_labels.h"
+#include "core/pipeline/opened_dataset.h"
 #include "core/pipeline/program.h"
-#include "core/records/dataset.h"
 #include "core/sampling/sampler.h"
 #include "ladle/v1/plan.pb.h"
 
@@ -19,22 +20,24 @@ namespace ladle {
 // replicas of different releases from being mixed, and a resumed run from changing unnoticed.
 inline constexpr int kPixelVersion = 1;
 
-// A pipeline bound to its data and checked against it, for all ranks. Immutable.
+// A pipeline bound to its data and checked against it, for all ranks and for one segment of a run.
+// Immutable.
 class Pipeline {
  public:
-  using DatasetFinder =
-      absl::FunctionRef<absl::StatusOr<std::shared_ptr<const Dataset>>(const std::string& name)>;
+  using DatasetFinder = absl::FunctionRef<absl::StatusOr<OpenedDataset>(const std::string& name)>;
 
   struct Source {
     // Null for a source that is turned off.
     std::shared_ptr<const Dataset> dataset;
+    SourceLabels labels;
     ViewTree tree;
     // What each node of the tree must produce.
     std::vector<Size> sizes;
   };
 
-  // Does no I/O.
+  // May wait for storage, to load labels and select by them. `segment` must be complete.
   static absl::StatusOr<std::shared_ptr<const Pipeline>> Create(Program program,
+                                                                const v1::Segment& segment,
                                                                 DatasetFinder find_dataset);
 
   const v1::Plan& plan() const { return plan_; }
@@ -48,7 +51,7 @@ class Pipeline {
   std::optional<int64_t> num_steps() const;
 
  private:
-  Pipeline(Program program, std::vector<Source> sources);
+  Pipeline(Program program, const v1::Segment& segment, std::vector<Source> sources);
 
   v1::Plan plan_;
   const std::vector<Source> sources_;

@@ -101,6 +101,8 @@ absl::Status CheckSameBatches(const v1::Plan& expected, const v1::Plan& actual) 
     differencer.IgnoreField(v1::Pipeline::descriptor()->FindFieldByName(name));
   }
   differencer.IgnoreField(v1::Source::descriptor()->FindFieldByName("dataset"));
+  // The segment is given to the server, not made by it.
+  differencer.IgnoreField(v1::Plan::descriptor()->FindFieldByName("segment"));
   if (differencer.Compare(expected, actual)) return absl::OkStatus();
   return absl::FailedPreconditionError(differences.Summary());
 }

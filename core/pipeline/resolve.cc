@@ -7,6 +7,7 @@
 #include "core/base/status.h"
 #include "core/config/checks.h"
 #include "core/fields/field.h"
+#include "core/labels/source_labels.h"
 #include "core/ops/chain.h"
 #include "core/sampling/apportion.h"
 #include "core/sampling/sampler.h"
@@ -127,17 +128,28 @@ absl::Status CheckEvaluation(const v1::Pipeline& pipeline) {
   return CheckBatchSize(pipeline);
 }
 
+// For a pipeline or a source. `fallback` supplies one of the two settings if only the other is set.
+template <typename Spec>
+absl::Status ResolveWindow(Spec& spec, const v1::Pipeline& fallback) {
+  LADLE_RETURN_IF_ERROR(CheckRange("shuffle_buffer_size", spec.shuffle_buffer_size(), {}));
+  LADLE_RETURN_IF_ERROR(CheckRange("cycle_length", spec.cycle_length(), {0, 4096}));
+  if (spec.shuffle_buffer_size() == 0 && spec.cycle_length() == 0) return absl::OkStatus();
+  if (!fallback.shuffle())
+    return Invalid("shuffle_buffer_size and cycle_length need shuffle: true");
+  const auto first_set = [](int a, int b, int c) { return a > 0 ? a : (b > 0 ? b : c); };
+  spec.set_shuffle_buffer_size(first_set(spec.shuffle_buffer_size(), fallback.shuffle_buffer_size(),
+                                         kDefaultShuffleBufferSize));
+  spec.set_cycle_length(
+      first_set(spec.cycle_length(), fallback.cycle_length(), kDefaultCycleLength));
+  return absl::OkStatus();
+}
+
 absl::Status ResolveOrder(v1::Pipeline& pipeline) {
   if (!pipeline.has_shuffle()) pipeline.set_shuffle(pipeline.is_training());
-  LADLE_RETURN_IF_ERROR(CheckRange("shuffle_buffer_size", pipeline.shuffle_buffer_size(), {}));
-  LADLE_RETURN_IF_ERROR(CheckRange("cycle_length", pipeline.cycle_length(), {0, 4096}));
-  if (pipeline.shuffle_buffer_size() == 0 && pipeline.cycle_length() == 0) return absl::OkStatus();
-  if (!pipeline.shuffle()) {
-    return Invalid("shuffle_buffer_size and cycle_length need shuffle: true");
+  LADLE_RETURN_IF_ERROR(ResolveWindow(pipeline, pipeline));
+  for (int i = 0; v1::Source& source : *pipeline.mutable_sources()) {
+    LADLE_RETURN_IF_ERROR(At(SourcePlace(i++), ResolveWindow(source, pipeline)));
   }
-  if (pipeline.shuffle_buffer_size() == 0)
-    pipeline.set_shuffle_buffer_size(kDefaultShuffleBufferSize);
-  if (pipeline.cycle_length() == 0) pipeline.set_cycle_length(kDefaultCycleLength);
   return absl::OkStatus();
 }
 
@@ -150,6 +162,7 @@ int RowsPerSample(const v1::Pipeline& pipeline, const v1::Source& source) {
 absl::StatusOr<v1::Pipeline> Resolve(v1::Pipeline pipeline) {
   LADLE_RETURN_IF_ERROR(CheckUnderstood(pipeline));
   if (!pipeline.has_is_training()) pipeline.set_is_training(true);
+  if (pipeline.is_training()) pipeline.clear_drop_remainder();
   if (!pipeline.has_max_bad_records()) pipeline.set_max_bad_records(kDefaultMaxBadRecords);
   if (pipeline.dtype() == v1::DATA_TYPE_UNSPECIFIED) pipeline.set_dtype(v1::DATA_TYPE_FLOAT32);
   if (!ImageElementType(pipeline.dtype())) {
@@ -171,6 +184,7 @@ absl::StatusOr<v1::Pipeline> Resolve(v1::Pipeline pipeline) {
   LADLE_RETURN_IF_ERROR(
       CheckRange("the number of sources", pipeline.sources_size(), {1, kMaxSources}));
   LADLE_RETURN_IF_ERROR(CheckWholeSamples(pipeline));
+  LADLE_RETURN_IF_ERROR(CheckLabelSettings(pipeline));
   if (!pipeline.is_training()) {
     LADLE_RETURN_IF_ERROR(CheckEvaluation(pipeline));
   } else if (std::ranges::any_of(pipeline.sources(), &v1::Source::has_rows)) {

@@ -40,6 +40,7 @@ absl::StatusOr<Chain> BuildTrunk(const v1::Pipeline& pipeline, const TransformLi
 absl::Status CheckViewName(const std::string& name, const v1::Pipeline& pipeline) {
   LADLE_RETURN_IF_ERROR(CheckName(name));
   const bool taken = name == "label" || name == "source" || name == "index" || name == "valid" ||
+                     name == "confidence" || (name == "target" && pipeline.has_soft_targets()) ||
                      std::ranges::any_of(pipeline.views(), [&](const auto& view) {
                        return name == RowsFieldOf(view.first);
                      });

@@ -10,12 +10,20 @@ enum Purpose : uint64_t { kOrder, kSubstitutes, kTransforms, kBatches };
 }  // namespace
 
 Sampler::Sampler(const SamplerOptions& options)
-    : batch_samples_(options.batch_samples), is_training_(options.is_training), rng_(options.seed) {
+    : batch_samples_(options.batch_samples),
+      is_training_(options.is_training),
+      rng_(options.seed),
+      first_step_(options.first_step) {
   for (const SamplerOptions::Source& source : options.sources) {
-    const Rng rng = rng_.Fork(kOrder).Fork(orders_.size());
-    orders_.push_back(std::make_unique<Order>(source.shard_sizes, options.order, rng));
-    starts_.push_back(starts_.back() +
-                      (is_training_ ? source.samples : orders_.back()->num_records()));
+    const Rng rng(source.seed.value_or(options.seed));
+    Rng order_rng = rng.Fork(kOrder).Fork(sources_.size());
+    // Otherwise each selection of the same size would begin with the same shuffle.
+    if (source.selection_start > 0) order_rng = order_rng.Fork(-source.selection_start);
+    auto order = std::make_unique<Order>(source.shard_sizes, source.order.value_or(options.order),
+                                         order_rng);
+    starts_.push_back(starts_.back() + (is_training_ ? source.samples : order->num_records()));
+    sources_.push_back(
+        {std::move(order), source.record_in, source.position, source.selection_start, rng});
   }
 }
 
@@ -25,20 +33,25 @@ int Sampler::SourceAt(int64_t offset) const {
 
 std::optional<Draw> Sampler::At(int64_t step, int global_sample) const {
   const int64_t offset = is_training_ ? global_sample : step * batch_samples_ + global_sample;
-  if (offset >= starts_.back()) return std::nullopt;
-  const int source = SourceAt(offset);
-  int64_t position = offset - starts_[source];
-  if (is_training_) position += step * (starts_[source + 1] - starts_[source]);
-  return Draw{source, position, orders_[source]->RecordAt(position)};
+  if (offset >= starts_.back() || step < first_step_) return std::nullopt;
+  const int s = SourceAt(offset);
+  const Source& source = sources_[s];
+  int64_t position = offset - starts_[s];
+  if (is_training_) {
+    position += source.position + (step - first_step_) * (starts_[s + 1] - starts_[s]);
+  }
+  const int64_t drawn = position - source.selection_start;
+  return Draw{s, position, source.RecordIn(source.order->RecordAt(drawn)), drawn / NumSlots(s)};
 }
 
 int64_t Sampler::Substitute(const Draw& draw, int attempt) const {
-  Rng rng = rng_.Fork(kSubstitutes).Fork(draw.source).Fork(draw.position).Fork(attempt);
-  return rng.Below(orders_[draw.source]->num_records());
+  const Source& source = sources_[draw.source];
+  Rng rng = source.rng.Fork(kSubstitutes).Fork(draw.source).Fork(draw.position).Fork(attempt);
+  return source.RecordIn(rng.Below(NumSlots(draw.source)));
 }
 
 Rng Sampler::TransformRng(const Draw& draw) const {
-  return rng_.Fork(kTransforms).Fork(draw.source).Fork(draw.position);
+  return sources_[draw.source].rng.Fork(kTransforms).Fork(draw.source).Fork(draw.position);
 }
 
 Rng Sampler::BatchRng(int64_t step, int rank) const {

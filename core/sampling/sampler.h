@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -19,20 +20,32 @@ struct Draw {
   // In the source's endless stream.
   int64_t position = 0;
   int64_t record = 0;
+  // Over the source's selection, from 0.
+  int64_t pass = 0;
 };
 
 struct SamplerOptions {
   struct Source {
-    // Empty for a source that is turned off.
+    // The slots that a pass goes through. Empty for a source that is turned off.
     std::vector<int64_t> shard_sizes;
     // In each global batch; unused in an evaluation.
     int samples = 0;
+    // The record in each slot, if that is not the slot's own number.
+    std::function<int64_t(int64_t slot)> record_in = nullptr;
+    // See Segment.Source.
+    int64_t position = 0;
+    int64_t selection_start = 0;
+    // Used instead of those below.
+    std::optional<OrderOptions> order = {};
+    std::optional<uint64_t> seed = {};
   };
   std::vector<Source> sources;
   int batch_samples = 0;
   bool is_training = true;
   OrderOptions order = {};
   uint64_t seed = 0;
+  // The step at which the sources are at their positions.
+  int64_t first_step = 0;
 };
 
 // Maps (step, sample of the global batch) to a record and its random numbers. Thread-safe.
@@ -40,7 +53,7 @@ class Sampler {
  public:
   explicit Sampler(const SamplerOptions& options);
 
-  // Empty for the padding at the end of an evaluation.
+  // Empty for the padding at the end of an evaluation, and before the first step.
   std::optional<Draw> At(int64_t step, int global_sample) const;
 
   // The record that stands in for a bad one, on the given attempt.
@@ -52,16 +65,30 @@ class Sampler {
   // The same for the ops on a rank's whole batch.
   Rng BatchRng(int64_t step, int rank) const;
 
+  // The length of a source's pass.
+  int64_t NumSlots(int source) const { return sources_[source].order->num_records(); }
+
   // In training, the source that a sample always comes from.
   int SourceOfSample(int global_sample) const { return SourceAt(global_sample); }
 
  private:
+  struct Source {
+    std::unique_ptr<Order> order;
+    std::function<int64_t(int64_t slot)> record_in;
+    int64_t position;
+    int64_t selection_start;
+    Rng rng;
+
+    int64_t RecordIn(int64_t slot) const { return record_in ? record_in(slot) : slot; }
+  };
+
   int SourceAt(int64_t offset) const;
 
   const int batch_samples_;
   const bool is_training_;
   const Rng rng_;
-  std::vector<std::unique_ptr<Order>> orders_;
+  const int64_t first_step_;
+  std::vector<Source> sources_;
   // Where each source starts, and the last ends: in a batch, or in the whole evaluation.
   std::vector<int64_t> starts_ = {0};
 };

@@ -23,6 +23,7 @@ int RunCommandLine(int argc, char** argv, const CustomOps& custom_ops) {
   AddIndex(app, custom_ops, status);
   AddPreview(app, custom_ops, status);
   AddDump(app, custom_ops, status);
+  AddLabels(app, custom_ops, status);
   AddBench(app, status);
   CLI11_PARSE(app, argc, argv);
   if (status.ok()) return 0;

@@ -13,6 +13,7 @@ void AddServe(CLI::App& app, const CustomOps& custom_ops, absl::Status& status);
 void AddIndex(CLI::App& app, const CustomOps& custom_ops, absl::Status& status);
 void AddPreview(CLI::App& app, const CustomOps& custom_ops, absl::Status& status);
 void AddDump(CLI::App& app, const CustomOps& custom_ops, absl::Status& status);
+void AddLabels(CLI::App& app, const CustomOps& custom_ops, absl::Status& status);
 void AddBench(CLI::App& app, absl::Status& status);
 
 }  // namespace ladle

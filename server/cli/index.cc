@@ -69,7 +69,7 @@ absl::Status Index(const IndexOptions& options) {
   catalog->OpenDatasets();
   std::vector<std::string> faults;
   for (const std::string& name : catalog->DatasetNames()) {
-    const Catalog::OpenedDataset dataset = catalog->FindDataset(name);
+    const auto dataset = catalog->FindDataset(name);
     const absl::Status status =
         dataset.ok() ? At("dataset " + Quoted(name), IndexDataset(name, **dataset, threads))
                      : dataset.status();

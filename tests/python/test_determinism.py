@@ -73,7 +73,11 @@ def test_a_far_step_is_reached_directly(server):
 def test_bytes_are_those_of_this_pixel_version(serve_shards):
     """If this fails on purpose, raise kPixelVersion along with the hashes."""
     running = serve_shards(data=golden.records())
-    found = {name: digest(read(running, spec, 6)) for name, spec in golden.PIPELINES.items()}
+    found = {}
+    for name, spec in golden.PIPELINES.items():
+        batches = read(running, spec, 6)
+        assert all((batch.pop("confidence") == 1).all() for batch in batches)
+        found[name] = digest(batches)
     assert found == golden.EXPECTED
 
 

@@ -39,7 +39,9 @@ def test_other_clients_get_finished_tensors_within_default_limits(server, layout
     request = {"pipeline": "train", "overrides": json.dumps(overrides)}
     plan = json.loads(grpcurl(server, "ladle.v1.Ladle/DescribePipeline", request))["plan"]
     request = {"plan": plan, "start_step": 4, "num_steps": 9}
-    header, *chunks = messages(grpcurl(server, "ladle.v1.Ladle/StreamBatches", request))
+    header, _confidence, *chunks = messages(
+        grpcurl(server, "ladle.v1.Ladle/StreamBatches", request)
+    )
     assert header["header"]["step"] == "4"
     received = b"".join(base64.b64decode(message["chunk"]) for message in chunks)
     assert len(received) > 4 << 20
@@ -70,7 +72,7 @@ def test_metrics_count_what_was_served(serve, config):
     found = metrics(own)
     assert found['ladle_batches_served_total{pipeline="eval"}'] == 4
     assert found['ladle_samples_served_total{pipeline="eval"}'] == 61
-    assert found['ladle_bytes_served_total{pipeline="eval"}'] == 64 * 32 * 32 * 3
+    assert found['ladle_bytes_served_total{pipeline="eval"}'] == 64 * (32 * 32 * 3 + 4)
     assert found['ladle_source_rows_total{dataset="pseudo",pipeline="eval",source="1"}'] == 50
     assert found['ladle_bad_records_total{pipeline="eval"}'] == 0
     assert found['ladle_stream_starved_seconds_total{pipeline="eval"}'] > 0

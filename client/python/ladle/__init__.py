@@ -14,6 +14,7 @@ from ladle._errors import (
     ResourceError,
     UnavailableError,
 )
+from ladle._labels import LabelWriter
 from ladle._loader import Loader
 from ladle._local_server import LocalServer, serve
 from ladle._tensors import Batch
@@ -23,6 +24,7 @@ __all__ = [
     "Client",
     "ConfigError",
     "DataError",
+    "LabelWriter",
     "LadleError",
     "Loader",
     "LocalServer",

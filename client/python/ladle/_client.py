@@ -1,6 +1,7 @@
 """The calls that ask a server about its pipelines."""
 
 import json
+import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,16 +9,19 @@ import grpc
 from google.protobuf import json_format
 
 from ladle import _schema
-from ladle._errors import ConfigError
+from ladle._errors import ConfigError, NotFoundError
+from ladle._labels import LabelWriter
 from ladle._replicas import DEFAULT_TIMEOUT_SECONDS, Replicas
 from ladle._schema import Message
 
 Pipeline = str | Mapping[str, Any]
 
 
-def call_unary(replicas: Replicas, method: str, request: Message, response_type: Any) -> Message:
+def call_unary(
+    replicas: Replicas, method: str, request: Message, response_type: Any, service: str = "Ladle"
+) -> Message:
     def attempt(channel: grpc.Channel) -> Message:
-        call = channel.unary_unary(f"/ladle.v1.Ladle/{method}")
+        call = channel.unary_unary(f"/ladle.v1.{service}/{method}")
         # Even a caller who will not wait for a server needs time for an answer.
         return response_type.FromString(
             call(request.SerializeToString(), timeout=max(replicas.timeout, 10))
@@ -33,11 +37,14 @@ def describe_request(
         raise ConfigError(f"world_size is {world_size}; it must be at least 1")
     name, fields = (pipeline, {}) if isinstance(pipeline, str) else ("", dict(pipeline))
     fields.update(overrides or {})
-    # The server parses this as it does its config, with the same messages.
-    text = json.dumps(fields, ensure_ascii=False, default=_plain) if fields else ""
     return _schema.DescribePipelineRequest(
-        pipeline=name, overrides=text, rank=rank, world_size=world_size
+        pipeline=name, overrides=config_text(fields), rank=rank, world_size=world_size
     )
+
+
+def config_text(fields: Mapping[str, Any]) -> str:
+    """The server parses this as it does its config, with the same messages."""
+    return json.dumps(dict(fields), ensure_ascii=False, default=_plain) if fields else ""
 
 
 def _plain(value: Any) -> Any:
@@ -48,11 +55,6 @@ def _plain(value: Any) -> Any:
 
 
 def description_as_dict(description: Message) -> dict[str, Any]:
-    """Python's own types throughout, where protobuf's JSON would make 64-bit integers text."""
-    sources = [
-        {field.name: getattr(source, field.name) for field in source.DESCRIPTOR.fields}
-        for source in description.sources
-    ]
     fields = {
         tensor.name: {"dtype": _schema.DTYPE_NAMES[tensor.dtype], "shape": tuple(tensor.shape)}
         for tensor in description.tensors
@@ -61,7 +63,7 @@ def description_as_dict(description: Message) -> dict[str, Any]:
         "pipeline": json_format.MessageToDict(
             description.plan.pipeline, preserving_proto_field_name=True
         ),
-        "sources": sources,
+        "sources": [_schema.as_dict(source) for source in description.sources],
         "fields": fields,
         "batch_bytes": description.batch_bytes,
         "compact_batch_bytes": description.compact_batch_bytes,
@@ -96,4 +98,80 @@ class Client:
         request = describe_request(pipeline, overrides, rank, world_size)
         return description_as_dict(
             call_unary(self._replicas, "DescribePipeline", request, _schema.PipelineDescription)
+        )
+
+    def write_labels(
+        self,
+        dataset: str,
+        version: str,
+        rank: int = 0,
+        world_size: int = 1,
+        *,
+        num_classes: int | None = None,
+        top_k: int | None = None,
+    ) -> LabelWriter:
+        """Opens one rank's part of a label version, or goes on with it.
+
+        Args:
+            dataset: A dataset with a `labels_dir`.
+            version: Its name: letters, digits, ".", "_" and "-".
+            rank: This teacher's number, from 0.
+            world_size: The version appears once this many ranks have closed their parts.
+            num_classes: By default that of the config's pipelines on this dataset, and failing
+                that the length of a row of dense probabilities.
+            top_k: Keeps only this many classes of each record. By default all that are added.
+        """
+        for name, value in (
+            ("world_size", world_size),
+            ("top_k", top_k),
+            ("num_classes", num_classes),
+        ):
+            if value is not None and value < 1:
+                raise ConfigError(f"{name} is {value}; it must be at least 1")
+        opening = _schema.WriteLabelsRequest.Opening(
+            dataset=dataset,
+            version=version,
+            rank=rank,
+            world_size=world_size,
+            num_classes=num_classes,
+            top_k=top_k,
+        )
+        return LabelWriter(self._replicas, opening)
+
+    def list_labels(self, dataset: str) -> list[dict[str, Any]]:
+        """The dataset's label versions, published or not, sorted by name."""
+        request = _schema.ListLabelVersionsRequest(dataset=dataset)
+        listing = call_unary(
+            self._replicas,
+            "ListLabelVersions",
+            request,
+            _schema.ListLabelVersionsResponse,
+            "LabelStore",
+        )
+        return [_schema.as_dict(version) for version in listing.versions]
+
+    def wait_for_labels(self, dataset: str, version: str, timeout: float = 3600) -> dict[str, Any]:
+        """Returns the version's entry in `list_labels` once every rank has closed its part."""
+        start = time.monotonic()
+        while True:
+            found = [info for info in self.list_labels(dataset) if info["version"] == version]
+            if found and found[0]["published"]:
+                return found[0]
+            waited = time.monotonic() - start
+            if waited >= timeout:
+                state = f"open ranks: {found[0]['open_ranks']}" if found else "no rank has begun"
+                raise NotFoundError(
+                    f"label version {version!r} is not published after {timeout:g} s; {state}"
+                )
+            time.sleep(min(0.05 + waited / 10, 5, timeout - waited))
+
+    def delete_labels(self, dataset: str, version: str) -> None:
+        """Removes a version, or all that has been written of one. No run can resume on it after."""
+        request = _schema.DeleteLabelVersionRequest(dataset=dataset, version=version)
+        call_unary(
+            self._replicas,
+            "DeleteLabelVersion",
+            request,
+            _schema.DeleteLabelVersionResponse,
+            "LabelStore",
         )

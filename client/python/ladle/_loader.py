@@ -9,14 +9,15 @@ from typing import Any
 from google.protobuf.message import DecodeError
 
 from ladle import _schema
-from ladle._client import Pipeline, call_unary, describe_request, description_as_dict
+from ladle._client import Pipeline, call_unary, config_text, describe_request, description_as_dict
 from ladle._errors import ConfigError, MismatchError
 from ladle._prefetch import Prefetcher
 from ladle._replicas import DEFAULT_TIMEOUT_SECONDS, Replicas, check_not_forked
 from ladle._schema import Message
 from ladle._tensors import Batch
 
-_STATE_FORMAT = 1
+# Format 1 has no `later`.
+_STATE_FORMAT = 2
 _PREFETCH_BYTES = 128 << 20
 _FEWEST_PREFETCHED = 3
 _MOST_PREFETCHED = 64
@@ -26,6 +27,14 @@ def _checked_step(step: int) -> int:
     if operator.index(step) < 0:
         raise ConfigError(f"the step is {step}; it must be at least 0")
     return operator.index(step)
+
+
+def _first_step(description: Message) -> int:
+    return int(description.plan.segment.first_step)
+
+
+def _plan_text(description: Message) -> str:
+    return base64.b64encode(description.plan.SerializeToString(deterministic=True)).decode()
 
 
 class Loader:
@@ -70,6 +79,8 @@ class Loader:
         self.skipped_rows = 0
         self._prefetcher: Prefetcher | None = None
         self._description = self._describe(resume=None)
+        # The descriptions that take over at later steps, in order.
+        self._later: list[Message] = []
 
     @property
     def step(self) -> int:
@@ -79,7 +90,12 @@ class Loader:
     @property
     def num_steps(self) -> int | None:
         """The pipeline's length in steps, or None if it is endless."""
-        return self._description.num_steps if self._description.HasField("num_steps") else None
+        current = self._description
+        for following in self._later:
+            if current.HasField("num_steps") and current.num_steps <= _first_step(following):
+                break
+            current = following
+        return current.num_steps if current.HasField("num_steps") else None
 
     def describe(self) -> dict[str, Any]:
         """As `Client.describe`, for this rank."""
@@ -111,15 +127,61 @@ class Loader:
             raise
         self._started = True
         self.skipped_rows += skipped_rows
+        self._take_over_if_due()
         return batch
+
+    def switch(
+        self,
+        *,
+        labels: str | Mapping[str, Any] | None = None,
+        data_ratio: float | None = None,
+        step: int | None = None,
+        source: int | str | None = None,
+    ) -> None:
+        """Changes one source from a step on. Every rank must make the same call.
+
+        Args:
+            labels: A published label version, or fields that replace those of the source's
+                `labels`. If that changes them, the source starts a new pass.
+            data_ratio: Its new ratio. Every source goes on with its pass.
+            step: The first step with the change. By default that of the next batch.
+            source: Its position in `sources`, or its dataset. Needed with more than two sources.
+        """
+        step = self._step if step is None else _checked_step(step)
+        if step < self._step:
+            raise ConfigError(f"cannot switch at step {step}: the next batch is step {self._step}")
+        fields = {"version": labels} if isinstance(labels, str) else labels
+        change = _schema.Switch(
+            step=step,
+            source=self._position_of(source),
+            labels=config_text(fields or {}),
+            data_ratio=data_ratio,
+        )
+        # Switches that are due after this one are made again, on top of it.
+        kept = [each for each in self._later if _first_step(each) <= step]
+        changes = [change, *(each.plan.segment.cause for each in self._later[len(kept) :])]
+        for each in changes:
+            request = _schema.SwitchPipelineRequest(
+                plan=[self._description, *kept][-1].plan,
+                change=each,
+                rank=self._request.rank,
+                world_size=self._request.world_size,
+            )
+            kept.append(
+                call_unary(self._replicas, "SwitchPipeline", request, _schema.PipelineDescription)
+            )
+        self.close()
+        self._later = kept
+        self._ended = False
+        self._take_over_if_due()
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the batches consumed so far. JSON-serialisable, and for any rank."""
-        plan = self._description.plan.SerializeToString(deterministic=True)
         return {
             "format": _STATE_FORMAT,
             "step": 0 if self._is_evaluation and self._ended else self._step,
-            "plan": base64.b64encode(plan).decode(),
+            "plan": _plan_text(self._description),
+            "later": [_plan_text(each) for each in self._later],
         }
 
     def load_state_dict(self, state: Mapping[str, Any], *, allow_changes: bool = False) -> None:
@@ -129,20 +191,24 @@ class Loader:
         `allow_changes`, goes on at the saved step of the pipeline as it is now.
         """
         try:
-            if state["format"] != _STATE_FORMAT:
+            if state["format"] not in (1, _STATE_FORMAT):
                 raise ConfigError(f"the state has format {state['format']}; upgrade this client")
             step = _checked_step(state["step"])
-            plan = _schema.Plan.FromString(base64.b64decode(state["plan"], validate=True))
+            texts = [state["plan"], *state.get("later", ())]
+            plans = [_schema.Plan.FromString(base64.b64decode(t, validate=True)) for t in texts]
         except ConfigError:
             raise
         except (KeyError, TypeError, ValueError, DecodeError) as error:
             raise ConfigError(f"not a state from Loader.state_dict(): {error!r}") from None
         try:
-            self._description = self._describe(resume=None if allow_changes else plan)
+            self._description, *self._later = [
+                self._describe(plan, allow_changes) for plan in plans
+            ]
         except MismatchError as error:
             remedy = "allow_changes=True goes on at the same step, and may repeat or miss records"
             raise MismatchError(f"{error}; {remedy}") from None
         self._move_to(step)
+        self._take_over_if_due()
 
     def close(self) -> None:
         """Frees the stream and the prefetched batches. Iterating again opens a new stream."""
@@ -165,8 +231,21 @@ class Loader:
         self._step = step
         self._started = self._ended = False
 
-    def _describe(self, resume: Message | None) -> Message:
-        request = _schema.DescribePipelineRequest(resume=resume)
+    def _take_over_if_due(self) -> None:
+        while self._later and _first_step(self._later[0]) <= self._step:
+            self.close()
+            self._description = self._later.pop(0)
+
+    def _position_of(self, source: int | str | None) -> int | None:
+        if not isinstance(source, str):
+            return source
+        datasets = [each.dataset for each in self._description.sources]
+        if datasets.count(source) != 1:
+            raise ConfigError(f"the sources read {datasets}, so {source!r} names no single one")
+        return datasets.index(source)
+
+    def _describe(self, resume: Message | None, allow_changes: bool = False) -> Message:
+        request = _schema.DescribePipelineRequest(resume=resume, allow_changes=allow_changes)
         request.MergeFrom(self._request)
         return call_unary(self._replicas, "DescribePipeline", request, _schema.PipelineDescription)
 
@@ -180,7 +259,9 @@ class Loader:
         )
         fitting = _PREFETCH_BYTES // self._description.batch_bytes
         window = self._prefetch or min(max(fitting, _FEWEST_PREFETCHED), _MOST_PREFETCHED)
-        self._prefetcher = Prefetcher(self._replicas, opening, self._step, self.num_steps, window)
+        ends = (self.num_steps, *map(_first_step, self._later))
+        end = min((each for each in ends if each is not None), default=None)
+        self._prefetcher = Prefetcher(self._replicas, opening, self._step, end, window)
         # Also runs if the loader is dropped without being closed.
         self._close_prefetcher = weakref.finalize(self, self._prefetcher.close)
         return self._prefetcher

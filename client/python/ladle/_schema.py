@@ -22,16 +22,36 @@ def _message(name: str) -> Any:
     return message_factory.GetMessageClass(_pool.FindMessageTypeByName(f"ladle.v1.{name}"))
 
 
+DeleteLabelVersionRequest = _message("DeleteLabelVersionRequest")
+DeleteLabelVersionResponse = _message("DeleteLabelVersionResponse")
 DescribePipelineRequest = _message("DescribePipelineRequest")
+ListLabelVersionsRequest = _message("ListLabelVersionsRequest")
+ListLabelVersionsResponse = _message("ListLabelVersionsResponse")
 ListPipelinesRequest = _message("ListPipelinesRequest")
 ListPipelinesResponse = _message("ListPipelinesResponse")
 PipelineDescription = _message("PipelineDescription")
 Plan = _message("Plan")
 StreamBatchesRequest = _message("StreamBatchesRequest")
 StreamBatchesResponse = _message("StreamBatchesResponse")
+Switch = _message("Switch")
+SwitchPipelineRequest = _message("SwitchPipelineRequest")
+WriteLabelsRequest = _message("WriteLabelsRequest")
+WriteLabelsResponse = _message("WriteLabelsResponse")
 
 # NumPy's name for each DataType.
 DTYPE_NAMES: dict[int, str] = {
     value.number: value.name.removeprefix("DATA_TYPE_").lower()
     for value in _pool.FindEnumTypeByName("ladle.v1.DataType").values
 }
+
+
+def as_dict(message: Message) -> dict[str, Any]:
+    """Python's own types throughout, where protobuf's JSON would make 64-bit integers text."""
+    result = {}
+    for field in message.DESCRIPTOR.fields:
+        value = getattr(message, field.name)
+        if field.message_type is None:
+            result[field.name] = value if isinstance(value, int | float | str) else list(value)
+        elif message.HasField(field.name):
+            result[field.name] = as_dict(value)
+    return result

@@ -127,4 +127,4 @@ class BatchReader:
                 self._finishers[tensor.name].finish(chunk, offset, flat)
             else:
                 flat.view(np.uint8)[offset : offset + chunk.size] = chunk
-        return result.astype(str) if tensor.text_bytes else result
+        return np.char.decode(result, "utf-8", "surrogateescape") if tensor.text_bytes else result

@@ -1,0 +1,47 @@
+#include "core/labels/dataset_labels.h"
+
+#include "core/base/status.h"
+#include "core/config/checks.h"
+
+namespace ladle {
+namespace {
+
+template <typename T>
+absl::StatusOr<std::shared_ptr<const T>> Shared(absl::StatusOr<T> made) {
+  LADLE_RETURN_IF_ERROR(made.status());
+  return std::make_shared<const T>(*std::move(made));
+}
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<DatasetLabels>> DatasetLabels::Open(
+    const std::shared_ptr<const Dataset>& dataset, const std::filesystem::path& base,
+    const StorageOptions& storage) {
+  LADLE_ASSIGN_OR_RETURN(RecordLabels in_records, RecordLabels::Open(dataset));
+  std::shared_ptr<DatasetLabels> labels(new DatasetLabels(std::move(in_records), storage));
+  if (dataset->spec().labels_dir().empty()) return labels;
+  const LabeledData data = {dataset->shards().num_records(), dataset->shards().records_hash()};
+  LADLE_RETURN_IF_ERROR(CheckRange("the number of records", data.num_records, {1, UINT32_MAX}));
+  labels->versions_ = std::make_shared<VersionStore>(
+      Folder(dataset->spec().labels_dir(), base, storage), data, storage.index_threads);
+  return labels;
+}
+
+absl::StatusOr<std::shared_ptr<const RecordLabels::Scan>> DatasetLabels::ScanRecords() {
+  return scans_.Get("", [this] { return Shared(in_records_.ScanAll(storage_)); });
+}
+
+absl::StatusOr<std::shared_ptr<VersionStore>> DatasetLabels::versions() const {
+  if (versions_ != nullptr) return versions_;
+  return Invalid("it has no label versions; give it a labels_dir in the server's config");
+}
+
+absl::StatusOr<std::shared_ptr<const Selection>> DatasetLabels::Select(const TopLabels& labels,
+                                                                       uint64_t hash,
+                                                                       const v1::Labels& rules,
+                                                                       int num_classes) {
+  return selections_.Get(absl::StrCat(hash, "/", num_classes, "/", rules.SerializeAsString()),
+                         [&] { return Shared(Selection::Make(labels, rules, num_classes)); });
+}
+
+}  // namespace ladle

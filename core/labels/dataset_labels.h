@@ -1,0 +1,44 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+
+#include "absl/status/statusor.h"
+#include "core/labels/recent.h"
+#include "core/labels/record_labels.h"
+#include "core/labels/selection.h"
+#include "core/labels/version_store.h"
+
+namespace ladle {
+
+// All the labels of one dataset: those in its records, its versions, and selections from either.
+// Every method may wait for storage. Thread-safe.
+class DatasetLabels {
+ public:
+  // A relative `labels_dir` starts at `base`.
+  static absl::StatusOr<std::shared_ptr<DatasetLabels>> Open(
+      const std::shared_ptr<const Dataset>& dataset, const std::filesystem::path& base,
+      const StorageOptions& storage);
+
+  const RecordLabels& in_records() const { return in_records_; }
+  absl::StatusOr<std::shared_ptr<const RecordLabels::Scan>> ScanRecords();
+
+  // Fails if the dataset has no `labels_dir`.
+  absl::StatusOr<std::shared_ptr<VersionStore>> versions() const;
+
+  // `hash` identifies `labels`.
+  absl::StatusOr<std::shared_ptr<const Selection>> Select(const TopLabels& labels, uint64_t hash,
+                                                          const v1::Labels& rules, int num_classes);
+
+ private:
+  DatasetLabels(RecordLabels in_records, StorageOptions storage)
+      : in_records_(std::move(in_records)), storage_(std::move(storage)) {}
+
+  const RecordLabels in_records_;
+  const StorageOptions storage_;
+  std::shared_ptr<VersionStore> versions_;
+  Recent<const RecordLabels::Scan> scans_{1};
+  Recent<const Selection> selections_{4};
+};
+
+}  // namespace ladle

@@ -1,0 +1,131 @@
+#include "core/labels/label_writer.h"
+
+#include "absl/log/log.h"
+#include "core/base/status.h"
+#include "core/config/checks.h"
+
+namespace ladle {
+
+absl::StatusOr<LabelWriter> LabelWriter::Open(std::shared_ptr<VersionStore> store,
+                                              LabelWriterOptions options) {
+  LADLE_RETURN_IF_ERROR(CheckVersionName(options.version));
+  LADLE_RETURN_IF_ERROR(CheckRange("world_size", options.world_size, {1, Draft::kMaxWorldSize}));
+  LADLE_RETURN_IF_ERROR(CheckRange("rank", options.rank, {0, options.world_size - 1.0}));
+  LADLE_RETURN_IF_ERROR(CheckRange("num_classes", options.num_classes, {0, kMaxClasses}));
+  LADLE_RETURN_IF_ERROR(CheckRange("top_k", options.top_k, {0, kMaxClasses}));
+  LabelWriter writer(std::move(store), std::move(options));
+  LADLE_RETURN_IF_ERROR(writer.Located(writer.UnlessPublished(writer.Join())));
+  return writer;
+}
+
+absl::Status LabelWriter::Located(const absl::Status& status) const {
+  return At("label version " + Quoted(options_.version), status);
+}
+
+absl::Status LabelWriter::UnlessPublished(const absl::Status& status) {
+  if (status.ok() || !store_->IsPublished(options_.version).value_or(false)) return status;
+  draft_ = nullptr;
+  return absl::OkStatus();
+}
+
+absl::Status LabelWriter::Join() {
+  LADLE_ASSIGN_OR_RETURN(const bool published, store_->IsPublished(options_.version));
+  if (published) return absl::OkStatus();
+  draft_ = store_->DraftOf(options_.version);
+  LADLE_ASSIGN_OR_RETURN(generation_, draft_->Join(options_.world_size, options_.continues));
+  return absl::OkStatus();
+}
+
+absl::StatusOr<RowFormat> LabelWriter::FormatFor(size_t width, bool dense) const {
+  int num_classes = options_.num_classes;
+  if (num_classes == 0 && dense) num_classes = std::min<size_t>(width, kMaxClasses);
+  if (num_classes == 0) return Invalid("top-k pairs need num_classes to be given");
+  if (dense && width != num_classes) {
+    return Invalid("each row has ", width, " probabilities, but num_classes is ", num_classes,
+                   "; for the top classes alone, give those too");
+  }
+  if (options_.top_k > width) {
+    return Invalid("top_k is ", options_.top_k, ", but each row has ", width, " probabilities");
+  }
+  return RowFormat{num_classes,
+                   options_.top_k > 0 || dense ? options_.top_k : static_cast<int>(width)};
+}
+
+absl::Status LabelWriter::Add(const PredictionRows& rows) { return Located(AddRows(rows)); }
+
+absl::Status LabelWriter::AddRows(const PredictionRows& rows) {
+  if (rows.index.empty() && rows.probabilities.empty()) return absl::OkStatus();
+  const size_t width = rows.index.empty() ? 0 : rows.probabilities.size() / rows.index.size();
+  const bool dense = rows.classes.empty();
+  if (width == 0 || width * rows.index.size() != rows.probabilities.size() ||
+      (!dense && rows.classes.size() != rows.probabilities.size())) {
+    return Invalid(rows.probabilities.size(), " probabilities and ", rows.classes.size(),
+                   " classes do not make ", rows.index.size(), " rows");
+  }
+  LADLE_ASSIGN_OR_RETURN(const RowFormat format, FormatFor(width, dense));
+
+  std::vector<uint32_t> records;
+  std::string encoded;
+  for (size_t i = 0; i < rows.index.size(); ++i) {
+    const int64_t record = rows.index[i];
+    if (record == -1) continue;
+    if (record < 0 || record >= store_->data().num_records) {
+      return Invalid("index ", record, " is unknown: the dataset has records 0 to ",
+                     store_->data().num_records - 1);
+    }
+    const absl::StatusOr<Prediction> prediction =
+        Prediction::Checked(dense ? rows.classes : rows.classes.subspan(i * width, width),
+                            rows.probabilities.subspan(i * width, width), format.num_classes);
+    if (!prediction.ok()) return At(absl::StrCat("index ", record), prediction.status());
+    records.push_back(record);
+    format.Append(*prediction, encoded);
+  }
+  if (records.empty()) return absl::OkStatus();
+  LADLE_ASSIGN_OR_RETURN(const Piece piece, Piece::Make(records, encoded, format));
+  if (draft_ != nullptr) {
+    LADLE_RETURN_IF_ERROR(UnlessPublished(draft_->Add(generation_, options_.rank, format, piece)));
+  }
+  return draft_ != nullptr ? absl::OkStatus() : CompareWithPublished(format, piece);
+}
+
+absl::Status LabelWriter::CompareWithPublished(const RowFormat& format, const Piece& piece) {
+  if (published_ == nullptr) {
+    LADLE_ASSIGN_OR_RETURN(published_, store_->Open(options_.version));
+  }
+  for (size_t i = 0; i < piece.size(); ++i) {
+    std::string stored;
+    if (format == published_->summary().format() &&
+        published_->top_labels()[piece.record(i)].label >= 0) {
+      LADLE_ASSIGN_OR_RETURN(const Prediction prediction, published_->Read(piece.record(i)));
+      format.Append(prediction, stored);
+    }
+    if (stored != piece.row(i)) {
+      return Invalid("it is published and cannot change, but index ", piece.record(i),
+                     " conflicts with it; choose a new name, or delete it first");
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status LabelWriter::CloseDraft() {
+  LADLE_ASSIGN_OR_RETURN(const std::vector<int> open, draft_->Close(generation_, options_.rank));
+  if (!open.empty()) return absl::OkStatus();
+  LADLE_RETURN_IF_ERROR(store_->Publish(options_.version, *draft_, options_.imported));
+  draft_ = nullptr;
+  return absl::OkStatus();
+}
+
+absl::StatusOr<v1::LabelVersionInfo> LabelWriter::Close() {
+  if (draft_ != nullptr) LADLE_RETURN_IF_ERROR(Located(UnlessPublished(CloseDraft())));
+  const v1::LabelVersionInfo info = store_->Describe(options_.version);
+  if (!info.published()) return info;
+  if (!info.error().empty()) return Located(absl::FailedPreconditionError(info.error()));
+  LOG(INFO) << "label version " << Quoted(options_.version)
+            << " is published: " << info.num_scored() << " of " << info.num_records()
+            << " records scored";
+  // What cannot be removed now only takes room until the version is deleted.
+  store_->RemoveDraft(options_.version).IgnoreError();
+  return info;
+}
+
+}  // namespace ladle

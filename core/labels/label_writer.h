@@ -1,0 +1,68 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "core/labels/version_store.h"
+
+namespace ladle {
+
+struct LabelWriterOptions {
+  std::string version;
+  int rank = 0;
+  int world_size = 1;
+  // 0 to take it from the first dense rows.
+  int num_classes = 0;
+  // 0 to keep all that is given.
+  int top_k = 0;
+  // Whether this takes over from a writer whose connection broke.
+  bool continues = false;
+  // See LabelFileHeader.
+  bool imported = false;
+};
+
+// Predictions for some records, a row after another.
+struct PredictionRows {
+  // -1 for padding.
+  std::span<const int64_t> index;
+  std::span<const float> probabilities;
+  // Empty if the probabilities are dense.
+  std::span<const int64_t> classes;
+};
+
+// One rank's part of a label version. Once the version is published, it only accepts what that
+// already says. Not thread-safe.
+class LabelWriter {
+ public:
+  static absl::StatusOr<LabelWriter> Open(std::shared_ptr<VersionStore> store,
+                                          LabelWriterOptions options);
+
+  // Stores all the rows for good, or refuses them all.
+  absl::Status Add(const PredictionRows& rows);
+  // Publishes the version if this was the last rank.
+  absl::StatusOr<v1::LabelVersionInfo> Close();
+
+ private:
+  LabelWriter(std::shared_ptr<VersionStore> store, LabelWriterOptions options)
+      : store_(std::move(store)), options_(std::move(options)) {}
+
+  absl::Status Join();
+  absl::Status AddRows(const PredictionRows& rows);
+  absl::Status CloseDraft();
+  absl::StatusOr<RowFormat> FormatFor(size_t width, bool dense) const;
+  absl::Status CompareWithPublished(const RowFormat& format, const Piece& piece);
+  // Another server removes the draft when it publishes, which makes any work on it fail.
+  absl::Status UnlessPublished(const absl::Status& status);
+  absl::Status Located(const absl::Status& status) const;
+
+  std::shared_ptr<VersionStore> store_;
+  LabelWriterOptions options_;
+  // Null once the version is known to be published.
+  std::shared_ptr<Draft> draft_;
+  int generation_ = 0;
+  std::shared_ptr<const LabelVersion> published_;
+};
+
+}  // namespace ladle

@@ -1,0 +1,150 @@
+#include "core/labels/pieces.h"
+
+#include <algorithm>
+#include <cstring>
+#include <numeric>
+
+#include "absl/synchronization/mutex.h"
+#include "core/base/hash.h"
+#include "core/base/parallel.h"
+#include "core/base/status.h"
+
+namespace ladle {
+namespace {
+
+constexpr std::string_view kPrefix = "rows-";
+constexpr size_t kRecordBytes = sizeof(uint32_t);
+constexpr size_t kWindowBytes = 16 << 20;
+constexpr size_t kMaxPieceBytes = 256 << 20;
+
+uint32_t RowHash(std::string_view row) { return std::max<uint32_t>(Hash(row), 1); }
+
+absl::Status DamagedPiece(const std::string& path) {
+  return absl::DataLossError(
+      absl::StrCat(path, ": the file is damaged; delete the version and write it again"));
+}
+
+}  // namespace
+
+absl::Status ConflictAt(int64_t record) {
+  return Invalid("index ", record, " conflicts with the other probabilities that were written for ",
+                 "it before; to start again, delete the version or choose a new name");
+}
+
+Piece::Piece(std::string bytes, const RowFormat& format)
+    : bytes_(std::move(bytes)),
+      stride_(kRecordBytes + format.bytes()),
+      name_(absl::StrCat(kPrefix, HashAsText(Hash(bytes_)))) {}
+
+bool Piece::IsName(std::string_view name) { return name.starts_with(kPrefix); }
+
+absl::StatusOr<Piece> Piece::Make(const std::vector<uint32_t>& records, std::string_view rows,
+                                  const RowFormat& format) {
+  const auto row = [&](size_t i) { return rows.substr(i * format.bytes(), format.bytes()); };
+  std::vector<uint32_t> order(records.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [&](uint32_t i) { return records[i]; });
+  std::string bytes;
+  bytes.reserve(rows.size() + records.size() * kRecordBytes);
+  for (size_t n = 0; n < order.size(); ++n) {
+    const uint32_t record = records[order[n]];
+    if (n > 0 && records[order[n - 1]] == record) {
+      if (row(order[n - 1]) != row(order[n])) return ConflictAt(record);
+      continue;
+    }
+    bytes.append(reinterpret_cast<const char*>(&record), kRecordBytes).append(row(order[n]));
+  }
+  return Piece(std::move(bytes), format);
+}
+
+absl::StatusOr<Piece> Piece::Load(const Folder& folder, const std::string& name,
+                                  const RowFormat& format) {
+  LADLE_ASSIGN_OR_RETURN(const auto file, folder.Open(name));
+  if (file->size() > kMaxPieceBytes) return DamagedPiece(file->path());
+  LADLE_ASSIGN_OR_RETURN(std::string bytes, At(file->path(), ReadExactly(*file, 0, file->size())));
+  Piece piece(std::move(bytes), format);
+  if (piece.name_ != name || file->size() % piece.stride_ != 0) return DamagedPiece(file->path());
+  return piece;
+}
+
+uint32_t Piece::record(size_t i) const {
+  uint32_t record = 0;
+  std::memcpy(&record, &bytes_[i * stride_], kRecordBytes);
+  return record;
+}
+
+std::string_view Piece::row(size_t i) const {
+  return std::string_view(bytes_).substr(i * stride_ + kRecordBytes, stride_ - kRecordBytes);
+}
+
+PieceIndex::PieceIndex(const LabeledData& data, const RowFormat& format)
+    : format_(format),
+      window_records_(kWindowBytes / format.bytes() + 1),
+      row_hashes_(data.num_records),
+      runs_by_window_((data.num_records + window_records_ - 1) / window_records_) {}
+
+bool PieceIndex::IsWithin(const std::vector<std::string>& names) const {
+  return std::ranges::all_of(
+      names_, [&](const std::string& name) { return std::ranges::binary_search(names, name); });
+}
+
+absl::StatusOr<bool> PieceIndex::Check(const Piece& piece) const {
+  bool is_news = false;
+  for (size_t i = 0; i < piece.size(); ++i) {
+    if (piece.record(i) >= row_hashes_.size()) return DamagedPiece(piece.name());
+    const uint32_t known = row_hashes_[piece.record(i)];
+    if (known != 0 && known != RowHash(piece.row(i))) return ConflictAt(piece.record(i));
+    is_news |= known == 0;
+  }
+  return is_news;
+}
+
+absl::Status PieceIndex::Admit(const Piece& piece) {
+  if (Has(piece.name())) return absl::OkStatus();
+  LADLE_RETURN_IF_ERROR(Check(piece).status());
+  const uint32_t number = names_.size();
+  known_.insert(names_.emplace_back(piece.name()));
+  for (uint32_t i = 0; i < piece.size(); ++i) {
+    row_hashes_[piece.record(i)] = RowHash(piece.row(i));
+    std::vector<Run>& runs = runs_by_window_[piece.record(i) / window_records_];
+    if (runs.empty() || runs.back().piece != number) runs.push_back({number, i, 0});
+    ++runs.back().count;
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Piece> PieceIndex::ReadRun(const Folder& folder, const Run& run) const {
+  const size_t stride = kRecordBytes + format_.bytes();
+  LADLE_ASSIGN_OR_RETURN(const auto file, folder.Open(names_[run.piece]));
+  LADLE_ASSIGN_OR_RETURN(std::string bytes, At(file->path(), ReadExactly(*file, run.first * stride,
+                                                                         run.count * stride)));
+  Piece part(std::move(bytes), format_);
+  // A part cannot be held to the whole's checksum, but its rows have theirs.
+  if (Check(part).value_or(true)) return DamagedPiece(file->path());
+  return part;
+}
+
+absl::Status PieceIndex::WriteTo(VersionWriter& writer, const Folder& folder, int threads) const {
+  std::string rows;
+  absl::Mutex mu;
+  for (int64_t first = 0; const std::vector<Run>& runs : runs_by_window_) {
+    const int64_t count = std::min(window_records_, std::ssize(row_hashes_) - first);
+    rows.assign(count * format_.bytes(), '\0');
+    LADLE_RETURN_IF_ERROR(InParallel(std::ssize(runs), threads, [&](int64_t r) -> absl::Status {
+      LADLE_ASSIGN_OR_RETURN(const Piece part, ReadRun(folder, runs[r]));
+      // Rows that were sent twice are in two pieces.
+      const absl::MutexLock lock(mu);
+      for (size_t i = 0; i < part.size(); ++i) {
+        const int64_t place = part.record(i) - first;
+        if (place < 0 || place >= count) return DamagedPiece(folder.PathOf(names_[runs[r].piece]));
+        std::ranges::copy(part.row(i), &rows[place * format_.bytes()]);
+      }
+      return absl::OkStatus();
+    }));
+    LADLE_RETURN_IF_ERROR(writer.Add(rows));
+    first += count;
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace ladle

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/container/flat_hash_set.h"
+#include "absl/status/statusor.h"
+#include "core/labels/row_format.h"
+#include "core/labels/version_file.h"
+#include "core/storage/folder.h"
+
+namespace ladle {
+
+// Rows for some of a dataset's records. Each is the record's number in four bytes, then the row.
+class Piece {
+ public:
+  // Sorts the rows by record, and drops repeats. There must be one of `rows` for each record.
+  static absl::StatusOr<Piece> Make(const std::vector<uint32_t>& records, std::string_view rows,
+                                    const RowFormat& format);
+  static absl::StatusOr<Piece> Load(const Folder& folder, const std::string& name,
+                                    const RowFormat& format);
+  static bool IsName(std::string_view name);
+
+  // Holds the checksum, so a piece that is sent again is the same file.
+  const std::string& name() const { return name_; }
+  const std::string& bytes() const { return bytes_; }
+
+  size_t size() const { return bytes_.size() / stride_; }
+  uint32_t record(size_t i) const;
+  std::string_view row(size_t i) const;
+
+ private:
+  friend class PieceIndex;
+  Piece(std::string bytes, const RowFormat& format);
+
+  std::string bytes_;
+  size_t stride_;
+  std::string name_;
+};
+
+absl::Status ConflictAt(int64_t record);
+
+// Knows which records a draft's pieces hold, and where. Not thread-safe.
+class PieceIndex {
+ public:
+  PieceIndex(const LabeledData& data, const RowFormat& format);
+
+  const RowFormat& format() const { return format_; }
+  bool empty() const { return names_.empty(); }
+  bool Has(const std::string& name) const { return known_.contains(name); }
+  // Whether all the pieces that it knows are among these sorted names.
+  bool IsWithin(const std::vector<std::string>& names) const;
+
+  // Whether the piece says anything new. Fails if it contradicts an earlier one.
+  absl::StatusOr<bool> Check(const Piece& piece) const;
+  // For a piece that is stored. Fails as Check() does.
+  absl::Status Admit(const Piece& piece);
+
+  // Merges the pieces, holding only a window of records in memory at a time.
+  absl::Status WriteTo(VersionWriter& writer, const Folder& folder, int threads) const;
+
+ private:
+  // The rows of a piece that fall in one window.
+  struct Run {
+    uint32_t piece;
+    uint32_t first;
+    uint32_t count;
+  };
+
+  absl::StatusOr<Piece> ReadRun(const Folder& folder, const Run& run) const;
+
+  const RowFormat format_;
+  const int64_t window_records_;
+  // 0 for a record without a row.
+  std::vector<uint32_t> row_hashes_;
+  std::vector<std::vector<Run>> runs_by_window_;
+  std::deque<std::string> names_;
+  absl::flat_hash_set<std::string_view> known_;
+};
+
+}  // namespace ladle

@@ -1,0 +1,208 @@
+#include "core/labels/selection.h"
+
+#include <algorithm>
+#include <numeric>
+#include <span>
+
+#include "core/base/random.h"
+#include "core/base/status.h"
+#include "core/config/checks.h"
+
+namespace ladle {
+namespace {
+
+constexpr int kHistogramBins = 20;
+// These keep a description far below every client's message limit.
+constexpr int kMaxClassesCounted = 1 << 15;
+constexpr int kMaxEmptyClassesNamed = 1000;
+// Enough to spread the repeats, however small the shards are.
+constexpr int64_t kMaxRunsOfRepeats = 1 << 16;
+
+absl::StatusOr<int> CountClasses(const TopLabels& labels, const v1::Labels& rules,
+                                 int num_classes) {
+  if (num_classes == 0 && rules.min_confidence_size() > 1)
+    num_classes = rules.min_confidence_size();
+  const int limit = num_classes > 0 ? num_classes : kMaxClasses;
+  int highest = 0;
+  for (int64_t record = 0; record < labels.size(); ++record) {
+    highest = std::max(highest, labels[record].label);
+    if (highest >= limit) {
+      return absl::DataLossError(absl::StrCat("index ", record, " has class ", highest,
+                                              ", which is outside 0 to ", limit - 1,
+                                              "; check num_classes and label_offset"));
+    }
+  }
+  return num_classes > 0 ? num_classes : highest + 1;
+}
+
+// The records that are confident enough, grouped by class.
+struct Candidates {
+  std::vector<uint32_t> records;
+  std::vector<std::span<uint32_t>> by_class;
+};
+
+Candidates GatherCandidates(const TopLabels& labels, const v1::Labels& rules, int num_classes,
+                            v1::SelectionReport& report) {
+  // In float32, as the confidences are: 0.3 must keep a record whose confidence is 0.3.
+  std::vector<float> thresholds(rules.min_confidence().begin(), rules.min_confidence().end());
+  thresholds.resize(num_classes, thresholds.empty() ? 0.F : float{thresholds[0]});
+  const auto passes = [&](TopLabel top) {
+    return top.label >= 0 && top.confidence >= thresholds[top.label];
+  };
+
+  std::vector<int64_t> histogram(kHistogramBins);
+  std::vector<uint32_t> counts(num_classes);
+  for (int64_t record = 0; record < labels.size(); ++record) {
+    const TopLabel top = labels[record];
+    if (top.label < 0) continue;
+    ++histogram[std::min(static_cast<int>(top.confidence * kHistogramBins), kHistogramBins - 1)];
+    if (passes(top)) ++counts[top.label];
+  }
+  const int64_t scored = std::reduce(histogram.begin(), histogram.end());
+  const int64_t passed = std::reduce(counts.begin(), counts.end(), int64_t{0});
+  report.mutable_confidence_histogram()->Assign(histogram.begin(), histogram.end());
+  report.set_unscored(labels.size() - scored);
+  report.set_below_confidence(scored - passed);
+
+  Candidates candidates = {std::vector<uint32_t>(passed), {}};
+  for (uint32_t start = 0; uint32_t& count : counts) {
+    candidates.by_class.push_back(std::span(candidates.records).subspan(start, count));
+    start += std::exchange(count, 0);
+  }
+  for (int64_t record = 0; record < labels.size(); ++record) {
+    const TopLabel top = labels[record];
+    if (passes(top)) candidates.by_class[top.label][counts[top.label]++] = record;
+  }
+  return candidates;
+}
+
+// Narrows `records` to the `count` with the lowest keys.
+template <typename Key>
+void KeepLowest(std::span<uint32_t>& records, size_t count, Key key) {
+  if (records.size() <= count) return;
+  std::ranges::nth_element(records, records.begin() + count, {}, key);
+  records = records.first(count);
+}
+
+std::vector<uint32_t> InStoredOrder(Candidates candidates, int64_t num_records) {
+  std::vector<bool> is_kept(num_records);
+  for (const std::span<uint32_t> records : candidates.by_class) {
+    for (const uint32_t record : records) is_kept[record] = true;
+  }
+  std::vector<uint32_t> kept = std::move(candidates.records);
+  kept.clear();
+  for (int64_t record = 0; record < num_records; ++record) {
+    if (is_kept[record]) kept.push_back(record);
+  }
+  kept.shrink_to_fit();
+  return kept;
+}
+
+void ReportClasses(const Candidates& candidates, v1::SelectionReport& report) {
+  for (int label = 0; const std::span<uint32_t> records : candidates.by_class) {
+    report.set_kept(report.kept() + std::ssize(records));
+    if (candidates.by_class.size() <= kMaxClassesCounted) report.add_kept_per_class(records.size());
+    if (records.empty()) {
+      report.set_num_empty_classes(report.num_empty_classes() + 1);
+      if (report.empty_classes_size() < kMaxEmptyClassesNamed) report.add_empty_classes(label);
+    }
+    ++label;
+  }
+  report.set_over_class_limit(std::ssize(candidates.records) - report.kept());
+}
+
+absl::Status NothingKept(const TopLabels& labels, const v1::SelectionReport& report) {
+  if (report.below_confidence() == 0) return Invalid("keeps no record: none has a label");
+  float highest = 0;
+  for (int64_t record = 0; record < labels.size(); ++record) {
+    highest = std::max(highest, labels[record].confidence);
+  }
+  return Invalid("keeps no record: all ", report.below_confidence(), " labels are below ",
+                 "min_confidence, and the highest confidence is ", highest);
+}
+
+}  // namespace
+
+absl::Status CheckRules(const v1::Labels& rules, int num_classes) {
+  for (const double threshold : rules.min_confidence()) {
+    LADLE_RETURN_IF_ERROR(CheckRange("min_confidence", threshold, kProbability));
+  }
+  if (rules.min_confidence_size() > 1 && num_classes > 0 &&
+      rules.min_confidence_size() != num_classes) {
+    return Invalid("min_confidence has ", rules.min_confidence_size(), " values; give one, or one ",
+                   "for each of the ", num_classes, " classes");
+  }
+  if (rules.has_per_class()) LADLE_RETURN_IF_ERROR(CheckRange("per_class", rules.per_class(), {1}));
+  if (rules.has_subset_per_class()) {
+    LADLE_RETURN_IF_ERROR(CheckRange("subset_per_class", rules.subset_per_class(), {1}));
+  } else if (rules.subset_seed() != 0) {
+    return Invalid("subset_seed needs subset_per_class");
+  }
+  return CheckRange("num_classes", num_classes, {0, kMaxClasses});
+}
+
+absl::StatusOr<Selection> Selection::Make(const TopLabels& labels, const v1::Labels& rules,
+                                          int num_classes) {
+  LADLE_RETURN_IF_ERROR(CheckRange("the number of records", labels.size(), {0, UINT32_MAX}));
+  LADLE_RETURN_IF_ERROR(CheckRules(rules, num_classes));
+  LADLE_ASSIGN_OR_RETURN(num_classes, CountClasses(labels, rules, num_classes));
+  Selection selection;
+  v1::SelectionReport& report = selection.report_;
+  Candidates candidates = GatherCandidates(labels, rules, num_classes, report);
+  if (candidates.records.empty()) return NothingKept(labels, report);
+
+  const auto by_confidence = [&](uint32_t record) {
+    return std::pair(-labels[record].confidence, record);
+  };
+  const auto by_chance = [rng = Rng(rules.subset_seed())](uint32_t record) {
+    return rng.Fork(record).Bits();
+  };
+  int64_t target = 0;
+  for (std::span<uint32_t>& records : candidates.by_class) {
+    if (rules.has_per_class()) KeepLowest(records, rules.per_class(), by_confidence);
+    if (rules.has_subset_per_class()) KeepLowest(records, rules.subset_per_class(), by_chance);
+    target = std::max(target, std::ssize(records));
+  }
+  if (rules.has_per_class()) target = rules.per_class();
+  if (rules.has_subset_per_class()) target = rules.subset_per_class();
+  ReportClasses(candidates, report);
+
+  int64_t repeats = 0;
+  report.set_max_repeat_factor(1);
+  for (const std::span<uint32_t> records : candidates.by_class) {
+    if (!rules.balance() || records.empty() || std::ssize(records) >= target) continue;
+    std::ranges::sort(records, {}, by_confidence);
+    selection.short_classes_.push_back({repeats, {records.begin(), records.end()}});
+    repeats += target - std::ssize(records);
+    report.set_max_repeat_factor(
+        std::max(report.max_repeat_factor(), static_cast<double>(target) / records.size()));
+  }
+  if (repeats > 0) selection.repeat_order_ = Permutation(repeats, Rng(0));
+  report.set_pass_records(report.kept() + repeats);
+  selection.kept_ = InStoredOrder(std::move(candidates), labels.size());
+  return selection;
+}
+
+int64_t Selection::RecordAt(int64_t slot) const {
+  if (slot < std::ssize(kept_)) return kept_[slot];
+  const int64_t repeat = repeat_order_(slot - std::ssize(kept_));
+  const ShortClass& short_class =
+      *std::prev(std::ranges::upper_bound(short_classes_, repeat, {}, &ShortClass::first_repeat));
+  return short_class.records[(repeat - short_class.first_repeat) % short_class.records.size()];
+}
+
+std::vector<int64_t> Selection::RunSizes(const std::vector<int64_t>& shard_sizes) const {
+  std::vector<int64_t> sizes;
+  auto start = kept_.begin();
+  for (int64_t end = 0; const int64_t size : shard_sizes) {
+    const auto stop = std::lower_bound(start, kept_.end(), end += size);
+    sizes.push_back(stop - start);
+    start = stop;
+  }
+  int64_t repeats = num_slots() - std::ssize(kept_);
+  const int64_t run = std::max(std::ranges::max(sizes), repeats / kMaxRunsOfRepeats);
+  for (; repeats > 0; repeats -= sizes.back()) sizes.push_back(std::min(run, repeats));
+  return sizes;
+}
+
+}  // namespace ladle

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "core/labels/top_labels.h"
+#include "core/sampling/permutation.h"
+#include "ladle/v1/labels.pb.h"
+#include "ladle/v1/selection.pb.h"
+
+namespace ladle {
+
+// Checks what can be checked without the labels. `num_classes` is 0 if it is not known.
+absl::Status CheckRules(const v1::Labels& rules, int num_classes);
+
+// The records that a source's `labels` keep, in slots: first each of them once, in stored order,
+// then the repeats that balance the classes. Immutable.
+class Selection {
+ public:
+  // `num_classes` is 0 if it is not known.
+  static absl::StatusOr<Selection> Make(const TopLabels& labels, const v1::Labels& rules,
+                                        int num_classes);
+
+  int64_t num_slots() const { return report_.pass_records(); }
+  int64_t RecordAt(int64_t slot) const;
+  // The slots in runs that an order may treat as it would the dataset's shards.
+  std::vector<int64_t> RunSizes(const std::vector<int64_t>& shard_sizes) const;
+
+  const v1::SelectionReport& report() const { return report_; }
+
+ private:
+  struct ShortClass {
+    // Among all classes' repeats.
+    int64_t first_repeat;
+    // The most confident first.
+    std::vector<uint32_t> records;
+  };
+
+  Selection() = default;
+
+  std::vector<uint32_t> kept_;
+  std::vector<ShortClass> short_classes_;
+  // So that no run of slots is all of one class.
+  Permutation repeat_order_{1, Rng(0)};
+  v1::SelectionReport report_;
+};
+
+}  // namespace ladle

@@ -1,0 +1,119 @@
+#include "core/labels/source_labels.h"
+
+#include "core/base/hash.h"
+#include "core/base/status.h"
+#include "core/labels/dataset_labels.h"
+#include "core/labels/soft_target.h"
+
+namespace ladle {
+namespace {
+
+absl::Status CheckSource(const v1::Pipeline& pipeline, const v1::Source& source) {
+  if (source.unlabeled()) return Invalid("an `unlabeled` source has none; remove one of the two");
+  if (pipeline.is_multilabel() || pipeline.has_detection()) {
+    return Invalid("needs one class a record, so it cannot go with is_multilabel or detection");
+  }
+  if (!source.labels().version().empty()) {
+    LADLE_RETURN_IF_ERROR(CheckVersionName(source.labels().version()));
+  }
+  return CheckRules(source.labels(), pipeline.num_classes());
+}
+
+}  // namespace
+
+absl::Status CheckLabelSettings(const v1::Pipeline& pipeline) {
+  for (int s = 0; s < pipeline.sources_size(); ++s) {
+    if (!pipeline.sources(s).has_labels()) continue;
+    LADLE_RETURN_IF_ERROR(
+        At(absl::StrCat("sources[", s, "].labels"), CheckSource(pipeline, pipeline.sources(s))));
+  }
+  if (!pipeline.has_soft_targets()) return absl::OkStatus();
+  if (pipeline.num_classes() == 0 || pipeline.is_multilabel() || pipeline.has_detection()) {
+    return Invalid("soft_targets needs num_classes, and cannot go with is_multilabel or detection");
+  }
+  return At("soft_targets", CheckSoftTargets(pipeline.soft_targets()));
+}
+
+absl::StatusOr<SourceLabels> SourceLabels::Create(const std::shared_ptr<DatasetLabels>& labels,
+                                                  const v1::Pipeline& pipeline,
+                                                  const v1::Source& source) {
+  SourceLabels result;
+  if (source.unlabeled()) return result;
+  result.labels_ = labels;
+  result.demands_ = {pipeline.num_classes(), pipeline.is_multilabel(), pipeline.is_training()};
+  if (pipeline.has_soft_targets()) result.soft_targets_ = pipeline.soft_targets();
+  if (!source.has_labels()) return result;
+  LADLE_RETURN_IF_ERROR(source.labels().version().empty()
+                            ? result.SelectFromRecords(source.labels(), pipeline)
+                            : result.SelectFromVersion(source.labels()));
+  return result;
+}
+
+absl::Status SourceLabels::SelectFromVersion(const v1::Labels& rules) {
+  LADLE_ASSIGN_OR_RETURN(const auto store, labels_->versions());
+  LADLE_ASSIGN_OR_RETURN(version_, store->Open(rules.version()));
+  const auto& [header, hash] = version_->summary();
+  const std::string place = "label version " + Quoted(rules.version());
+  if (demands_.num_classes != 0 && demands_.num_classes != header.num_classes()) {
+    return Invalid(place, " has ", header.num_classes(), " classes, but num_classes is ",
+                   demands_.num_classes);
+  }
+  hash_ = HashAsText(hash);
+  LADLE_ASSIGN_OR_RETURN(
+      selection_, At("selecting from " + place,
+                     labels_->Select(version_->top_labels(), hash, rules, header.num_classes())));
+  return absl::OkStatus();
+}
+
+absl::Status SourceLabels::SelectFromRecords(const v1::Labels& rules,
+                                             const v1::Pipeline& pipeline) {
+  LADLE_ASSIGN_OR_RETURN(const auto scan, labels_->ScanRecords());
+  if (scan->bad_records > 0 && pipeline.on_error() != v1::ON_ERROR_SKIP) {
+    return BadRecord(absl::StrCat(scan->first_bad.message(), "; set on_error: skip to continue"));
+  }
+  if (scan->bad_records > pipeline.max_bad_records()) {
+    return At(absl::StrCat(scan->bad_records, " bad records, more than max_bad_records; the first"),
+              scan->first_bad);
+  }
+  hash_ = HashAsText(scan->hash);
+  LADLE_ASSIGN_OR_RETURN(
+      selection_, At("selecting from the records' labels",
+                     labels_->Select(scan->top_labels, scan->hash, rules, demands_.num_classes)));
+  return absl::OkStatus();
+}
+
+std::string_view SourceLabels::key() const {
+  if (labels_ == nullptr || version_ != nullptr) return "";
+  return labels_->in_records().key();
+}
+
+bool SourceLabels::imported() const {
+  return version_ != nullptr && version_->summary().header.imported();
+}
+
+absl::StatusOr<SampleLabel> SourceLabels::Read(int64_t record, const Example& example,
+                                               std::span<float> target) const {
+  SampleLabel label;
+  Prediction prediction;
+  if (version_ != nullptr) {
+    const TopLabel top = version_->top_labels()[record];
+    label = {{top.label}, top.confidence};
+    if (!target.empty()) {
+      LADLE_ASSIGN_OR_RETURN(prediction, version_->Read(record));
+    }
+  } else if (labels_ != nullptr) {
+    LADLE_ASSIGN_OR_RETURN(label, labels_->in_records().Read(example, demands_, &prediction));
+  }
+  if (target.empty()) return label;
+  if (prediction.probabilities.empty() && !label.classes.empty()) {
+    prediction = {{label.classes[0]}, {1}};
+  }
+  WriteSoftTarget(prediction, soft_targets_.value_or(v1::SoftTargets()), target);
+  return label;
+}
+
+void SourceLabels::Prefetch(int64_t record) const {
+  if (version_ != nullptr && soft_targets_) version_->Prefetch(record);
+}
+
+}  // namespace ladle

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "core/labels/record_labels.h"
+#include "core/labels/selection.h"
+#include "ladle/v1/config.pb.h"
+
+namespace ladle {
+
+class DatasetLabels;
+class LabelVersion;
+
+// Checks a pipeline's `soft_targets` and its sources' `labels`, as far as that needs no data.
+absl::Status CheckLabelSettings(const v1::Pipeline& pipeline);
+
+// Where one source of a pipeline gets its labels, and which records it keeps. Immutable.
+class SourceLabels {
+ public:
+  // Those of an `unlabeled` source.
+  SourceLabels() = default;
+
+  // May wait for storage. `pipeline` must be resolved.
+  static absl::StatusOr<SourceLabels> Create(const std::shared_ptr<DatasetLabels>& labels,
+                                             const v1::Pipeline& pipeline,
+                                             const v1::Source& source);
+
+  // Null if every record is kept.
+  const std::shared_ptr<const Selection>& selection() const { return selection_; }
+  // Of the version, or of the labels that were selected from. Empty with neither.
+  const std::string& hash() const { return hash_; }
+  // The feature that the classes come from; empty if they come from none.
+  std::string_view key() const;
+  // Whether they are those of a teacher that was trained elsewhere.
+  bool imported() const;
+
+  // Also fills in `target`, unless that is empty.
+  absl::StatusOr<SampleLabel> Read(int64_t record, const Example& example,
+                                   std::span<float> target) const;
+  void Prefetch(int64_t record) const;
+
+ private:
+  absl::Status SelectFromVersion(const v1::Labels& rules);
+  absl::Status SelectFromRecords(const v1::Labels& rules, const v1::Pipeline& pipeline);
+
+  std::shared_ptr<DatasetLabels> labels_;
+  std::shared_ptr<const LabelVersion> version_;
+  std::shared_ptr<const Selection> selection_;
+  std::string hash_;
+  RecordLabels::Demands demands_;
+  std::optional<v1::SoftTargets> soft_targets_;
+};
+
+}  // namespace ladle

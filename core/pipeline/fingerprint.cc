@@ -1,0 +1,39 @@
+#include "core/pipeline/fingerprint.h"
+
+#include "core/base/hash.h"
+#include "core/base/random.h"
+
+namespace ladle {
+
+v1::DataFingerprint Fingerprint(const Dataset& dataset, const SourceLabels& labels,
+                                const v1::Pipeline& pipeline, const v1::Source& source) {
+  v1::DataFingerprint fingerprint;
+  fingerprint.set_num_records(dataset.shards().num_records());
+  fingerprint.set_records_hash(HashAsText(dataset.shards().records_hash()));
+  if (pipeline.cycle_length() > 0 || source.cycle_length() > 0) {
+    uint64_t hash = 0;
+    for (const int64_t size : dataset.shards().ShardSizes()) {
+      if (size > 0) hash = Scramble(hash + size);
+    }
+    fingerprint.set_shards_hash(HashAsText(hash));
+  }
+  fingerprint.set_image_field_key(dataset.probe().image_key);
+  fingerprint.set_labels_hash(labels.hash());
+  // A setting left at its default has no entry, so adding one changes no saved plan.
+  auto& settings = *fingerprint.mutable_settings();
+  if (!dataset.decoding().empty()) settings["decoding"] = dataset.decoding();
+  if (source.unlabeled() || !source.labels().version().empty()) return fingerprint;
+
+  const v1::Dataset& spec = dataset.spec();
+  fingerprint.set_label_field_key(dataset.probe().label_key);
+  fingerprint.set_label_offset(spec.label_offset());
+  if (spec.has_probabilities_field_key())
+    settings["probabilities_field_key"] = spec.probabilities_field_key();
+  if (!spec.top_classes_field_key().empty())
+    settings["top_classes_field_key"] = spec.top_classes_field_key();
+  if (spec.has_confidence_field_key())
+    settings["confidence_field_key"] = spec.confidence_field_key();
+  return fingerprint;
+}
+
+}  // namespace ladle

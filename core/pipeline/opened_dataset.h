@@ -1,0 +1,24 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+
+#include "absl/status/statusor.h"
+#include "core/records/dataset.h"
+
+namespace ladle {
+
+class DatasetLabels;
+
+// A dataset and all that is kept beside it. Copies share everything.
+struct OpenedDataset {
+  // Relative paths in `spec` start at `base`. May take minutes.
+  static absl::StatusOr<OpenedDataset> Open(const v1::Dataset& spec,
+                                            const std::filesystem::path& base,
+                                            const StorageOptions& storage);
+
+  std::shared_ptr<const Dataset> records;
+  std::shared_ptr<DatasetLabels> labels;
+};
+
+}  // namespace ladle

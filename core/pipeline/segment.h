@@ -1,0 +1,29 @@
+// The arithmetic of changing course. None of it needs the data.
+
+#pragma once
+
+#include "absl/status/statusor.h"
+#include "ladle/v1/plan.pb.h"
+
+namespace ladle {
+
+// A pipeline, not yet resolved, and where in a run it takes over.
+struct Course {
+  v1::Pipeline spec;
+  // Empty for a run's start.
+  v1::Segment segment;
+};
+
+// Checks a segment that a client sent, or fills in an empty one. `resolved` is that of `spec`.
+absl::StatusOr<v1::Segment> CompleteSegment(const Course& course, const v1::Pipeline& resolved);
+
+// The config's pipeline `spec`, with what the saved run has switched and its sources' positions.
+Course Resumed(v1::Pipeline spec, const v1::Plan& saved);
+
+absl::StatusOr<Course> Switched(const v1::Plan& plan, const v1::Switch& change);
+
+// Fails unless `next` differs from `previous` only in what a switch may change.
+absl::Status CheckOnlySwitched(const v1::Plan& previous, const v1::Switch& change,
+                               const v1::Plan& next);
+
+}  // namespace ladle

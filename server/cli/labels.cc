@@ -1,0 +1,113 @@
+#include <iostream>
+
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "core/base/status.h"
+#include "core/labels/teacher_files.h"
+#include "core/pipeline/catalog.h"
+#include "core/scheduling/worker_pool.h"
+#include "core/storage/glob.h"
+#include "server/cli/commands.h"
+#include "server/cli/storage_flags.h"
+
+namespace ladle {
+namespace {
+
+struct LabelsOptions {
+  std::string config_path;
+  std::string dataset;
+  StorageSettings storage;
+  LabelWriterOptions writer;
+  TeacherFiles files;
+};
+
+// What the subcommands work on.
+struct Target {
+  StorageOptions storage;
+  std::unique_ptr<Catalog> catalog;
+  std::shared_ptr<VersionStore> store;
+};
+
+absl::StatusOr<Target> OpenTarget(const LabelsOptions& options, const CustomOps& custom_ops) {
+  Target target = {
+      StorageOptions::ForWorkers(options.storage, WorkerPool::DefaultThreads()), {}, {}};
+  LADLE_ASSIGN_OR_RETURN(target.catalog,
+                         Catalog::Load(options.config_path, target.storage, custom_ops));
+  v1::Pipeline reader;
+  reader.add_sources()->set_dataset(options.dataset);
+  target.catalog->OpenDatasetsOf(reader);
+  LADLE_ASSIGN_OR_RETURN(target.store, target.catalog->FindVersions(options.dataset));
+  return target;
+}
+
+void Print(const v1::LabelVersionInfo& info) {
+  std::cout << info.version() << ": ";
+  if (!info.error().empty()) {
+    std::cout << "unusable: " << info.error() << '\n';
+  } else if (!info.published()) {
+    std::cout << "not published; open ranks: [" << absl::StrJoin(info.open_ranks(), ", ") << "]\n";
+  } else {
+    std::cout << absl::StrFormat(
+        "%d of %d records scored, %s, %.1f MB, hash %s\n", info.num_scored(), info.num_records(),
+        RowFormat{info.num_classes(), info.top_k()}.ToText(), info.bytes() / 1e6, info.hash());
+  }
+}
+
+absl::Status List(const LabelsOptions&, const Target& target) {
+  LADLE_ASSIGN_OR_RETURN(const std::vector<v1::LabelVersionInfo> versions, target.store->List());
+  for (const v1::LabelVersionInfo& info : versions) Print(info);
+  return absl::OkStatus();
+}
+
+absl::Status Delete(const LabelsOptions& options, const Target& target) {
+  LADLE_RETURN_IF_ERROR(CheckVersionName(options.writer.version));
+  return target.store->Delete(options.writer.version);
+}
+
+absl::Status Import(const LabelsOptions& options, const Target& target) {
+  TeacherFiles files = options.files;
+  LADLE_ASSIGN_OR_RETURN(files.paths, ExpandPaths(files.paths, std::filesystem::current_path()));
+  LabelWriterOptions writer = options.writer;
+  if (writer.num_classes == 0) writer.num_classes = target.catalog->NumClassesOf(options.dataset);
+  LADLE_ASSIGN_OR_RETURN(const auto dataset, target.catalog->FindDataset(options.dataset));
+  LADLE_ASSIGN_OR_RETURN(const v1::LabelVersionInfo info,
+                         ImportTeacherFiles(files, dataset->shards().ShardSizes(), target.store,
+                                            writer, target.storage));
+  Print(info);
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+void AddLabels(CLI::App& app, const CustomOps& custom_ops, absl::Status& status) {
+  CLI::App& labels =
+      *app.add_subcommand("labels", "List, delete or import a dataset's label versions");
+  labels.require_subcommand(1);
+  const auto options = std::make_shared<LabelsOptions>();
+  const auto add = [&](const std::string& name, const std::string& help, auto run) -> CLI::App& {
+    CLI::App& command = *labels.add_subcommand(name, help);
+    command.add_option("config", options->config_path, "YAML or JSON file")->required();
+    command.add_option("dataset", options->dataset, "A dataset with a labels_dir")->required();
+    AddStorageFlags(command, options->storage);
+    command.callback([options, run, &custom_ops, &status] {
+      const absl::StatusOr<Target> target = OpenTarget(*options, custom_ops);
+      status = target.ok() ? run(*options, *target) : target.status();
+    });
+    return command;
+  };
+
+  add("list", "List the versions, published or not", List);
+  add("delete", "Delete a version, or all that has been written of one", Delete)
+      .add_option("version", options->writer.version, "Its name")
+      ->required();
+  CLI::App& importer = add("import", "Publish the predictions of Noisy Student's teacher", Import);
+  importer.add_option("version", options->writer.version, "A name for the new version")->required();
+  importer.add_option("files", options->files.paths, "The train-info-* files, or a glob")
+      ->required();
+  importer.add_option("--top-k", options->writer.top_k, "Classes kept a record; 0 keeps all");
+  importer.add_option("--label-offset", options->files.label_offset, "Added to each class");
+  importer.add_option("--num-classes", options->writer.num_classes,
+                      "After the offset; 0 takes that of the dataset's pipelines");
+}
+
+}  // namespace ladle

@@ -1,0 +1,69 @@
+#include "server/label_service.h"
+
+#include "absl/log/log.h"
+#include "core/base/status.h"
+#include "core/labels/label_writer.h"
+
+namespace ladle {
+namespace {
+
+absl::StatusOr<LabelWriter> OpenWriter(Catalog& catalog,
+                                       const v1::WriteLabelsRequest::Opening& opening) {
+  LADLE_ASSIGN_OR_RETURN(auto store, catalog.FindVersions(opening.dataset()));
+  const int num_classes =
+      opening.num_classes() != 0 ? opening.num_classes() : catalog.NumClassesOf(opening.dataset());
+  return LabelWriter::Open(std::move(store), {.version = opening.version(),
+                                              .rank = opening.rank(),
+                                              .world_size = WorldSizeOrOne(opening.world_size()),
+                                              .num_classes = num_classes,
+                                              .top_k = opening.top_k(),
+                                              .continues = opening.continues()});
+}
+
+absl::Status Write(Catalog& catalog, LabelService::WriteStream& stream) {
+  v1::WriteLabelsRequest request;
+  if (!stream.Read(&request)) return Invalid("no request was sent");
+  LADLE_ASSIGN_OR_RETURN(LabelWriter writer, OpenWriter(catalog, request.opening()));
+  do {
+    LADLE_RETURN_IF_ERROR(
+        writer.Add({request.index(), request.probabilities(), request.classes()}));
+    v1::WriteLabelsResponse response;
+    if (request.close()) {
+      LADLE_ASSIGN_OR_RETURN(*response.mutable_version(), writer.Close());
+    }
+    stream.Write(response);
+  } while (!request.close() && stream.Read(&request));
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+grpc::Status LabelService::ListLabelVersions(grpc::ServerContext*,
+                                             const v1::ListLabelVersionsRequest* request,
+                                             v1::ListLabelVersionsResponse* response) {
+  return ToGrpc(Guarded([&]() -> absl::Status {
+    LADLE_ASSIGN_OR_RETURN(const auto store, catalog_.FindVersions(request->dataset()));
+    LADLE_ASSIGN_OR_RETURN(const std::vector<v1::LabelVersionInfo> versions, store->List());
+    response->mutable_versions()->Assign(versions.begin(), versions.end());
+    return absl::OkStatus();
+  }));
+}
+
+grpc::Status LabelService::WriteLabels(grpc::ServerContext*, WriteStream* stream) {
+  return ToGrpc(Guarded([&] { return Write(catalog_, *stream); }));
+}
+
+grpc::Status LabelService::DeleteLabelVersion(grpc::ServerContext*,
+                                              const v1::DeleteLabelVersionRequest* request,
+                                              v1::DeleteLabelVersionResponse*) {
+  return ToGrpc(Guarded([&]() -> absl::Status {
+    LADLE_RETURN_IF_ERROR(CheckVersionName(request->version()));
+    LADLE_ASSIGN_OR_RETURN(const auto store, catalog_.FindVersions(request->dataset()));
+    LADLE_RETURN_IF_ERROR(store->Delete(request->version()));
+    LOG(INFO) << "label version " << Quoted(request->version()) << " of dataset "
+              << Quoted(request->dataset()) << " is deleted";
+    return absl::OkStatus();
+  }));
+}
+
+}  // namespace ladle
