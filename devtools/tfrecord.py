@@ -6,7 +6,7 @@ from pathlib import Path
 
 import google_crc32c
 
-Feature = bytes | int | Sequence[int] | Sequence[float]
+Feature = bytes | int | Sequence[bytes] | Sequence[int] | Sequence[float]
 
 
 def _varint(value: int) -> bytes:
@@ -23,9 +23,11 @@ def _field(number: int, content: bytes) -> bytes:
 
 
 def _feature(value: Feature) -> bytes:
-    if isinstance(value, bytes):
-        return _field(1, _field(1, value))
-    values = [value] if isinstance(value, int) else value
+    values = [value] if isinstance(value, bytes | int) else value
+    if len(values) == 0:
+        return b""
+    if texts := [item for item in values if isinstance(item, bytes)]:
+        return _field(1, b"".join(_field(1, text) for text in texts))
     if any(isinstance(item, float) for item in values):
         return _field(2, _field(1, struct.pack(f"<{len(values)}f", *values)))
     return _field(3, _field(1, b"".join(_varint(int(item)) for item in values)))
