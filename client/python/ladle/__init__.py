@@ -5,7 +5,9 @@ for batch in ladle.Loader("host:50051", "train"):
 """
 
 from ladle._client import Client
+from ladle._credentials import Credentials
 from ladle._errors import (
+    AccessError,
     ConfigError,
     DataError,
     LadleError,
@@ -20,9 +22,11 @@ from ladle._local_server import LocalServer, serve
 from ladle._tensors import Batch
 
 __all__ = [
+    "AccessError",
     "Batch",
     "Client",
     "ConfigError",
+    "Credentials",
     "DataError",
     "LabelWriter",
     "LadleError",

@@ -8,7 +8,8 @@ from typing import Any
 import grpc
 from google.protobuf import json_format
 
-from ladle import _schema
+from ladle import _schema, _survey
+from ladle._credentials import Credentials
 from ladle._errors import ConfigError, NotFoundError
 from ladle._labels import LabelWriter
 from ladle._replicas import DEFAULT_TIMEOUT_SECONDS, Replicas
@@ -17,11 +18,11 @@ from ladle._schema import Message
 Pipeline = str | Mapping[str, Any]
 
 
-def call_unary(
-    replicas: Replicas, method: str, request: Message, response_type: Any, service: str = "Ladle"
+def _call_label_store(
+    replicas: Replicas, method: str, request: Message, response_type: Any
 ) -> Message:
     def attempt(channel: grpc.Channel) -> Message:
-        call = channel.unary_unary(f"/ladle.v1.{service}/{method}")
+        call = channel.unary_unary(f"/ladle.v1.LabelStore/{method}")
         # Even a caller who will not wait for a server needs time for an answer.
         return response_type.FromString(
             call(request.SerializeToString(), timeout=max(replicas.timeout, 10))
@@ -75,15 +76,18 @@ class Client:
     """Asks a server, or the first of several that answers, what it serves."""
 
     def __init__(
-        self, address: str | Sequence[str], *, timeout: float = DEFAULT_TIMEOUT_SECONDS
+        self,
+        address: str | Sequence[str],
+        *,
+        timeout: float = DEFAULT_TIMEOUT_SECONDS,
+        credentials: Credentials | None = None,
     ) -> None:
-        self._replicas = Replicas(address, timeout)
+        self._replicas = Replicas(address, timeout, credentials)
 
     def pipelines(self) -> list[str]:
         request = _schema.ListPipelinesRequest()
-        listing = call_unary(
-            self._replicas, "ListPipelines", request, _schema.ListPipelinesResponse
-        )
+        answer = _survey.first_answer(self._replicas, "ListPipelines", request)
+        listing = _schema.ListPipelinesResponse.FromString(answer)
         return [entry.name for entry in listing.pipelines]
 
     def describe(
@@ -96,9 +100,8 @@ class Client:
     ) -> dict[str, Any]:
         """The resolved pipeline, its sources' sizes and row counts, and each field's shape."""
         request = describe_request(pipeline, overrides, rank, world_size)
-        return description_as_dict(
-            call_unary(self._replicas, "DescribePipeline", request, _schema.PipelineDescription)
-        )
+        answer = _survey.first_answer(self._replicas, "DescribePipeline", request)
+        return description_as_dict(_schema.PipelineDescription.FromString(answer))
 
     def write_labels(
         self,
@@ -141,12 +144,11 @@ class Client:
     def list_labels(self, dataset: str) -> list[dict[str, Any]]:
         """The dataset's label versions, published or not, sorted by name."""
         request = _schema.ListLabelVersionsRequest(dataset=dataset)
-        listing = call_unary(
+        listing = _call_label_store(
             self._replicas,
             "ListLabelVersions",
             request,
             _schema.ListLabelVersionsResponse,
-            "LabelStore",
         )
         return [_schema.as_dict(version) for version in listing.versions]
 
@@ -168,10 +170,9 @@ class Client:
     def delete_labels(self, dataset: str, version: str) -> None:
         """Removes a version, or all that has been written of one. No run can resume on it after."""
         request = _schema.DeleteLabelVersionRequest(dataset=dataset, version=version)
-        call_unary(
+        _call_label_store(
             self._replicas,
             "DeleteLabelVersion",
             request,
             _schema.DeleteLabelVersionResponse,
-            "LabelStore",
         )

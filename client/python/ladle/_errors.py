@@ -27,6 +27,10 @@ class ResourceError(LadleError):
     """The server lacks the memory, or the request is past one of its limits."""
 
 
+class AccessError(LadleError, PermissionError):
+    """The server refuses the token or the certificate, or TLS is set up wrongly."""
+
+
 class UnavailableError(LadleError, ConnectionError):
     """No server answered in time."""
 
@@ -37,15 +41,25 @@ _BY_CODE: dict[grpc.StatusCode, type[LadleError]] = {
     grpc.StatusCode.DATA_LOSS: DataError,
     grpc.StatusCode.FAILED_PRECONDITION: MismatchError,
     grpc.StatusCode.RESOURCE_EXHAUSTED: ResourceError,
+    grpc.StatusCode.UNAUTHENTICATED: AccessError,
+    grpc.StatusCode.PERMISSION_DENIED: AccessError,
     grpc.StatusCode.UNAVAILABLE: UnavailableError,
     grpc.StatusCode.DEADLINE_EXCEEDED: UnavailableError,
     # A server that is shut down cancels its calls.
     grpc.StatusCode.CANCELLED: UnavailableError,
 }
+# How gRPC reports some broken connections, under the codes UNKNOWN and INTERNAL.
+_BROKEN_CONNECTION = ("Stream removed", "RST_STREAM")
 
 
 def from_rpc_error(error: grpc.RpcError) -> LadleError:
+    """An UnavailableError is worth another try; any other is the server's answer."""
+    details = error.details() or error.code().name
     kind = _BY_CODE.get(error.code())
+    if kind is ResourceError and ("ladle-retry", "1") in (error.trailing_metadata() or ()):
+        return UnavailableError(f"overloaded: {details}")
+    if kind is None and any(sign in details for sign in _BROKEN_CONNECTION):
+        return UnavailableError(details)
     if kind is None:
-        return LadleError(f"{error.code().name}: {error.details()}")
-    return kind(error.details())
+        return LadleError(f"{error.code().name}: {details}")
+    return kind(details)

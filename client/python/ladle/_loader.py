@@ -2,14 +2,16 @@
 
 import base64
 import operator
+import time
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from google.protobuf.message import DecodeError
 
-from ladle import _schema
-from ladle._client import Pipeline, call_unary, config_text, describe_request, description_as_dict
+from ladle import _schema, _survey
+from ladle._client import Pipeline, config_text, describe_request, description_as_dict
+from ladle._credentials import Credentials
 from ladle._errors import ConfigError, MismatchError
 from ladle._prefetch import Prefetcher
 from ladle._replicas import DEFAULT_TIMEOUT_SECONDS, Replicas, check_not_forked
@@ -45,14 +47,15 @@ class Loader:
     Not thread-safe.
 
     Args:
-        address: "host:port", or a list of replicas. If one goes away, the next takes over.
+        address: "host:port", or a list of them. Every server behind them is read from at once.
         pipeline: A name in the server's config, or a whole pipeline as a dict.
         rank: This trainer's number, from 0.
         world_size: The number of trainers that share each global batch.
         start_step: The first step to deliver. No step costs more to reach than another.
         overrides: Fields that replace the pipeline's, such as `{"seed": 3}`.
         prefetch: Batches held ahead. By default about 128 MiB of them, and at least 3.
-        timeout: Seconds to go on trying when no server answers.
+        timeout: Seconds to go on trying when no replica can serve. A slow one is waited for.
+        credentials: For TLS and tokens. By default from the environment.
     """
 
     def __init__(
@@ -66,10 +69,11 @@ class Loader:
         overrides: Mapping[str, Any] | None = None,
         prefetch: int | None = None,
         timeout: float = DEFAULT_TIMEOUT_SECONDS,
+        credentials: Credentials | None = None,
     ) -> None:
         if prefetch is not None and prefetch < 1:
             raise ConfigError(f"prefetch is {prefetch}; it must be at least 1")
-        self._replicas = Replicas(address, timeout)
+        self._replicas = Replicas(address, timeout, credentials)
         self._request = describe_request(pipeline, overrides, rank, world_size)
         self._prefetch = prefetch
         self._step = _checked_step(start_step)
@@ -77,8 +81,11 @@ class Loader:
         self._started = self._ended = False
         #: Rows of the batches consumed that were replaced or masked under `on_error: skip`.
         self.skipped_rows = 0
+        #: The time spent waiting for batches so far.
+        self.wait_seconds = 0.0
         self._prefetcher: Prefetcher | None = None
-        self._description = self._describe(resume=None)
+        # Replicas that disagree are an error only if no saved state settles the matter.
+        self._description, self._dispute = self._describe(resume=None)
         # The descriptions that take over at later steps, in order.
         self._later: list[Message] = []
 
@@ -113,11 +120,14 @@ class Loader:
         return iter(self.__next__, None)
 
     def __next__(self) -> Batch:
+        if self._dispute is not None:
+            raise MismatchError(self._dispute)
         if self.num_steps is not None and self._step >= self.num_steps:
             self.close()
             self._ended = True
             raise StopIteration
         check_not_forked()
+        began = time.monotonic()
         try:
             batch, skipped_rows = (self._prefetcher or self._start()).take(self._step)
             self._step += 1
@@ -125,6 +135,8 @@ class Loader:
             # After Ctrl-C the queue's position is uncertain, so the next call opens a new stream.
             self.close()
             raise
+        finally:
+            self.wait_seconds += time.monotonic() - began
         self._started = True
         self.skipped_rows += skipped_rows
         self._take_over_if_due()
@@ -167,9 +179,7 @@ class Loader:
                 rank=self._request.rank,
                 world_size=self._request.world_size,
             )
-            kept.append(
-                call_unary(self._replicas, "SwitchPipeline", request, _schema.PipelineDescription)
-            )
+            kept.append(_survey.switch(self._replicas, request))
         self.close()
         self._later = kept
         self._ended = False
@@ -201,12 +211,12 @@ class Loader:
         except (KeyError, TypeError, ValueError, DecodeError) as error:
             raise ConfigError(f"not a state from Loader.state_dict(): {error!r}") from None
         try:
-            self._description, *self._later = [
-                self._describe(plan, allow_changes) for plan in plans
-            ]
+            described = [self._describe(plan, allow_changes) for plan in plans]
         except MismatchError as error:
             remedy = "allow_changes=True goes on at the same step, and may repeat or miss records"
             raise MismatchError(f"{error}; {remedy}") from None
+        self._description, *self._later = [description for description, _ in described]
+        self._dispute = next((dispute for _, dispute in described if dispute), None)
         self._move_to(step)
         self._take_over_if_due()
 
@@ -244,10 +254,12 @@ class Loader:
             raise ConfigError(f"the sources read {datasets}, so {source!r} names no single one")
         return datasets.index(source)
 
-    def _describe(self, resume: Message | None, allow_changes: bool = False) -> Message:
+    def _describe(
+        self, resume: Message | None, allow_changes: bool = False
+    ) -> tuple[Message, str | None]:
         request = _schema.DescribePipelineRequest(resume=resume, allow_changes=allow_changes)
         request.MergeFrom(self._request)
-        return call_unary(self._replicas, "DescribePipeline", request, _schema.PipelineDescription)
+        return _survey.describe(self._replicas, request)
 
     def _start(self) -> Prefetcher:
         opening = _schema.StreamBatchesRequest(

@@ -16,7 +16,7 @@ class ArrayMemory:
     """Fresh memory costs the kernel as much to clear as it costs us to fill.
 
     A buffer is reused only once the array on it, and every view of that array, is gone. So the
-    caller owns what it gets, as with any other array.
+    caller owns what it gets, as with any other array. Thread-safe.
     """
 
     def __init__(self) -> None:
@@ -30,7 +30,10 @@ class ArrayMemory:
     def array(self, field: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
         size = math.prod(shape) * dtype.itemsize
         spares = self._spares[field]
-        buffer = spares.pop() if spares else None
+        try:
+            buffer = spares.pop()
+        except IndexError:
+            buffer = None
         if buffer is None or len(buffer) != size:
             buffer = np.empty(size, np.uint8).data
         # Behind a memoryview, this is the array that all later views name as their base.

@@ -1,27 +1,46 @@
-"""Receives batches in the background."""
+"""Receives batches from all replicas in the background, and hands them over in order."""
 
 import atexit
-import queue
+import math
 import threading
+import time
 import weakref
 
 import grpc
 
-from ladle import _schema
+from ladle._addresses import Replica
+from ladle._errors import DataError, LadleError, UnavailableError, from_rpc_error
+from ladle._failures import QUIET_SECONDS, is_refusal, log
+from ladle._memory import ArrayMemory
 from ladle._replicas import Replicas
+from ladle._schedule import Lane, Schedule, Verdict
 from ladle._schema import Message
+from ladle._stream import Stream
 from ladle._tensors import BatchReader, Received
 
-# Waits are this short so that Ctrl-C is noticed on every platform.
-_POLL_SECONDS = 0.1
+# Waits are this short so that overdue steps, and Ctrl-C on every platform, are noticed.
+_POLL_SECONDS = 0.05
+_SLOW_SECONDS = 30.0
 
 _running: "weakref.WeakSet[Prefetcher]" = weakref.WeakSet()
 
 
-class Prefetcher:
-    """A thread that receives steps from `start` up to `end`, at most `window` ahead of the reader.
+class _Link(Lane):
+    """A lane, with its stream if one is open."""
 
-    The server sends only the steps asked for, so the window alone bounds the memory.
+    def __init__(self, replica: Replica, lock: "threading.RLock") -> None:
+        super().__init__(trusted=bool(replica.answers))
+        self.replica = replica
+        self.stream: Stream | None = None
+        self.may_go_on = threading.Condition(lock)
+        self.announced_at = -math.inf
+
+
+class Prefetcher:
+    """Receives steps from `start` up to `end`, at most `window` ahead of the reader.
+
+    Each open stream has a thread. Time is watched only when a batch is wanted, so a
+    trainer's pause counts against nothing.
     """
 
     def __init__(
@@ -29,80 +48,179 @@ class Prefetcher:
     ) -> None:
         self._replicas = replicas
         self._opening = opening
-        self._end = end
-        self._window = window
-        self._results: queue.SimpleQueue[Received | BaseException] = queue.SimpleQueue()
-        self._stop = threading.Event()
-        self._received = start
-
-        self._lock = threading.Lock()
-        self._asked_until = start + 1 + window
-        self._requests: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
-        self._call: grpc.Future | None = None
-
-        self._thread = threading.Thread(target=self._run, name="ladle-prefetch", daemon=True)
-        self._thread.start()
+        self._memory = ArrayMemory()
+        # Re-entrant, as the garbage collector may close a loader from any thread at any time.
+        self._lock = threading.RLock()
+        self._news = threading.Condition(self._lock)
+        self._schedule = Schedule(start, end, window)
+        self._links: dict[Replica, _Link] = {}
+        self._threads: list[threading.Thread] = []
+        # By step: its batch, or an error that no other replica could mend.
+        self._results: dict[int, Received | BaseException] = {}
+        self._closed = False
         _running.add(self)
 
     def take(self, step: int) -> Received:
         """The batch of `step`, which must follow the one taken last."""
-        self._ask_until(step + 1 + self._window)
-        while True:
-            try:
-                result = self._results.get(timeout=_POLL_SECONDS)
-            except queue.Empty:
-                continue
+        with self._lock:
+            if step in self._results:
+                self._dispatch()
+            else:
+                self._wait_for(step)
+            result = self._results.pop(step)
             if isinstance(result, BaseException):
                 raise result
+            self._schedule.take()
+            self._release_held()
             return result
 
     def close(self) -> None:
         with self._lock:
-            self._stop.set()
-            if self._call is not None:
-                self._call.cancel()
-        # The garbage collector may close a loader from any thread, this one included.
-        if threading.current_thread() is not self._thread:
-            self._thread.join(timeout=1)
+            self._closed = True
+            for link in list(self._links.values()):
+                self._drop_stream(link)
+        deadline = time.monotonic() + 1
+        for thread in self._threads:
+            if thread is not threading.current_thread():
+                thread.join(timeout=max(0, deadline - time.monotonic()))
 
-    def _ask_until(self, limit: int) -> None:
-        with self._lock:
-            count = limit - self._asked_until
-            # A request costs about as much as a small batch, so several steps share one.
-            if count >= max(1, self._window // 4):
-                request = _schema.StreamBatchesRequest(
-                    start_step=self._asked_until, num_steps=count
-                )
-                self._requests.put(request.SerializeToString())
-                self._asked_until = limit
+    def _wait_for(self, step: int) -> None:
+        began = last = time.monotonic()
+        waited, announced = 0.0, False
+        while step not in self._results:
+            if self._closed:
+                raise LadleError("the loader was closed")
+            out_of_time = waited >= self._replicas.timeout
+            self._dispatch(began if out_of_time else None)
+            links = self._links.values()
+            errors = {link.replica.label: e for link in links if (e := link.failures.error)}
+            if self._schedule.all_refuse() or (out_of_time and not any(k.queue for k in links)):
+                raise self._replicas.give_up(errors)
+            if not announced and waited >= QUIET_SECONDS and len(errors) == len(links):
+                announced = True
+                self._replicas.announce_wait(errors)
+            elif not announced and waited >= _SLOW_SECONDS:
+                announced = True
+                log.warning("%s is slow: step %d has taken %d s", self._replicas, step, waited)
+            self._news.wait(_POLL_SECONDS)
+            # A longer gap means that this process was suspended.
+            now = time.monotonic()
+            waited, last = waited + min(now - last, 1), now
 
-    def _run(self) -> None:
+    def _dispatch(self, failed_before: float | None = None) -> None:
+        if self._closed:
+            return
+        now = time.monotonic()
+        self._follow_replicas()
+        for link in self._links.values():
+            self._watch(link, now)
+        for lane, steps in self._schedule.assign(now, failed_before):
+            assert isinstance(lane, _Link)
+            (lane.stream or self._open_stream(lane)).ask(steps)
+        self._release_held()
+
+    def _follow_replicas(self) -> None:
+        current = self._replicas.current()
+        if current == list(self._links):
+            return
+        links = {r: self._links.get(r) or _Link(r, self._lock) for r in current}
+        for gone in self._links.keys() - links.keys():
+            self._drop_stream(self._links[gone])
+        self._links = links
+        self._schedule.lanes = list(links.values())
+
+    def _watch(self, link: _Link, now: float) -> None:
+        if link.late and link.stream is not None:
+            patience = min(max(self._replicas.timeout, 2), 10)
+            if link.stream.is_frozen(now, patience):
+                link.delivered = False
+                self._fail(link, UnavailableError(f"it has been frozen for {patience:g} s"))
+        error = link.failures.error
+        if error is None or now - link.announced_at < 600:
+            return
+        lasting = (
+            is_refusal(error) or link.failures.last_at - link.failures.first_at > QUIET_SECONDS
+        )
+        if lasting and any(other.trusted and other.delivered for other in self._links.values()):
+            link.announced_at = now
+            log.warning("going on without %s for now: %s", link.replica.label, error)
+
+    def _release_held(self) -> None:
+        for link in self._links.values():
+            if link.held_since is not None and self._schedule.verdict(link) is not Verdict.WAIT:
+                link.may_go_on.notify()
+
+    def _open_stream(self, link: _Link) -> Stream:
+        link.stream = Stream(self._replicas.connect(link.replica), self._opening)
+        thread = threading.Thread(
+            target=self._receive, args=(link, link.stream), name="ladle-prefetch", daemon=True
+        )
+        thread.start()
+        self._threads = [*filter(threading.Thread.is_alive, self._threads), thread]
+        return link.stream
+
+    def _drop_stream(self, link: _Link) -> None:
+        stream, link.stream = link.stream, None
+        if stream is not None:
+            stream.cancel()
+            link.may_go_on.notify_all()
+
+    def _fail(self, link: _Link, error: LadleError) -> None:
+        self._drop_stream(link)
+        # Another stream would start counting from nothing, and the limit would never be met.
+        if link.queue and isinstance(error, DataError) and "(max_bad_records)" in str(error):
+            self._results[max(link.queue[0], self._schedule.next_step)] = error
+        self._schedule.fail(link, error, time.monotonic())
+        if link.failures.error is not None:
+            link.replica.answers = is_refusal(error)
+
+    def _receive(self, link: _Link, stream: Stream) -> None:
         try:
-            self._replicas.call(self._receive, lambda: self._received, self._stop)
+            reader = BatchReader(stream.messages(), self._memory)
+            while self._receive_batch(link, stream, reader):
+                pass
         except BaseException as error:
-            self._results.put(error)
-
-    def _receive(self, channel: grpc.Channel) -> None:
-        requests: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
-        with self._lock:
-            if self._stop.is_set():
-                return
-            first = _schema.StreamBatchesRequest(
-                start_step=self._received, num_steps=max(1, self._asked_until - self._received)
-            )
-            self._asked_until = self._received + first.num_steps
-            first.MergeFrom(self._opening)
-            requests.put(first.SerializeToString())
-            self._requests = requests
-            stream = channel.stream_stream("/ladle.v1.Ladle/StreamBatches")
-            self._call = call = stream(iter(requests.get, None))
-        try:
-            reader = BatchReader(call)
-            while self._end is None or self._received < self._end:
-                self._results.put(reader.read(self._received))
-                self._received += 1
+            with self._lock:
+                if link.stream is not stream:
+                    return
+                if isinstance(error, grpc.RpcError):
+                    self._fail(link, from_rpc_error(error))
+                elif isinstance(error, LadleError):
+                    self._fail(link, error)
+                else:
+                    self._fail(link, LadleError(repr(error)))
+                    self._results[self._schedule.next_step] = error
+                self._news.notify()
         finally:
-            requests.put(None)
+            stream.close()
+
+    def _receive_batch(self, link: _Link, stream: Stream, reader: BatchReader) -> bool:
+        """Returns false if the stream has been dropped."""
+        header = reader.header()
+        with self._lock:
+            while link.stream is stream:
+                if not link.queue or link.queue[0] != header.step:
+                    raise LadleError(f"the server sent step {header.step} out of turn")
+                if (verdict := self._schedule.admit(link, time.monotonic())) is not Verdict.WAIT:
+                    break
+                link.may_go_on.wait()
+            else:
+                return False
+        received = None
+        if verdict is Verdict.READ:
+            received = reader.read(header)
+        else:
+            reader.skip(header)
+        with self._lock:
+            if link.stream is not stream:
+                return False
+            link.replica.answers = True
+            if self._schedule.finish(link, time.monotonic()) and received is not None:
+                self._results.setdefault(header.step, received)
+            self._release_held()
+            if header.step == self._schedule.next_step or not link.queue:
+                self._news.notify()
+        return True
 
 
 @atexit.register

@@ -1,21 +1,24 @@
-"""Connections to servers, and what to do when one does not answer."""
+"""The servers behind a loader's addresses, and calls that any one of them can answer."""
 
-import itertools
-import logging
+import collections
 import os
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar
 
 import grpc
 
-from ladle._errors import ConfigError, LadleError, UnavailableError, from_rpc_error
+from ladle import _tls_mistakes
+from ladle._addresses import Address, Replica
+from ladle._credentials import Credentials, Dialer
+from ladle._errors import AccessError, ConfigError, LadleError, UnavailableError, from_rpc_error
+from ladle._failures import QUIET_SECONDS, Failures, causes, is_refusal, log, refusal_among
 
 T = TypeVar("T")
 
 DEFAULT_TIMEOUT_SECONDS = 300.0
-_QUIET_SECONDS = 2.0
+_POLL_SECONDS = 0.01
 _CHANNEL_OPTIONS = [
     ("grpc.keepalive_time_ms", 30_000),
     ("grpc.http2.max_pings_without_data", 0),
@@ -25,7 +28,6 @@ _CHANNEL_OPTIONS = [
     ("grpc.use_local_subchannel_pool", 1),
 ]
 
-_log = logging.getLogger("ladle")
 _first_connecting_process: int | None = None
 
 
@@ -41,14 +43,64 @@ def check_not_forked() -> None:
 
 
 class Replicas:
-    """Addresses of servers with the same data, of which one is used at a time."""
+    """Servers with the same data."""
 
-    def __init__(self, addresses: str | Sequence[str], timeout: float) -> None:
-        self._addresses = [addresses] if isinstance(addresses, str) else list(addresses)
-        if not self._addresses:
+    def __init__(
+        self,
+        addresses: str | Sequence[str],
+        timeout: float,
+        credentials: Credentials | None = None,
+    ) -> None:
+        texts = [addresses] if isinstance(addresses, str) else list(addresses)
+        if not texts:
             raise ConfigError("no address was given")
-        self._current = 0
         self.timeout = timeout
+        self._addresses = [Address(text) for text in texts]
+        self._dialer = Dialer(credentials)
+        self._has_worked = False
+        self._hung_up_with_tls: set[Replica] = set()
+
+    def __str__(self) -> str:
+        return ", ".join(address.text for address in self._addresses)
+
+    @property
+    def resolving(self) -> bool:
+        """Whether some name has yet to be looked up for the first time."""
+        return any(address.pending for address in self._addresses)
+
+    def current(self) -> list[Replica]:
+        """Never blocks: names are looked up in the background, as often as is due."""
+        by_target: dict[str, Replica] = {}
+        for address in self._addresses:
+            for replica in address.replicas():
+                by_target.setdefault(replica.target, replica)
+        return list(by_target.values())
+
+    def connect(self, replica: Replica) -> grpc.Channel:
+        """A new channel, whose calls carry the credentials."""
+        return self._dialer.open(
+            replica.target, replica.host, _CHANNEL_OPTIONS, loopback=replica.loopback
+        )
+
+    def note_success(self, replica: Replica) -> None:
+        replica.answers = self._has_worked = True
+
+    def note_failure(self, replica: Replica, failure: grpc.RpcError) -> LadleError:
+        error = from_rpc_error(failure)
+        # Once the settings have worked, a failed handshake is more likely a renewal half done.
+        if isinstance(error, UnavailableError) and not self._has_worked:
+            error = self._tls_mistake(replica, str(error)) or error
+        replica.answers = is_refusal(error)
+        return error
+
+    def announce_wait(self, errors: Mapping[str, LadleError]) -> None:
+        log.warning("waiting up to %g s for %s: %s", self.timeout, self, self._causes(errors))
+
+    def give_up(self, errors: Mapping[str, LadleError]) -> LadleError:
+        """The error to raise once the time is up."""
+        return refusal_among(errors) or UnavailableError(
+            f"no answer from {self} in {self.timeout:g} s: {self._causes(errors)}"
+        )
 
     def call(
         self,
@@ -56,49 +108,61 @@ class Replicas:
         progress: Callable[[], object] = lambda: None,
         stop: threading.Event | None = None,
     ) -> T:
-        """Runs `attempt` on one server after another until it ends for a reason of its own.
+        """Runs `attempt` on one replica after another until it ends for a reason of its own.
 
         The timeout starts again whenever `progress` gives a new value.
         """
         check_not_forked()
         stop = stop or threading.Event()
-        outage = None
+        failures: dict[Replica, Failures] = collections.defaultdict(Failures)
+        reached, since, announced = progress(), time.monotonic(), False
         while True:
-            address = self._addresses[self._current]
-            with grpc.insecure_channel(address, _CHANNEL_OPTIONS) as channel:
-                try:
-                    return attempt(channel)
-                except grpc.RpcError as failure:
-                    error = from_rpc_error(failure)
-            if stop.is_set() or not isinstance(error, UnavailableError):
-                raise error
-            if outage is None or outage.progress != progress():
-                outage = _Outage(progress(), self._addresses, self.timeout)
-            stop.wait(outage.next_delay(error))
-            self._current = (self._current + 1) % len(self._addresses)
+            listed = self.current()
+            replica = min(listed, key=lambda r: (failures[r].retry_at, not r.answers), default=None)
+            if replica is None or failures[replica].retry_at > time.monotonic():
+                if stop.wait(_POLL_SECONDS):
+                    raise UnavailableError("the call was given up")
+            else:
+                with self.connect(replica) as channel:
+                    try:
+                        result = attempt(channel)
+                    except grpc.RpcError as failure:
+                        error = self.note_failure(replica, failure)
+                    else:
+                        self.note_success(replica)
+                        return result
+                if stop.is_set() or is_refusal(error):
+                    raise error
+                failures[replica].note(error, time.monotonic())
+            if reached != progress():
+                self._has_worked = True
+                reached, since, announced = progress(), time.monotonic(), False
+            errors = {r.label: cause for r in listed if (cause := failures[r].error)}
+            waited = time.monotonic() - since
+            if len(errors) < len(listed) or (not listed and self.resolving):
+                continue
+            if waited >= self.timeout:
+                raise self.give_up(errors)
+            if waited >= QUIET_SECONDS and not announced:
+                announced = True
+                self.announce_wait(errors)
 
+    def _causes(self, errors: Mapping[str, LadleError]) -> str:
+        unresolved = [address.error for address in self._addresses if address.error]
+        return "; ".join(filter(None, [causes(errors), *unresolved])) or "it is silent"
 
-class _Outage:
-    """A run of failures with no progress between them."""
-
-    def __init__(self, progress: object, addresses: Sequence[str], timeout: float) -> None:
-        self.progress = progress
-        self._addresses = addresses
-        self._timeout = timeout
-        self._start = time.monotonic()
-        self._failures = itertools.count(1)
-        self._announced = False
-
-    def next_delay(self, error: UnavailableError) -> float:
-        """Seconds to wait before the next attempt. Raises once the time is up."""
-        rounds, untried = divmod(next(self._failures), len(self._addresses))
-        if untried:
-            return 0
-        servers = ", ".join(self._addresses)
-        waited = time.monotonic() - self._start
-        if waited >= self._timeout:
-            raise UnavailableError(f"no answer from {servers} in {self._timeout:g} s: {error}")
-        if waited >= _QUIET_SECONDS and not self._announced:
-            self._announced = True
-            _log.warning("waiting up to %g s for %s: %s", self._timeout, servers, error)
-        return min(0.02 * rounds, 1.0, self._timeout - waited)
+    def _tls_mistake(self, replica: Replica, details: str) -> AccessError | None:
+        if remedy := _tls_mistakes.named_mistake(details):
+            return AccessError(f"{replica.label}: {remedy} ({details})")
+        if not _tls_mistakes.hung_up(details):
+            self._hung_up_with_tls.discard(replica)
+        elif replica in self._hung_up_with_tls:
+            # It hung up before and after showing its certificate, so it is not merely restarting.
+            remedy = _tls_mistakes.hang_up_remedy(
+                tls=self._dialer.uses_tls(loopback=replica.loopback),
+                certificate=bool(self._dialer.settings.cert_file),
+            )
+            return AccessError(f"{replica.label}: {remedy}")
+        elif _tls_mistakes.speaks_tls(replica.target, _CHANNEL_OPTIONS):
+            self._hung_up_with_tls.add(replica)
+        return None

@@ -47,7 +47,7 @@ DTYPE_NAMES: dict[int, str] = {
 
 def as_dict(message: Message) -> dict[str, Any]:
     """Python's own types throughout, where protobuf's JSON would make 64-bit integers text."""
-    result = {}
+    result: dict[str, Any] = {}
     for field in message.DESCRIPTOR.fields:
         value = getattr(message, field.name)
         if field.message_type is None:

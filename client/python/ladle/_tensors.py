@@ -102,17 +102,26 @@ class _Finisher:
 class BatchReader:
     """Reads the batches of one stream."""
 
-    def __init__(self, messages: Iterator[bytes]) -> None:
+    def __init__(self, messages: Iterator[bytes], memory: ArrayMemory) -> None:
         self._messages = messages
-        self._memory = ArrayMemory()
+        self._memory = memory
         self._finishers: dict[str, _Finisher] = {}
 
-    def read(self, step: int) -> Received:
+    def header(self) -> Message:
+        """Waits for the next batch, which must then be read or skipped."""
         first = _schema.StreamBatchesResponse.FromString(_next_message(self._messages))
-        if not first.HasField("header") or first.header.step != step:
-            raise LadleError(f"the server sent something other than the header of step {step}")
-        batch = {tensor.name: self._read_tensor(tensor) for tensor in first.header.tensors}
-        return batch, first.header.skipped_rows
+        if not first.HasField("header"):
+            raise LadleError("the server sent a chunk in place of a header")
+        return first.header
+
+    def read(self, header: Message) -> Received:
+        batch = {tensor.name: self._read_tensor(tensor) for tensor in header.tensors}
+        return batch, header.skipped_rows
+
+    def skip(self, header: Message) -> None:
+        for tensor in header.tensors:
+            for _ in _chunks(self._messages, tensor.chunked_bytes):
+                pass
 
     def _read_tensor(self, tensor: Message) -> NDArray[Any]:
         dtype = _dtype(tensor)
