@@ -1,5 +1,7 @@
 #include "ladle/loader.h"
 
+#include <algorithm>
+#include <atomic>
 #include <cstring>
 
 #include "core/batch/batch_maker.h"
@@ -14,9 +16,9 @@ using testing::ElementsAre;
 
 class CppLoader : public testing::Test {
  protected:
-  std::unique_ptr<Server> StartServer() {
+  std::unique_ptr<Server> StartServer(const std::string& listen = "127.0.0.1:0") {
     return Must(Server::Start(
-        {.config_path = config_, .listen = "127.0.0.1:0", .metrics_listen = "", .threads = 2}));
+        {.config_path = config_, .listen = listen, .metrics_listen = "", .threads = 2}));
   }
 
   // What the server computes for a client that cannot finish images.
@@ -27,7 +29,7 @@ class CppLoader : public testing::Test {
     batch.step = step;
     for (int row = 0; row < maker.layout().rows; ++row) Must(maker.FillSample(batch, row));
     Must(maker.Complete(batch));
-    return std::string(batch.payloads[0]);
+    return std::string(std::ranges::max(batch.payloads, {}, &std::string_view::size));
   }
 
   static std::string NextImages(Loader& loader) {
@@ -91,6 +93,44 @@ TEST_F(CppLoader, GoesOnAtTheSameStepWhenAReplicaStops) {
   }
 }
 
+TEST_F(CppLoader, FollowsANameToANewReplica) {
+  auto first = StartServer("127.0.0.2:0");
+  const std::string port = first->address().substr(first->address().find(':'));
+  std::atomic<const char*> ip = "127.0.0.2";
+  const auto resolve = [&](const std::string&) { return std::vector<std::string>{ip.load()}; };
+  Loader loader =
+      Must(Loader::Open({"ladle.test" + port}, "train", {.prefetch = 1, .resolve = resolve}));
+  EXPECT_TRUE(NextImages(loader) == Finished("", 0));
+  const auto second = StartServer("127.0.0.3" + port);
+  ip = "127.0.0.3";
+  first.reset();
+  for (int step = 1; step < 6; ++step) EXPECT_TRUE(NextImages(loader) == Finished("", step));
+  EXPECT_GT(loader.wait_seconds(), 0);
+}
+
+TEST_F(CppLoader, SaysThatItWaitsAndGoesOnWhenAServerIsBack) {
+  auto server = StartServer("127.0.0.2:0");
+  const std::string address = server->address();
+  const auto restart = [&](const std::string& warning) {
+    EXPECT_THAT(warning, testing::StartsWith("waiting up to 300 s for " + address));
+    server = StartServer(address);
+  };
+  Loader loader = Must(Loader::Open({address}, "train", {.warn = restart}));
+  server.reset();
+  EXPECT_TRUE(NextImages(loader) == Finished("", 0));
+}
+
+TEST_F(CppLoader, GivesUpInMidStreamAndCanBeAskedAgain) {
+  auto server = StartServer("127.0.0.2:0");
+  const std::string address = server->address();
+  Loader loader = Must(Loader::Open({address}, "train", {.timeout = {}}));
+  server.reset();
+  client::Batch batch;
+  EXPECT_THAT(loader.Next(batch), FailsWith("no answer from " + address));
+  server = StartServer(address);
+  EXPECT_TRUE(NextImages(loader) == Finished("", 0));
+}
+
 TEST_F(CppLoader, ResumesOnlyTheSamePlan) {
   const auto server = StartServer();
   const v1::Plan plan = Must(Loader::Open({server->address()}, "train")).plan();
@@ -99,6 +139,44 @@ TEST_F(CppLoader, ResumesOnlyTheSamePlan) {
   EXPECT_TRUE(NextImages(resumed) == Finished("", 9));
   EXPECT_THAT(Loader::Open({server->address()}, "train", {.overrides = "seed: 4", .resume = plan}),
               FailsWith("seed was 0 and is now 4"));
+}
+
+TEST_F(CppLoader, SwitchesAtTheStepsAskedForAndResumesWithThoseToCome) {
+  const auto server = StartServer();
+  const std::string mixed =
+      "{global_batch_size: 12, sources: [{dataset: photos}, {dataset: photos, data_ratio: 1}]}";
+  const auto ratio_from = [](int64_t step, double ratio) {
+    v1::Switch change;
+    change.set_step(step);
+    change.set_data_ratio(ratio);
+    return change;
+  };
+  // Each batch's rows of the second source, and its records.
+  const auto read = [](Loader& loader, int steps) {
+    std::pair<std::vector<int>, std::vector<int64_t>> seen;
+    for (client::Batch batch; steps-- > 0 && Must(loader.Next(batch));) {
+      seen.first.push_back(std::ranges::count(batch.fields.at("source").values<int32_t>(), 1));
+      std::ranges::copy(batch.fields.at("index").values<int64_t>(), back_inserter(seen.second));
+    }
+    return seen;
+  };
+  Loader loader = Must(Loader::Open({server->address()}, "train", {.overrides = mixed}));
+  Must(loader.Switch(ratio_from(5, 5)));
+  EXPECT_THAT(read(loader, 1).first, ElementsAre(6));
+  Must(loader.Switch(ratio_from(3, 3)));
+  Must(loader.Switch(ratio_from(0, 2)));
+  EXPECT_THAT(read(loader, 1).first, ElementsAre(8));
+  EXPECT_THAT(loader.Switch(ratio_from(1, 1)), FailsWith("the next batch is step 2"));
+
+  Loader resumed = Must(Loader::Open({server->address()}, "train",
+                                     {.overrides = mixed,
+                                      .start_step = loader.step(),
+                                      .resume = loader.plan(),
+                                      .resume_later = loader.later_plans()}));
+  const auto rest = read(loader, 5);
+  EXPECT_THAT(rest.first, ElementsAre(8, 9, 9, 10, 10));
+  EXPECT_EQ(read(resumed, 5), rest);
+  EXPECT_TRUE(resumed.later_plans().empty());
 }
 
 TEST_F(CppLoader, GivesUpWhenNoServerAnswers) {

@@ -119,15 +119,28 @@ absl::Status ReadTensor(MessageReader read, const v1::Tensor& tensor, bool finis
 
 }  // namespace
 
-absl::Status Assemble(MessageReader read, bool finish, Batch& batch) {
+absl::StatusOr<v1::BatchHeader> ReadHeader(MessageReader read) {
   v1::StreamBatchesResponse first;
   if (absl::Status status = read(first); !status.ok()) return status;
   if (!first.has_header()) return Malformed("a chunk in place of a header");
-  batch.step = first.header().step();
+  return std::move(*first.mutable_header());
+}
+
+absl::Status Assemble(MessageReader read, const v1::BatchHeader& header, bool finish,
+                      Batch& batch) {
+  batch.step = header.step();
   std::map<std::string, Array> previous = std::exchange(batch.fields, {});
-  for (const v1::Tensor& tensor : first.header().tensors()) {
+  for (const v1::Tensor& tensor : header.tensors()) {
     Array& array = batch.fields[tensor.name()] = std::move(previous[tensor.name()]);
     if (absl::Status status = ReadTensor(read, tensor, finish, array); !status.ok()) return status;
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Skip(MessageReader read, const v1::BatchHeader& header) {
+  for (const v1::Tensor& tensor : header.tensors()) {
+    absl::Status status = ReadChunks(read, tensor, [](std::string_view, int64_t) {});
+    if (!status.ok()) return status;
   }
   return absl::OkStatus();
 }

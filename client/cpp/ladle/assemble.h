@@ -9,7 +9,12 @@ namespace ladle::client {
 
 using MessageReader = absl::FunctionRef<absl::Status(v1::StreamBatchesResponse&)>;
 
-// Reads one batch's header and chunks into `batch`, and finishes compact images if asked to.
-absl::Status Assemble(MessageReader read, bool finish, Batch& batch);
+// Waits for the next batch, which must then be assembled or skipped.
+absl::StatusOr<v1::BatchHeader> ReadHeader(MessageReader read);
+
+// Reads the header's chunks into `batch`, and finishes compact images if asked to.
+absl::Status Assemble(MessageReader read, const v1::BatchHeader& header, bool finish, Batch& batch);
+
+absl::Status Skip(MessageReader read, const v1::BatchHeader& header);
 
 }  // namespace ladle::client

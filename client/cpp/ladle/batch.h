@@ -17,7 +17,7 @@ struct Array {
   v1::DataType dtype = v1::DATA_TYPE_UNSPECIFIED;
   std::vector<int64_t> shape;
   std::vector<std::byte> bytes;
-  // For strings: each element is ASCII, padded with zeros to this many bytes.
+  // For strings: each element is UTF-8, padded with zeros to this many bytes.
   int text_bytes = 0;
   // Set if the array holds uint8 pixels that the caller asked to finish itself.
   std::optional<v1::Finish> finish;

@@ -1,169 +1,182 @@
 #include "ladle/loader.h"
 
-#include <grpcpp/create_channel.h>
-#include <grpcpp/security/credentials.h>
-
 #include <algorithm>
-#include <thread>
+#include <deque>
 
-#include "absl/strings/str_join.h"
-#include "ladle/assemble.h"
-#include "ladle/v1/service.grpc.pb.h"
+#include "absl/strings/str_cat.h"
+#include "ladle/prefetcher.h"
+#include "ladle/survey.h"
 
 namespace ladle::client {
 namespace {
 
-using Clock = std::chrono::steady_clock;
-using std::chrono::milliseconds;
+constexpr int64_t kFewestPrefetched = 3;
+// Far past the servers' limit, and far from overflowing.
+constexpr int64_t kEndless = int64_t{1} << 62;
 
-absl::Status FromGrpc(const grpc::Status& status) {
-  // A server that is shut down cancels its calls; we never read from one that we cancelled.
-  if (status.error_code() == grpc::CANCELLED) return absl::UnavailableError(status.error_message());
-  return {static_cast<absl::StatusCode>(status.error_code()), status.error_message()};
-}
-
-std::shared_ptr<grpc::Channel> Connect(const std::string& address) {
-  grpc::ChannelArguments arguments;
-  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 30'000);
-  arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
-  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-  // A shared connection would bring along its reconnection delay.
-  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
-  return grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(), arguments);
+int64_t FirstStep(const v1::PipelineDescription& description) {
+  return description.plan().segment().first_step();
 }
 
 }  // namespace
 
-class Loader::Connection {
+class Loader::Run {
  public:
-  Connection(std::vector<std::string> addresses, std::string pipeline, LoaderOptions options)
-      : addresses_(std::move(addresses)),
+  Run(Replicas replicas, std::string pipeline, LoaderOptions options)
+      : replicas_(std::move(replicas)),
         pipeline_(std::move(pipeline)),
         options_(std::move(options)),
-        step_(options_.start_step),
-        stub_(v1::Ladle::NewStub(Connect(addresses_[0]))) {}
-  Connection(const Connection&) = delete;
-  Connection& operator=(const Connection&) = delete;
-  ~Connection() { CloseStream(); }
+        step_(options_.start_step) {}
 
   const v1::PipelineDescription& description() const { return description_; }
   int64_t step() const { return step_; }
+  double wait_seconds() const { return wait_seconds_; }
 
-  absl::Status Describe() {
+  std::vector<v1::Plan> later_plans() const {
+    std::vector<v1::Plan> plans;
+    for (const v1::PipelineDescription& later : later_) plans.push_back(later.plan());
+    return plans;
+  }
+
+  absl::Status Begin() {
+    absl::StatusOr<v1::PipelineDescription> description = DescribeResuming(options_.resume);
+    if (!description.ok()) return description.status();
+    description_ = *std::move(description);
+    for (const v1::Plan& plan : options_.resume_later) {
+      description = DescribeResuming(plan);
+      if (!description.ok()) return description.status();
+      later_.push_back(*std::move(description));
+    }
+    TakeOverIfDue();
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<bool> Next(Batch& batch) {
+    if (step_ >= end()) {
+      prefetcher_.reset();
+      return false;
+    }
+    const double began = Now();
+    if (!prefetcher_) StartPrefetching();
+    const absl::Status status = prefetcher_->Take(batch);
+    wait_seconds_ += Now() - began;
+    if (!status.ok()) {
+      prefetcher_.reset();
+      return status;
+    }
+    ++step_;
+    TakeOverIfDue();
+    return true;
+  }
+
+  absl::Status Switch(v1::Switch change) {
+    if (change.step() == 0) change.set_step(step_);
+    if (change.step() < step_) {
+      return absl::InvalidArgumentError(absl::StrCat("cannot switch at step ", change.step(),
+                                                     ": the next batch is step ", step_));
+    }
+    // Switches that are due after this one are made again, on top of it.
+    std::deque<v1::PipelineDescription> kept;
+    std::vector<v1::Switch> changes = {change};
+    for (const v1::PipelineDescription& later : later_) {
+      if (FirstStep(later) <= change.step()) {
+        kept.push_back(later);
+      } else {
+        changes.push_back(later.plan().segment().cause());
+      }
+    }
+    for (v1::Switch& each : changes) {
+      v1::SwitchPipelineRequest request;
+      *request.mutable_plan() = (kept.empty() ? description_ : kept.back()).plan();
+      *request.mutable_change() = std::move(each);
+      request.set_rank(options_.rank);
+      request.set_world_size(options_.world_size);
+      absl::StatusOr<v1::PipelineDescription> switched = DescribeSwitch(replicas_, request);
+      if (!switched.ok()) return switched.status();
+      kept.push_back(*std::move(switched));
+    }
+    prefetcher_.reset();
+    later_ = std::move(kept);
+    TakeOverIfDue();
+    return absl::OkStatus();
+  }
+
+ private:
+  // Of the current plan.
+  int64_t end() const {
+    return std::min(description_.has_num_steps() ? description_.num_steps() : kEndless,
+                    later_.empty() ? kEndless : FirstStep(later_.front()));
+  }
+
+  absl::StatusOr<v1::PipelineDescription> DescribeResuming(const std::optional<v1::Plan>& plan) {
     v1::DescribePipelineRequest request;
     request.set_pipeline(pipeline_);
     request.set_overrides(options_.overrides);
     request.set_rank(options_.rank);
     request.set_world_size(options_.world_size);
-    if (options_.resume) *request.mutable_resume() = *options_.resume;
-    return WithFailover([&] {
-      grpc::ClientContext context;
-      context.set_deadline(std::chrono::system_clock::now() + options_.timeout);
-      return FromGrpc(stub_->DescribePipeline(&context, request, &description_));
-    });
+    request.set_allow_changes(options_.allow_changes);
+    if (plan) *request.mutable_resume() = *plan;
+    return Describe(replicas_, request);
   }
 
-  absl::StatusOr<bool> Next(Batch& batch) {
-    if (description_.has_num_steps() && step_ >= description_.num_steps()) return false;
-    absl::Status status = WithFailover([&] {
-      AskForSteps();
-      absl::Status result =
-          Assemble([this](auto& message) { return Read(message); }, options_.finish, batch);
-      if (!result.ok()) CloseStream();
-      return result;
-    });
-    if (!status.ok()) return status;
-    ++step_;
-    return true;
-  }
-
- private:
-  template <typename Attempt>
-  absl::Status WithFailover(Attempt attempt) {
-    std::optional<Clock::time_point> deadline;
-    for (size_t failures = 1;; ++failures) {
-      absl::Status status = attempt();
-      if (!absl::IsUnavailable(status)) return status;
-      if (!deadline) deadline = Clock::now() + options_.timeout;
-      if (failures % addresses_.size() == 0) {
-        if (Clock::now() >= *deadline) {
-          return absl::UnavailableError(absl::StrCat(
-              "no answer from ", absl::StrJoin(addresses_, ", "), ": ", status.message()));
-        }
-        std::this_thread::sleep_for(milliseconds(std::min<size_t>(20 * failures, 1000)));
-      }
-      current_ = (current_ + 1) % addresses_.size();
-      stub_ = v1::Ladle::NewStub(Connect(addresses_[current_]));
+  void TakeOverIfDue() {
+    for (; !later_.empty() && FirstStep(later_.front()) <= step_; later_.pop_front()) {
+      prefetcher_.reset();
+      description_ = std::move(later_.front());
     }
   }
 
-  // Opens the stream if need be, and tops up the server's credit once half of it is used.
-  void AskForSteps() {
-    v1::StreamBatchesRequest request;
-    if (stream_ == nullptr) {
-      context_.emplace();
-      stream_ = stub_->StreamBatches(&*context_);
-      asked_until_ = step_;
-      request.set_pipeline(pipeline_);
-      *request.mutable_plan() = description_.plan();
-      request.set_rank(options_.rank);
-      request.set_world_size(options_.world_size);
-      request.set_compact(true);
-    } else if (asked_until_ - step_ > options_.prefetch / 2) {
-      return;
-    }
-    request.set_start_step(asked_until_);
-    request.set_num_steps(step_ + options_.prefetch - asked_until_);
-    asked_until_ += request.num_steps();
-    // If this fails, so does the next read, and that one tells why.
-    stream_->Write(request);
+  void StartPrefetching() {
+    v1::StreamBatchesRequest opening;
+    opening.set_pipeline(pipeline_);
+    *opening.mutable_plan() = description_.plan();
+    opening.set_rank(options_.rank);
+    opening.set_world_size(options_.world_size);
+    opening.set_compact(true);
+    const int64_t bytes =
+        options_.finish ? description_.batch_bytes() : description_.compact_batch_bytes();
+    const int64_t fitting = options_.prefetch_bytes / std::max<int64_t>(bytes, 1);
+    const int window = std::min<int64_t>(options_.prefetch, std::max(fitting, kFewestPrefetched));
+    prefetcher_.emplace(replicas_, std::move(opening),
+                        Prefetcher::Options{step_, end(), window, options_.finish});
   }
 
-  absl::Status Read(v1::StreamBatchesResponse& message) {
-    if (stream_->Read(&message)) return absl::OkStatus();
-    const absl::Status status = FromGrpc(std::exchange(stream_, nullptr)->Finish());
-    return status.ok() ? absl::InternalError("the server ended the stream early") : status;
-  }
-
-  void CloseStream() {
-    if (stream_ == nullptr) return;
-    context_->TryCancel();
-    for (v1::StreamBatchesResponse unwanted; Read(unwanted).ok();) {
-    }
-  }
-
-  const std::vector<std::string> addresses_;
+  Replicas replicas_;
   const std::string pipeline_;
   const LoaderOptions options_;
   v1::PipelineDescription description_;
+  // Those that take over at later steps, in order.
+  std::deque<v1::PipelineDescription> later_;
   int64_t step_;
-  int64_t asked_until_ = 0;
-
-  size_t current_ = 0;
-  std::unique_ptr<v1::Ladle::Stub> stub_;
-  std::optional<grpc::ClientContext> context_;
-  std::unique_ptr<grpc::ClientReaderWriter<v1::StreamBatchesRequest, v1::StreamBatchesResponse>>
-      stream_;
+  double wait_seconds_ = 0;
+  std::optional<Prefetcher> prefetcher_;
 };
 
 absl::StatusOr<Loader> Loader::Open(const std::vector<std::string>& addresses,
                                     const std::string& pipeline, const LoaderOptions& options) {
-  if (addresses.empty()) return absl::InvalidArgumentError("no address was given");
   if (options.prefetch < 1 || options.world_size < 1) {
     return absl::InvalidArgumentError("prefetch and world_size must be at least 1");
   }
-  auto connection = std::make_unique<Connection>(addresses, pipeline, options);
-  if (absl::Status status = connection->Describe(); !status.ok()) return status;
-  return Loader(std::move(connection));
+  if (options.start_step < 0 || options.start_step >= kEndless) {
+    return absl::InvalidArgumentError("start_step must be at least 0 and below 2^62");
+  }
+  absl::StatusOr<Replicas> replicas = Replicas::Create(addresses, options);
+  if (!replicas.ok()) return replicas.status();
+  auto run = std::make_unique<Run>(*std::move(replicas), pipeline, options);
+  if (absl::Status status = run->Begin(); !status.ok()) return status;
+  return Loader(std::move(run));
 }
 
-Loader::Loader(std::unique_ptr<Connection> connection) : connection_(std::move(connection)) {}
+Loader::Loader(std::unique_ptr<Run> run) : run_(std::move(run)) {}
 Loader::Loader(Loader&&) noexcept = default;
 Loader& Loader::operator=(Loader&&) noexcept = default;
 Loader::~Loader() = default;
 
-absl::StatusOr<bool> Loader::Next(Batch& batch) { return connection_->Next(batch); }
-const v1::PipelineDescription& Loader::description() const { return connection_->description(); }
-int64_t Loader::step() const { return connection_->step(); }
+absl::StatusOr<bool> Loader::Next(Batch& batch) { return run_->Next(batch); }
+const v1::PipelineDescription& Loader::description() const { return run_->description(); }
+absl::Status Loader::Switch(v1::Switch change) { return run_->Switch(std::move(change)); }
+std::vector<v1::Plan> Loader::later_plans() const { return run_->later_plans(); }
+int64_t Loader::step() const { return run_->step(); }
+double Loader::wait_seconds() const { return run_->wait_seconds(); }
 
 }  // namespace ladle::client

@@ -4,13 +4,16 @@
 
 #include <chrono>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "ladle/addresses.h"
 #include "ladle/batch.h"
+#include "ladle/credentials.h"
 #include "ladle/v1/plan.pb.h"
 
 namespace ladle::client {
@@ -23,17 +26,29 @@ struct LoaderOptions {
   int64_t start_step = 0;
   // The plan() of the run that this one goes on from. Opening fails if the batches would differ.
   std::optional<v1::Plan> resume = {};
+  // Its later_plans(), if it had switches still to come.
+  std::vector<v1::Plan> resume_later = {};
+  // Goes on with the pipeline as it is now, keeping the run's switches. Records may then be
+  // repeated or missed.
+  bool allow_changes = false;
   // Floating-point images travel as uint8, and the loader finishes them. Turn this off to do that
   // yourself, on a GPU for instance.
   bool finish = true;
-  // Steps that the server may prepare ahead.
-  int prefetch = 16;
-  // How long to go on trying when no server answers.
+  // The most batches received ahead. Beyond 3, they must also fit in `prefetch_bytes`.
+  int prefetch = 64;
+  int64_t prefetch_bytes = 128 << 20;
+  // How long to go on trying when no replica can serve. One that is only slow is waited for.
   std::chrono::milliseconds timeout = std::chrono::minutes(5);
+  Credentials credentials = {};
+  // Replaces the system's look-up of names.
+  Resolver resolve = {};
+  // Told, within the loader's methods, of replicas that are left out and of long waits. By default
+  // they go to standard error.
+  std::function<void(const std::string&)> warn = {};
 };
 
-// Reads one rank's batches in order. If the server goes away it carries on, at the same step, with
-// the next address that answers. Not thread-safe.
+// Reads one rank's batches in order, from all replicas at once. An address is HOST:PORT, which
+// stands for every server that HOST resolves to, or unix:PATH. Not thread-safe.
 class Loader {
  public:
   static absl::StatusOr<Loader> Open(const std::vector<std::string>& addresses,
@@ -44,20 +59,29 @@ class Loader {
   Loader& operator=(Loader&&) noexcept;
   ~Loader();
 
-  // Fills `batch`, reusing its memory. Returns false at the end of a finite stream.
+  // Replaces `batch`, and reuses its memory for a later one. Returns false at the end of a finite
+  // stream.
   absl::StatusOr<bool> Next(Batch& batch);
 
+  // Changes one source from `change.step()` on, or from the next batch if that is 0. Every rank
+  // must make the same call.
+  absl::Status Switch(v1::Switch change);
+
+  // Of the plan that the next batch comes from.
   const v1::PipelineDescription& description() const;
-  // To go on later, save these two and pass them as `resume` and `start_step`.
+  // To go on later, save these three and pass them as `resume`, `resume_later` and `start_step`.
   const v1::Plan& plan() const { return description().plan(); }
+  std::vector<v1::Plan> later_plans() const;
   int64_t step() const;
+  // The time spent in Next() so far.
+  double wait_seconds() const;
 
  private:
-  class Connection;
+  class Run;
 
-  explicit Loader(std::unique_ptr<Connection> connection);
+  explicit Loader(std::unique_ptr<Run> run);
 
-  std::unique_ptr<Connection> connection_;
+  std::unique_ptr<Run> run_;
 };
 
 }  // namespace ladle::client

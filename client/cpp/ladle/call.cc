@@ -1,0 +1,81 @@
+#include "ladle/call.h"
+
+#include <grpcpp/generic/generic_stub.h>
+#include <grpcpp/impl/proto_utils.h>
+
+#include <algorithm>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "google/protobuf/empty.pb.h"
+#include "ladle/clock.h"
+
+namespace ladle::client {
+
+using google::protobuf::MessageLite;
+
+void Connection::Authorize(grpc::ClientContext& context) const {
+  // gRPC's call credentials would not work without TLS.
+  if (!token.empty()) context.AddMetadata("authorization", "Bearer " + token);
+}
+
+absl::Status Outcome(const grpc::Status& status, const grpc::ClientContext& context) {
+  const std::string details = status.error_message();
+  switch (status.error_code()) {
+    // A server cancels calls when it shuts down, and stalled streams when it needs their memory.
+    case grpc::CANCELLED:
+    case grpc::DEADLINE_EXCEEDED:
+      return absl::UnavailableError(details);
+    case grpc::RESOURCE_EXHAUSTED:
+      if (context.GetServerTrailingMetadata().contains("ladle-retry")) {
+        return absl::UnavailableError(absl::StrCat("overloaded: ", details));
+      }
+      break;
+    case grpc::UNKNOWN:
+    case grpc::INTERNAL:
+      // How gRPC reports some broken connections.
+      if (absl::StrContains(details, "Stream removed") ||
+          absl::StrContains(details, "RST_STREAM")) {
+        return absl::UnavailableError(details);
+      }
+      break;
+    default:
+      break;
+  }
+  return {static_cast<absl::StatusCode>(status.error_code()), details};
+}
+
+Call::Call(Connection connection, std::string method, const MessageLite& request,
+           MessageLite& response, double timeout_seconds)
+    : connection_(std::move(connection)), method_(std::move(method)) {
+  connection_.Authorize(context_);
+  // A timeout that means "for ever" must not overflow the clock.
+  const Seconds timeout(std::min(timeout_seconds, 1e8));
+  context_.set_deadline(std::chrono::system_clock::now() +
+                        std::chrono::duration_cast<std::chrono::milliseconds>(timeout));
+  const auto promise = std::make_shared<std::promise<grpc::Status>>();
+  status_ = promise->get_future();
+  grpc::TemplatedGenericStub<MessageLite, MessageLite>(connection_.channel)
+      .UnaryCall(&context_, method_, {}, &request, &response,
+                 [promise](grpc::Status status) { promise->set_value(std::move(status)); });
+}
+
+std::unique_ptr<Call> Call::Ping(Connection connection, double timeout_seconds) {
+  auto response = std::make_unique<google::protobuf::Empty>();
+  auto call = std::make_unique<Call>(std::move(connection), "/grpc.health.v1.Health/Check",
+                                     google::protobuf::Empty::default_instance(), *response,
+                                     timeout_seconds);
+  call->own_response_ = std::move(response);
+  return call;
+}
+
+Call::~Call() {
+  context_.TryCancel();
+  status_.wait();
+}
+
+bool Call::EndsWithin(double seconds) const {
+  return status_.wait_for(Seconds(seconds)) == std::future_status::ready;
+}
+
+}  // namespace ladle::client

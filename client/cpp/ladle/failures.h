@@ -1,0 +1,42 @@
+// When to try a replica again, and what to say when none serves.
+
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "absl/status/status.h"
+#include "ladle/clock.h"
+
+namespace ladle::client {
+
+// Shorter troubles, such as a restart, are not worth a warning.
+inline constexpr double kQuietSeconds = 2;
+
+// Whether the replica answered, and would answer the same if asked again at once.
+inline bool IsRefusal(const absl::Status& error) {
+  return !error.ok() && !absl::IsUnavailable(error);
+}
+
+// One replica's recent failures.
+struct Failures {
+  void Note(absl::Status latest, double now);
+  double RetryAt() const;
+
+  // The latest, until the replica works again.
+  absl::Status error;
+  double first_at = kLongAgo;
+  double last_at = kLongAgo;
+  int count = 0;
+};
+
+// By address.
+using Errors = std::map<std::string, absl::Status>;
+
+// Refusals come first, as they need someone to act.
+std::string Causes(const Errors& errors);
+
+// OK if there is none.
+absl::Status RefusalAmong(const Errors& errors);
+
+}  // namespace ladle::client

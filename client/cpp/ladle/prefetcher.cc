@@ -1,0 +1,212 @@
+#include "ladle/prefetcher.h"
+
+#include <algorithm>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "ladle/assemble.h"
+
+namespace ladle::client {
+namespace {
+
+using Verdict = Schedule::Verdict;
+
+// Waits are this short so that overdue steps are noticed.
+constexpr Seconds kPoll(0.05);
+constexpr double kSlowSeconds = 30;
+
+}  // namespace
+
+Prefetcher::Prefetcher(Replicas& replicas, v1::StreamBatchesRequest opening, Options options)
+    : replicas_(replicas),
+      opening_(std::move(opening)),
+      options_(options),
+      schedule_(options.start, options.end, options.window) {}
+
+Prefetcher::~Prefetcher() {
+  {
+    const std::lock_guard lock(mu_);
+    for (const std::shared_ptr<Link>& link : links_) DropStream(*link);
+  }
+  for (Receiver& receiver : receivers_) receiver.thread.join();
+}
+
+absl::Status Prefetcher::Take(Batch& batch) {
+  std::unique_lock lock(mu_);
+  Dispatch();
+  if (absl::Status status = WaitForNext(lock); !status.ok()) return status;
+  absl::StatusOr<Batch> result = std::move(results_.extract(schedule_.next_step()).mapped());
+  if (!result.ok()) return result.status();
+  std::swap(batch, *result);
+  if (std::ssize(spares_) <= options_.window) spares_.push_back(*std::move(result));
+  schedule_.Take();
+  ReleaseHeld();
+  return absl::OkStatus();
+}
+
+absl::Status Prefetcher::WaitForNext(std::unique_lock<std::mutex>& lock) {
+  const double began = Now();
+  double last = began;
+  double waited = 0;
+  for (bool announced = false; !results_.contains(schedule_.next_step());) {
+    const bool out_of_time = waited >= replicas_.timeout_seconds();
+    Dispatch(out_of_time ? std::optional(began) : std::nullopt);
+    Errors errors;
+    bool asking = false;
+    for (const std::shared_ptr<Link>& link : links_) {
+      if (!link->failures.error.ok()) errors[link->replica->label] = link->failures.error;
+      asking |= !link->queue.empty();
+    }
+    if (schedule_.AllRefuse() || (out_of_time && !asking)) return replicas_.GiveUp(errors);
+    if (!announced && waited >= kQuietSeconds && errors.size() == links_.size()) {
+      announced = true;
+      replicas_.AnnounceWait(errors);
+    } else if (!announced && waited >= kSlowSeconds) {
+      announced = true;
+      replicas_.Warn(absl::StrCat(replicas_.Names(), " is slow: step ", schedule_.next_step(),
+                                  " has taken ", kSlowSeconds, " s"));
+    }
+    news_.wait_for(lock, kPoll);
+    // A longer gap means that this process was suspended.
+    const double now = Now();
+    waited += std::min(now - std::exchange(last, now), 1.0);
+  }
+  return absl::OkStatus();
+}
+
+void Prefetcher::Dispatch(std::optional<double> failed_before) {
+  receivers_.remove_if([](Receiver& receiver) {
+    if (receiver.ended) receiver.thread.join();
+    return receiver.ended;
+  });
+  const double now = Now();
+  FollowReplicas();
+  for (const std::shared_ptr<Link>& link : links_) Watch(*link, now);
+  const std::vector<std::vector<int64_t>> asks = schedule_.Assign(now, failed_before);
+  for (size_t i = 0; i < links_.size(); ++i) {
+    if (asks[i].empty()) continue;
+    if (links_[i]->stream == nullptr) OpenStream(links_[i]);
+    links_[i]->stream->Ask(asks[i]);
+  }
+  ReleaseHeld();
+}
+
+void Prefetcher::FollowReplicas() {
+  const ReplicaList current = replicas_.Current();
+  if (std::ranges::equal(current, links_, {}, {}, &Link::replica)) return;
+  std::vector<std::shared_ptr<Link>> before = std::exchange(links_, {});
+  std::vector<Lane*> lanes;
+  for (const std::shared_ptr<Replica>& replica : current) {
+    if (const auto kept = std::ranges::find(before, replica, &Link::replica);
+        kept != before.end()) {
+      links_.push_back(*kept);
+      before.erase(kept);
+    } else {
+      Link& link = *links_.emplace_back(std::make_shared<Link>());
+      link.replica = replica;
+      link.trusted = replica->answers();
+    }
+    lanes.push_back(links_.back().get());
+  }
+  for (const std::shared_ptr<Link>& gone : before) DropStream(*gone);
+  schedule_.set_lanes(std::move(lanes));
+}
+
+void Prefetcher::Watch(Link& link, double now) {
+  const double patience = std::clamp(replicas_.timeout_seconds(), 2.0, 10.0);
+  if (link.late && link.stream != nullptr && link.stream->IsFrozen(now, patience)) {
+    link.delivered = false;
+    Fail(link, absl::UnavailableError(absl::StrCat("it has been frozen for ", patience, " s")));
+  }
+  const Failures& failures = link.failures;
+  if (failures.error.ok() || now - link.announced_at < 600) return;
+  const bool lasting =
+      IsRefusal(failures.error) || failures.last_at - failures.first_at > kQuietSeconds;
+  const auto serves = [](const auto& other) { return other->trusted && other->delivered; };
+  if (lasting && std::ranges::any_of(links_, serves)) {
+    link.announced_at = now;
+    replicas_.Warn(absl::StrCat("going on without ", link.replica->label,
+                                " for now: ", failures.error.message()));
+  }
+}
+
+void Prefetcher::ReleaseHeld() {
+  for (const std::shared_ptr<Link>& link : links_) {
+    if (link->held_since && schedule_.Judge(*link) != Verdict::kWait) link->may_go_on.notify_all();
+  }
+}
+
+void Prefetcher::OpenStream(const std::shared_ptr<Link>& link) {
+  Receiver& receiver = receivers_.emplace_back(
+      Receiver{link, std::make_unique<Stream>(replicas_.Connect(*link->replica), opening_)});
+  link->stream = receiver.stream.get();
+  receiver.thread = std::thread([this, &receiver] { Receive(receiver); });
+}
+
+void Prefetcher::DropStream(Link& link) {
+  if (link.stream == nullptr) return;
+  std::exchange(link.stream, nullptr)->Cancel();
+  link.may_go_on.notify_all();
+}
+
+void Prefetcher::Fail(Link& link, const absl::Status& error) {
+  DropStream(link);
+  // Another stream would start counting from nothing, and the limit would never be met.
+  if (!link.queue.empty() && absl::IsDataLoss(error) &&
+      absl::StrContains(error.message(), "(max_bad_records)")) {
+    results_[std::max(link.queue.front(), schedule_.next_step())] = error;
+  }
+  Schedule::Fail(link, error, Now());
+  if (!link.failures.error.ok()) link.replica->NoteContact(IsRefusal(error));
+}
+
+void Prefetcher::Receive(Receiver& receiver) {
+  Link& link = *receiver.link;
+  absl::Status status;
+  try {
+    while (status.ok()) status = ReceiveBatch(link, *receiver.stream);
+  } catch (const std::bad_alloc&) {
+    status = absl::ResourceExhaustedError("the client is out of memory; lower prefetch_bytes");
+  }
+  receiver.stream->Close();
+  const std::lock_guard lock(mu_);
+  if (link.stream == receiver.stream.get()) Fail(link, status);
+  receiver.ended = true;
+  news_.notify_one();
+}
+
+absl::Status Prefetcher::ReceiveBatch(Link& link, Stream& stream) {
+  const auto read = [&](v1::StreamBatchesResponse& message) { return stream.Read(message); };
+  const absl::StatusOr<v1::BatchHeader> header = ReadHeader(read);
+  if (!header.ok()) return header.status();
+
+  std::unique_lock lock(mu_);
+  for (;; link.may_go_on.wait(lock)) {
+    if (link.stream != &stream) return absl::CancelledError();
+    if (link.queue.empty() || link.queue.front() != header->step()) {
+      return absl::InternalError(
+          absl::StrCat("the server sent step ", header->step(), " out of turn"));
+    }
+    if (schedule_.Admit(link, Now()) != Verdict::kWait) break;
+  }
+  const bool reading = link.reading;
+  Batch batch;
+  if (reading && !spares_.empty()) {
+    batch = std::move(spares_.back());
+    spares_.pop_back();
+  }
+  lock.unlock();
+  absl::Status status =
+      reading ? Assemble(read, *header, options_.finish, batch) : Skip(read, *header);
+  if (!status.ok()) return status;
+
+  lock.lock();
+  if (link.stream != &stream) return absl::CancelledError();
+  link.replica->NoteContact(true);
+  if (schedule_.Finish(link, Now())) results_.try_emplace(header->step(), std::move(batch));
+  ReleaseHeld();
+  if (header->step() == schedule_.next_step() || link.queue.empty()) news_.notify_one();
+  return absl::OkStatus();
+}
+
+}  // namespace ladle::client

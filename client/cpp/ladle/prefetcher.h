@@ -1,0 +1,87 @@
+#pragma once
+
+#include <condition_variable>
+#include <list>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "ladle/batch.h"
+#include "ladle/replicas.h"
+#include "ladle/schedule.h"
+#include "ladle/stream.h"
+
+namespace ladle::client {
+
+// Receives batches from all replicas in the background, and hands them over in order.
+//
+// Each open stream has a thread. Time is watched only when a batch is wanted, so a trainer's pause
+// counts against nothing. For one thread at a time, which alone uses `replicas`.
+class Prefetcher {
+ public:
+  struct Options {
+    int64_t start = 0;
+    int64_t end = 0;
+    // Batches received ahead of the next.
+    int window = 1;
+    bool finish = true;
+  };
+
+  Prefetcher(Replicas& replicas, v1::StreamBatchesRequest opening, Options options);
+  Prefetcher(const Prefetcher&) = delete;
+  Prefetcher& operator=(const Prefetcher&) = delete;
+  ~Prefetcher();
+
+  // Swaps the next batch with `batch`, whose memory goes to a later one. After an error, only
+  // destroy.
+  absl::Status Take(Batch& batch);
+
+ private:
+  // A lane, with its stream if one is open.
+  struct Link : Lane {
+    std::shared_ptr<Replica> replica;
+    Stream* stream = nullptr;
+    std::condition_variable may_go_on;
+    double announced_at = kLongAgo;
+  };
+
+  // Outlives its link's use of the stream, until the thread has ended.
+  struct Receiver {
+    std::shared_ptr<Link> link;
+    std::unique_ptr<Stream> stream;
+    std::thread thread = {};
+    bool ended = false;
+  };
+
+  // These need `mu_`.
+  absl::Status WaitForNext(std::unique_lock<std::mutex>& lock);
+  void Dispatch(std::optional<double> failed_before = {});
+  void FollowReplicas();
+  void Watch(Link& link, double now);
+  void ReleaseHeld();
+  void OpenStream(const std::shared_ptr<Link>& link);
+  static void DropStream(Link& link);
+  void Fail(Link& link, const absl::Status& error);
+
+  // These run on a receiver's thread.
+  void Receive(Receiver& receiver);
+  absl::Status ReceiveBatch(Link& link, Stream& stream);
+
+  Replicas& replicas_;
+  const v1::StreamBatchesRequest opening_;
+  const Options options_;
+
+  std::mutex mu_;
+  std::condition_variable news_;
+  Schedule schedule_;
+  std::vector<std::shared_ptr<Link>> links_;
+  std::list<Receiver> receivers_;
+  // By step: its batch, or an error that no other replica could mend.
+  std::map<int64_t, absl::StatusOr<Batch>> results_;
+  std::vector<Batch> spares_;
+};
+
+}  // namespace ladle::client

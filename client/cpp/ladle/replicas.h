@@ -1,0 +1,53 @@
+#pragma once
+
+#include <set>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "ladle/addresses.h"
+#include "ladle/dialer.h"
+#include "ladle/failures.h"
+#include "ladle/loader.h"
+
+namespace ladle::client {
+
+// The servers behind a loader's addresses. Not thread-safe.
+class Replicas {
+ public:
+  static absl::StatusOr<Replicas> Create(const std::vector<std::string>& addresses,
+                                         const LoaderOptions& options);
+
+  double timeout_seconds() const { return timeout_seconds_; }
+  std::string Names() const;
+  // Whether some name has yet to be looked up for the first time.
+  bool resolving() const;
+
+  // Never blocks: names are looked up in the background, as often as is due.
+  ReplicaList Current();
+  Connection Connect(const Replica& replica) { return dialer_.Open(replica); }
+
+  // Takes note of how a call went. Returns its outcome, with the cause if that is a TLS mistake.
+  absl::Status Note(Replica& replica, absl::Status outcome);
+
+  void Warn(const std::string& message) const;
+  void AnnounceWait(const Errors& errors) const;
+  // The error to return once the time is up.
+  absl::Status GiveUp(const Errors& errors) const;
+
+ private:
+  Replicas(std::vector<Address> addresses, Dialer dialer, const LoaderOptions& options);
+
+  std::string AllCauses(const Errors& errors) const;
+  // Empty if there is none.
+  std::string TlsMistake(const Replica& replica, std::string_view details);
+
+  std::vector<Address> addresses_;
+  Dialer dialer_;
+  double timeout_seconds_;
+  std::function<void(const std::string&)> warn_;
+  bool has_worked_ = false;
+  std::set<std::string> hung_up_with_tls_;
+};
+
+}  // namespace ladle::client

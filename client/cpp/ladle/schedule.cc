@@ -1,0 +1,205 @@
+#include "ladle/schedule.h"
+
+#include <algorithm>
+#include <ranges>
+
+namespace ladle::client {
+namespace {
+
+// A batch is overdue after this long, or after this many of its replica's usual times if longer.
+constexpr double kLeastPatienceSeconds = 0.5;
+constexpr double kPatiencePaces = 4;
+// Steps that each further replica adds to those asked for: one to make while one is sent.
+constexpr int kStepsPerReplica = 2;
+
+double Patience(double pace) { return std::max(kLeastPatienceSeconds, kPatiencePaces * pace); }
+
+bool IsDue(const Lane& lane, double now, std::optional<double> failed_before,
+           std::optional<int64_t> needed) {
+  const Failures& failures = lane.failures;
+  if (failures.error.ok()) return true;
+  if (needed && IsRefusal(failures.error) && lane.failed_step != needed) return true;
+  return failed_before ? failures.last_at < *failed_before : now >= failures.RetryAt();
+}
+
+}  // namespace
+
+Schedule::Asks Schedule::Assign(double now, std::optional<double> failed_before) {
+  double best_pace = 0;
+  for (const Lane* lane : lanes_) {
+    if (!lane->trusted || lane->pace == 0) continue;
+    best_pace = best_pace > 0 ? std::min(best_pace, lane->pace) : lane->pace;
+  }
+  for (Lane* lane : lanes_) Review(*lane, now, best_pace);
+  const int trusted = std::ranges::count_if(lanes_, &Lane::trusted);
+  // A request costs about as much as a small batch, so several steps share one.
+  const int run = std::max(1, window_ / (4 * std::max(1, trusted)));
+  const int64_t limit = last_held() + 1 + kStepsPerReplica * std::max(0, trusted - 1);
+  if (limit - released_ >= run || limit >= end_ || released_ <= next_step_) {
+    released_ = std::max(released_, std::min(limit, end_));
+  }
+  Asks asks(lanes_.size());
+  if (trusted > 0) Share(FreeSteps(now), run, best_pace, asks);
+  if (trusted < lanes_.size()) HoldTrials(now, failed_before, trusted == 0, asks);
+  for (size_t i = 0; i < lanes_.size(); ++i) {
+    if (!asks[i].empty()) Enqueue(*lanes_[i], asks[i], now);
+  }
+  return asks;
+}
+
+Schedule::Verdict Schedule::Judge(const Lane& lane) const {
+  const int64_t step = lane.queue.front();
+  if (!IsMissing(step)) return Verdict::kSkip;
+  if (step > last_held()) {
+    return std::ranges::count(lane.queue, step) > 1 ? Verdict::kSkip : Verdict::kWait;
+  }
+  for (const Lane* other : lanes_) {
+    const bool same = other != &lane && other->reading && other->queue.front() == step;
+    if (same && !other->late && (other->trusted || !lane.trusted)) return Verdict::kWait;
+  }
+  return Verdict::kRead;
+}
+
+Schedule::Verdict Schedule::Admit(Lane& lane, double now) const {
+  const Verdict verdict = Judge(lane);
+  const double held = now - lane.held_since.value_or(now);
+  lane.since += held;
+  lane.held_for += held;
+  lane.held_since = verdict == Verdict::kWait ? std::optional(now) : std::nullopt;
+  lane.reading = verdict == Verdict::kRead;
+  return verdict;
+}
+
+bool Schedule::Finish(Lane& lane, double now) {
+  const int64_t step = lane.queue.front();
+  lane.queue.pop_front();
+  const bool keep = lane.reading && IsMissing(step);
+  if (keep) arrived_.insert(step);
+  double took = std::max(now - lane.since, 1e-6);
+  if (lane.pace > 0) {
+    // It may have made this batch during any part of the time that we held up the last.
+    took = std::clamp(lane.pace, took, took + lane.head_start);
+    // One freeze must not make us as patient with the next.
+    took = std::min(took, Patience(lane.pace));
+  }
+  lane.pace = lane.trusted && lane.pace > 0 ? 0.7 * lane.pace + 0.3 * took : took;
+  if (lane.late && std::ranges::none_of(lanes_, &Lane::trusted)) {
+    // What held up every replica is probably over, so the rest get a moment to show it.
+    spared_until_ = now + kLeastPatienceSeconds;
+  }
+  lane.since = now;
+  lane.head_start = lane.queue.empty() ? 0 : lane.held_for;
+  lane.held_for = 0;
+  // One that is back from a freeze must first get through the steps that others took over.
+  lane.trusted = lane.trusted || lane.queue.empty() || IsMissing(lane.queue.front());
+  lane.delivered = true;
+  lane.reading = lane.late = false;
+  lane.failures.error = absl::OkStatus();
+  return keep;
+}
+
+void Schedule::Fail(Lane& lane, const absl::Status& error, double now) {
+  // A server may close a paused trainer's stream, so only a fruitless one counts against it.
+  if (IsRefusal(error) || !lane.delivered) lane.failures.Note(error, now);
+  lane.failed_step = lane.queue.empty() ? std::nullopt : std::optional(lane.queue.front());
+  lane.trusted = lane.trusted && lane.queue.empty() && lane.failures.error.ok();
+  lane.queue.clear();
+  lane.held_since.reset();
+  lane.held_for = lane.head_start = 0;
+  lane.reading = lane.late = lane.delivered = false;
+}
+
+bool Schedule::AllRefuse() const {
+  return !lanes_.empty() && std::ranges::all_of(lanes_, [&](const Lane* lane) {
+    return IsRefusal(lane->failures.error) && lane->failed_step == next_step_;
+  });
+}
+
+void Schedule::Review(Lane& lane, double now, double best_pace) const {
+  const double pace = lane.pace > 0 ? lane.pace : best_pace;
+  const double waited = now - lane.since;
+  if (lane.queue.empty()) {
+    // A slow lane that is passed over would never show that it has got faster.
+    if (pace > 2 * best_pace && waited > std::clamp(kPatiencePaces * pace, 1.0, 10.0)) {
+      lane.trusted = false;
+    }
+  } else if (!lane.held_since) {
+    // A lane that holds the trainer up is measured against the best.
+    const bool needed = std::ranges::count(lane.queue, next_step_) > 0;
+    const double backlog = lane.queue.size() * pace - waited;
+    if (needed && backlog > Patience(lane.queue.size() * best_pace)) lane.trusted = false;
+    lane.late = waited > Patience(needed ? std::min(pace, best_pace) : pace);
+    lane.trusted = lane.trusted && !lane.late;
+  }
+}
+
+// The steps that are still to come, and that no lane is relied on for.
+std::vector<int64_t> Schedule::FreeSteps(double now) const {
+  std::vector<bool> covered(released_ - next_step_);
+  for (const Lane* lane : lanes_) {
+    if (!lane->trusted && now >= spared_until_) continue;
+    for (const int64_t step : lane->queue) {
+      if (step >= next_step_) covered[step - next_step_] = true;
+    }
+  }
+  std::vector<int64_t> steps;
+  for (int64_t step = next_step_; step < released_; ++step) {
+    if (!covered[step - next_step_] && IsMissing(step)) steps.push_back(step);
+  }
+  return steps;
+}
+
+// Gives each step to the trusted lane that would deliver it first.
+void Schedule::Share(const std::vector<int64_t>& steps, int run, double best_pace,
+                     Asks& asks) const {
+  const auto load = [&](size_t i) { return lanes_[i]->queue.size() + asks[i].size(); };
+  const auto pace = [&](size_t i) {
+    return lanes_[i]->pace > 0 ? lanes_[i]->pace : best_pace > 0 ? best_pace : 1;
+  };
+  auto trusted = std::views::iota(size_t{0}, lanes_.size()) |
+                 std::views::filter([&](size_t i) { return lanes_[i]->trusted; });
+  for (size_t start = 0; start < steps.size(); start += run) {
+    const size_t best =
+        std::ranges::min(trusted, {}, [&](size_t i) { return (load(i) + run) * pace(i); });
+    size_t chosen = best;
+    // With time to spare, idle lanes of about the same speed take turns.
+    for (const size_t i : trusted) {
+      const bool peer = load(best) == 0 && load(i) == 0 && pace(i) <= 2 * pace(best);
+      if (peer && lanes_[i]->since < lanes_[chosen]->since) chosen = i;
+    }
+    asks[chosen].insert(asks[chosen].end(), steps.begin() + start,
+                        steps.begin() + std::min(start + run, steps.size()));
+  }
+}
+
+// `alone` says that no lane is trusted.
+void Schedule::HoldTrials(double now, std::optional<double> failed_before, bool alone,
+                          Asks& asks) const {
+  // The last step leaves a lane on trial the most time; with no other, the first is due.
+  std::optional<int64_t> step;
+  for (int64_t held = next_step_; held < std::min(released_, last_held() + 1); ++held) {
+    if (IsMissing(held) && !(alone && step)) step = held;
+  }
+  for (size_t i = 0; step && i < lanes_.size(); ++i) {
+    const Lane& lane = *lanes_[i];
+    if (lane.trusted) continue;
+    if (lane.queue.empty() ? IsDue(lane, now, failed_before, alone ? step : std::nullopt)
+                           : alone && std::ranges::count(lane.queue, *step) == 0) {
+      asks[i] = {*step};
+    }
+  }
+}
+
+void Schedule::Enqueue(Lane& lane, std::vector<int64_t>& steps, double now) const {
+  // A batch that does not fit the window would block those behind it, so it is asked for again
+  // after them, and skipped the first time.
+  const int64_t harmless = std::max(steps.front(), last_held());
+  std::ranges::copy_if(lane.queue, std::back_inserter(steps),
+                       [&](int64_t step) { return step > harmless; });
+  std::ranges::sort(steps);
+  steps.erase(std::ranges::unique(steps).begin(), steps.end());
+  if (lane.queue.empty()) lane.since = now;
+  lane.queue.insert(lane.queue.end(), steps.begin(), steps.end());
+}
+
+}  // namespace ladle::client

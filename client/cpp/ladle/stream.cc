@@ -1,0 +1,85 @@
+#include "ladle/stream.h"
+
+#include "ladle/v1/service.grpc.pb.h"
+
+namespace ladle::client {
+namespace {
+
+constexpr double kPingPeriodSeconds = 1;
+
+}  // namespace
+
+Stream::Stream(Connection connection, v1::StreamBatchesRequest opening)
+    : connection_(std::move(connection)), opening_(std::move(opening)) {
+  connection_.Authorize(context_);
+}
+
+absl::Status Stream::Read(v1::StreamBatchesResponse& message) {
+  if (call_ == nullptr) {
+    call_ = v1::Ladle::Stub(connection_.channel).StreamBatches(&context_);
+    writer_ = std::thread(&Stream::WriteRequests, this);
+  }
+  if (call_->Read(&message)) {
+    heard_at_ = Now();
+    return absl::OkStatus();
+  }
+  const absl::Status status = Finish();
+  return status.ok() ? absl::InternalError("the server ended the stream early") : status;
+}
+
+void Stream::Close() {
+  if (!writer_.joinable()) return;
+  Cancel();
+  for (v1::StreamBatchesResponse unwanted; Read(unwanted).ok();) {
+  }
+}
+
+void Stream::Ask(const std::vector<int64_t>& steps) {
+  const std::lock_guard lock(mu_);
+  for (size_t begin = 0, end = 0; begin < steps.size(); begin = end) {
+    while (end < steps.size() && steps[end] - steps[begin] == end - begin) ++end;
+    v1::StreamBatchesRequest& request = requests_.emplace_back();
+    if (opening_) request = *std::exchange(opening_, std::nullopt);
+    request.set_start_step(steps[begin]);
+    request.set_num_steps(end - begin);
+  }
+  changed_.notify_one();
+}
+
+bool Stream::IsFrozen(double now, double patience_seconds) {
+  if (ping_ == nullptr) {
+    if (now - heard_at_ < kPingPeriodSeconds) return false;
+    ping_ = Call::Ping(connection_, patience_seconds);
+    pinged_at_ = now;
+  }
+  if (!ping_->EndsWithin(0)) return false;
+  if (std::exchange(ping_, nullptr)->timed_out() && heard_at_ < pinged_at_) return true;
+  heard_at_ = now;
+  return false;
+}
+
+void Stream::WriteRequests() {
+  std::unique_lock lock(mu_);
+  while (true) {
+    changed_.wait(lock, [&] { return ended_ || !requests_.empty(); });
+    if (ended_) return;
+    const v1::StreamBatchesRequest request = std::move(requests_.front());
+    requests_.pop_front();
+    lock.unlock();
+    // If this fails, so does the next read, and that one tells why.
+    if (!call_->Write(request)) return;
+    lock.lock();
+  }
+}
+
+absl::Status Stream::Finish() {
+  {
+    const std::lock_guard lock(mu_);
+    ended_ = true;
+  }
+  changed_.notify_one();
+  writer_.join();
+  return Outcome(call_->Finish(), context_);
+}
+
+}  // namespace ladle::client

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <grpcpp/impl/proto_utils.h>
+#include <grpcpp/support/sync_stream.h>
+
+#include <atomic>
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+#include <optional>
+#include <thread>
+#include <vector>
+
+#include "ladle/call.h"
+#include "ladle/clock.h"
+#include "ladle/v1/service.pb.h"
+
+namespace ladle::client {
+
+// One call of StreamBatches. One thread reads and closes it, which block, while another asks for
+// steps and watches it, which do not.
+class Stream {
+ public:
+  Stream(Connection connection, v1::StreamBatchesRequest opening);
+
+  // After an error, only close.
+  absl::Status Read(v1::StreamBatchesResponse& message);
+  // Must follow any read.
+  void Close();
+
+  void Ask(const std::vector<int64_t>& steps);
+  // Call repeatedly while a batch is overdue. A server that is only slow answers pings.
+  bool IsFrozen(double now, double patience_seconds);
+  void Cancel() { context_.TryCancel(); }
+
+ private:
+  void WriteRequests();
+  absl::Status Finish();
+
+  const Connection connection_;
+  grpc::ClientContext context_;
+  std::unique_ptr<grpc::ClientReaderWriter<v1::StreamBatchesRequest, v1::StreamBatchesResponse>>
+      call_;
+  // A write blocks while the server is frozen, so it has a thread of its own.
+  std::thread writer_;
+  std::optional<v1::StreamBatchesRequest> opening_;
+
+  std::mutex mu_;
+  std::condition_variable changed_;
+  std::deque<v1::StreamBatchesRequest> requests_;
+  bool ended_ = false;
+
+  std::atomic<double> heard_at_ = Now();
+  std::unique_ptr<Call> ping_;
+  double pinged_at_ = 0;
+};
+
+}  // namespace ladle::client

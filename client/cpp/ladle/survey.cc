@@ -1,0 +1,191 @@
+#include "ladle/survey.h"
+
+#include <algorithm>
+#include <thread>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
+#include "google/protobuf/util/message_differencer.h"
+
+namespace ladle::client {
+namespace {
+
+using google::protobuf::util::MessageDifferencer;
+
+constexpr char kDescribe[] = "/ladle.v1.Ladle/DescribePipeline";
+constexpr char kSwitch[] = "/ladle.v1.Ladle/SwitchPipeline";
+constexpr double kPollSeconds = 0.005;
+// Even a caller who will not wait for a server needs time for an answer.
+constexpr double kLeastAnswerSeconds = 10;
+// How long the rest get once one replica has answered.
+constexpr double kStragglerSeconds = 1;
+
+struct Answer {
+  std::shared_ptr<Replica> replica;
+  v1::PipelineDescription description;
+};
+
+class Survey {
+ public:
+  Survey(Replicas& replicas, const char* method, const google::protobuf::Message& request)
+      : replicas_(replicas), method_(method), request_(request) {}
+
+  // At least one answer, in the order of their addresses.
+  absl::StatusOr<std::vector<Answer>> Run(bool everyone) {
+    for (Poll(); !answered_; Poll()) {
+      if (absl::Status status = CheckWorthWaiting(); !status.ok()) return status;
+    }
+    const double deadline =
+        Now() + std::clamp(Now() - start_, kStragglerSeconds, kLeastAnswerSeconds);
+    while (everyone && !AllTried() && Now() < deadline) Poll();
+    for (const auto& [label, error] : CurrentErrors()) {
+      if (!IsRefusal(error)) continue;
+      replicas_.Warn(
+          absl::StrCat(label, " refuses what another replica accepts: ", error.message()));
+    }
+    std::vector<Answer> answers;
+    for (auto& [label, question] : questions_) {
+      if (question.answered) answers.push_back(std::move(question.answer));
+    }
+    return answers;
+  }
+
+ private:
+  struct Question {
+    Answer answer;
+    std::unique_ptr<Call> call;
+    Failures failures;
+    bool answered = false;
+  };
+
+  void Poll() {
+    const double left = start_ + replicas_.timeout_seconds() - Now();
+    listed_ = replicas_.Current();
+    for (const std::shared_ptr<Replica>& replica : listed_) {
+      Question& question = questions_[replica->label];
+      const bool due = question.failures.error.ok() ||
+                       (!answered_ && left > 0 && Now() >= question.failures.RetryAt());
+      if (!due || question.call != nullptr || question.answered) continue;
+      question.answer.replica = replica;
+      question.call =
+          std::make_unique<Call>(replicas_.Connect(*replica), method_, request_,
+                                 question.answer.description, std::max(left, kLeastAnswerSeconds));
+    }
+    double wait = kPollSeconds;
+    for (auto& [label, question] : questions_) {
+      if (question.call == nullptr || !question.call->EndsWithin(std::exchange(wait, 0))) continue;
+      const absl::Status outcome =
+          replicas_.Note(*question.answer.replica, std::exchange(question.call, nullptr)->status());
+      question.failures.Note(outcome, Now());
+      answered_ |= question.answered = outcome.ok();
+    }
+    std::this_thread::sleep_for(Seconds(wait));
+    listed_ = replicas_.Current();
+  }
+
+  Errors CurrentErrors() {
+    Errors errors;
+    for (const std::shared_ptr<Replica>& replica : listed_) {
+      const absl::Status& error = questions_[replica->label].failures.error;
+      if (!error.ok()) errors[replica->label] = error;
+    }
+    return errors;
+  }
+
+  bool AllTried() {
+    return !replicas_.resolving() && std::ranges::all_of(listed_, [&](const auto& replica) {
+      return questions_[replica->label].failures.count > 0;
+    });
+  }
+
+  absl::Status CheckWorthWaiting() {
+    const double waited = Now() - start_;
+    const Errors errors = CurrentErrors();
+    const bool tried = AllTried();
+    // A replica that is down may have the data or the plan that the rest lack, but it is unlikely
+    // to accept a malformed request or credentials that they refuse.
+    const bool hopeless = std::ranges::any_of(errors, [](const auto& entry) {
+      return absl::IsInvalidArgument(entry.second) || absl::IsUnauthenticated(entry.second) ||
+             absl::IsPermissionDenied(entry.second);
+    });
+    const bool refused =
+        !errors.empty() && std::ranges::all_of(errors, IsRefusal, &Errors::value_type::second);
+    const bool asking = std::ranges::any_of(
+        questions_, [](const auto& entry) { return entry.second.call != nullptr; });
+    const double timeout = std::max(replicas_.timeout_seconds(), tried ? 0 : kLeastAnswerSeconds);
+    if ((tried && (hopeless || refused)) || (waited >= timeout && !asking)) {
+      return replicas_.GiveUp(errors);
+    }
+    if (waited >= kQuietSeconds && !std::exchange(announced_, true)) replicas_.AnnounceWait(errors);
+    return absl::OkStatus();
+  }
+
+  Replicas& replicas_;
+  const char* method_;
+  const google::protobuf::Message& request_;
+  const double start_ = Now();
+  ReplicaList listed_;
+  std::map<std::string, Question> questions_;
+  bool answered_ = false;
+  bool announced_ = false;
+};
+
+// Empty if there is none that matters. Only a server knows which do, and how to name them.
+std::string Difference(Replicas& replicas, v1::DescribePipelineRequest request,
+                       const v1::PipelineDescription& ours, const Answer& other) {
+  const v1::PipelineDescription& theirs = other.description;
+  if (MessageDifferencer::Equals(ours.plan(), theirs.plan())) return "";
+  *request.mutable_resume() = ours.plan();
+  request.set_allow_changes(false);
+  v1::PipelineDescription unused;
+  const absl::Status status =
+      Call(replicas.Connect(*other.replica), kDescribe, request, unused, kLeastAnswerSeconds)
+          .status();
+  if (absl::IsFailedPrecondition(status)) {
+    return std::string(
+        absl::StripPrefix(status.message(), "the saved state is for other batches: "));
+  }
+  if (!status.ok()) return "their plans differ";
+  if (ours.num_steps() == theirs.num_steps()) return "";
+  return absl::StrCat("num_steps is ", ours.num_steps(), " and ", theirs.num_steps());
+}
+
+absl::Status Disagreement(const Answer& first, const Answer& other, std::string_view difference,
+                          std::string_view remedy) {
+  return absl::FailedPreconditionError(absl::StrCat(
+      "the replicas disagree, so ranks could get different batches. From ", first.replica->label,
+      " to ", other.replica->label, ": ", difference, ". ", remedy));
+}
+
+}  // namespace
+
+absl::StatusOr<v1::PipelineDescription> Describe(Replicas& replicas,
+                                                 const v1::DescribePipelineRequest& request) {
+  const bool fresh = !request.has_resume() || request.allow_changes();
+  const absl::StatusOr<std::vector<Answer>> answers =
+      Survey(replicas, kDescribe, request).Run(fresh);
+  if (!answers.ok()) return answers.status();
+  const Answer& first = answers->front();
+  for (size_t i = 1; fresh && i < answers->size(); ++i) {
+    const Answer& other = (*answers)[i];
+    const std::string difference = Difference(replicas, request, first.description, other);
+    if (difference.empty()) continue;
+    return Disagreement(first, other, difference, "Start once they agree, or resume a saved plan");
+  }
+  return first.description;
+}
+
+absl::StatusOr<v1::PipelineDescription> DescribeSwitch(Replicas& replicas,
+                                                       const v1::SwitchPipelineRequest& request) {
+  const absl::StatusOr<std::vector<Answer>> answers = Survey(replicas, kSwitch, request).Run(true);
+  if (!answers.ok()) return answers.status();
+  const Answer& first = answers->front();
+  for (const Answer& other : *answers) {
+    if (MessageDifferencer::Equals(first.description.plan(), other.description.plan())) continue;
+    return Disagreement(first, other, "the switch gives other plans",
+                        "All replicas must read the same labels_dir");
+  }
+  return first.description;
+}
+
+}  // namespace ladle::client

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "absl/status/statusor.h"
+#include "ladle/replicas.h"
+#include "ladle/v1/service.pb.h"
+
+namespace ladle::client {
+
+// Asks all replicas at once. Fails if every one refuses, or if none has answered within the
+// timeout.
+//
+// It also fails if they disagree: ranks that each took one replica's word could then train on
+// different plans. A request that names the plan to resume leaves no such choice.
+absl::StatusOr<v1::PipelineDescription> Describe(Replicas& replicas,
+                                                 const v1::DescribePipelineRequest& request);
+
+// Likewise, the description after a switch.
+absl::StatusOr<v1::PipelineDescription> DescribeSwitch(Replicas& replicas,
+                                                       const v1::SwitchPipelineRequest& request);
+
+}  // namespace ladle::client
