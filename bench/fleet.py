@@ -1,0 +1,139 @@
+"""Real servers on loopback that can be killed, frozen, cut off and started again."""
+
+import contextlib
+import signal
+import socket
+import subprocess
+import threading
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+
+def _close(connection: socket.socket) -> None:
+    # Closing alone would not wake a thread that is reading.
+    with contextlib.suppress(OSError):
+        connection.shutdown(socket.SHUT_RDWR)
+    connection.close()
+
+
+class Link:
+    """A TCP relay in front of a server, which can delay, stop or cut what the server sends."""
+
+    def __init__(self, server: str) -> None:
+        host, _, port = server.rpartition(":")
+        self._server = (host, int(port))
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self.address = f"127.0.0.1:{self._listener.getsockname()[1]}"
+        self.seconds_per_megabyte = 0.0
+        self.flowing = threading.Event()
+        self.flowing.set()
+        self.was_cut = threading.Event()
+        self._bytes_to_cut: int | None = None
+        self._lock = threading.Lock()
+        self._open: set[socket.socket] = set()
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def cut_after(self, count: int) -> None:
+        """Breaks every connection once the server has sent `count` more bytes."""
+        self.was_cut.clear()
+        self._bytes_to_cut = count
+
+    def cut(self) -> None:
+        with self._lock:
+            self._bytes_to_cut = None
+            for connection in self._open:
+                _close(connection)
+            self._open.clear()
+        self.was_cut.set()
+
+    def close(self) -> None:
+        _close(self._listener)
+        self.cut()
+        self.flowing.set()
+
+    def _accept(self) -> None:
+        while True:
+            try:
+                client, _ = self._listener.accept()
+            except OSError:
+                return
+            try:
+                server = socket.create_connection(self._server)
+            except OSError:
+                client.close()
+                continue
+            with self._lock:
+                self._open |= {client, server}
+            for ends in ((client, server, False), (server, client, True)):
+                threading.Thread(target=self._relay, args=ends, daemon=True).start()
+
+    def _relay(self, source: socket.socket, sink: socket.socket, from_server: bool) -> None:
+        with contextlib.suppress(OSError):
+            sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            while data := source.recv(1 << 16):
+                if from_server:
+                    self.flowing.wait()
+                    time.sleep(self.seconds_per_megabyte * len(data) / 1e6)
+                    if (left := self._bytes_to_cut) is not None:
+                        if left < len(data):
+                            sink.sendall(data[:left])
+                            self.cut()
+                            return
+                        self._bytes_to_cut = left - len(data)
+                sink.sendall(data)
+        with self._lock:
+            self._open -= {source, sink}
+            _close(source)
+            _close(sink)
+
+
+class Replica:
+    """A server that keeps its address from one start to the next.
+
+    Give it a host other than 127.0.0.1, whose ports outgoing connections may take meanwhile.
+    """
+
+    def __init__(self, config: Path, host: str, port: int = 0, flags: Sequence[str] = ()) -> None:
+        if port == 0:
+            with socket.create_server((host, 0)) as probe:
+                port = probe.getsockname()[1]
+        self.config = config
+        self.port = port
+        self.address = f"{host}:{port}"
+        self.metrics_url = ""
+        self._flags = list(flags)
+        self._process: subprocess.Popen[str] | None = None
+
+    @property
+    def running(self) -> bool:
+        return self._process is not None
+
+    def start(self) -> None:
+        """Returns once it serves."""
+        command = ["ladle", "serve", str(self.config), "--exit-with-stdin", "--threads", "1"]
+        command += ["--listen", self.address, "--metrics-listen", "127.0.0.1:0", *self._flags]
+        with self.config.with_name("servers.log").open("a") as log:
+            self._process = subprocess.Popen(
+                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, text=True
+            )
+        assert self._process.stdout is not None
+        for line in self._process.stdout:
+            what, _, where = line.strip().partition(" on ")
+            if what == "serving":
+                return
+            if where.startswith("http"):
+                self.metrics_url = where
+        raise RuntimeError(f"{self.address} did not start: {Path(log.name).read_text()[-500:]}")
+
+    def send(self, number: signal.Signals) -> None:
+        assert self._process is not None
+        self._process.send_signal(number)
+
+    def stop(self, number: signal.Signals = signal.SIGKILL) -> None:
+        """Returns once it has exited."""
+        if self._process is not None:
+            with self._process as process:
+                process.send_signal(number)
+                process.wait()
+            self._process = None
