@@ -24,6 +24,7 @@ int RunCommandLine(int argc, char** argv, const CustomOps& custom_ops) {
   AddPreview(app, custom_ops, status);
   AddDump(app, custom_ops, status);
   AddLabels(app, custom_ops, status);
+  AddImport(app, custom_ops, status);
   AddBench(app, status);
   CLI11_PARSE(app, argc, argv);
   if (status.ok()) return 0;

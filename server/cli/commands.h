@@ -14,6 +14,7 @@ void AddIndex(CLI::App& app, const CustomOps& custom_ops, absl::Status& status);
 void AddPreview(CLI::App& app, const CustomOps& custom_ops, absl::Status& status);
 void AddDump(CLI::App& app, const CustomOps& custom_ops, absl::Status& status);
 void AddLabels(CLI::App& app, const CustomOps& custom_ops, absl::Status& status);
+void AddImport(CLI::App& app, const CustomOps& custom_ops, absl::Status& status);
 void AddBench(CLI::App& app, absl::Status& status);
 
 }  // namespace ladle

@@ -1,7 +1,9 @@
 #include "core/config/yaml.h"
 
 #include "core/base/status.h"
+#include "core/config/yaml_printer.h"
 #include "core/pipeline/program.h"
+#include "google/protobuf/util/message_differencer.h"
 #include "tests/support/matchers.h"
 #include "tests/support/mutate.h"
 
@@ -28,6 +30,42 @@ TEST(Yaml, ReadsEverySpellingOfTheSameThing) {
            "transforms:\n- random_flip:\n- resize: {size: [8]}\n---\n",
        }) {
     EXPECT_EQ(Canonical(text), plain) << text;
+  }
+}
+
+TEST(Yaml, AFeatureMayBeJustItsKey) {
+  EXPECT_EQ(Canonical("features: [image/filename, {key: weight, dtype: float32}]"),
+            Canonical("features: [{key: image/filename}, {key: weight, dtype: float32}]"));
+}
+
+TEST(Yaml, PrintsWhatItReadsBack) {
+  const std::vector<std::string> pieces = {"a", "null", "~", "yes", "1e3", ": ",   " #", "*",
+                                           "&", "\"",   "'", "\\",  "\n",  "\t",   " ",  "é",
+                                           ",", "- ",   "[", "}",   "%",   "\x7f", "/",  "<<"};
+  Rng rng(1);
+  const auto text = [&] {
+    std::string result = pieces[rng.Below(pieces.size() - 1)];
+    while (rng.Chance(0.5)) result += pieces[rng.Below(pieces.size())];
+    return result;
+  };
+  for (int trial = 0; trial < 500; ++trial) {
+    v1::Config config;
+    (*config.mutable_assets())[text()] = text();
+    v1::Dataset& dataset = (*config.mutable_datasets())[text()];
+    do dataset.add_input_path(text());
+    while (rng.Chance(0.5));
+    dataset.set_probabilities_field_key("");
+    v1::Pipeline& pipeline = (*config.mutable_pipelines())[text()] = Must(
+        Parse("{is_training: false, detection: {}, sources: [{transforms: []}, {}], views: {a: {}},"
+              " transforms: [compose: [invert, resize: {size: [1, 2], interpolation: bicubic}]]}"));
+    pipeline.set_seed(rng.Bits());
+    pipeline.mutable_sources(1)->set_dataset(text());
+    pipeline.mutable_sources(1)->set_data_ratio(rng.LogUniform(1e-9, 1e9));
+
+    const std::string printed = PrintYaml(config);
+    v1::Config read;
+    Must(ParseYaml(printed, "printed", read));
+    ASSERT_TRUE(google::protobuf::util::MessageDifferencer::Equals(read, config)) << printed;
   }
 }
 

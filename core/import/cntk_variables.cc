@@ -1,0 +1,98 @@
+#include "core/import/cntk_variables.h"
+
+#include <algorithm>
+#include <map>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_split.h"
+#include "core/base/status.h"
+
+namespace ladle {
+namespace {
+
+// Variables let a short text stand for an enormous one.
+constexpr int kMaxDepth = 64;
+constexpr size_t kMaxReplacedBytes = 16 << 20;
+
+bool IsName(std::string_view text) {
+  return !text.empty() &&
+         std::ranges::all_of(text, [](char c) { return absl::ascii_isalnum(c) || c == '_'; });
+}
+
+class Replacer {
+ public:
+  absl::Status Run(Setting& root) {
+    Collect(root);
+    for (Setting* setting : texts_) LADLE_RETURN_IF_ERROR(Replace(*setting, 0));
+    return absl::OkStatus();
+  }
+
+ private:
+  enum class State { kUntouched, kStarted, kDone };
+
+  void Collect(Setting& setting) {
+    if (setting.kind == Setting::Kind::kText) {
+      texts_.push_back(&setting);
+      by_name_[{setting.parent, absl::AsciiStrToLower(setting.name)}] = &setting;
+    }
+    for (const auto& child : setting.children) Collect(*child);
+  }
+
+  // `file = $file$` means the one further out.
+  Setting* Find(const Setting& user, std::string_view name) const {
+    for (const Setting* scope = user.parent; scope != nullptr; scope = scope->parent) {
+      const auto found = by_name_.find({scope, absl::AsciiStrToLower(name)});
+      if (found != by_name_.end() && found->second != &user) return found->second;
+    }
+    return nullptr;
+  }
+
+  absl::Status Replace(Setting& setting, int depth) {
+    if (states_[&setting] != State::kUntouched) return absl::OkStatus();
+    if (depth > kMaxDepth) {
+      return setting.Error(absl::StrCat("variables are nested over ", kMaxDepth, " deep"));
+    }
+    states_[&setting] = State::kStarted;
+    const std::vector<std::string_view> parts = absl::StrSplit(setting.text, '$');
+    std::string text(parts[0]);
+    for (size_t i = 1; i < parts.size() && setting.fault.empty(); ++i) {
+      if (i + 1 == parts.size() || !IsName(parts[i])) {
+        absl::StrAppend(&text, "$", parts[i]);
+        continue;
+      }
+      Setting* variable = Find(setting, parts[i]);
+      if (variable == nullptr) {
+        setting.fault = absl::StrCat("the variable ", Quoted(parts[i]),
+                                     " is not set; set it in the file, or pass NAME=VALUE to "
+                                     "`ladle import`");
+        break;
+      }
+      LADLE_RETURN_IF_ERROR(Replace(*variable, depth + 1));
+      setting.fault = states_[variable] == State::kStarted
+                          ? absl::StrCat("the variable ", Quoted(parts[i]), " depends on itself")
+                          : variable->fault;
+      if ((replaced_bytes_ += variable->text.size()) > kMaxReplacedBytes) {
+        return setting.Error(absl::StrCat("more than ", kMaxReplacedBytes >> 20,
+                                          " MiB once variables are replaced"));
+      }
+      absl::StrAppend(&text, variable->text, parts[++i]);
+    }
+    setting.text = std::move(text);
+    states_[&setting] = State::kDone;
+    return absl::OkStatus();
+  }
+
+  std::vector<Setting*> texts_;
+  std::map<std::pair<const Setting*, std::string>, Setting*> by_name_;
+  std::map<const Setting*, State> states_;
+  size_t replaced_bytes_ = 0;
+};
+
+}  // namespace
+
+absl::Status ReplaceCntkVariables(Setting& root) { return Replacer().Run(root); }
+
+}  // namespace ladle

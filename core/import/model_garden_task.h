@@ -1,0 +1,33 @@
+#pragma once
+
+#include <vector>
+
+#include "core/import/section.h"
+
+namespace ladle {
+
+// What a Model Garden experiment's data depends on outside its data blocks. An experiment file does
+// not name its task, so that is told from the keys that only one task has.
+struct ModelGardenTask {
+  enum class Kind { kClassification, kRetinaNet, kMaskRcnn };
+
+  static ModelGardenTask Read(const Section& task);
+
+  bool detects() const { return kind != Kind::kClassification; }
+  // Checks the keys of a data block, which may also have `further` ones.
+  void CheckKeys(const Section& data, const Section::Names& further) const;
+
+  Kind kind = Kind::kClassification;
+  // 0 if the file does not say.
+  int num_classes = 0;
+  // [height, width], or empty if the file does not say.
+  std::vector<int> size;
+  // For detection.
+  int max_level = 0;
+  bool include_mask = false;
+};
+
+// Of a data block, which must exist.
+bool IsTraining(const Section& data);
+
+}  // namespace ladle
