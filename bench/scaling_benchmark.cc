@@ -23,8 +23,7 @@ constexpr double kSecondsPerRun = 2;
 absl::StatusOr<double> RowsPerSecond(const BatchMaker& maker, int threads) {
   std::counting_semaphore<> ready(0);
   WorkerPool pool(threads);
-  const auto stream =
-      std::make_shared<Stream>(maker, pool, StreamOptions{.on_ready = [&] { ready.release(); }});
+  const auto stream = Stream::Open(maker, pool, {.on_ready = [&] { ready.release(); }}).value();
   const absl::Cleanup closer = [&] { stream->Close(); };
   const int64_t steps = maker.pipeline().num_steps().value_or(kMaxStep);
   const Stopwatch stopwatch;

@@ -2,7 +2,8 @@ file(GLOB server_sources CONFIGURE_DEPENDS *.cc)
 add_library(ladle_server STATIC ${server_sources})
 target_link_libraries(ladle_server
   PUBLIC ladle_core ladle_service_proto prometheus-cpp::pull
-  PRIVATE ladle_health_proto gRPC::grpc++_reflection)
+  PRIVATE ladle_health_proto gRPC::grpc++_reflection OpenSSL::Crypto)
+target_compile_definitions(ladle_server PRIVATE LADLE_VERSION="${PROJECT_VERSION}")
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cc)
 list(FILTER cli_sources EXCLUDE REGEX /main.cc$)

@@ -1,7 +1,12 @@
 #pragma once
 
+#include <map>
 #include <memory>
+#include <string_view>
+#include <utility>
+#include <vector>
 
+#include "absl/strings/cord.h"
 #include "core/batch/batch.h"
 #include "ladle/v1/service.pb.h"
 
@@ -10,23 +15,43 @@ namespace ladle {
 // Far below the 4 MiB that clients accept by default, and small enough to stay in their caches.
 inline constexpr size_t kChunkBytes = 1 << 20;
 
-// Turns a batch into its header and chunks. The chunks point into the batch's memory and keep it
-// alive for as long as the transport holds them.
+// The chunks of one stream that the transport may still be holding. Not thread-safe.
+class LentChunks {
+ public:
+  using ByBatch = std::map<std::shared_ptr<const Batch>, std::vector<std::string_view>>;
+
+  // `bytes` lie in the batch's memory, which stays alive for as long as the result is referred to.
+  absl::Cord Lend(std::shared_ptr<const Batch> batch, std::string_view bytes);
+  ByBatch StillHeld() const;
+
+ private:
+  using Chunk = std::pair<std::shared_ptr<const Batch>, std::string_view>;
+  std::vector<std::weak_ptr<const Chunk>> chunks_;
+};
+
+// Turns a batch into its header and chunks, without a copy.
 class BatchMessages {
  public:
-  explicit BatchMessages(std::shared_ptr<const Batch> batch) : batch_(std::move(batch)) {}
+  // How far a batch has been sent. It also holds for the same step made a second time.
+  struct Position {
+    bool header_sent;
+    size_t payload;
+    size_t offset;
+  };
+
+  explicit BatchMessages(std::shared_ptr<const Batch> batch, Position start = {})
+      : batch_(std::move(batch)), at_(start) {}
 
   const Batch& batch() const { return *batch_; }
-  bool Done() const { return header_sent_ && payload_ == batch_->payloads.size(); }
+  Position position() const { return at_; }
+  bool Done() const { return at_.header_sent && at_.payload == batch_->payloads.size(); }
 
   // Only while not Done().
-  v1::StreamBatchesResponse Next();
+  v1::StreamBatchesResponse Next(LentChunks& lent);
 
  private:
   std::shared_ptr<const Batch> batch_;
-  bool header_sent_ = false;
-  size_t payload_ = 0;
-  size_t offset_ = 0;
+  Position at_;
 };
 
 }  // namespace ladle

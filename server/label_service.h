@@ -9,7 +9,7 @@ namespace ladle {
 // thread.
 class LabelService final : public v1::LabelStore::Service {
  public:
-  explicit LabelService(Catalog& catalog) : catalog_(catalog) {}
+  explicit LabelService(const Backend& backend) : backend_(backend) {}
 
   grpc::Status ListLabelVersions(grpc::ServerContext*, const v1::ListLabelVersionsRequest* request,
                                  v1::ListLabelVersionsResponse* response) override;
@@ -22,7 +22,7 @@ class LabelService final : public v1::LabelStore::Service {
                                   v1::DeleteLabelVersionResponse*) override;
 
  private:
-  Catalog& catalog_;
+  const Backend& backend_;
 };
 
 }  // namespace ladle

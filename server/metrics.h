@@ -6,20 +6,40 @@
 #include <prometheus/gauge.h>
 #include <prometheus/registry.h>
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
+#include "core/base/stopwatch.h"
 #include "core/batch/batch.h"
+#include "core/scheduling/memory_budget.h"
 #include "core/scheduling/worker_pool.h"
 #include "ladle/v1/config.pb.h"
 
 namespace ladle {
 
+// The values of labels. metrics.cc names them, in the same order.
+enum class Refusal : uint8_t { kMemory, kTooLarge, kStreams, kCalls, kDraining };
+enum class Eviction : uint8_t { kPaused, kReset };
+enum class AuthFailure : uint8_t { kNoToken, kUnknownToken, kMayNotWrite };
+enum class Reloadable : uint8_t { kConfig, kTokens, kTls };
+
 // Every series that the server exports. Thread-safe.
 class Metrics : public prometheus::Collectable {
  public:
-  // `pool` must outlive the last scrape.
-  explicit Metrics(const WorkerPool& pool);
+  // `pool` and `budget` must outlive the last scrape.
+  Metrics(const WorkerPool& pool, const MemoryBudget& budget, int max_streams);
+
+  void CountRefusal(Refusal reason) { refusals_[static_cast<int>(reason)]->Increment(); }
+  // Does nothing unless `status` is RESOURCE_EXHAUSTED.
+  void CountMemoryRefusal(const absl::Status& status);
+  void CountEviction(Eviction action) { evictions_[static_cast<int>(action)]->Increment(); }
+  void CountAuthFailure(AuthFailure why) { auth_failures_[static_cast<int>(why)]->Increment(); }
+  // `dataset` must be one of the config's.
+  void CountLabelRows(const std::string& dataset, double rows);
+  void CountReload(Reloadable what, bool succeeded);
+  void SetCertificateExpiry(const std::string& certificate, double unix_seconds);
+  void SetReady(bool ready) { ready_.Set(ready ? 1 : 0); }
 
   std::vector<prometheus::MetricFamily> Collect() const override;
 
@@ -32,6 +52,7 @@ class Metrics : public prometheus::Collectable {
   Gauges& AddGauges(const std::string& name, const std::string& help);
 
   const WorkerPool& pool_;
+  const MemoryBudget& budget_;
   prometheus::Registry registry_;
   Counters& batches_;
   Counters& samples_;
@@ -39,13 +60,25 @@ class Metrics : public prometheus::Collectable {
   Counters& source_rows_;
   Counters& stage_seconds_;
   Counters& starved_seconds_;
+  Counters& memory_wait_seconds_;
+  Counters& idle_seconds_;
   Counters& bad_records_;
   Counters& errors_;
+  Counters& label_rows_;
   Gauges& open_streams_;
+  Gauges& certificate_expiry_;
+  prometheus::Gauge& ready_;
+  // Each indexed by its enum.
+  std::vector<prometheus::Counter*> refusals_;
+  std::vector<prometheus::Counter*> evictions_;
+  std::vector<prometheus::Counter*> auth_failures_;
+  std::vector<prometheus::Counter*> reloads_;
+  std::vector<prometheus::Counter*> failed_reloads_;
+  std::vector<prometheus::Gauge*> last_reload_ok_;
 };
 
 // One stream's share of the series, which count it as open while this lives. Series never expire,
-// so they are labeled by pipeline and never by stream or client.
+// so they are labeled by pipeline and never by stream or client. Not thread-safe.
 class StreamMetrics {
  public:
   StreamMetrics(Metrics& metrics, const std::string& pipeline, const v1::Pipeline& spec);
@@ -53,8 +86,14 @@ class StreamMetrics {
   StreamMetrics& operator=(const StreamMetrics&) = delete;
   ~StreamMetrics();
 
-  void AddSentBatch(const Batch& batch, double send_seconds);
-  void AddStarved(double seconds) { starved_seconds_.Increment(seconds); }
+  // At each moment a stream has nothing asked of it, waits for a batch, or is sending one.
+  enum class Phase : uint8_t { kIdle, kStarved, kSending };
+
+  void AddSentBatch(const Batch& batch);
+  // Books the time since the last call to the phase given then.
+  void EnterPhase(Phase phase);
+  void BookTime() { EnterPhase(phase_); }
+  void AddMemoryWait(double seconds) { memory_wait_seconds_.Increment(seconds); }
   void AddError(const absl::Status& status);
 
  private:
@@ -64,6 +103,8 @@ class StreamMetrics {
   prometheus::Counter& samples_;
   prometheus::Counter& bytes_;
   prometheus::Counter& starved_seconds_;
+  prometheus::Counter& memory_wait_seconds_;
+  prometheus::Counter& idle_seconds_;
   prometheus::Counter& bad_records_;
   prometheus::Counter& read_seconds_;
   prometheus::Counter& decode_seconds_;
@@ -72,6 +113,8 @@ class StreamMetrics {
   prometheus::Counter& send_seconds_;
   prometheus::Gauge& open_streams_;
   std::vector<prometheus::Counter*> source_rows_;
+  Phase phase_ = Phase::kIdle;
+  Stopwatch phase_time_;
 };
 
 }  // namespace ladle

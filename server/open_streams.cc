@@ -5,14 +5,15 @@
 namespace ladle {
 
 OpenStreams::Listing::Listing(OpenStreams& list, const std::string& peer,
-                              const v1::StreamBatchesRequest& request, const v1::Plan& plan)
-    : list_(list) {
+                              const v1::StreamBatchesRequest& request,
+                              std::shared_ptr<const Pipeline> pipeline)
+    : list_(list), pipeline_(std::move(pipeline)) {
   stream_.set_peer(AsUtf8(peer));
   *stream_.mutable_request() = request;
-  *stream_.mutable_request()->mutable_plan() = plan;
+  *stream_.mutable_request()->mutable_plan() = pipeline_->plan();
   const absl::MutexLock lock(list_.mu_);
   stream_.set_id(++list_.last_id_);
-  list_.streams_[stream_.id()] = &stream_;
+  list_.streams_[stream_.id()] = this;
 }
 
 OpenStreams::Listing::~Listing() {
@@ -34,16 +35,23 @@ void OpenStreams::Listing::NoteSent(int64_t step) {
 v1::ListStreamsResponse OpenStreams::List() const {
   v1::ListStreamsResponse response;
   const absl::MutexLock lock(mu_);
-  for (const auto& [id, stream] : streams_) *response.add_streams() = *stream;
+  for (const auto& [id, listing] : streams_) *response.add_streams() = listing->stream_;
   return response;
 }
 
-absl::StatusOr<v1::StreamBatchesRequest> OpenStreams::RequestOf(int64_t id) const {
+absl::StatusOr<OpenStreams::Served> OpenStreams::Find(int64_t id) const {
   const absl::MutexLock lock(mu_);
   const auto found = streams_.find(id);
   if (found == streams_.end())
     return absl::NotFoundError(absl::StrCat("stream ", id, " is not open"));
-  return found->second->request();
+  const v1::StreamBatchesRequest& request = found->second->stream_.request();
+  return Served{found->second->pipeline_, request.rank(), request.world_size()};
+}
+
+void OpenStreams::WaitUntilEmpty(absl::Time deadline) const {
+  const auto empty = [this]() ABSL_SHARED_LOCKS_REQUIRED(mu_) { return streams_.empty(); };
+  const absl::MutexLock lock(mu_);
+  mu_.AwaitWithDeadline(absl::Condition(&empty), deadline);
 }
 
 }  // namespace ladle

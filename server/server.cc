@@ -1,158 +1,221 @@
 #include "server/server.h"
 
-#include <arpa/inet.h>
-#include <grpcpp/ext/proto_server_reflection_plugin.h>
-#include <grpcpp/health_check_service_interface.h>
-#include <grpcpp/security/server_credentials.h>
-#include <grpcpp/server.h>
-#include <grpcpp/server_builder.h>
 #include <prometheus/exposer.h>
 
 #include <chrono>
 #include <opencv2/core/utility.hpp>
 #include <opencv2/core/utils/logger.hpp>
+#include <optional>
+#include <thread>
 
-#include "absl/base/call_once.h"
 #include "absl/log/log.h"
-#include "absl/strings/numbers.h"
+#include "absl/time/clock.h"
 #include "core/base/status.h"
 #include "core/batch/describe.h"
 #include "core/kernels/instruction_set.h"
-#include "grpc/health/v1/health.pb.h"
+#include "core/scheduling/process_memory.h"
+#include "server/addresses.h"
+#include "server/file_watcher.h"
 #include "server/label_service.h"
+#include "server/ports.h"
 #include "server/service.h"
+#include "server/tls.h"
 
 namespace ladle {
 namespace {
 
-constexpr int kMaxRequestBytes = 1 << 20;
+constexpr int kOpenerThreads = 16;
+// For the last bytes and statuses to leave. Only clients that do not answer make it take this long.
+constexpr std::chrono::milliseconds kGoodbye{250};
 
-bool IsUnixSocket(std::string_view address) { return address.starts_with("unix:"); }
-
-std::string HostOf(const std::string& address) { return address.substr(0, address.rfind(':')); }
-
-bool IsLoopback(const std::string& host) {
-  in_addr ipv4 = {};
-  return host == "localhost" || host == "[::1]" ||
-         (inet_pton(AF_INET, host.c_str(), &ipv4) == 1 && ntohl(ipv4.s_addr) >> 24 == 127);
-}
-
-absl::Status CheckHostAndPort(std::string_view flag, const std::string& address) {
-  const size_t colon = address.rfind(':');
-  uint32_t port = 0;
-  if (colon != std::string::npos && colon > 0 &&
-      absl::SimpleAtoi(address.substr(colon + 1), &port) && port <= UINT16_MAX) {
-    return absl::OkStatus();
-  }
-  return Invalid(flag, " is ", Quoted(address), "; it must be HOST:PORT, such as 127.0.0.1:50051");
-}
-
-absl::Status CheckAddresses(const ServerOptions& options) {
-  if (!options.metrics_listen.empty()) {
-    LADLE_RETURN_IF_ERROR(CheckHostAndPort("--metrics-listen", options.metrics_listen));
-  }
-  if (IsUnixSocket(options.listen)) return absl::OkStatus();
-  LADLE_RETURN_IF_ERROR(CheckHostAndPort("--listen", options.listen));
-  if (options.insecure || IsLoopback(HostOf(options.listen))) return absl::OkStatus();
-  return Invalid("anyone who can reach ", options.listen,
-                 " could read the datasets; pass --insecure if the network is trusted");
-}
-
-void ConfigureLibraries() {
-  // The workers already use every core, and damaged images are reported by us.
-  cv::setNumThreads(0);
-  cv::utils::logging::setLogLevel(cv::utils::logging::LOG_LEVEL_SILENT);
-  grpc::EnableDefaultHealthCheckService(true);
-  google::protobuf::LinkMessageReflection<grpc::health::v1::HealthCheckRequest>();
-  grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+// Fills in what depends on the machine.
+ServerOptions Resolved(ServerOptions options) {
+  if (options.threads == 0) options.threads = WorkerPool::DefaultThreads();
+  const size_t available = AvailableMemory();
+  // The rest is for sockets, the page cache and the moment that it takes to notice growth.
+  if (options.memory_budget == 0) options.memory_budget = available / 4 * 3;
+  LOG_IF(WARNING, options.memory_budget > available)
+      << "--memory-budget is more than the " << (available >> 20) << " MiB that there are";
+  // Decoded images are never evicted, so they must leave room for batches.
+  const size_t spare = options.memory_budget - std::min(options.memory_budget, ResidentBytes());
+  options.decoded_cache_bytes = std::min(options.decoded_cache_bytes, spare / 4 * 3);
+  return options;
 }
 
 }  // namespace
 
 // In the order of construction: each part may use those before it.
 struct Server::Parts {
-  Parts(std::unique_ptr<Catalog> loaded, int threads, size_t prefetch_bytes)
-      : catalog(std::move(loaded)),
-        pool(threads),
-        metrics(std::make_shared<Metrics>(pool)),
-        service({*catalog, pool, *metrics, open_streams, prefetch_bytes}),
-        label_service(*catalog) {}
+  Parts(const ServerOptions& resolved, StorageOptions storage, std::shared_ptr<Catalog> first)
+      : options(resolved),
+        catalog(options.config_path, std::move(storage), options.custom_ops, std::move(first)) {}
 
-  std::unique_ptr<Catalog> catalog;
-  WorkerPool pool;
-  std::shared_ptr<Metrics> metrics;
+  ~Parts() {
+    // Any step can be computed again, so there is nothing to wait for.
+    for (const Port* port : {&data_port, &probe_port}) {
+      if (port->server != nullptr) port->server->Shutdown(std::chrono::system_clock::now());
+    }
+  }
+
+  absl::Status LoadCredentials();
+  absl::Status OpenPorts();
+  absl::Status ExposeMetrics();
+  absl::Status Index();
+  void SetReady(bool ready) const;
+  // A watcher that logs and counts what becomes of each reload.
+  std::unique_ptr<FileWatcher> Watch(Reloadable what, std::string name, FileStamps known,
+                                     std::function<absl::Status()> reload) const;
+
+  const ServerOptions options;
+  LiveCatalog catalog;
+  std::shared_ptr<MemoryBudget> budget =
+      std::make_shared<MemoryBudget>(options.memory_budget, ResidentBytes);
+  WorkerPool pool{options.threads};
+  std::shared_ptr<Metrics> metrics = std::make_shared<Metrics>(pool, *budget, options.max_streams);
+  Access access{options.security, *metrics};
+  Tls tls{options.security, *metrics};
+  Gate gate{access, *metrics, options.max_streams};
   OpenStreams open_streams;
-  Service service;
-  LabelService label_service;
+  const Backend backend = {catalog, pool,     openers,      budget,
+                           gate,    *metrics, open_streams, options.prefetch_bytes};
+  // The exception: its tasks use the backend, so it stops before that goes.
+  TaskThreads openers{kOpenerThreads};
+  std::jthread budget_keeper{[this](const std::stop_token& stop) {
+    for (; !stop.stop_requested(); budget->WaitForWork()) budget->Tend();
+  }};
+  Service service{backend};
+  LabelService label_service{backend};
+  std::vector<std::unique_ptr<FileWatcher>> watchers;
   std::unique_ptr<prometheus::Exposer> exposer;
-  std::unique_ptr<grpc::Server> grpc;
+  std::string metrics_address;
+  Port probe_port;
+  Port data_port;
 };
 
-Server::Server(std::unique_ptr<Parts> parts) : parts_(std::move(parts)) {}
-
-Server::~Server() {
-  // Any step can be computed again, so there is nothing to wait for.
-  if (parts_->grpc != nullptr) parts_->grpc->Shutdown(std::chrono::system_clock::now());
+std::unique_ptr<FileWatcher> Server::Parts::Watch(Reloadable what, std::string name,
+                                                  FileStamps known,
+                                                  std::function<absl::Status()> reload) const {
+  return std::make_unique<FileWatcher>(
+      std::move(known), [this, what, name = std::move(name), reload = std::move(reload)] {
+        const absl::Status status = Guarded(reload);
+        LOG_IF(INFO, status.ok()) << "reloaded the " << name;
+        LOG_IF(ERROR, !status.ok()) << "keeping the old " << name << ": " << status.message();
+        metrics->CountReload(what, status.ok());
+      });
 }
 
-absl::StatusOr<std::unique_ptr<Server>> Server::Start(const ServerOptions& options) {
-  static absl::once_flag once;
-  absl::call_once(once, ConfigureLibraries);
-  LADLE_RETURN_IF_ERROR(CheckAddresses(options));
-  const int threads = options.threads > 0 ? options.threads : WorkerPool::DefaultThreads();
-  const StorageOptions storage = StorageOptions::ForWorkers(options.storage, threads);
-  *storage.decoded_budget = std::min<size_t>(options.decoded_cache_bytes, INT64_MAX);
-  LADLE_ASSIGN_OR_RETURN(auto catalog,
-                         Catalog::Load(options.config_path, storage, options.custom_ops));
-
-  std::unique_ptr<Server> server(
-      new Server(std::make_unique<Parts>(std::move(catalog), threads, options.prefetch_bytes)));
-  LADLE_RETURN_IF_ERROR(server->Listen(options.listen));
-  LADLE_RETURN_IF_ERROR(server->ExposeMetrics(options.metrics_listen));
-  LOG(INFO) << threads << " workers, using " << InstructionSets().front();
-  server->parts_->catalog->OpenDatasets();
-  LADLE_RETURN_IF_ERROR(At(options.config_path, CheckSomePipelineWorks(*server->parts_->catalog)));
-  server->parts_->grpc->GetHealthCheckService()->SetServingStatus(true);
-  return server;
-}
-
-absl::Status Server::Listen(const std::string& address) {
-  grpc::ServerBuilder builder;
-  int port = 0;
-  builder.AddListeningPort(address, grpc::InsecureServerCredentials(), &port);
-  builder.RegisterService(&parts_->service);
-  builder.RegisterService(&parts_->label_service);
-  builder.SetMaxReceiveMessageSize(kMaxRequestBytes);
-  // Otherwise a second server would silently share the port.
-  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
-  // Notice vanished trainers, and let paused ones keep pinging.
-  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 60'000);
-  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
-  builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 10'000);
-  parts_->grpc = builder.BuildAndStart();
-  if (parts_->grpc == nullptr) {
-    return absl::UnavailableError(
-        absl::StrCat("cannot listen on ", address, "; if it is in use, choose another --listen"));
+absl::Status Server::Parts::LoadCredentials() {
+  const SecurityOptions& files = options.security;
+  if (FileStamps known = StampsOf({files.token_file, files.write_token_file}); !known.empty()) {
+    LADLE_RETURN_IF_ERROR(access.LoadTokens(/*starting=*/true));
+    watchers.push_back(Watch(Reloadable::kTokens, "tokens", std::move(known),
+                             [this] { return access.LoadTokens(/*starting=*/false); }));
   }
-  grpc::HealthCheckServiceInterface& health = *parts_->grpc->GetHealthCheckService();
-  health.SetServingStatus(v1::Ladle::service_full_name(), false);
-  health.SetServingStatus(false);
-  address_ = IsUnixSocket(address) ? address : absl::StrCat(HostOf(address), ":", port);
+  if (FileStamps known = StampsOf({files.tls_cert, files.tls_key, files.tls_client_ca});
+      !known.empty()) {
+    LADLE_RETURN_IF_ERROR(tls.Load());
+    watchers.push_back(
+        Watch(Reloadable::kTls, "certificates", std::move(known), [this] { return tls.Load(); }));
+  }
   return absl::OkStatus();
 }
 
-absl::Status Server::ExposeMetrics(const std::string& address) {
-  if (address.empty()) return absl::OkStatus();
+absl::Status Server::Parts::OpenPorts() {
+  const auto credentials =
+      options.security.tls_cert.empty() ? grpc::InsecureServerCredentials() : tls.NewCredentials();
+  LADLE_ASSIGN_OR_RETURN(data_port, OpenDataPort({options.listen,
+                                                  credentials,
+                                                  {&service, &label_service},
+                                                  access,
+                                                  options.max_streams,
+                                                  options.memory_budget}));
+  LOG(INFO) << "listening on " << data_port.address;
+  if (!options.probe_listen.empty()) {
+    LADLE_ASSIGN_OR_RETURN(probe_port, OpenProbePort(options.probe_listen));
+    LOG(INFO) << "probes on " << probe_port.address;
+  }
+  return options.metrics_listen.empty() ? absl::OkStatus() : ExposeMetrics();
+}
+
+absl::Status Server::Parts::ExposeMetrics() {
   try {
-    parts_->exposer = std::make_unique<prometheus::Exposer>(address);
+    exposer = std::make_unique<prometheus::Exposer>(options.metrics_listen);
   } catch (const std::exception&) {
-    return absl::UnavailableError(absl::StrCat("cannot serve metrics on ", address,
+    return absl::UnavailableError(absl::StrCat("cannot serve metrics on ", options.metrics_listen,
                                                "; if it is in use, choose another ",
                                                "--metrics-listen, or `off`"));
   }
-  parts_->exposer->RegisterCollectable(parts_->metrics);
-  metrics_address_ = absl::StrCat(HostOf(address), ":", parts_->exposer->GetListeningPorts().at(0));
+  exposer->RegisterCollectable(metrics);
+  metrics_address = WithPort(options.metrics_listen, exposer->GetListeningPorts().at(0));
   return absl::OkStatus();
+}
+
+absl::Status Server::Parts::Index() {
+  catalog.current()->OpenDatasets();
+  LADLE_RETURN_IF_ERROR(At(options.config_path, CheckSomePipelineWorks(*catalog.current())));
+  budget->Settle();
+  const MemoryBudget::Usage usage = budget->usage();
+  if (usage.other < usage.limit) return absl::OkStatus();
+  return Invalid("the server and its indexes take ", usage.other >> 20,
+                 " MiB, but the memory budget is ", usage.limit >> 20,
+                 " MiB; raise --memory-budget or the container's limit");
+}
+
+void Server::Parts::SetReady(bool ready) const {
+  metrics->SetReady(ready);
+  data_port.SetReady(ready);
+  if (probe_port.server != nullptr) probe_port.SetReady(ready);
+}
+
+absl::StatusOr<std::unique_ptr<Server>> Server::Start(const ServerOptions& given) {
+  // The workers already use every core, and damaged images are reported by us.
+  cv::setNumThreads(0);
+  cv::utils::logging::setLogLevel(cv::utils::logging::LOG_LEVEL_SILENT);
+  LADLE_RETURN_IF_ERROR(CheckExposure(given));
+  const ServerOptions options = Resolved(given);
+  const StorageOptions storage = StorageOptions::ForWorkers(options.storage, options.threads);
+  *storage.decoded_budget = std::min<size_t>(options.decoded_cache_bytes, INT64_MAX);
+  FileStamps config_as_read = StampsOf({options.config_path});
+  LADLE_ASSIGN_OR_RETURN(auto catalog,
+                         Catalog::Load(options.config_path, storage, options.custom_ops));
+
+  auto parts = std::make_unique<Parts>(options, storage, std::move(catalog));
+  LADLE_RETURN_IF_ERROR(parts->LoadCredentials());
+  LADLE_RETURN_IF_ERROR(parts->OpenPorts());
+  LOG(INFO) << options.threads << " workers, using " << InstructionSets().front()
+            << "; the memory budget is " << (options.memory_budget >> 20) << " MiB";
+  LADLE_RETURN_IF_ERROR(parts->Index());
+  parts->watchers.push_back(
+      parts->Watch(Reloadable::kConfig, "config", std::move(config_as_read), [&live = *parts] {
+        LADLE_RETURN_IF_ERROR(live.catalog.Reload());
+        live.budget->Settle();
+        return absl::OkStatus();
+      }));
+  parts->SetReady(true);
+  return std::unique_ptr<Server>(new Server(std::move(parts)));
+}
+
+Server::Server(std::unique_ptr<Parts> parts) : parts_(std::move(parts)) {}
+Server::~Server() = default;
+
+const std::string& Server::address() const { return parts_->data_port.address; }
+const std::string& Server::metrics_address() const { return parts_->metrics_address; }
+const std::string& Server::probe_address() const { return parts_->probe_port.address; }
+
+void Server::Reload() {
+  for (const auto& watcher : parts_->watchers) watcher->Trigger();
+}
+
+void Server::Drain(absl::Duration limit) {
+  LOG(INFO) << "draining, for up to " << limit;
+  const absl::Time deadline = absl::Now() + limit;
+  parts_->SetReady(false);
+  parts_->gate.Close();
+  parts_->open_streams.WaitUntilEmpty(deadline);
+  parts_->gate.WaitForCalls(deadline);
+  LOG_IF(WARNING, absl::Now() >= deadline && limit > absl::ZeroDuration())
+      << "ending the calls that outlasted --drain-seconds";
+  parts_->data_port.server->Shutdown(std::chrono::system_clock::now() + kGoodbye);
 }
 
 }  // namespace ladle

@@ -5,6 +5,7 @@
 #include "core/explain/inspector.h"
 #include "core/explain/png.h"
 #include "core/pipeline/plan_check.h"
+#include "core/scheduling/memory_needs.h"
 #include "server/stream_reactor.h"
 
 namespace ladle {
@@ -37,64 +38,92 @@ absl::Status DescribeSwitched(Catalog& catalog, const v1::SwitchPipelineRequest&
   return absl::OkStatus();
 }
 
-absl::StatusOr<BatchMaker> MakerOfRow(const Backend& backend, v1::ExplainRowRequest request) {
+absl::StatusOr<BatchMaker> MakerOfRow(const Catalog& catalog, const OpenStreams& open_streams,
+                                      const v1::ExplainRowRequest& request) {
+  OpenStreams::Served served = {nullptr, request.rank(), request.world_size()};
   if (request.stream() != 0) {
-    LADLE_ASSIGN_OR_RETURN(const v1::StreamBatchesRequest opening,
-                           backend.open_streams.RequestOf(request.stream()));
-    *request.mutable_plan() = opening.plan();
-    request.set_rank(opening.rank());
-    request.set_world_size(opening.world_size());
-  }
-  std::shared_ptr<const Pipeline> pipeline;
-  if (request.has_plan()) {
-    LADLE_ASSIGN_OR_RETURN(pipeline, backend.catalog.Build(request.plan()));
+    LADLE_ASSIGN_OR_RETURN(served, open_streams.Find(request.stream()));
+  } else if (request.has_plan()) {
+    LADLE_ASSIGN_OR_RETURN(served.pipeline, catalog.Build(request.plan()));
   } else {
     LADLE_ASSIGN_OR_RETURN(const v1::Pipeline spec,
-                           backend.catalog.FindSpec(request.pipeline(), request.overrides()));
-    LADLE_ASSIGN_OR_RETURN(pipeline, backend.catalog.Build(spec));
+                           catalog.FindSpec(request.pipeline(), request.overrides()));
+    LADLE_ASSIGN_OR_RETURN(served.pipeline, catalog.Build(spec));
   }
-  return BatchMaker::Create(pipeline, {request.rank(), WorldSizeOrOne(request.world_size())});
+  return BatchMaker::Create(served.pipeline, {served.rank, WorldSizeOrOne(served.world_size)});
+}
+
+absl::StatusOr<MemoryBudget::Reservation> ReserveInspection(const Backend& backend,
+                                                            const BatchMaker& maker) {
+  constexpr absl::Duration kPatience = absl::Seconds(5);
+  // As uint8 after each op, as floats, and as a picture.
+  constexpr size_t kCopiesOfTheRow = 8;
+  LADLE_ASSIGN_OR_RETURN(const MemoryNeeds needs, MemoryNeeds::Of(maker));
+  const size_t images = maker.layout().bytes;
+  // Only `batch_transforms` have the other rows made, and then kept in a copy as well.
+  const bool whole_batch = !maker.pipeline().spec().batch_transforms().empty();
+  auto reservation =
+      backend.budget->Await((whole_batch ? needs.batch + images : needs.batch - images) +
+                                images / maker.layout().rows * kCopiesOfTheRow + needs.worker,
+                            kPatience);
+  backend.metrics.CountMemoryRefusal(reservation.status());
+  return reservation;
 }
 
 }  // namespace
 
-grpc::Status Service::ListPipelines(grpc::ServerContext*, const v1::ListPipelinesRequest*,
-                                    v1::ListPipelinesResponse* response) {
-  for (const std::string& name : backend_.catalog.PipelineNames()) {
-    v1::ListPipelinesResponse::Entry& entry = *response->add_pipelines();
-    entry.set_name(name);
-    entry.set_error(AsUtf8(CheckServable(backend_.catalog, name).message()));
-  }
-  return grpc::Status::OK;
+grpc::Status Service::Read(grpc::ServerContext& context,
+                           absl::FunctionRef<absl::Status(Catalog&)> call) {
+  return backend_.gate.Run(context, Right::kRead, CallKind::kUnary,
+                           [&] { return call(*backend_.catalog.current()); });
 }
 
-grpc::Status Service::DescribePipeline(grpc::ServerContext*,
+grpc::Status Service::ListPipelines(grpc::ServerContext* context, const v1::ListPipelinesRequest*,
+                                    v1::ListPipelinesResponse* response) {
+  return Read(*context, [&](Catalog& catalog) {
+    for (const std::string& name : catalog.PipelineNames()) {
+      v1::ListPipelinesResponse::Entry& entry = *response->add_pipelines();
+      entry.set_name(name);
+      entry.set_error(AsUtf8(CheckServable(catalog, name).message()));
+    }
+    return absl::OkStatus();
+  });
+}
+
+grpc::Status Service::DescribePipeline(grpc::ServerContext* context,
                                        const v1::DescribePipelineRequest* request,
                                        v1::PipelineDescription* response) {
-  return ToGrpc(DescribeRequested(backend_.catalog, *request, *response));
+  return Read(*context,
+              [&](Catalog& catalog) { return DescribeRequested(catalog, *request, *response); });
 }
 
-grpc::Status Service::SwitchPipeline(grpc::ServerContext*, const v1::SwitchPipelineRequest* request,
+grpc::Status Service::SwitchPipeline(grpc::ServerContext* context,
+                                     const v1::SwitchPipelineRequest* request,
                                      v1::PipelineDescription* response) {
-  return ToGrpc(DescribeSwitched(backend_.catalog, *request, *response));
+  return Read(*context,
+              [&](Catalog& catalog) { return DescribeSwitched(catalog, *request, *response); });
 }
 
 BatchReactor* Service::StreamBatches(grpc::CallbackServerContext* context) {
-  return NewStreamReactor(backend_, context->peer());
+  return NewStreamReactor(backend_, *context);
 }
 
-grpc::Status Service::ListStreams(grpc::ServerContext*, const v1::ListStreamsRequest*,
+grpc::Status Service::ListStreams(grpc::ServerContext* context, const v1::ListStreamsRequest*,
                                   v1::ListStreamsResponse* response) {
-  *response = backend_.open_streams.List();
-  return grpc::Status::OK;
+  return Read(*context, [&](Catalog&) {
+    *response = backend_.open_streams.List();
+    return absl::OkStatus();
+  });
 }
 
-absl::Status Service::Inspect(const grpc::ServerContext& context,
-                              const v1::ExplainRowRequest& request,
+grpc::Status Service::Inspect(grpc::ServerContext& context, const v1::ExplainRowRequest& request,
                               absl::FunctionRef<absl::Status(RowInspection&)> use) {
-  LADLE_ASSIGN_OR_RETURN(const BatchMaker maker, MakerOfRow(backend_, request));
-  const absl::MutexLock lock(inspecting_mu_);
-  return Guarded([&]() -> absl::Status {
+  return Read(context, [&](Catalog& catalog) {
+    LADLE_ASSIGN_OR_RETURN(const BatchMaker maker,
+                           MakerOfRow(catalog, backend_.open_streams, request));
+    const absl::MutexLock lock(inspecting_mu_);
+    if (context.IsCancelled()) return absl::CancelledError();
+    LADLE_ASSIGN_OR_RETURN(const auto reservation, ReserveInspection(backend_, maker));
     StepInspector inspector(maker, request.step(), [&] { return context.IsCancelled(); });
     LADLE_ASSIGN_OR_RETURN(RowInspection row, inspector.Inspect(request.row()));
     return use(row);
@@ -103,22 +132,22 @@ absl::Status Service::Inspect(const grpc::ServerContext& context,
 
 grpc::Status Service::ExplainRow(grpc::ServerContext* context, const v1::ExplainRowRequest* request,
                                  v1::RowExplanation* response) {
-  return ToGrpc(Inspect(*context, *request, [&](RowInspection& row) {
+  return Inspect(*context, *request, [&](RowInspection& row) {
     *response = row.explanation();
     return absl::OkStatus();
-  }));
+  });
 }
 
 grpc::Status Service::RenderRow(grpc::ServerContext* context, const v1::RenderRowRequest* request,
                                 v1::RenderRowResponse* response) {
-  return ToGrpc(Inspect(*context, request->of(), [&](RowInspection& row) -> absl::Status {
+  return Inspect(*context, request->of(), [&](RowInspection& row) -> absl::Status {
     LADLE_ASSIGN_OR_RETURN(const ImageView picture,
                            request->has_after_op()
                                ? row.PictureAfter(request->view(), request->after_op())
                                : row.FinalPicture(request->view()));
     response->set_png(SmallPng(picture));
     return absl::OkStatus();
-  }));
+  });
 }
 
 }  // namespace ladle

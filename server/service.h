@@ -29,11 +29,12 @@ class Service final : public v1::Ladle::WithCallbackMethod_StreamBatches<v1::Lad
                          v1::RenderRowResponse* response) override;
 
  private:
-  absl::Status Inspect(const grpc::ServerContext& context, const v1::ExplainRowRequest& request,
+  grpc::Status Read(grpc::ServerContext& context, absl::FunctionRef<absl::Status(Catalog&)> call);
+  grpc::Status Inspect(grpc::ServerContext& context, const v1::ExplainRowRequest& request,
                        absl::FunctionRef<absl::Status(RowInspection&)> use);
 
-  const Backend backend_;
-  // An inspection may hold a whole batch outside any stream's budget, so they take turns.
+  const Backend& backend_;
+  // Inspections decode whole images outside the workers, so they take turns.
   absl::Mutex inspecting_mu_;
 };
 

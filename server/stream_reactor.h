@@ -10,6 +10,6 @@ namespace ladle {
 using BatchReactor = grpc::ServerBidiReactor<v1::StreamBatchesRequest, v1::StreamBatchesResponse>;
 
 // Serves one StreamBatches call. The reactor frees itself when the call is over.
-BatchReactor* NewStreamReactor(const Backend& backend, std::string peer);
+BatchReactor* NewStreamReactor(const Backend& backend, grpc::CallbackServerContext& context);
 
 }  // namespace ladle

@@ -11,12 +11,8 @@ BatchMemory::BatchMemory(size_t bytes) : bytes_(bytes) {
   if (mapped == MAP_FAILED) throw std::bad_alloc();
   madvise(mapped, bytes, MADV_HUGEPAGE);
   data_ = static_cast<uint8_t*>(mapped);
-  BatchBytesInUse() += bytes;
 }
 
-BatchMemory::~BatchMemory() {
-  munmap(data_, bytes_);
-  BatchBytesInUse() -= bytes_;
-}
+BatchMemory::~BatchMemory() { munmap(data_, bytes_); }
 
 }  // namespace ladle

@@ -13,11 +13,13 @@
 #include "core/config/yaml.h"
 
 namespace ladle {
+namespace {
 
-std::atomic<int64_t>& BatchBytesInUse() {
-  static std::atomic<int64_t> bytes = 0;
-  return bytes;
-}
+thread_local size_t bytes_foreseen = 0;
+
+}  // namespace
+
+size_t FieldBytesForeseen() { return bytes_foreseen; }
 
 int64_t Field::elements() const {
   return std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies());
@@ -40,13 +42,10 @@ absl::StatusOr<Field> Allocate(Field field, bool with_elements, bool zeroed) {
   }
   field.data = nullptr;
   if (with_elements) {
-    const size_t size = field.bytes();
-    field.data.reset(new uint8_t[size], [size](const uint8_t* data) {
-      delete[] data;
-      BatchBytesInUse() -= size;
-    });
-    BatchBytesInUse() += size;
-    if (zeroed) std::memset(field.data.get(), 0, size);
+    field.data.reset(new uint8_t[field.bytes()]);
+    if (zeroed) std::memset(field.data.get(), 0, field.bytes());
+  } else {
+    bytes_foreseen += field.bytes();
   }
   return field;
 }

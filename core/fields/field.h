@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -17,8 +16,9 @@ namespace ladle {
 
 inline constexpr size_t kMaxBatchBytes = size_t{4} << 30;
 
-// The memory of all batches in this process, for metrics.
-std::atomic<int64_t>& BatchBytesInUse();
+// A running total of what Allocate() on this thread would have taken for fields without elements.
+// Its rise over a trial of some ops bounds the memory that they need.
+size_t FieldBytesForeseen();
 
 // One array of a batch, in C order. Copies share the elements.
 //

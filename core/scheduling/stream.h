@@ -5,30 +5,42 @@
 #include <deque>
 #include <functional>
 #include <memory>
+#include <optional>
+#include <span>
+#include <string_view>
 #include <vector>
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/status/statusor.h"
 #include "absl/synchronization/mutex.h"
+#include "core/base/stopwatch.h"
 #include "core/batch/batch_maker.h"
+#include "core/scheduling/batch_buffer.h"
+#include "core/scheduling/memory_budget.h"
 #include "core/scheduling/worker_pool.h"
 
 namespace ladle {
 
 struct StreamOptions {
   // Caps the batches that are being made, waiting or still in use. Two are allowed, whatever their
-  // size.
+  // size, if the budget has room.
   size_t prefetch_bytes = 128 << 20;
   // Called, on a worker and with no lock held, when Next() may have something new. Must not block.
   std::function<void()> on_ready = [] {};
+  std::shared_ptr<MemoryBudget> budget = std::make_shared<MemoryBudget>();
+  // Called in the same way several times a second, as the moment to Pause() a stalled stream.
+  std::function<void(MemoryBudget::Pressure)> on_review = [](MemoryBudget::Pressure) {};
 };
 
 // Makes the steps that one client asks for and hands them over in that order. A step is started
 // only once there is memory for it. No method blocks. Thread-safe.
-class Stream : public WorkerPool::Job, public std::enable_shared_from_this<Stream> {
+class Stream : public WorkerPool::Job,
+               public MemoryBudget::Holder,
+               public std::enable_shared_from_this<Stream> {
  public:
-  // Create with std::make_shared, and Close() it before the pool is destroyed.
-  Stream(BatchMaker maker, WorkerPool& pool, StreamOptions options);
+  // Fails if the budget has no room for it. Close() it before the pool is destroyed.
+  static absl::StatusOr<std::shared_ptr<Stream>> Open(BatchMaker maker, WorkerPool& pool,
+                                                      StreamOptions options);
 
   const BatchMaker& maker() const { return maker_; }
 
@@ -42,10 +54,21 @@ class Stream : public WorkerPool::Job, public std::enable_shared_from_this<Strea
   // Whether every step asked for has been handed over.
   bool Drained() const;
 
+  // Frees the batches that have not been handed over, and makes them again after Resume(). The step
+  // `unsent`, which has been, then comes first.
+  void Pause(std::optional<int64_t> unsent);
+  void Resume();
+  // Frees a batch that Next() gave and that is still referred to, but for the bytes in `kept`.
+  void Discard(const Batch& batch, std::span<const std::string_view> kept);
+
+  // The time spent in the budget's queue since the last call.
+  double TakeSecondsQueued();
+
   // Abandons the remaining steps.
   void Close();
 
   void RunSlice() override;
+  bool Review(MemoryBudget::Pressure pressure) override;
 
  private:
   struct StepRange {
@@ -55,7 +78,7 @@ class Stream : public WorkerPool::Job, public std::enable_shared_from_this<Strea
 
   // A batch being made. Workers claim its samples one at a time.
   struct Work {
-    std::unique_ptr<Batch> batch;
+    std::unique_ptr<BatchBuffer> buffer;
     std::atomic<int> next_sample = 0;
     // The rest is guarded by the stream's mutex.
     bool prefetched = false;
@@ -66,25 +89,45 @@ class Stream : public WorkerPool::Job, public std::enable_shared_from_this<Strea
     int error_sample = 0;
   };
 
+  Stream(BatchMaker maker, WorkerPool& pool, StreamOptions options, size_t batch_bytes);
+
   void StartSteps() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
+  // Adds a spare buffer if the budget allows. A stream that has none joins the queue instead.
+  void Grow() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
+  void AddBuffer(MemoryBudget::Reservation reservation) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
+  void TakeGrant(absl::StatusOr<MemoryBudget::Reservation> grant);
+  void LeaveQueue() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
+  void FreeUnsent() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
   // The work that a free worker should take up, or null. Tells the pool if that has changed.
   std::shared_ptr<Work> FindWork() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
   void FillSamples(Work& work);
   absl::Status CountSkipped(const Batch& batch) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
-  void Recycle(std::unique_ptr<Batch> batch);
+  void Recycle(std::unique_ptr<BatchBuffer> buffer);
 
   const BatchMaker maker_;
   WorkerPool& pool_;
   const StreamOptions options_;
+  const size_t batch_bytes_;
   const int max_batches_;
 
   mutable absl::Mutex mu_;
   std::deque<StepRange> requested_ ABSL_GUARDED_BY(mu_);
   std::deque<std::shared_ptr<Work>> started_ ABSL_GUARDED_BY(mu_);
-  std::vector<std::unique_ptr<Batch>> spare_ ABSL_GUARDED_BY(mu_);
+  std::vector<std::unique_ptr<BatchBuffer>> spare_ ABSL_GUARDED_BY(mu_);
+  std::vector<BatchBuffer*> handed_over_ ABSL_GUARDED_BY(mu_);
+  // Counts the three above, without discarded ones.
   int allocated_ ABSL_GUARDED_BY(mu_) = 0;
+  MemoryBudget::Reservation state_ ABSL_GUARDED_BY(mu_);
+  // Set while the stream is in the budget's queue.
+  std::shared_ptr<const MemoryBudget::Claim> claim_ ABSL_GUARDED_BY(mu_);
+  Stopwatch queued_time_ ABSL_GUARDED_BY(mu_);
+  double seconds_queued_ ABSL_GUARDED_BY(mu_) = 0;
+  Stopwatch since_last_start_ ABSL_GUARDED_BY(mu_);
+  // Why the stream cannot get any memory.
+  absl::Status shortage_ ABSL_GUARDED_BY(mu_);
   absl::flat_hash_set<std::pair<const Dataset*, int64_t>> bad_records_ ABSL_GUARDED_BY(mu_);
   bool runnable_ ABSL_GUARDED_BY(mu_) = false;
+  bool paused_ ABSL_GUARDED_BY(mu_) = false;
   bool closed_ ABSL_GUARDED_BY(mu_) = false;
 };
 

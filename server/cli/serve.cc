@@ -8,25 +8,41 @@
 #include <iostream>
 #include <thread>
 
+#include "absl/log/log.h"
 #include "core/base/status.h"
 #include "core/kernels/instruction_set.h"
 #include "server/cli/commands.h"
 #include "server/cli/flags.h"
+#include "server/cli/json_log.h"
 #include "server/cli/storage_flags.h"
 #include "server/server.h"
 
 namespace ladle {
 namespace {
 
-std::atomic<bool> started = false;
-sem_t stop_requested;
+// After the drain, for threads that are waiting for storage or indexing for a reload.
+constexpr int kExitSeconds = 3;
 
-// A handler rather than sigwait(), because libraries start threads before main() can block signals.
+std::atomic<bool> started = false;
+std::atomic<bool> stopping = false;
+sem_t signalled;
+
+// Handlers rather than sigwait(), because libraries start threads before main() can block signals.
 void RequestStop(int signal) {
-  // Indexing cannot be interrupted, but leaves nothing half-written in use.
-  if (!started) _exit(128 + signal);
-  sem_post(&stop_requested);
+  // Indexing cannot be interrupted, but leaves nothing half-written in use. A second Ctrl-C is from
+  // someone who will not wait for the drain.
+  if (!started || (stopping.exchange(true) && signal == SIGINT)) _exit(128 + signal);
+  sem_post(&signalled);
 }
+
+void RequestReload(int) { sem_post(&signalled); }
+
+struct ProcessOptions {
+  bool exit_with_stdin = false;
+  // Within the 30 s that Kubernetes allows by default.
+  int drain_seconds = 20;
+  std::string log_format = "text";
+};
 
 // The soft limit is low only for the sake of select(), which nothing here uses.
 void RaiseOpenFileLimit() {
@@ -36,13 +52,14 @@ void RaiseOpenFileLimit() {
   setrlimit(RLIMIT_NOFILE, &limit);
 }
 
-absl::Status Serve(const ServerOptions& options, bool exit_with_stdin) {
+absl::Status Serve(const ServerOptions& options, const ProcessOptions& process) {
   RaiseOpenFileLimit();
   std::signal(SIGPIPE, SIG_IGN);
-  sem_init(&stop_requested, 0, 0);
+  sem_init(&signalled, 0, 0);
   std::signal(SIGINT, RequestStop);
   std::signal(SIGTERM, RequestStop);
-  if (exit_with_stdin) {
+  std::signal(SIGHUP, RequestReload);
+  if (process.exit_with_stdin) {
     std::thread([] {
       for (char ignored = 0; read(STDIN_FILENO, &ignored, 1) > 0;) {
       }
@@ -52,12 +69,49 @@ absl::Status Serve(const ServerOptions& options, bool exit_with_stdin) {
 
   LADLE_ASSIGN_OR_RETURN(const std::unique_ptr<Server> server, Server::Start(options));
   started = true;
+  if (!server->probe_address().empty()) {
+    std::cout << "probes on " << server->probe_address() << '\n';
+  }
   if (!server->metrics_address().empty()) {
     std::cout << "metrics on http://" << server->metrics_address() << "/metrics\n";
   }
   std::cout << "serving on " << server->address() << '\n' << std::flush;
-  TEMP_FAILURE_RETRY(sem_wait(&stop_requested));
+  LOG(INFO) << "ready";
+  while (TEMP_FAILURE_RETRY(sem_wait(&signalled)) == 0 && !stopping) server->Reload();
+  std::signal(SIGALRM, [](int) { _exit(0); });
+  alarm(process.drain_seconds + kExitSeconds);
+  server->Drain(absl::Seconds(process.drain_seconds));
+  alarm(kExitSeconds);
   return absl::OkStatus();
+}
+
+void AddSecurityFlags(CLI::App& command, ServerOptions& options) {
+  const auto add_file = [&](const std::string& flag, std::string& path, const std::string& help) {
+    // An unset shell variable must not quietly turn a protection off.
+    command.add_option(flag, path, help)->type_name("FILE")->check([](const std::string& given) {
+      return given.empty() ? "the path is empty" : "";
+    });
+  };
+  SecurityOptions& files = options.security;
+  add_file("--tls-cert", files.tls_cert, "The server's certificate chain, as PEM");
+  add_file("--tls-key", files.tls_key, "Its private key");
+  add_file("--tls-client-ca", files.tls_client_ca, "Require client certificates signed by these");
+  add_file("--token-file", files.token_file, "Tokens that may read, one a line");
+  add_file("--write-token-file", files.write_token_file,
+           "Tokens that may also write and delete labels");
+  command.add_flag("--insecure", options.insecure,
+                   "Allow an address beyond loopback without TLS and authentication");
+}
+
+void AddProcessFlags(CLI::App& command, ProcessOptions& process) {
+  command
+      .add_option("--drain-seconds", process.drain_seconds,
+                  "How long calls may take to end after SIGTERM")
+      ->check(CLI::Range(0, 86400));
+  command.add_option("--log-format", process.log_format, "Of the lines on standard error")
+      ->transform(CLI::IsMember({"text", "json"}, CLI::ignore_case));
+  command.add_flag("--exit-with-stdin", process.exit_with_stdin,
+                   "Stop when standard input is closed");
 }
 
 }  // namespace
@@ -71,13 +125,18 @@ void AddServe(CLI::App& app, const CustomOps& custom_ops, absl::Status& status) 
                      "HOST:PORT or unix:PATH; port 0 takes a free one");
   command.add_option("--metrics-listen", options->metrics_listen,
                      "HOST:PORT for Prometheus, or `off`");
+  command.add_option("--probe-listen", options->probe_listen,
+                     "HOST:PORT for health probes alone, in plaintext");
   AddThreads(command, options->threads);
   AddStorageFlags(command, options->storage);
+  AddSize(command, "--memory-budget", options->memory_budget,
+          "Memory for the whole server; 0 takes three quarters of the container's limit");
+  command.add_option("--max-streams", options->max_streams, "Streams that may be open at once")
+      ->check(CLI::Range(1, 1'000'000));
   AddSize(command, "--prefetch-bytes", options->prefetch_bytes, "Batch memory for each stream");
   AddSize(command, "--decoded-cache-bytes", options->decoded_cache_bytes,
           "Memory shared by the datasets with cache_decoded");
-  command.add_flag("--insecure", options->insecure,
-                   "Allow an address beyond loopback, open to anyone who can reach it");
+  AddSecurityFlags(command, *options);
   const std::vector<std::string> sets = InstructionSets();
   command
       .add_option_function<std::string>(
@@ -88,11 +147,16 @@ void AddServe(CLI::App& app, const CustomOps& custom_ops, absl::Status& status) 
           "The best vector instructions to use; changes only the speed")
       ->transform(CLI::IsMember(sets, CLI::ignore_case))
       ->envname("LADLE_INSTRUCTION_SET");
-  const CLI::Option* with_stdin =
-      command.add_flag("--exit-with-stdin", "Stop when standard input is closed");
-  command.callback([options, with_stdin, &status] {
+  const auto process = std::make_shared<ProcessOptions>();
+  AddProcessFlags(command, *process);
+  command.callback([options, process, &status] {
     if (options->metrics_listen == "off") options->metrics_listen.clear();
-    status = Serve(*options, with_stdin->count() > 0);
+    if (options->probe_listen == "off") options->probe_listen.clear();
+    if (process->log_format == "json") LogAsJson();
+    status = Serve(*options, *process);
+    if (status.ok() || process->log_format == "text") return;
+    LOG(ERROR) << status.message();
+    throw CLI::RuntimeError(1);
   });
 }
 

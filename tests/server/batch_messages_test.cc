@@ -13,11 +13,12 @@ TEST(BatchMessages, ChunksReachTheTransportWithoutACopyAndKeepTheBatchAlive) {
   batch->payloads = {{reinterpret_cast<const char*>(memory), kBytes}};
   const std::weak_ptr<Batch> watcher = batch;
 
+  LentChunks lent;
   std::vector<grpc::Slice> slices;
   for (BatchMessages messages(std::move(batch)); !messages.Done();) {
     grpc::ByteBuffer buffer;
     bool owned = false;
-    ASSERT_TRUE(grpc::SerializationTraits<v1::StreamBatchesResponse>::Serialize(messages.Next(),
+    ASSERT_TRUE(grpc::SerializationTraits<v1::StreamBatchesResponse>::Serialize(messages.Next(lent),
                                                                                 &buffer, &owned)
                     .ok());
     std::vector<grpc::Slice> parts;
@@ -30,7 +31,9 @@ TEST(BatchMessages, ChunksReachTheTransportWithoutACopyAndKeepTheBatchAlive) {
   }
   EXPECT_GE(borrowed, 2 * kChunkBytes);
   EXPECT_FALSE(watcher.expired());
+  EXPECT_GE(lent.StillHeld().begin()->second.size(), 2);
   slices.clear();
+  EXPECT_TRUE(lent.StillHeld().empty());
   EXPECT_TRUE(watcher.expired());
 }
 

@@ -19,8 +19,8 @@ class Streams : public testing::Test {
     BatchMaker maker = Must(BatchMaker::Create(PhotoPipeline(dir_, overrides), {}));
     batch_bytes = maker.layout().bytes;
     const StreamOptions options = {(batch_bytes + 4096) * batches_that_fit,
-                                   [this] { ready_.release(); }};
-    stream = std::make_shared<Stream>(std::move(maker), pool_, options);
+                                   [this] { ready_.release(); }, budget};
+    stream = Must(Stream::Open(std::move(maker), pool_, options));
   }
 
   std::shared_ptr<const Batch> Wait() {
@@ -29,6 +29,7 @@ class Streams : public testing::Test {
     }
   }
 
+  std::shared_ptr<MemoryBudget> budget = std::make_shared<MemoryBudget>();
   size_t batch_bytes = 0;
   std::shared_ptr<Stream> stream;
 
@@ -55,7 +56,7 @@ TEST_F(Streams, StartsNoStepUntilThereIsMemoryForIt) {
   Must(stream->Request(0, 1'000'000));
   auto first = Wait();
   const auto second = Wait();
-  EXPECT_EQ(BatchBytesInUse() / batch_bytes, 2);
+  EXPECT_EQ(budget->usage().batches / batch_bytes, 2);
   EXPECT_EQ(Must(stream->Next()), nullptr);
   const uint8_t* memory = first->memory.data();
   first.reset();

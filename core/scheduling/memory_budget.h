@@ -1,0 +1,147 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/synchronization/mutex.h"
+#include "absl/time/time.h"
+#include "core/base/stopwatch.h"
+
+namespace ladle {
+
+// RESOURCE_EXHAUSTED for a shortage that will pass. At() and WithMessage() drop the mark.
+absl::Status ShortForNow(std::string_view message);
+bool IsShortForNow(const absl::Status& status);
+
+// Keeps a whole process within a number of bytes. Streams reserve what they are about to use. All
+// else is measured, as resident memory that no reservation explains, and leaves that much less for
+// them. When there is too little for all, they queue and take turns. Thread-safe.
+class MemoryBudget : public std::enable_shared_from_this<MemoryBudget> {
+ public:
+  enum class Use : uint8_t { kStreams, kBatches, kStalled };
+
+  // Bytes that go back to the budget on destruction. Not thread-safe.
+  class Reservation {
+   public:
+    Reservation() = default;
+    Reservation(Reservation&& other) noexcept { *this = std::move(other); }
+    Reservation& operator=(Reservation&& other) noexcept;
+    ~Reservation();
+
+    // How many of the bytes are certainly resident, so that they are not counted twice.
+    void NoteResident(size_t bytes);
+    // Keeps only the part of a batch that is on its way to a client who has stopped reading.
+    void ShrinkToStalled(size_t bytes);
+
+   private:
+    friend class MemoryBudget;
+    void Change(Use use, int64_t bytes, int64_t resident);
+
+    std::shared_ptr<MemoryBudget> budget_;
+    Use use_ = Use::kBatches;
+    int64_t bytes_ = 0;
+    int64_t resident_ = 0;
+  };
+
+  enum class Pressure : uint8_t {
+    kNone,
+    // Memory that is not being put to use is wanted elsewhere.
+    kShort,
+    // Even the little that stalled streams keep is too much.
+    kSevere,
+  };
+
+  class Holder {
+   public:
+    virtual ~Holder() = default;
+    // The moment to give up memory. Returns whether it still holds or awaits any for batches.
+    virtual bool Review(Pressure pressure) = 0;
+  };
+
+  // Create with std::make_shared. `resident_bytes` measures the process.
+  explicit MemoryBudget(
+      size_t limit = size_t{1} << 62, std::function<size_t()> resident_bytes = [] { return 0; });
+
+  // Reserves a stream's own state, unless that would leave no room for one batch of it or of any
+  // other stream, or the queue is already long.
+  absl::StatusOr<Reservation> Admit(size_t state_bytes, size_t batch_bytes,
+                                    std::weak_ptr<Holder> holder);
+
+  // For a stream that has `held` bytes of batches. It gets more only within an equal share.
+  std::optional<Reservation> TryReserve(size_t bytes, size_t held);
+  // Whether such a stream may use one of its batches again, rather than give it back.
+  bool MayKeep(size_t held) const;
+
+  // Waits in the queue for as long as the caller keeps the result. Tend() calls it, at most once.
+  using Claim = std::function<void(absl::StatusOr<Reservation>)>;
+  std::shared_ptr<const Claim> Queue(size_t bytes, Claim claim);
+  // The same for a caller who can block.
+  absl::StatusOr<Reservation> Await(size_t bytes, absl::Duration timeout);
+
+  // One thread alternates these. Holders and claims are called on it, with no lock held.
+  void Tend();
+  void WaitForWork();
+
+  // Says that datasets have been loaded, so that what the process needs at least is measured anew.
+  void Settle();
+
+  struct Usage {
+    int64_t limit, streams, batches, stalled, other, waiting;
+  };
+  Usage usage() const;
+
+ private:
+  struct Member {
+    std::weak_ptr<Holder> holder;
+    int64_t batch_bytes;
+  };
+  struct Waiter {
+    std::weak_ptr<const Claim> claim;
+    int64_t bytes;
+    Stopwatch waited = {};
+  };
+
+  int64_t reserved(Use use) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_) {
+    return reserved_[static_cast<int>(use)];
+  }
+  // What batches may take in all, and how much of that is left.
+  int64_t room() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
+  int64_t unused() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
+  Reservation Take(Use use, int64_t bytes) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
+  absl::Status CheckCanEverFit(int64_t bytes) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
+  absl::Status Shortage() const;
+
+  void Measure();
+  void ReviewHolders();
+  // Returns false if the first in the queue has to wait.
+  bool AnswerFirstWaiter();
+
+  const int64_t limit_;
+  const std::function<size_t()> resident_bytes_;
+
+  mutable absl::Mutex mu_;
+  std::array<int64_t, 3> reserved_ ABSL_GUARDED_BY(mu_) = {};
+  // The part of the reservations that is resident, the rest of the process, and its lowest value.
+  int64_t resident_ ABSL_GUARDED_BY(mu_) = 0;
+  int64_t other_ ABSL_GUARDED_BY(mu_) = 0;
+  int64_t least_other_ ABSL_GUARDED_BY(mu_) = INT64_MAX;
+  std::vector<Member> members_ ABSL_GUARDED_BY(mu_);
+  int active_members_ ABSL_GUARDED_BY(mu_) = 0;
+  std::deque<Waiter> queue_ ABSL_GUARDED_BY(mu_);
+  Stopwatch since_batches_held_ ABSL_GUARDED_BY(mu_);
+  bool queue_may_move_ ABSL_GUARDED_BY(mu_) = false;
+
+  // Only Tend() uses these.
+  Stopwatch since_review_;
+  Stopwatch since_trim_;
+  bool used_since_trim_ = false;
+};
+
+}  // namespace ladle

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstddef>
+
+#include "absl/status/statusor.h"
+#include "core/batch/batch_maker.h"
+
+namespace ladle {
+
+// The bytes that serving one rank takes, known before any is spent.
+struct MemoryNeeds {
+  static absl::StatusOr<MemoryNeeds> Of(const BatchMaker& maker);
+
+  // One batch, with its rows, its header and every array that `batch_transforms` make on the way.
+  size_t batch = 0;
+  // A stream's plan, ops and tables, and its call in the transport.
+  size_t state = 0;
+  // What a worker needs for the images between the ops, beyond what it keeps for any pipeline.
+  size_t worker = 0;
+};
+
+}  // namespace ladle

@@ -1,0 +1,65 @@
+#include "server/addresses.h"
+
+#include <arpa/inet.h>
+
+#include "absl/strings/numbers.h"
+#include "core/base/status.h"
+
+namespace ladle {
+namespace {
+
+bool IsUnixSocket(std::string_view address) { return address.starts_with("unix:"); }
+
+std::string HostOf(const std::string& address) { return address.substr(0, address.rfind(':')); }
+
+bool IsLoopback(const std::string& host) {
+  in_addr ipv4 = {};
+  return host == "localhost" || host == "[::1]" ||
+         (inet_pton(AF_INET, host.c_str(), &ipv4) == 1 && ntohl(ipv4.s_addr) >> 24 == 127);
+}
+
+absl::Status CheckHostAndPort(std::string_view flag, const std::string& address) {
+  const size_t colon = address.rfind(':');
+  uint32_t port = 0;
+  if (colon != std::string::npos && colon > 0 &&
+      absl::SimpleAtoi(address.substr(colon + 1), &port) && port <= UINT16_MAX) {
+    return absl::OkStatus();
+  }
+  return Invalid(flag, " is ", Quoted(address), "; it must be HOST:PORT, such as 127.0.0.1:50051");
+}
+
+}  // namespace
+
+absl::Status CheckExposure(const ServerOptions& options) {
+  const SecurityOptions& security = options.security;
+  const bool tls = !security.tls_cert.empty();
+  if (tls == security.tls_key.empty()) return Invalid("--tls-cert and --tls-key go together");
+  if (!tls && !security.tls_client_ca.empty()) {
+    return Invalid("--tls-client-ca needs --tls-cert and --tls-key");
+  }
+  if (!options.metrics_listen.empty()) {
+    LADLE_RETURN_IF_ERROR(CheckHostAndPort("--metrics-listen", options.metrics_listen));
+  }
+  if (!options.probe_listen.empty()) {
+    LADLE_RETURN_IF_ERROR(CheckHostAndPort("--probe-listen", options.probe_listen));
+  }
+  if (IsUnixSocket(options.listen)) return absl::OkStatus();
+  LADLE_RETURN_IF_ERROR(CheckHostAndPort("--listen", options.listen));
+  if (options.insecure || IsLoopback(HostOf(options.listen))) return absl::OkStatus();
+  if (!security.identifies_callers()) {
+    return Invalid("anyone who can reach ", options.listen,
+                   " could read the datasets and change labels; give ",
+                   tls ? "" : "--tls-cert and --tls-key with ",
+                   "--token-file or --tls-client-ca, or pass --insecure if the network is trusted");
+  }
+  if (tls) return absl::OkStatus();
+  return Invalid("tokens and data would travel to and from ", options.listen,
+                 " unencrypted; give --tls-cert and --tls-key, or pass --insecure if the network "
+                 "is trusted");
+}
+
+std::string WithPort(const std::string& address, int port) {
+  return IsUnixSocket(address) ? address : absl::StrCat(HostOf(address), ":", port);
+}
+
+}  // namespace ladle

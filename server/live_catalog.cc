@@ -1,0 +1,49 @@
+#include "server/live_catalog.h"
+
+#include <algorithm>
+#include <filesystem>
+
+#include "core/base/status.h"
+#include "core/batch/describe.h"
+
+namespace ladle {
+namespace {
+
+absl::Status CheckNothingBreaks(Catalog& old, Catalog& next) {
+  const std::vector<std::string> old_datasets = old.DatasetNames();
+  for (const std::string& name : next.DatasetNames()) {
+    if (std::ranges::binary_search(old_datasets, name) && old.FindDataset(name).ok()) {
+      LADLE_RETURN_IF_ERROR(next.FindDataset(name).status());
+    }
+  }
+  for (const std::string& name : next.PipelineNames()) {
+    const absl::Status status = CheckServable(next, name);
+    if (!status.ok() && old.HasPipeline(name) && CheckServable(old, name).ok()) {
+      return At("pipeline " + Quoted(name), status);
+    }
+  }
+  return CheckSomePipelineWorks(next);
+}
+
+}  // namespace
+
+std::shared_ptr<Catalog> LiveCatalog::current() const {
+  const absl::MutexLock lock(mu_);
+  return current_;
+}
+
+absl::Status LiveCatalog::Reload() {
+  if (std::error_code ignored; std::filesystem::is_other(path_, ignored)) {
+    return Invalid(path_, " is not a file, so it cannot be read again");
+  }
+  const std::shared_ptr<Catalog> old = current();
+  LADLE_ASSIGN_OR_RETURN(std::shared_ptr<Catalog> next,
+                         Catalog::Load(path_, storage_, custom_ops_));
+  next->OpenDatasets();
+  LADLE_RETURN_IF_ERROR(At(path_, CheckNothingBreaks(*old, *next)));
+  const absl::MutexLock lock(mu_);
+  current_ = std::move(next);
+  return absl::OkStatus();
+}
+
+}  // namespace ladle

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "absl/status/status.h"
+#include "absl/synchronization/mutex.h"
+#include "core/pipeline/catalog.h"
+
+namespace ladle {
+
+// The catalog of the config file as it was last found valid. Pipelines that were built from an
+// earlier one keep what they use of it. Thread-safe.
+class LiveCatalog {
+ public:
+  LiveCatalog(std::string path, StorageOptions storage, CustomOps custom_ops,
+              std::shared_ptr<Catalog> first)
+      : path_(std::move(path)),
+        storage_(std::move(storage)),
+        custom_ops_(std::move(custom_ops)),
+        current_(std::move(first)) {}
+
+  std::shared_ptr<Catalog> current() const;
+
+  // Reads the file again and indexes what is new, while the old catalog goes on serving. Changes
+  // nothing if the file is invalid, or would break a dataset or pipeline that works now.
+  absl::Status Reload();
+
+ private:
+  const std::string path_;
+  const StorageOptions storage_;
+  const CustomOps custom_ops_;
+  mutable absl::Mutex mu_;
+  std::shared_ptr<Catalog> current_ ABSL_GUARDED_BY(mu_);
+};
+
+}  // namespace ladle
