@@ -74,7 +74,8 @@ class Replacer {
       setting.fault = states_[variable] == State::kStarted
                           ? absl::StrCat("the variable ", Quoted(parts[i]), " depends on itself")
                           : variable->fault;
-      if ((replaced_bytes_ += variable->text.size()) > kMaxReplacedBytes) {
+      replaced_bytes_ += variable->text.size();
+      if (replaced_bytes_ > kMaxReplacedBytes) {
         return setting.Error(absl::StrCat("more than ", kMaxReplacedBytes >> 20,
                                           " MiB once variables are replaced"));
       }

@@ -1,5 +1,7 @@
 #include "core/import/config_file.h"
 
+#include <algorithm>
+
 #include "absl/log/log.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
@@ -16,6 +18,8 @@ namespace {
 constexpr size_t kMaxConfigBytes = 16 << 20;
 constexpr size_t kMaxPathParts = 32;
 constexpr std::string_view kCommandLine = "command line";
+// Comes with text that was copied from a web page.
+constexpr std::string_view kNoBreakSpace = "\u00a0";
 
 // Sets a.b.c=VALUE, making the sections on the way.
 absl::Status Assign(const std::string& assignment, Setting& root) {
@@ -42,6 +46,39 @@ absl::Status Assign(const std::string& assignment, Setting& root) {
   return absl::OkStatus();
 }
 
+// The importers pass over unknown names outside the data, and such a one would be among them.
+absl::Status CheckNoNameIsMisindented(const Setting& setting) {
+  if (setting.name.starts_with(kNoBreakSpace)) {
+    return setting.NameError(absl::StrCat("unknown key ", Quoted(setting.name)));
+  }
+  for (const auto& child : setting.children) {
+    LADLE_RETURN_IF_ERROR(CheckNoNameIsMisindented(*child));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<ImportedConfig> Translate(const std::string& text, const std::string& path,
+                                         const std::vector<std::string>& assignments) {
+  v1::Config config;
+  Findings findings;
+  if (absl::EndsWithIgnoreCase(path, ".cntk") || LooksLikeCntk(text)) {
+    LADLE_ASSIGN_OR_RETURN(const auto root, ParseCntk(text, path, assignments));
+    LADLE_RETURN_IF_ERROR(CheckNoNameIsMisindented(*root));
+    config = ImportCntk(*root, findings);
+  } else {
+    LADLE_ASSIGN_OR_RETURN(const auto root, ParseYamlSettings(text, path));
+    for (const std::string& each : assignments) LADLE_RETURN_IF_ERROR(Assign(each, *root));
+    if (IsModelGardenExperiment(*root)) {
+      LADLE_RETURN_IF_ERROR(CheckNoNameIsMisindented(*root));
+      config = ImportModelGarden(*root, findings);
+    } else {
+      findings.status = ReadMessage(*root, config);
+    }
+  }
+  LADLE_RETURN_IF_ERROR(findings.status);
+  return ImportedConfig{std::move(config), std::move(findings.notes)};
+}
+
 }  // namespace
 
 absl::StatusOr<ImportedConfig> ImportConfig(const std::string& text, const std::string& path,
@@ -51,22 +88,12 @@ absl::StatusOr<ImportedConfig> ImportConfig(const std::string& text, const std::
       return Invalid(kCommandLine, ": expected NAME=VALUE, found ", Quoted(assignment));
     }
   }
-  v1::Config config;
-  Findings findings;
-  if (absl::EndsWithIgnoreCase(path, ".cntk") || LooksLikeCntk(text)) {
-    LADLE_ASSIGN_OR_RETURN(const auto root, ParseCntk(text, path, assignments));
-    config = ImportCntk(*root, findings);
-  } else {
-    LADLE_ASSIGN_OR_RETURN(const auto root, ParseYamlSettings(text, path));
-    for (const std::string& each : assignments) LADLE_RETURN_IF_ERROR(Assign(each, *root));
-    if (IsModelGardenExperiment(*root)) {
-      config = ImportModelGarden(*root, findings);
-    } else {
-      findings.status = ReadMessage(*root, config);
-    }
-  }
-  LADLE_RETURN_IF_ERROR(findings.status);
-  return ImportedConfig{std::move(config), std::move(findings.notes)};
+  absl::StatusOr<ImportedConfig> imported = Translate(text, path, assignments);
+  const size_t odd_space = text.find(kNoBreakSpace);
+  if (imported.ok() || odd_space == std::string::npos) return imported;
+  return Invalid(imported.status().message(), " (line ",
+                 1 + std::ranges::count(std::string_view(text).substr(0, odd_space), '\n'),
+                 " has a no-break space, which does not count as a space)");
 }
 
 absl::StatusOr<ImportedConfig> ImportConfigFile(const std::string& path,

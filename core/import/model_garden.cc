@@ -18,9 +18,12 @@ using Datasets = std::vector<WeightedDataset>;
 constexpr std::array<std::string_view, 2> kBlocks = {"train_data", "validation_data"};
 constexpr std::string_view kPseudo = "pseudo_label_data";
 
-// Other keys are passed over, so a misspelt or misplaced block would go unnoticed.
+// Other keys are passed over, so misspelt or misplaced data settings would go unnoticed.
 void CheckNoStrayData(const Section& section, const Section::Names& expected) {
   for (const Setting* entry : section.Entries()) {
+    if (IsOnlyForDataBlocks(entry->name)) {
+      return section.Fail(entry->Error("belongs inside train_data or validation_data; indent it"));
+    }
     if (entry->kind != Setting::Kind::kSection || std::ranges::count(expected, entry->name) > 0) {
       continue;
     }
@@ -215,6 +218,11 @@ class Importer {
                         v1::Pipeline& pipeline) {
     const v1::Pipeline own = ReadParsing(task_, pseudo.Over(parent), pseudo);
     CheckSameBatch(pseudo, own, pipeline);
+    // A saved config has this null whether or not anyone chose it.
+    if (pseudo.Find("aug_type") != nullptr && pseudo.Given("aug_type") == nullptr &&
+        own.transforms_size() < pipeline.transforms_size() && parent.Given("aug_type") != nullptr) {
+      pseudo.Note("aug_type", "null turns the policy off for these rows; omit it to inherit it");
+    }
     const int first = pipeline.sources_size();
     const Datasets datasets = AddSources(pseudo, parent, pipeline);
     for (v1::Source& source : *pipeline.mutable_sources() | std::views::drop(first)) {

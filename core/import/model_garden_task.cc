@@ -110,6 +110,13 @@ void ModelGardenTask::CheckKeys(const Section& data, const Names& further) const
               detects() ? Names{"parser", "num_examples"} : ClassificationKeys()});
 }
 
+bool IsOnlyForDataBlocks(std::string_view key) {
+  Names keys = ClassificationKeys();
+  keys.insert(keys.end(), {"input_path", "weights", "tfds_name", "global_batch_size", "is_training",
+                           "drop_remainder", "shuffle_buffer_size", "parser", "data_ratio"});
+  return std::ranges::count(keys, key) > 0;
+}
+
 bool IsTraining(const Section& data) {
   return data.Get<bool>("is_training").value_or(data.setting().name != "validation_data");
 }

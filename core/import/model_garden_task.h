@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string_view>
 #include <vector>
 
 #include "core/import/section.h"
@@ -29,5 +30,8 @@ struct ModelGardenTask {
 
 // Of a data block, which must exist.
 bool IsTraining(const Section& data);
+
+// Whether the key could mean nothing outside a data block.
+bool IsOnlyForDataBlocks(std::string_view key);
 
 }  // namespace ladle

@@ -256,6 +256,7 @@ MISTAKES = [
     (reader() + "}", 11, "'}' closes nothing"),
     ("reader = [\ndeserializers = ([type=A]:[type=B]) ]", 2, "only one is supported"),
     ("\ncommand = Trian\nTrain = []", 2, "no section is named 'Trian'"),
+    (reader() + "\xa0precision = double", 11, "line 11 has a no-break space"),
     ("precision = float", 1, "found no `reader` section"),
 ]
 

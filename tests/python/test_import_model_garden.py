@@ -406,6 +406,21 @@ def test_a_block_in_the_wrong_place_is_not_passed_over(tmp_path, name):
     assert "rename, move or remove" in refusal(path, f"task.{name}.input_path=x")
 
 
+def test_wrong_indentation_is_not_passed_over(tmp_path):
+    path = tmp_path / "exp.yaml"
+    text = manual_blocks("yml")[0]
+    path.write_text(text + "  aug_crop: false\n")
+    assert "exp.yaml:15: task.aug_crop: belongs inside train_data" in refusal(path)
+    path.write_text(text + "\xa0" * 4 + "aug_crop: false\n")
+    assert "line 15 has a no-break space" in refusal(path)
+
+
+def test_a_null_policy_for_pseudo_rows_is_pointed_out(tmp_path):
+    for fields, noted in (({}, False), ({"aug_type": None}, True)):
+        result = run_import(experiment(tmp_path, aug_type=RANDAUG, **pseudo(**fields)))
+        assert ("omit it to inherit it" in result.stderr) == noted
+
+
 def test_a_repeated_key_matters_only_in_the_data(tmp_path):
     path = experiment(tmp_path)
     text = path.read_text()
