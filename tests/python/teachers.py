@@ -1,0 +1,77 @@
+"""Pools of unlabeled records, predictions for them, and the selection rules in NumPy."""
+
+import numpy as np
+from PIL import Image
+
+import ladle
+from devtools import images, tfrecord
+from support import column, pipeline, read, write_config
+
+CLASSES = 7
+RECORDS = 90
+
+
+def flat(value):
+    return images.encode(Image.new("RGB", (4, 4), (value % 256,) * 3), "PNG")
+
+
+def write_pool(folder, records=RECORDS, **settings):
+    """A config with `pool`, whose record i is all of value i, and `labeled`, of class i % 7."""
+    pool = [tfrecord.example({"image/encoded": flat(i)}) for i in range(records)]
+    for shard, start in enumerate(range(0, records, 40)):
+        tfrecord.write_shard(folder / f"pool-{shard}", pool[start : start + 40])
+    labeled = (
+        {"image/encoded": flat(200 + i), "image/class/label": i % CLASSES} for i in range(33)
+    )
+    tfrecord.write_shard(folder / "labeled", map(tfrecord.example, labeled))
+    datasets = {
+        "pool": {"input_path": "pool-*", "labels_dir": "labels", **settings},
+        "labeled": {"input_path": "labeled"},
+    }
+    return write_config(folder, datasets, {"student": student("round-1")})
+
+
+def student(version, ratio=3, **fields):
+    sources = [
+        {"dataset": "labeled"},
+        {"dataset": "pool", "data_ratio": ratio, "labels": {"version": version}},
+    ]
+    return pipeline("", 16, sources=sources, num_classes=CLASSES, **fields)
+
+
+def predictions(seed, records=RECORDS, classes=CLASSES):
+    """Softmax outputs that favour the low classes."""
+    logits = np.random.default_rng(seed).normal(0, 2, (records, classes)) - np.arange(classes) / 3
+    return (np.exp(logits) / np.exp(logits).sum(1, keepdims=True)).astype(np.float32)
+
+
+def publish(server, version, probabilities, index=None, **options):
+    with ladle.Client(server.address).write_labels("pool", version, **options) as writer:
+        writer.add(np.arange(len(probabilities)) if index is None else index, probabilities)
+    return writer.close()
+
+
+def selecting(labels, dataset="pool", **fields):
+    sources = [{"dataset": dataset, "labels": labels}]
+    return pipeline(
+        "", 32, sources=sources, **{"is_training": False, "num_classes": CLASSES, **fields}
+    )
+
+
+def one_pass(server, labels, **fields):
+    """Each field's rows, without the padding."""
+    batches = read(server, selecting(labels, **fields))
+    valid = column(batches, "valid")
+    return {name: column(batches, name)[valid] for name in batches[0]}
+
+
+def numpy_selection(probabilities, min_confidence=0.0, per_class=None, balance=False):
+    """The sorted indexes of one pass, with repeats."""
+    label, confidence = probabilities.argmax(1), probabilities.max(1)
+    thresholds = np.broadcast_to(np.float32(min_confidence), probabilities.shape[1])
+    best_first = np.argsort(-confidence, kind="stable")
+    best_first = best_first[(confidence >= thresholds[label])[best_first]]
+    classes = [best_first[label[best_first] == c][:per_class] for c in np.unique(label[best_first])]
+    if balance:
+        classes = [np.resize(kept, per_class or max(map(len, classes))) for kept in classes]
+    return np.sort(np.concatenate(classes))
