@@ -38,6 +38,7 @@ dependencies:
   - benchmark=1.9
   - pytest=9.1
   - pillow=12.3
+  - pyyaml
   - google-crc32c
   - psutil=7.2
   - grpcurl=1.9.3

@@ -1,4 +1,4 @@
-"""Pools of unlabeled records, predictions for them, and the selection rules in NumPy."""
+"""Pools of unlabeled records, and predictions for them."""
 
 import numpy as np
 from PIL import Image
@@ -63,15 +63,3 @@ def one_pass(server, labels, **fields):
     batches = read(server, selecting(labels, **fields))
     valid = column(batches, "valid")
     return {name: column(batches, name)[valid] for name in batches[0]}
-
-
-def numpy_selection(probabilities, min_confidence=0.0, per_class=None, balance=False):
-    """The sorted indexes of one pass, with repeats."""
-    label, confidence = probabilities.argmax(1), probabilities.max(1)
-    thresholds = np.broadcast_to(np.float32(min_confidence), probabilities.shape[1])
-    best_first = np.argsort(-confidence, kind="stable")
-    best_first = best_first[(confidence >= thresholds[label])[best_first]]
-    classes = [best_first[label[best_first] == c][:per_class] for c in np.unique(label[best_first])]
-    if balance:
-        classes = [np.resize(kept, per_class or max(map(len, classes))) for kept in classes]
-    return np.sort(np.concatenate(classes))

@@ -197,6 +197,18 @@ def test_many_records_of_many_classes(serve, tmp_path, classes):
     np.testing.assert_allclose(rows["target"][np.arange(64), rows["label"] - 4], 0.01, rtol=1e-5)
 
 
+def test_dense_rows_in_any_order_past_what_is_merged_at_a_time(serve, tmp_path):
+    pool = write_pool(tmp_path, 40)
+    tfrecord.write_shard(tmp_path / "pool-0", [tfrecord.example({"image": flat(0)})] * 5000)
+    own = serve(pool)
+    dense = predictions(0, 5000, 2000)[:, ::-1]
+    index = np.random.default_rng(0).permutation(5000)[:4900]
+    publish(own, "v", dense[index], index, num_classes=2000)
+    rows = one_pass(own, {"version": "v"}, num_classes=2000, soft_targets={})
+    assert (rows["index"] == np.sort(index)).all()
+    assert np.abs(rows["target"] - dense[rows["index"]]).max() < 1e-6
+
+
 def with_value(value):
     changed = P[:2].copy()
     changed[1, 3] = value

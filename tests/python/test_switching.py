@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 import ladle
+from devtools.selection import numpy_selection
 from support import column, digest, pipeline, read, take
-from teachers import CLASSES, numpy_selection, predictions, publish, student, write_pool
+from teachers import CLASSES, predictions, publish, student, write_pool
 
 FIRST, SECOND = predictions(1), predictions(2)
 NOISY = student("round-1", transforms=[{"random_crop": {"size": 4, "padding": 2}}], soft_targets={})
