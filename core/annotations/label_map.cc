@@ -73,7 +73,7 @@ class Rows {
   absl::Status Read(std::string_view row) {
     if (separator_ == 0 && !Recognise(row)) return absl::OkStatus();
     LADLE_ASSIGN_OR_RETURN(const std::vector<std::string> cells, SplitRow(row, separator_));
-    if (cells.empty() || cells == header_) return absl::OkStatus();
+    if (cells.empty() || (cells == header_ && !map.empty())) return absl::OkStatus();
     if (cells.size() != 2) {
       return Invalid("expected an id and a name, but ", Quoted(row), " has ", cells.size(),
                      " fields; put a name that holds ", Quoted({&separator_, 1}), " in quotes");
@@ -87,14 +87,16 @@ class Rows {
 
  private:
   bool Recognise(std::string_view row) {
+    // Such as "1a,cat" or "1,": a row with a mistake, which must not pass for a title.
+    const size_t first_gap = row.find_first_of(kSeparators);
+    const bool like_a_row = first_gap != std::string_view::npos && absl::ascii_isdigit(row[0]) &&
+                            !absl::StrContains(row.substr(0, first_gap), ' ');
     for (const char separator : kSeparators) {
       const auto cells = SplitRow(row, separator).value_or(std::vector<std::string>());
       if (cells.size() < 2) continue;
       const bool first = AsId(cells[0]).has_value();
       const bool second = AsId(cells[1]).has_value();
-      // Such as "1a,cat": a row with a mistake, which must not pass for a title.
-      const bool like_a_row = !cells[0].empty() && absl::ascii_isdigit(cells[0][0]);
-      if (!first && !second && !like_a_row) {
+      if (!first && !second) {
         header_ = cells;
         continue;
       }
@@ -104,7 +106,8 @@ class Rows {
       separator_ = separator;
       return true;
     }
-    return false;
+    if (like_a_row) separator_ = row[first_gap];
+    return like_a_row;
   }
 
   char separator_ = 0;
@@ -152,6 +155,10 @@ struct FirstError : pb::io::ErrorCollector {
   void RecordError(int line, pb::io::ColumnNumber, absl::string_view message) override {
     status.Update(Invalid("line ", line + 1, ": ", message));
   }
+  // Items have other fields, such as keypoints, but at the top a stray name is a misspelt item.
+  void RecordWarning(int line, pb::io::ColumnNumber column, absl::string_view message) override {
+    if (absl::StrContains(message, "\"LabelMap\"")) RecordError(line, column, message);
+  }
   absl::Status status;
 };
 
@@ -162,11 +169,10 @@ absl::StatusOr<LabelMap> ParseItems(std::string_view text) {
   pb::TextFormat::Parser parser;
   parser.RecordErrorsTo(&error);
   parser.WriteLocationsTo(&places);
-  parser.AllowUnknownField(true);  // Such as keypoints.
+  parser.AllowUnknownField(true);
   parser.SetRecursionLimit(16);
-  if (!parser.ParseFromString(text, items.get())) {
-    return error.status.ok() ? Invalid("cannot be parsed") : error.status;
-  }
+  if (!parser.ParseFromString(text, items.get())) error.status.Update(Invalid("cannot be parsed"));
+  LADLE_RETURN_IF_ERROR(error.status);
   const pb::FieldDescriptor* list = items->GetDescriptor()->field(0);
   const pb::Descriptor& fields = *list->message_type();
   LabelMap map;

@@ -68,10 +68,12 @@ absl::StatusOr<Fields> GatherFields(const Pipeline& pipeline, const BatchLayout&
     LADLE_ASSIGN_OR_RETURN(fields[RowsFieldOf(image.name)], ViewRowsField(image, batch != nullptr));
   }
   const int rows = layout.rows;
-  LADLE_ASSIGN_OR_RETURN(fields["label"], LabelField(pipeline.spec(), rows, batch));
-  LADLE_ASSIGN_OR_RETURN(fields["confidence"],
-                         RowField<float>(v1::DATA_TYPE_FLOAT32, rows, batch,
-                                         [](const Row& row) { return row.label.confidence; }));
+  if (!pipeline.spec().has_detection()) {
+    LADLE_ASSIGN_OR_RETURN(fields["label"], LabelField(pipeline.spec(), rows, batch));
+    LADLE_ASSIGN_OR_RETURN(fields["confidence"],
+                           RowField<float>(v1::DATA_TYPE_FLOAT32, rows, batch,
+                                           [](const Row& row) { return row.label.confidence; }));
+  }
   if (layout.target_classes > 0) {
     Field& field =
         fields["target"] = {v1::DATA_TYPE_FLOAT32, {rows, pipeline.spec().num_classes()}};
@@ -83,6 +85,14 @@ absl::StatusOr<Fields> GatherFields(const Pipeline& pipeline, const BatchLayout&
                          RowField<int64_t>(v1::DATA_TYPE_INT64, rows, batch, &Row::index));
   LADLE_ASSIGN_OR_RETURN(fields["valid"],
                          RowField<bool>(v1::DATA_TYPE_BOOL, rows, batch, &Row::valid));
+  for (const BatchLayout::Column& column : layout.columns) {
+    Field field = column.field;
+    if (batch != nullptr) field.data = {field.data, batch->memory.data() + column.offset};
+    if (!fields.emplace(column.name, std::move(field)).second) {
+      return Invalid("the batch already has a field ", Quoted(column.name),
+                     "; give the feature or the view another name");
+    }
+  }
   return fields;
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/annotations/annotator.h"
 #include "core/base/status.h"
 #include "core/base/stopwatch.h"
 #include "core/batch/batch_fields.h"
@@ -19,7 +20,14 @@ struct Workspace {
   std::string record;
   Decoder decoder;
   ViewRenderer renderer;
+  Scene scene;
 };
+
+auto RowInColumns(const BatchLayout& layout, const Batch& batch, int row) {
+  return [&layout, &batch, row](int column) {
+    return batch.memory.data() + layout.OffsetOf(column, row);
+  };
+}
 
 }  // namespace
 
@@ -60,10 +68,7 @@ absl::Status BatchMaker::FillSample(Batch& batch, int sample) const {
   const int row = sample * pipeline_->rows_per_sample();
   for (Row& each : std::span(batch.rows).subspan(row, pipeline_->rows_per_sample())) each = {};
   const std::optional<Draw> draw = pipeline_->sampler().At(batch.step, slice_.GlobalSample(sample));
-  if (!draw) {
-    FillWithPadding(batch, row);
-    return absl::OkStatus();
-  }
+  if (!draw) return FillWithPadding(batch, row);
   for (int64_t attempt = 0, record = draw->record;;
        record = pipeline_->sampler().Substitute(*draw, attempt++)) {
     absl::Status status = FillFromRecord(*draw, record, batch, row);
@@ -79,10 +84,7 @@ absl::Status BatchMaker::FillSample(Batch& batch, int sample) const {
       return At(absl::StrCat("no sound record in ", kMaxSubstitutes, " tries"), status);
     }
     batch.rows[row].skipped.push_back({draw->source, record, status});
-    if (!spec.is_training()) {
-      FillWithPadding(batch, row);
-      return absl::OkStatus();
-    }
+    if (!spec.is_training()) return FillWithPadding(batch, row);
   }
 }
 
@@ -91,6 +93,8 @@ absl::Status BatchMaker::FillFromRecord(const Draw& draw, int64_t record, Batch&
   thread_local Workspace workspace;
   const Pipeline::Source& source = pipeline_->sources()[draw.source];
   const Dataset& dataset = *source.dataset;
+  const Annotator& annotator = pipeline_->annotator();
+  const bool has_objects = pipeline_->spec().has_detection();
   const int copies = pipeline_->rows_per_sample();
   Row& info = batch.rows[first_row];
   Stopwatch stopwatch;
@@ -98,13 +102,20 @@ absl::Status BatchMaker::FillFromRecord(const Draw& draw, int64_t record, Batch&
   LADLE_ASSIGN_OR_RETURN(const Example example, dataset.Read(record, workspace.record));
   LADLE_ASSIGN_OR_RETURN(const SampleLabel label,
                          source.labels.Read(record, example, TargetOf(batch, first_row)));
+  for (int row = first_row; row < first_row + copies; ++row) {
+    LADLE_RETURN_IF_ERROR(
+        annotator.WriteRecord(draw.source, example, RowInColumns(layout_, batch, row)));
+  }
   info.times.read += stopwatch.Lap();
 
   LADLE_ASSIGN_OR_RETURN(const Size size, dataset.OpenImage(record, example, workspace.decoder));
   info.times.decode += stopwatch.Lap();
+  LADLE_ASSIGN_OR_RETURN(const auto objects, annotator.Read(draw.source, example, size));
+  if (has_objects) StartScene(objects, size, workspace.scene);
   LADLE_ASSIGN_OR_RETURN(
       const Rect region,
-      workspace.renderer.Choose(source, size, pipeline_->sampler().TransformRng(draw), copies));
+      workspace.renderer.Choose(source, size, pipeline_->sampler().TransformRng(draw), copies,
+                                has_objects ? &workspace.scene : nullptr));
   info.times.transform += stopwatch.Lap();
   LADLE_ASSIGN_OR_RETURN(const ImageView pixels,
                          dataset.Decode(record, workspace.decoder, size, region));
@@ -114,6 +125,16 @@ absl::Status BatchMaker::FillFromRecord(const Draw& draw, int64_t record, Batch&
     workspace.renderer.Render(source, pixels, row - first_row, [&](const ViewTree::Node& view) {
       return DestinationOf(view, batch, row);
     });
+    for (int n = 0; has_objects && n < std::ssize(source.tree.nodes); ++n) {
+      const std::string& view = source.tree.nodes[n].field;
+      if (view.empty()) continue;
+      const Scene& scene = workspace.renderer.SceneOf(source, row - first_row, n);
+      LADLE_RETURN_IF_ERROR(annotator.WriteView(draw.source, view, objects, scene,
+                                                RowInColumns(layout_, batch, row)));
+    }
+  }
+  // Only now is the record known to be sound.
+  for (int row = first_row; row < first_row + copies; ++row) {
     batch.rows[row].source = draw.source;
     batch.rows[row].index = record;
     batch.rows[row].label = label;
@@ -125,10 +146,11 @@ absl::Status BatchMaker::FillFromRecord(const Draw& draw, int64_t record, Batch&
 }
 
 // Black pixels, converted like any others, so that compact and finished batches agree.
-void BatchMaker::FillWithPadding(Batch& batch, int first_row) const {
+absl::Status BatchMaker::FillWithPadding(Batch& batch, int first_row) const {
   const Pipeline::Source& source = pipeline_->sources().front();
   for (int row = first_row; row < first_row + pipeline_->rows_per_sample(); ++row) {
     std::ranges::fill(TargetOf(batch, row), 0);
+    LADLE_RETURN_IF_ERROR(pipeline_->annotator().WritePadding(RowInColumns(layout_, batch, row)));
   }
   ImageBuffer buffer;
   for (int n = 0; const ViewTree::Node& view : source.tree.nodes) {
@@ -141,6 +163,7 @@ void BatchMaker::FillWithPadding(Batch& batch, int first_row) const {
       ConvertToTensor(black, format, data);
     }
   }
+  return absl::OkStatus();
 }
 
 Destination BatchMaker::DestinationOf(const ViewTree::Node& view, const Batch& batch,

@@ -38,7 +38,7 @@ class BatchMaker {
       : pipeline_(std::move(pipeline)), slice_(slice), layout_(std::move(layout)) {}
 
   absl::Status FillFromRecord(const Draw& draw, int64_t record, Batch& batch, int first_row) const;
-  void FillWithPadding(Batch& batch, int first_row) const;
+  absl::Status FillWithPadding(Batch& batch, int first_row) const;
   Destination DestinationOf(const ViewTree::Node& view, const Batch& batch, int row) const;
   // Empty without `soft_targets`.
   std::span<float> TargetOf(const Batch& batch, int row) const;

@@ -53,7 +53,8 @@ void DescribeTensors(const BatchMaker& maker, v1::PipelineDescription& descripti
   for (const auto& [name, tensor] : tensors) *description.add_tensors() = tensor;
 }
 
-// A student's pipeline may name a version that its teacher has yet to write.
+}  // namespace
+
 bool AwaitsLabels(const Catalog& catalog, const std::string& name, const absl::Status& status) {
   if (!absl::IsNotFound(status)) return false;
   v1::Pipeline spec = catalog.FindSpec(name).value_or(v1::Pipeline());
@@ -65,8 +66,6 @@ bool AwaitsLabels(const Catalog& catalog, const std::string& name, const absl::S
   }
   return catalog.Build(spec).ok();
 }
-
-}  // namespace
 
 absl::StatusOr<v1::PipelineDescription> Describe(const std::shared_ptr<const Pipeline>& pipeline,
                                                  int rank, int world_size) {

@@ -15,6 +15,10 @@ absl::StatusOr<v1::PipelineDescription> Describe(const std::shared_ptr<const Pip
 // Whether the named pipeline can be served at all.
 absl::Status CheckServable(const Catalog& catalog, const std::string& name);
 
+// Whether `status`, from CheckServable(), is only that a student's pipeline names a version that
+// its teacher has yet to write.
+bool AwaitsLabels(const Catalog& catalog, const std::string& name, const absl::Status& status);
+
 // Logs each pipeline that cannot be served, and fails if that is all of them.
 absl::Status CheckSomePipelineWorks(const Catalog& catalog);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "core/annotations/annotator.h"
 #include "core/base/status.h"
 #include "core/config/checks.h"
 #include "core/render/tensor_writer.h"
@@ -103,7 +104,23 @@ absl::StatusOr<BatchLayout> BatchLayout::Create(const Pipeline& pipeline, const 
     layout.target_classes = spec.num_classes();
     layout.bytes = layout.target_offset + layout.rows * layout.target_classes * sizeof(float);
   }
+  for (const auto& [name, row, view] : pipeline.annotator().columns()) {
+    const Image* image = layout.Find(view);
+    Field field = row;
+    field.shape.insert(field.shape.begin(), image != nullptr ? image->field.shape[0] : layout.rows);
+    LADLE_RETURN_IF_ERROR(At(Quoted(name), Allocate(field, /*with_elements=*/false).status()));
+    layout.columns.push_back(
+        {name, field, Aligned(layout.bytes),
+         image != nullptr ? static_cast<int>(image - layout.images.data()) : kAbsent});
+    layout.bytes = layout.columns.back().offset + field.bytes();
+  }
   return layout;
+}
+
+size_t BatchLayout::OffsetOf(int column, int row) const {
+  const auto& [name, field, offset, image] = columns[column];
+  const int slot = image == kAbsent ? row : images[image].slots[row];
+  return offset + field.bytes() / field.shape[0] * slot;
 }
 
 const BatchLayout::Image* BatchLayout::Find(const std::string& name) const {

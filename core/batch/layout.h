@@ -24,7 +24,7 @@ struct Slice {
   int GlobalSample(int sample) const { return sample * world_size + rank; }
 };
 
-// Where the images and soft targets lie in one rank's batches. It is the same at every step.
+// Where the fields that workers fill lie in one rank's batches. It is the same at every step.
 struct BatchLayout {
   static constexpr int kAbsent = -1;
 
@@ -39,10 +39,22 @@ struct BatchLayout {
     std::vector<int> slots;
   };
 
+  // One of the pipeline's Annotator's.
+  struct Column {
+    std::string name;
+    // Without the elements.
+    Field field;
+    size_t offset;
+    // The one of `images` whose rows it has, or kAbsent if it has all.
+    int image;
+  };
+
   static absl::StatusOr<BatchLayout> Create(const Pipeline& pipeline, const Slice& slice);
 
   // Null if the batch has no such image.
   const Image* Find(const std::string& name) const;
+  // Where a row of the batch lies in a column, which must have it.
+  size_t OffsetOf(int column, int row) const;
 
   // A sample is one record's trip through the pipeline. It usually fills one row.
   int samples = 0;
@@ -52,6 +64,7 @@ struct BatchLayout {
   // Where `target` lies, and the elements in each of its rows: none without `soft_targets`.
   size_t target_offset = 0;
   size_t target_classes = 0;
+  std::vector<Column> columns;
   size_t bytes = 0;
 };
 

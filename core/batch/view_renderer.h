@@ -22,8 +22,13 @@ struct Destination {
 class ViewRenderer {
  public:
   // Makes every random choice for `copies` rows, and returns the part of the image to decode.
+  // With `detection`, `scene` has the objects of the stored image.
   absl::StatusOr<Rect> Choose(const Pipeline::Source& source, Size image, const Rng& rng,
-                              int copies);
+                              int copies, const Scene* scene = nullptr);
+  // What became of those objects in one node.
+  const Scene& SceneOf(const Pipeline::Source& source, int copy, int node) const {
+    return choices_[copy * source.tree.nodes.size() + node].scene;
+  }
 
   // `region` holds the part that Choose() asked for.
   void Render(const Pipeline::Source& source, ImageView region, int copy,
@@ -32,6 +37,7 @@ class ViewRenderer {
  private:
   struct Choice {
     Recipe recipe;
+    Scene scene;
     // Whether no edit stands between the decoder and this node.
     bool starts_at_decoder = false;
   };

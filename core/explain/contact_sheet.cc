@@ -28,7 +28,7 @@ struct Tile {
   ImageView picture;
   std::vector<std::string> lines;
 
-  void Show(ImageView source) {
+  void Show(ImageView source, std::span<const ShownObject> objects) {
     const int longer = std::max(source.size.height, source.size.width);
     const auto scaled = [longer](int side) { return std::max(1, side * kTileSide / longer); };
     const MutableImageView fitted =
@@ -36,6 +36,7 @@ struct Tile {
     // Small images keep their pixels sharp.
     Resize(source, fitted,
            {.filter = 2 * longer <= kTileSide ? Filter::kNearest : Filter::kLinear});
+    DrawObjects(objects, source.size, fitted);
     picture = fitted;
   }
 
@@ -65,10 +66,11 @@ absl::Status AddTiles(RowInspection& inspection, int row, bool name_views,
   for (const v1::ViewExplanation& view : told.views()) {
     Tile& tile = tiles.emplace_back();
     LADLE_ASSIGN_OR_RETURN(const ImageView picture, inspection.FinalPicture(view.name()));
-    tile.Show(picture);
+    tile.Show(picture, inspection.objects(view.name()));
     tile.Say(absl::StrCat("row ", row, name_views ? " " + view.name() : "", ": ", told.dataset(),
                           " #", told.index()));
-    tile.Say("label " + told.label());
+    tile.Say(told.label().empty() ? absl::StrCat("objects: ", view.objects_size())
+                                  : "label " + told.label());
     for (const v1::AppliedOp& op : view.ops()) {
       if (op.no_change() || op.name() == "normalize") continue;
       tile.Say(absl::StrCat(op.name(), op.arguments().empty() ? "" : ": ", op.arguments()));

@@ -9,7 +9,8 @@
 namespace ladle {
 
 // A PNG of up to `max_rows` rows, spread evenly over the batch. Each view of each row is shown as
-// the trainer gets it, above its source, its label and the ops that changed it.
+// the trainer gets it, with any objects drawn in, above its source, its label and the ops that
+// changed it.
 absl::StatusOr<std::string> DrawContactSheet(const BatchMaker& maker, int64_t step, int max_rows);
 
 }  // namespace ladle

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "core/explain/overlay.h"
 #include "core/ops/tensor_ops.h"
 #include "core/render/canvas.h"
 #include "ladle/v1/explain.pb.h"
@@ -20,6 +21,10 @@ class RowInspection {
   absl::StatusOr<ImageView> FinalPicture(const std::string& view);
   // After the op with this number; 0 gives the decoded image.
   absl::StatusOr<ImageView> PictureAfter(const std::string& view, int op);
+  // Those of a view that the explanation lists.
+  const std::vector<ShownObject>& objects(const std::string& view) const {
+    return views_.at(view).objects;
+  }
 
  private:
   friend class StepInspector;
@@ -30,6 +35,7 @@ class RowInspection {
     std::vector<Trace::Step> steps;
     // The row of the final tensor; empty if that is not an image any more.
     std::vector<float> tensor;
+    std::vector<ShownObject> objects = {};
   };
 
   absl::StatusOr<const View*> Find(const std::string& view) const;
@@ -38,6 +44,8 @@ class RowInspection {
   v1::RowExplanation explanation_;
   TensorFormat format_;
   std::map<std::string, View> views_;
+  // Of each of the record's objects.
+  std::vector<std::string> class_names_;
   ImageBuffer decoded_buffer_;
   ImageView decoded_;
   Canvas canvas_;

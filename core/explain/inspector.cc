@@ -5,9 +5,11 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "core/annotations/annotator.h"
 #include "core/base/status.h"
 #include "core/codec/decoder.h"
 #include "core/config/checks.h"
+#include "core/explain/row_objects.h"
 #include "core/fields/cast.h"
 #include "core/kernels/copy.h"
 
@@ -146,7 +148,8 @@ absl::Status StepInspector::TraceRecord(const Draw& draw, int row,
 
   std::string record;
   LADLE_ASSIGN_OR_RETURN(const Example example, dataset.Read(draw.record, record));
-  if (!given.unlabeled() && given.labels().version().empty()) {
+  const bool has_objects = pipeline.spec().has_detection();
+  if (!has_objects && !given.unlabeled() && given.labels().version().empty()) {
     LADLE_ASSIGN_OR_RETURN(const auto stored, dataset.StoredLabels(example));
     if (stored) told.mutable_stored_label()->Assign(stored->begin(), stored->end());
   }
@@ -160,7 +163,14 @@ absl::Status StepInspector::TraceRecord(const Draw& draw, int row,
   Copy(pixels, kept);
   inspection.decoded_ = kept;
 
+  LADLE_ASSIGN_OR_RETURN(const auto objects, pipeline.annotator().Read(draw.source, example, size));
+  for (const StoredObject& object : objects)
+    inspection.class_names_.push_back(AsUtf8(object.class_name));
+  Scene stored_scene;
+  StartScene(objects, size, stored_scene);
+
   std::vector<RowInspection::View> nodes;
+  std::vector<Scene> scenes;
   for (const ViewTree::Node& node : source.tree.nodes) {
     const bool root = node.parent == ViewTree::kNone;
     Trace trace;
@@ -169,9 +179,12 @@ absl::Status StepInspector::TraceRecord(const Draw& draw, int row,
       std::ranges::copy_if(nodes[node.parent].steps, std::back_inserter(trace.steps),
                            [](const Trace::Step& step) { return !step.is_closing; });
     }
+    Scene scene = root ? stored_scene : scenes[node.parent];
     Recipe recipe;
-    recipe.Reset(root ? size : nodes[node.parent].size, row % pipeline.rows_per_sample(), &trace);
+    recipe.Reset(root ? size : nodes[node.parent].size, row % pipeline.rows_per_sample(), &trace,
+                 has_objects ? &scene : nullptr);
     LADLE_RETURN_IF_ERROR(node.Choose(pipeline.sampler().TransformRng(draw), recipe));
+    scenes.push_back(std::move(scene));
     nodes.push_back({recipe.size(), &node.chain->normalization(), std::move(trace.steps), {}});
     if (!node.field.empty()) inspection.views_[node.field] = nodes.back();
   }
@@ -184,10 +197,13 @@ absl::Status StepInspector::TraceRecord(const Draw& draw, int row,
 }
 
 absl::Status StepInspector::ReadTensors(int row, RowInspection& inspection) const {
-  inspection.explanation_.set_label(LabelText(batch_.fields.at("label"), row));
+  const bool has_objects = maker_.pipeline().spec().has_detection();
+  if (!has_objects) inspection.explanation_.set_label(LabelText(batch_.fields.at("label"), row));
   const TensorFormat& format = inspection.format_;
   for (v1::ViewExplanation& explained : *inspection.explanation_.mutable_views()) {
     RowInspection::View& view = inspection.views_.at(explained.name());
+    if (has_objects)
+      view.objects = TellObjects(maker_, batch_, row, inspection.class_names_, explained);
     const BatchLayout::Image& image = *maker_.layout().Find(explained.name());
     const Field& field = batch_.fields.at(explained.name());
     if (field.shape != image.field.shape || field.dtype == v1::DATA_TYPE_STRING) continue;

@@ -176,6 +176,7 @@ class Mixer {
 
 absl::StatusOr<BatchOp> MakeBatchOp(const v1::MixupAndCutmix& spec, const v1::Pipeline& pipeline) {
   if (!pipeline.is_training()) return Invalid("is only for training");
+  if (pipeline.has_detection()) return Invalid("cannot mix boxes, so it cannot go with detection");
   for (const v1::Source& source : pipeline.sources()) {
     if (source.unlabeled() && source.rows() > 0) {
       return Invalid("cannot mix in the `unlabeled` rows of ", Quoted(source.dataset()));

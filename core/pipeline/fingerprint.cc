@@ -6,7 +6,8 @@
 namespace ladle {
 
 v1::DataFingerprint Fingerprint(const Dataset& dataset, const SourceLabels& labels,
-                                const v1::Pipeline& pipeline, const v1::Source& source) {
+                                const Annotations& annotations, const v1::Pipeline& pipeline,
+                                const v1::Source& source) {
   v1::DataFingerprint fingerprint;
   fingerprint.set_num_records(dataset.shards().num_records());
   fingerprint.set_records_hash(HashAsText(dataset.shards().records_hash()));
@@ -22,6 +23,10 @@ v1::DataFingerprint Fingerprint(const Dataset& dataset, const SourceLabels& labe
   // A setting left at its default has no entry, so adding one changes no saved plan.
   auto& settings = *fingerprint.mutable_settings();
   if (!dataset.decoding().empty()) settings["decoding"] = dataset.decoding();
+  if (pipeline.has_detection()) {
+    const auto decoder = annotations.DecoderSettings(dataset.spec().decoder());
+    settings.insert(decoder.begin(), decoder.end());
+  }
   if (source.unlabeled() || !source.labels().version().empty()) return fingerprint;
 
   const v1::Dataset& spec = dataset.spec();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/annotations/annotations.h"
 #include "core/labels/source_labels.h"
 #include "core/records/dataset.h"
 #include "ladle/v1/plan.pb.h"
@@ -8,6 +9,7 @@ namespace ladle {
 
 // All that one source's batches take from its dataset. `pipeline` must be resolved.
 v1::DataFingerprint Fingerprint(const Dataset& dataset, const SourceLabels& labels,
-                                const v1::Pipeline& pipeline, const v1::Source& source);
+                                const Annotations& annotations, const v1::Pipeline& pipeline,
+                                const v1::Source& source);
 
 }  // namespace ladle

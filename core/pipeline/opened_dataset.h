@@ -8,6 +8,7 @@
 
 namespace ladle {
 
+struct Annotations;
 class DatasetLabels;
 
 // A dataset and all that is kept beside it. Copies share everything.
@@ -19,6 +20,7 @@ struct OpenedDataset {
 
   std::shared_ptr<const Dataset> records;
   std::shared_ptr<DatasetLabels> labels;
+  std::shared_ptr<const Annotations> annotations;
 };
 
 }  // namespace ladle

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "core/annotations/annotator.h"
 #include "core/base/status.h"
 #include "core/pipeline/fingerprint.h"
 #include "core/pipeline/resolve.h"
@@ -27,7 +28,8 @@ absl::StatusOr<std::vector<Size>> NodeSizes(const ViewTree& tree, Size first_ima
   return result;
 }
 
-absl::Status CheckSizesAgree(const Sources& sources) {
+// The size of each image field, on which all sources must agree.
+absl::StatusOr<std::map<std::string, Size>> FieldSizes(const Sources& sources) {
   std::map<std::string, Size> sizes;
   for (size_t s = 0; s < sources.size(); ++s) {
     for (size_t n = 0; n < sources[s].sizes.size(); ++n) {
@@ -40,7 +42,7 @@ absl::Status CheckSizesAgree(const Sources& sources) {
       }
     }
   }
-  return absl::OkStatus();
+  return sizes;
 }
 
 absl::Status CheckLabels(const v1::Pipeline& spec, const Sources& sources) {
@@ -102,18 +104,20 @@ SamplerOptions SamplerOptionsFor(const v1::Pipeline& spec, const v1::Segment& se
 
 }  // namespace
 
-Pipeline::Pipeline(Program program, const v1::Segment& segment, std::vector<Source> sources)
+Pipeline::Pipeline(Program program, const v1::Segment& segment, std::vector<Source> sources,
+                   Annotator annotator)
     : sources_(std::move(sources)),
       format_(program.format),
       batch_chain_(std::move(program.batch_chain)),
+      annotator_(std::make_shared<Annotator>(std::move(annotator))),
       rows_per_sample_(RowsPerSample(program.resolved, program.resolved.sources(0))),
       sampler_(SamplerOptionsFor(program.resolved, segment, sources_, rows_per_sample_)) {
   v1::Pipeline& resolved = program.resolved;
   for (int s = 0; s < resolved.sources_size(); ++s) {
     v1::DataFingerprint& fingerprint = *plan_.add_data();
     if (sources_[s].dataset == nullptr) continue;
-    fingerprint =
-        Fingerprint(*sources_[s].dataset, sources_[s].labels, resolved, resolved.sources(s));
+    fingerprint = Fingerprint(*sources_[s].dataset, sources_[s].labels, *sources_[s].annotations,
+                              resolved, resolved.sources(s));
   }
   *plan_.mutable_pipeline() = std::move(resolved);
   *plan_.mutable_segment() = segment;
@@ -127,6 +131,7 @@ absl::StatusOr<std::shared_ptr<const Pipeline>> Pipeline::Create(Program program
                                                                  DatasetFinder find_dataset) {
   const v1::Pipeline& resolved = program.resolved;
   Sources sources(program.trees.size());
+  std::vector<Annotator::Source> annotated(sources.size());
   for (size_t s = 0; s < sources.size(); ++s) {
     if (!IsActive(resolved.sources(s))) continue;
     Source& source = sources[s];
@@ -134,15 +139,22 @@ absl::StatusOr<std::shared_ptr<const Pipeline>> Pipeline::Create(Program program
     const v1::Source& given = resolved.sources(s);
     LADLE_ASSIGN_OR_RETURN(const OpenedDataset opened, find_dataset(given.dataset()));
     source.dataset = opened.records;
-    LADLE_ASSIGN_OR_RETURN(source.labels, At("dataset " + Quoted(given.dataset()),
-                                             SourceLabels::Create(opened.labels, resolved, given)));
+    source.annotations = opened.annotations;
+    annotated[s] = {opened.records, opened.annotations};
+    if (!resolved.has_detection()) {
+      LADLE_ASSIGN_OR_RETURN(source.labels,
+                             At("dataset " + Quoted(given.dataset()),
+                                SourceLabels::Create(opened.labels, resolved, given)));
+    }
     LADLE_ASSIGN_OR_RETURN(source.sizes,
                            NodeSizes(source.tree, source.dataset->probe().image_size));
   }
-  LADLE_RETURN_IF_ERROR(CheckSizesAgree(sources));
-  LADLE_RETURN_IF_ERROR(CheckLabels(resolved, sources));
+  LADLE_ASSIGN_OR_RETURN(const auto sizes, FieldSizes(sources));
+  if (!resolved.has_detection()) LADLE_RETURN_IF_ERROR(CheckLabels(resolved, sources));
+  LADLE_ASSIGN_OR_RETURN(Annotator annotator,
+                         Annotator::Create(resolved, std::move(annotated), sizes));
   std::shared_ptr<const Pipeline> pipeline(
-      new Pipeline(std::move(program), segment, std::move(sources)));
+      new Pipeline(std::move(program), segment, std::move(sources), std::move(annotator)));
   if (pipeline->spec().drop_remainder() && pipeline->num_steps() == 0) {
     return Invalid(
         "drop_remainder leaves no batch: there are fewer records than global_batch_size");

@@ -16,6 +16,8 @@
 
 namespace ladle {
 
+class Annotator;
+
 // Raise this whenever any order, random draw or pixel changes; the golden tests tell when. It keeps
 // replicas of different releases from being mixed, and a resumed run from changing unnoticed.
 inline constexpr int kPixelVersion = 1;
@@ -30,6 +32,7 @@ class Pipeline {
     // Null for a source that is turned off.
     std::shared_ptr<const Dataset> dataset;
     SourceLabels labels;
+    std::shared_ptr<const Annotations> annotations;
     ViewTree tree;
     // What each node of the tree must produce.
     std::vector<Size> sizes;
@@ -46,17 +49,20 @@ class Pipeline {
   const Sampler& sampler() const { return sampler_; }
   const TensorFormat& format() const { return format_; }
   const BatchChain& batch_chain() const { return batch_chain_; }
+  const Annotator& annotator() const { return *annotator_; }
   int rows_per_sample() const { return rows_per_sample_; }
   // Empty if the stream is endless.
   std::optional<int64_t> num_steps() const;
 
  private:
-  Pipeline(Program program, const v1::Segment& segment, std::vector<Source> sources);
+  Pipeline(Program program, const v1::Segment& segment, std::vector<Source> sources,
+           Annotator annotator);
 
   v1::Plan plan_;
   const std::vector<Source> sources_;
   const TensorFormat format_;
   const BatchChain batch_chain_;
+  const std::shared_ptr<const Annotator> annotator_;
   const int rows_per_sample_;
   const Sampler sampler_;
 };

@@ -20,7 +20,7 @@ absl::StatusOr<Program> Program::Compile(const v1::Pipeline& spec, const OpResou
   Program program;
   LADLE_ASSIGN_OR_RETURN(program.resolved, Resolve(spec));
   program.format = FormatOf(program.resolved);
-  OpContext context(resources, program.format);
+  OpContext context(resources, program.format, program.resolved.has_detection());
   LADLE_ASSIGN_OR_RETURN(program.trees, BuildViewTrees(program.resolved, context));
   LADLE_ASSIGN_OR_RETURN(program.batch_chain, BatchChain::Create(program.resolved));
   program.resource_versions = context.used();

@@ -4,6 +4,7 @@
 #include <numeric>
 #include <vector>
 
+#include "core/annotations/annotator.h"
 #include "core/base/status.h"
 #include "core/config/checks.h"
 #include "core/fields/field.h"
@@ -185,6 +186,7 @@ absl::StatusOr<v1::Pipeline> Resolve(v1::Pipeline pipeline) {
       CheckRange("the number of sources", pipeline.sources_size(), {1, kMaxSources}));
   LADLE_RETURN_IF_ERROR(CheckWholeSamples(pipeline));
   LADLE_RETURN_IF_ERROR(CheckLabelSettings(pipeline));
+  LADLE_RETURN_IF_ERROR(ResolveAnnotations(pipeline));
   if (!pipeline.is_training()) {
     LADLE_RETURN_IF_ERROR(CheckEvaluation(pipeline));
   } else if (std::ranges::any_of(pipeline.sources(), &v1::Source::has_rows)) {

@@ -9,32 +9,6 @@
 namespace ladle {
 namespace {
 
-double Determinant(const PointMap& m) { return m.xx * m.yy - m.xy * m.yx; }
-
-PointMap Inverse(const PointMap& m) {
-  const double d = Determinant(m);
-  return {m.yy / d,  -m.xy / d, (m.xy * m.y0 - m.yy * m.x0) / d,
-          -m.yx / d, m.xx / d,  (m.yx * m.x0 - m.xx * m.y0) / d};
-}
-
-// First `a`, then `b`.
-PointMap Chained(const PointMap& a, const PointMap& b) {
-  return {b.xx * a.xx + b.xy * a.yx, b.xx * a.xy + b.xy * a.yy, b.xx * a.x0 + b.xy * a.y0 + b.x0,
-          b.yx * a.xx + b.yy * a.yx, b.yx * a.xy + b.yy * a.yy, b.yx * a.x0 + b.yy * a.y0 + b.y0};
-}
-
-// The bounds of the four mapped corners.
-Box Mapped(const Box& box, const PointMap& m) {
-  const auto bounds = [&box](double per_x, double per_y, double start) {
-    const auto [x_low, x_high] = std::minmax({per_x * box.xmin, per_x * box.xmax});
-    const auto [y_low, y_high] = std::minmax({per_y * box.ymin, per_y * box.ymax});
-    return std::pair(x_low + y_low + start, x_high + y_high + start);
-  };
-  const auto [xmin, xmax] = bounds(m.xx, m.xy, m.x0);
-  const auto [ymin, ymax] = bounds(m.yx, m.yy, m.y0);
-  return {ymin, xmin, ymax, xmax};
-}
-
 Box Clipped(const Box& box, Size image) {
   return {std::max(box.ymin, 0.0), std::max(box.xmin, 0.0),
           std::min<double>(box.ymax, image.height), std::min<double>(box.xmax, image.width)};
@@ -50,6 +24,13 @@ bool IsGone(const Box& box) {
 PointMap FromIndices(const Affine& a) {
   return {a.xx, a.xy, a.x0 + 0.5 - 0.5 * a.xx - 0.5 * a.xy,
           a.yx, a.yy, a.y0 + 0.5 - 0.5 * a.yx - 0.5 * a.yy};
+}
+
+// Taking the nearest pixel makes any shift a whole one.
+PointMap Snapped(PointMap back) {
+  if (back.xx == 1 && back.xy == 0) back.x0 = std::floor(back.x0 + 0.5);
+  if (back.yy == 1 && back.yx == 0) back.y0 = std::floor(back.y0 + 0.5);
+  return back;
 }
 
 absl::Status CheckBorder(const Border& border) {
@@ -94,11 +75,12 @@ void Scene::Follow(const Edit& edit) {
                             },
                             [&](const edit::Warp& e) {
                               status_.Update(CheckBorder(e.border));
-                              Warp(FromIndices(e.affine));
+                              Warp(Snapped(FromIndices(e.affine)));
                             },
                             [&](const edit::PillowWarp& e) {
                               const PillowAffine& a = e.affine;
-                              Warp({a.xx, a.xy, a.x0, a.yx, a.yy, a.y0});
+                              const PointMap back = {a.xx, a.xy, a.x0, a.yx, a.yy, a.y0};
+                              Warp(e.filter == Filter::kNearest ? Snapped(back) : back);
                             },
                             [&](const edit::Slide& e) { Slide(e); },
                             [&](const edit::Draw& e) {

@@ -23,6 +23,7 @@ Edit RandomEdit(Size size, Rng& rng) {
       edit::Mirror{},
       edit::Mirror{},
       edit::Warp{{.xy = factor - 1}, {Border::kConstant, {1, 2, 3}}},
+      edit::Slide{inside, rng.Below(21) - 10, {4, 5, 6}},
       edit::Paint{inside, {9, 8, 7}},
       edit::MapValues{SolarizeTable(rng.Below(256))},
       edit::MapValues{BlendTable(0, factor)},

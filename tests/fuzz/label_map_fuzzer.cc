@@ -1,0 +1,16 @@
+// libFuzzer's entry point for label maps. CMakeLists.txt says how to run it.
+
+#include <cstdint>
+#include <cstdlib>
+
+#include "core/annotations/label_map.h"
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  const auto map = ladle::ParseLabelMap({reinterpret_cast<const char*>(data), size});
+  if (!map.ok()) return 0;
+  if (map->empty()) std::abort();
+  for (const auto& [name, id] : *map) {
+    if (name.empty() || id < -1 || id > INT32_MAX) std::abort();
+  }
+  return 0;
+}
