@@ -39,9 +39,10 @@ PIPELINE = {
 }
 WORLD_SIZES = (1, 2, 4, 8)
 STEP_SECONDS = 0.01
-PREFETCH = 64
-# More than a window, so that no rank gets through a fault on what it had prefetched.
-STEPS_PER_FAULT = PREFETCH + 8
+# As small as with large batches, so that it hides no stall.
+PREFETCH = 3
+# More than is ever asked for ahead, so that every rank meets the fault.
+STEPS_PER_FAULT = 16
 PATIENCE_SECONDS = 60
 CLIENTS = ("Python", "C++")
 
@@ -87,6 +88,7 @@ class Trainer:
             command = ["ladle", "bench", addresses, "train", "--checksums", "--seconds=1e6"]
             command += [f"--rank={rank}", f"--world-size={world_size}", "--timeout=300"]
             command += [f"--start-step={self.start}", f"--step-seconds={STEP_SECONDS}"]
+            command += [f"--prefetch={PREFETCH}"]
         self._process = subprocess.Popen(
             command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
         )
@@ -261,7 +263,7 @@ class Chaos:
         replicas = self._running()
         for replica in replicas:
             replica.stop()
-        time.sleep(self._random.uniform(0.2, 1))
+        time.sleep(self._random.uniform(0.1, 0.5))
         for replica in self._random.sample(replicas, len(replicas)):
             replica.start()
         yield

@@ -105,6 +105,7 @@ void AddBench(CLI::App& app, absl::Status& status) {
       .add_option("--step-seconds", options->step_seconds,
                   "Pause after each batch, as a trainer would")
       ->check(CLI::Range(0.0, 86400.0));
+  command.add_option("--prefetch", options->loader.prefetch, "The most batches received ahead");
   command.add_flag("--checksums", options->checksums, "Print each batch's checksum and wait");
   command
       .add_option_function<double>(
