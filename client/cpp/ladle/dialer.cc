@@ -43,7 +43,7 @@ absl::StatusOr<std::string> Read(std::string_view field, const std::string& path
   return std::string(absl::StripPrefix(text, "\xEF\xBB\xBF"));
 }
 
-grpc::ChannelArguments Arguments(const std::string& server_name) {
+grpc::ChannelArguments CommonArguments() {
   grpc::ChannelArguments arguments;
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 30'000);
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
@@ -51,7 +51,6 @@ grpc::ChannelArguments Arguments(const std::string& server_name) {
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   // A shared connection would bring along its reconnection delay.
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
-  if (!server_name.empty()) arguments.SetSslTargetNameOverride(server_name);
   return arguments;
 }
 
@@ -86,24 +85,30 @@ bool Dialer::UsesTls(const Replica& replica) const {
                                 (!token_.empty() && !replica.loopback));
 }
 
-Connection Dialer::Open(const Replica& replica) {
+Connection Dialer::Open(const Replica& replica, bool fixed_buffer) {
+  grpc::ChannelArguments arguments = CommonArguments();
+  if (fixed_buffer) {
+    arguments.SetInt(GRPC_ARG_HTTP2_BDP_PROBE, 0);
+    arguments.SetInt(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, 8 << 20);
+    arguments.SetInt(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, 1 << 20);
+  }
   // The files may be in the middle of being rewritten.
   ReadToken().IgnoreError();
-  if (!UsesTls(replica)) {
-    return {grpc::CreateCustomChannel(replica.target, grpc::InsecureChannelCredentials(),
-                                      Arguments("")),
-            token_};
+  std::shared_ptr<grpc::ChannelCredentials> credentials = grpc::InsecureChannelCredentials();
+  if (UsesTls(replica)) {
+    ReadCertificates().IgnoreError();
+    credentials = grpc::SslCredentials(certificates_);
+    const std::string& name =
+        settings_.server_name->empty() ? replica.host : *settings_.server_name;
+    if (!name.empty()) arguments.SetSslTargetNameOverride(name);
   }
-  ReadCertificates().IgnoreError();
-  const std::string& name = settings_.server_name->empty() ? replica.host : *settings_.server_name;
-  return {grpc::CreateCustomChannel(replica.target, grpc::SslCredentials(certificates_),
-                                    Arguments(name)),
-          token_};
+  return {grpc::CreateCustomChannel(replica.target, credentials, arguments), token_};
 }
 
 Connection Dialer::OpenProbe(const Replica& replica) {
-  return {grpc::CreateCustomChannel(replica.target, grpc::SslCredentials({}),
-                                    Arguments("ladle.invalid"))};
+  grpc::ChannelArguments arguments = CommonArguments();
+  arguments.SetSslTargetNameOverride("ladle.invalid");
+  return {grpc::CreateCustomChannel(replica.target, grpc::SslCredentials({}), arguments)};
 }
 
 absl::Status Dialer::ReadCertificates() {

@@ -20,7 +20,9 @@ class Dialer {
   bool UsesTls(const Replica& replica) const;
   bool has_certificate() const { return !settings_.cert_file->empty(); }
 
-  Connection Open(const Replica& replica);
+  // Without `fixed_buffer`, gRPC grows its buffer until it holds whole batches that are yet to be
+  // read.
+  Connection Open(const Replica& replica, bool fixed_buffer = false);
 
   // A connection whose handshake fails, by design, once the server has shown a certificate.
   static Connection OpenProbe(const Replica& replica);

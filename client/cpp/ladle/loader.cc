@@ -34,6 +34,7 @@ class Loader::Run {
 
   std::vector<v1::Plan> later_plans() const {
     std::vector<v1::Plan> plans;
+    plans.reserve(later_.size());
     for (const v1::PipelineDescription& later : later_) plans.push_back(later.plan());
     return plans;
   }
@@ -58,7 +59,7 @@ class Loader::Run {
     }
     const double began = Now();
     if (!prefetcher_) StartPrefetching();
-    const absl::Status status = prefetcher_->Take(batch);
+    absl::Status status = prefetcher_->Take(batch);
     wait_seconds_ += Now() - began;
     if (!status.ok()) {
       prefetcher_.reset();

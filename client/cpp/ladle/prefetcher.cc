@@ -137,8 +137,10 @@ void Prefetcher::ReleaseHeld() {
 }
 
 void Prefetcher::OpenStream(const std::shared_ptr<Link>& link) {
+  // A lone replica is asked for nothing beyond the window.
+  Connection connection = replicas_.Connect(*link->replica, /*fixed_buffer=*/links_.size() > 1);
   Receiver& receiver = receivers_.emplace_back(
-      Receiver{link, std::make_unique<Stream>(replicas_.Connect(*link->replica), opening_)});
+      Receiver{link, std::make_unique<Stream>(std::move(connection), opening_)});
   link->stream = receiver.stream.get();
   receiver.thread = std::thread([this, &receiver] { Receive(receiver); });
 }

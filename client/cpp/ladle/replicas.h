@@ -25,7 +25,9 @@ class Replicas {
 
   // Never blocks: names are looked up in the background, as often as is due.
   ReplicaList Current();
-  Connection Connect(const Replica& replica) { return dialer_.Open(replica); }
+  Connection Connect(const Replica& replica, bool fixed_buffer = false) {
+    return dialer_.Open(replica, fixed_buffer);
+  }
 
   // Takes note of how a call went. Returns its outcome, with the cause if that is a TLS mistake.
   absl::Status Note(Replica& replica, absl::Status outcome);

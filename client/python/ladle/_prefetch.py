@@ -151,7 +151,9 @@ class Prefetcher:
                 link.may_go_on.notify()
 
     def _open_stream(self, link: _Link) -> Stream:
-        link.stream = Stream(self._replicas.connect(link.replica), self._opening)
+        # A lone replica is asked for nothing beyond the window.
+        channel = self._replicas.connect(link.replica, fixed_buffer=len(self._links) > 1)
+        link.stream = Stream(channel, self._opening)
         thread = threading.Thread(
             target=self._receive, args=(link, link.stream), name="ladle-prefetch", daemon=True
         )

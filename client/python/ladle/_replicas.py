@@ -27,6 +27,12 @@ _CHANNEL_OPTIONS = [
     # A shared connection would bring along its reconnection delay.
     ("grpc.use_local_subchannel_pool", 1),
 ]
+# Left to itself, gRPC grows its buffer until it holds whole batches that we have yet to read.
+_FIXED_BUFFER_OPTIONS = [
+    ("grpc.http2.bdp_probe", 0),
+    ("grpc.http2.lookahead_bytes", 8 << 20),
+    ("grpc.http2.max_frame_size", 1 << 20),
+]
 
 _first_connecting_process: int | None = None
 
@@ -76,11 +82,10 @@ class Replicas:
                 by_target.setdefault(replica.target, replica)
         return list(by_target.values())
 
-    def connect(self, replica: Replica) -> grpc.Channel:
+    def connect(self, replica: Replica, *, fixed_buffer: bool = False) -> grpc.Channel:
         """A new channel, whose calls carry the credentials."""
-        return self._dialer.open(
-            replica.target, replica.host, _CHANNEL_OPTIONS, loopback=replica.loopback
-        )
+        options = _CHANNEL_OPTIONS + (_FIXED_BUFFER_OPTIONS if fixed_buffer else [])
+        return self._dialer.open(replica.target, replica.host, options, loopback=replica.loopback)
 
     def note_success(self, replica: Replica) -> None:
         replica.answers = self._has_worked = True
