@@ -122,7 +122,7 @@ class Replica:
             what, _, where = line.strip().partition(" on ")
             if what == "serving":
                 return
-            if where.startswith("http"):
+            if what == "metrics":
                 self.metrics_url = where
         raise RuntimeError(f"{self.address} did not start: {Path(log.name).read_text()[-500:]}")
 

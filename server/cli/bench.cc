@@ -74,7 +74,7 @@ void AddCredentialFlags(CLI::App& command, client::Credentials& credentials) {
   add("--ca-file", credentials.ca_file, "The CA of the server's certificate (LADLE_CA_FILE)");
   add("--cert-file", credentials.cert_file, "This client's certificate (LADLE_CERT_FILE)");
   add("--key-file", credentials.key_file, "Its private key (LADLE_KEY_FILE)");
-  add("--token-file", credentials.token_file, "Its first line is sent (LADLE_TOKEN_FILE)");
+  add("--token-file", credentials.token_file, "Its first token is sent (LADLE_TOKEN_FILE)");
   add("--server-name", credentials.server_name,
       "The name that the server's certificate must have (LADLE_SERVER_NAME)");
   command.add_flag_function(

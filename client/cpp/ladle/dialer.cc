@@ -13,6 +13,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 
 namespace ladle::client {
@@ -134,8 +135,11 @@ absl::Status Dialer::ReadToken() {
   if (path.empty()) return absl::OkStatus();
   const absl::StatusOr<std::string> text = Read("token_file", path);
   if (!text.ok()) return text.status();
-  std::string_view token = absl::StripAsciiWhitespace(*text);
-  token = absl::StripAsciiWhitespace(token.substr(0, token.find_first_of("\r\n")));
+  std::string_view token;
+  for (std::string_view line : absl::StrSplit(*text, absl::ByAnyChar("\r\n"))) {
+    line = absl::StripAsciiWhitespace(line);
+    if (token.empty() && !line.starts_with('#')) token = line;
+  }
   if (token.empty()) return Invalid("token_file ", path, " holds no token");
   if (!std::ranges::all_of(token, absl::ascii_isgraph)) {
     return Invalid("the first token in ", path, " is not one word of ASCII; save it as UTF-8");

@@ -87,14 +87,15 @@ std::string Replicas::AllCauses(const Errors& errors) const {
 }
 
 std::string Replicas::TlsMistake(const Replica& replica, std::string_view details) {
-  if (const std::string_view remedy = NamedTlsMistake(details); !remedy.empty()) {
+  const bool tls = dialer_.UsesTls(replica);
+  if (const std::string_view remedy = NamedTlsMistake(details); tls && !remedy.empty()) {
     return absl::StrCat(remedy, " (", details, ")");
   }
   if (!HungUp(details)) {
     hung_up_with_tls_.erase(replica.target);
   } else if (hung_up_with_tls_.contains(replica.target)) {
     // It hung up before and after showing its certificate, so it is not merely restarting.
-    return std::string(HangUpRemedy(dialer_.UsesTls(replica), dialer_.has_certificate()));
+    return std::string(HangUpRemedy(tls, dialer_.has_certificate()));
   } else if (SpeaksTls(replica)) {
     hung_up_with_tls_.insert(replica.target);
   }

@@ -30,7 +30,7 @@ class Survey {
   Survey(Replicas& replicas, const char* method, const google::protobuf::Message& request)
       : replicas_(replicas), method_(method), request_(request) {}
 
-  // At least one answer, in the order of their addresses.
+  // At least one answer, in the order that the replicas are listed.
   absl::StatusOr<std::vector<Answer>> Run(bool everyone) {
     for (Poll(); !answered_; Poll()) {
       if (absl::Status status = CheckWorthWaiting(); !status.ok()) return status;
@@ -47,6 +47,9 @@ class Survey {
     for (auto& [label, question] : questions_) {
       if (question.answered) answers.push_back(std::move(question.answer));
     }
+    std::ranges::stable_sort(answers, {}, [&](const Answer& answer) {
+      return std::ranges::find(listed_, answer.replica);
+    });
     return answers;
   }
 

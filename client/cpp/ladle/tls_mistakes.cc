@@ -26,7 +26,8 @@ bool IsWrongName(std::string_view details) {
 }  // namespace
 
 std::string_view NamedTlsMistake(std::string_view details) {
-  if (Has(details, {"failed to create secur"})) {
+  // With files that it cannot use, gRPC drops each address before dialling it.
+  if (Has(details, {"failed to create secur", "empty address list", "empty update"})) {
     return "the CA, certificate or key is damaged, or the key is not the certificate's";
   }
   if (!Has(details, {"failed to connect"})) return "";

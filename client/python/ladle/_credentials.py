@@ -76,7 +76,8 @@ def _read_pem(field: str, path: File | None) -> bytes | None:
 
 
 def _read_token(path: File) -> str:
-    token = _read("token_file", path).strip().partition("\n")[0].strip()
+    lines = map(str.strip, _read("token_file", path).split("\n"))
+    token = next((line for line in lines if line and not line.startswith("#")), "")
     if not token:
         raise ConfigError(f"token_file {path} holds no token")
     if not re.fullmatch("[!-~]+", token):

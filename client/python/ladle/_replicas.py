@@ -157,16 +157,15 @@ class Replicas:
         return "; ".join(filter(None, [causes(errors), *unresolved])) or "it is silent"
 
     def _tls_mistake(self, replica: Replica, details: str) -> AccessError | None:
-        if remedy := _tls_mistakes.named_mistake(details):
+        tls = self._dialer.uses_tls(loopback=replica.loopback)
+        if tls and (remedy := _tls_mistakes.named_mistake(details)):
             return AccessError(f"{replica.label}: {remedy} ({details})")
         if not _tls_mistakes.hung_up(details):
             self._hung_up_with_tls.discard(replica)
         elif replica in self._hung_up_with_tls:
             # It hung up before and after showing its certificate, so it is not merely restarting.
-            remedy = _tls_mistakes.hang_up_remedy(
-                tls=self._dialer.uses_tls(loopback=replica.loopback),
-                certificate=bool(self._dialer.settings.cert_file),
-            )
+            certificate = bool(self._dialer.settings.cert_file)
+            remedy = _tls_mistakes.hang_up_remedy(tls=tls, certificate=certificate)
             return AccessError(f"{replica.label}: {remedy}")
         elif _tls_mistakes.speaks_tls(replica.target, _CHANNEL_OPTIONS):
             self._hung_up_with_tls.add(replica)

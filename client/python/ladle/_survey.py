@@ -153,9 +153,11 @@ def _descriptions(
     replicas: Replicas, method: str, request: Message
 ) -> list[tuple[Replica, Message]]:
     answers = _Survey(replicas, method, request).run(everyone=True)
+    # As the caller listed them, so that a difference is always named the same way round.
+    places = {replica: place for place, replica in enumerate(replicas.current())}
     return [
         (replica, _schema.PipelineDescription.FromString(answers[replica]))
-        for replica in sorted(answers, key=lambda replica: replica.label)
+        for replica in sorted(answers, key=lambda replica: places.get(replica, len(places)))
     ]
 
 

@@ -8,6 +8,8 @@ import grpc
 
 _UNTRUSTED = "certificate.verify.failed"
 _WRONG_NAME = "hostname verification|not in peer certificate"
+# With files that it cannot use, gRPC drops each address before dialling it.
+_UNUSABLE = "failed to create secur|empty address list|empty update"
 _REMEDIES = {
     _UNTRUSTED: "the server's certificate has expired or is not signed by the CA; "
     "check ca_file or LADLE_CA_FILE",
@@ -15,8 +17,7 @@ _REMEDIES = {
     "set server_name or LADLE_SERVER_NAME to one that it has",
     "wrong.version.number": "the server does not use TLS; "
     "tls=False or LADLE_TLS=0 connects in plaintext",
-    "failed to create secur": "the CA, certificate or key is damaged, "
-    "or the key is not the certificate's",
+    _UNUSABLE: "the CA, certificate or key is damaged, or the key is not the certificate's",
 }
 _HUNG_UP = "failed to connect.*(socket closed|reset by peer|broken pipe|end of tcp|secure read)"
 
@@ -27,7 +28,7 @@ def _has(sign: str, details: str) -> bool:
 
 def named_mistake(details: str) -> str | None:
     """The remedy, if gRPC's message shows the cause."""
-    if not _has("failed to connect|failed to create secur", details):
+    if not _has(f"failed to connect|{_UNUSABLE}", details):
         return None
     return next((remedy for sign, remedy in _REMEDIES.items() if _has(sign, details)), None)
 
