@@ -87,6 +87,7 @@ Edit Geometric(Primitive primitive, double amount, const Style& style, Size imag
 
 // Boxes go in random order, since those that overlap carry each other's pixels.
 void SlideInsideBoxes(int up, const Style& style, Rng& rng, Recipe& recipe) {
+  if (recipe.scene() == nullptr) return;
   std::vector<Rect> rects;
   for (const auto& [number, box] : recipe.scene()->objects()) {
     if (!rng.Chance(style.box_probability)) continue;

@@ -44,7 +44,7 @@ class Recipe {
   // Which of a sample's rows this is, where a sample has several.
   int copy() const { return copy_; }
   Trace* trace() const { return trace_; }
-  // Null unless the pipeline has `detection`.
+  // Null without `detection`, and when the ops are only being tried for their sizes.
   Scene* scene() const { return scene_; }
   const std::vector<Edit>& edits() const { return edits_; }
   const std::vector<Erasure>& erasures() const { return erasures_; }
