@@ -18,7 +18,7 @@ def _close(connection: socket.socket) -> None:
 
 
 class Link:
-    """A TCP relay in front of a server, which can delay, stop or cut what the server sends."""
+    """A TCP relay in front of a server, which can delay or cut what the server sends."""
 
     def __init__(self, server: str) -> None:
         host, _, port = server.rpartition(":")
@@ -26,8 +26,6 @@ class Link:
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.address = f"127.0.0.1:{self._listener.getsockname()[1]}"
         self.seconds_per_megabyte = 0.0
-        self.flowing = threading.Event()
-        self.flowing.set()
         self.was_cut = threading.Event()
         self._bytes_to_cut: int | None = None
         self._lock = threading.Lock()
@@ -50,7 +48,6 @@ class Link:
     def close(self) -> None:
         _close(self._listener)
         self.cut()
-        self.flowing.set()
 
     def _accept(self) -> None:
         while True:
@@ -73,7 +70,6 @@ class Link:
             sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             while data := source.recv(1 << 16):
                 if from_server:
-                    self.flowing.wait()
                     time.sleep(self.seconds_per_megabyte * len(data) / 1e6)
                     if (left := self._bytes_to_cut) is not None:
                         if left < len(data):

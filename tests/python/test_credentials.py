@@ -3,8 +3,10 @@
 import dataclasses
 import os
 import shutil
+import signal
 import socket
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -12,7 +14,7 @@ import ladle
 from certificates import Authority
 from ladle._addresses import Address
 from ladle._credentials import Dialer
-from support import digest, read, take
+from support import digest, metrics, read, take, wait_until
 
 NAME = "ladle.test"
 TOKEN = "first-token-0123456789abcdef"
@@ -67,8 +69,8 @@ def python_environment(address, settings):
             next(loader)
 
 
-def run_bench(address, flags=(), environment=()):
-    command = ["ladle", "bench", address, "train", "--steps=1", "--timeout=300", *flags]
+def run_bench(address, flags=(), environment=(), steps=1):
+    command = ["ladle", "bench", address, "train", f"--steps={steps}", "--timeout=300", *flags]
     result = subprocess.run(
         command, capture_output=True, text=True, timeout=60, env={**os.environ, **dict(environment)}
     )
@@ -103,7 +105,7 @@ def test_the_right_credentials_get_batches(servers, files, connect, kind, settin
     connect(servers[kind].address, placed(settings, files))
 
 
-@every_way
+@both_clients
 @pytest.mark.parametrize(
     ("kind", "settings", "cause"),
     [
@@ -212,6 +214,32 @@ def test_renewed_files_are_used_by_the_next_stream(serve, config, files, tmp_pat
         before.process.kill()
         batches += take(loader, 6)
     assert digest(batches) == digest(read(server, "train", 9))
+
+
+@pytest.mark.parametrize("client", ["python", "c++"])
+def test_a_token_may_be_rotated_at_the_server_first(serve, config, tmp_path, client):
+    theirs, ours = tmp_path / "theirs", tmp_path / "ours"
+    theirs.write_text(TOKEN)
+    ours.write_text(TOKEN)
+    own = serve(config, token_file=theirs)
+
+    def train():
+        if client == "c++":
+            flags = [f"--token-file={ours}", "--prefetch=1", "--step-seconds=0.01"]
+            return run_bench(own.address, flags, steps=100)
+        credentials = ladle.Credentials(token_file=ours)
+        with ladle.Loader(own.address, "train", prefetch=1, credentials=credentials) as loader:
+            wait_until(lambda: next(loader) and ours.read_text() == OTHER_TOKEN)
+            take(loader, 5)
+
+    with ThreadPoolExecutor(1) as pool:
+        training = pool.submit(train)
+        wait_until(lambda: metrics(own).get('ladle_open_streams{pipeline="train"}'))
+        theirs.write_text(OTHER_TOKEN)
+        own.process.send_signal(signal.SIGHUP)
+        wait_until(lambda: metrics(own).get('ladle_auth_failures_total{reason="unknown_token"}'))
+        ours.write_text(OTHER_TOKEN)
+        training.result()
 
 
 def test_a_file_caught_being_rewritten_keeps_its_last_content(servers, files, tmp_path):

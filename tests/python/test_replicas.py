@@ -207,18 +207,25 @@ def test_a_frozen_replica_is_passed_over_and_used_again(replica, server):
 
 def test_a_frozen_server_alone_runs_out_the_timeout(replica):
     only = replica(2)
-    with ladle.Loader(only.address, "train", prefetch=1, timeout=0.1) as loader:
+    with (
+        ThreadPoolExecutor(1) as pool,
+        ladle.Loader(only.address, "train", prefetch=1, timeout=0.1) as loader,
+    ):
+        in_cpp = pool.submit(bench, only.address, "--seconds=60", "--timeout=0.1")
         next(loader)
+        wait_until(lambda: served(only) > 10)
         only.send(signal.SIGSTOP)
         with pytest.raises(ladle.UnavailableError, match="frozen"):
             take(loader, 5)
+        assert "frozen" in in_cpp.result().stderr
 
 
-@both_clients
-def test_a_slow_server_is_waited_for_past_the_timeout(front, server, client):
+def test_a_slow_server_is_waited_for_past_the_timeout(front, server):
     opened = threading.Event()
     address = front(lambda _: opened.wait(3.5) or opened.set())
-    assert read_by(client, address, 3, timeout=0.1) == read_by(client, server.address, 3)
+    with ThreadPoolExecutor(2) as pool:
+        both = pool.map(lambda client: read_by(client, address, 3, timeout=0.1), ["python", "c++"])
+        assert list(both) == [read_by("python", server.address, 3)] * 2
 
 
 def exhaust(context, *, retry):

@@ -18,6 +18,7 @@ class Dialer {
   static absl::StatusOr<Dialer> Create(Credentials credentials);
 
   bool UsesTls(const Replica& replica) const;
+  bool has_token() const { return !settings_.token_file->empty(); }
   bool has_certificate() const { return !settings_.cert_file->empty(); }
 
   // Without `fixed_buffer`, gRPC grows its buffer until it holds whole batches that are yet to be

@@ -172,7 +172,7 @@ void Prefetcher::Receive(Receiver& receiver) {
   }
   receiver.stream->Close();
   const std::lock_guard lock(mu_);
-  if (link.stream == receiver.stream.get()) Fail(link, status);
+  if (link.stream == receiver.stream.get()) Fail(link, replicas_.AllowForRotation(status));
   receiver.ended = true;
   news_.notify_one();
 }

@@ -19,7 +19,7 @@ namespace ladle::client {
 // Receives batches from all replicas in the background, and hands them over in order.
 //
 // Each open stream has a thread. Time is watched only when a batch is wanted, so a trainer's pause
-// counts against nothing. For one thread at a time, which alone uses `replicas`.
+// counts against nothing. For one thread at a time.
 class Prefetcher {
  public:
   struct Options {

@@ -49,8 +49,16 @@ ReplicaList Replicas::Current() {
   return current;
 }
 
+absl::Status Replicas::AllowForRotation(absl::Status outcome) const {
+  if (!absl::IsUnauthenticated(outcome) || !has_worked_ || !dialer_.has_token()) return outcome;
+  return absl::UnavailableError(
+      absl::StrCat("the token is no longer accepted: ", outcome.message()));
+}
+
 absl::Status Replicas::Note(Replica& replica, absl::Status outcome) {
-  has_worked_ |= outcome.ok();
+  // Streams read this, and none begins before it is set.
+  if (!has_worked_) has_worked_ = outcome.ok();
+  outcome = AllowForRotation(std::move(outcome));
   // Once the settings have worked, a failed handshake is more likely a renewal half done.
   if (absl::IsUnavailable(outcome) && !has_worked_) {
     if (const std::string mistake = TlsMistake(replica, outcome.message()); !mistake.empty()) {

@@ -29,6 +29,9 @@ class Replicas {
     return dialer_.Open(replica, fixed_buffer);
   }
 
+  // A rotated token may reach the server some time before it reaches us, so once one has worked a
+  // refusal of it is UNAVAILABLE. Streams may call this from any thread.
+  absl::Status AllowForRotation(absl::Status outcome) const;
   // Takes note of how a call went. Returns its outcome, with the cause if that is a TLS mistake.
   absl::Status Note(Replica& replica, absl::Status outcome);
 

@@ -9,7 +9,7 @@ import weakref
 import grpc
 
 from ladle._addresses import Replica
-from ladle._errors import DataError, LadleError, UnavailableError, from_rpc_error
+from ladle._errors import DataError, LadleError, UnavailableError
 from ladle._failures import QUIET_SECONDS, is_refusal, log
 from ladle._memory import ArrayMemory
 from ladle._replicas import Replicas
@@ -186,7 +186,7 @@ class Prefetcher:
                 if link.stream is not stream:
                     return
                 if isinstance(error, grpc.RpcError):
-                    self._fail(link, from_rpc_error(error))
+                    self._fail(link, self._replicas.error_of(error))
                 elif isinstance(error, LadleError):
                     self._fail(link, error)
                 else:

@@ -90,8 +90,16 @@ class Replicas:
     def note_success(self, replica: Replica) -> None:
         replica.answers = self._has_worked = True
 
+    def error_of(self, failure: grpc.RpcError) -> LadleError:
+        # A rotated token may reach the server some time before it reaches us.
+        may_lag = self._has_worked and self._dialer.settings.token_file
+        if may_lag and failure.code() == grpc.StatusCode.UNAUTHENTICATED:
+            return UnavailableError(f"the token is no longer accepted: {failure.details()}")
+        return from_rpc_error(failure)
+
     def note_failure(self, replica: Replica, failure: grpc.RpcError) -> LadleError:
-        error = from_rpc_error(failure)
+        """As `error_of`, but may take two seconds to look for a TLS mistake."""
+        error = self.error_of(failure)
         # Once the settings have worked, a failed handshake is more likely a renewal half done.
         if isinstance(error, UnavailableError) and not self._has_worked:
             error = self._tls_mistake(replica, str(error)) or error
@@ -132,6 +140,7 @@ class Replicas:
                     try:
                         result = attempt(channel)
                     except grpc.RpcError as failure:
+                        self._has_worked |= reached != progress()
                         error = self.note_failure(replica, failure)
                     else:
                         self.note_success(replica)
@@ -140,7 +149,6 @@ class Replicas:
                     raise error
                 failures[replica].note(error, time.monotonic())
             if reached != progress():
-                self._has_worked = True
                 reached, since, announced = progress(), time.monotonic(), False
             errors = {r.label: cause for r in listed if (cause := failures[r].error)}
             waited = time.monotonic() - since
