@@ -2,8 +2,6 @@ cmake_minimum_required(VERSION 3.25)
 project(ladle VERSION 0.1.0 LANGUAGES CXX)
 
 option(LADLE_BUILD_TESTS "Build the tests and micro-benchmarks" ON)
-option(LADLE_FUZZ "Build the fuzzers in tests/fuzz, with Clang" OFF)
-set(LADLE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -21,14 +19,7 @@ add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 # Packaged Abseil lacks the mutex symbols that its headers use without NDEBUG.
 add_compile_definitions(NDEBUG)
 include_directories(${PROJECT_SOURCE_DIR})
-if(LADLE_SANITIZE)
-  add_compile_options(-fsanitize=${LADLE_SANITIZE} -fno-sanitize-recover=all -g1)
-  # With its checks for null, GCC cannot compile Abseil's hash tables.
-  add_compile_options(
-    $<$<CXX_COMPILER_ID:GNU>:-fno-sanitize=null,nonnull-attribute,returns-nonnull-attribute>)
-  add_link_options(-fsanitize=${LADLE_SANITIZE})
-endif()
-
+include(cmake/sanitizers.cmake)
 include(cmake/dependencies.cmake)
 
 add_subdirectory(proto)

@@ -9,6 +9,7 @@ dependencies:
   - ninja=1.13
   - ccache=4.14
   - pkg-config=0.29
+  - patchelf=0.19
   # Libraries. gRPC, Protobuf, Abseil, OpenCV and Arrow pin each other: move them together.
   - libgrpc=1.78.1
   - libprotobuf=6.33.5
@@ -23,6 +24,7 @@ dependencies:
   - xxhash=0.8
   - yaml-cpp=0.8
   - cli11=2.6
+  - openssl=3
   - prometheus-cpp=1.3
   - zlib-ng=2.3
   - zlib=1.3  # prometheus-cpp's CMake package looks for its headers
@@ -45,8 +47,9 @@ dependencies:
   - minio-server
   - clang-format=22.1
   - clang-tools=22.1
-  - clang-22=22.1  # the compiler headers that clang-tidy needs
+  - clang-22=22.1  # for the sanitizers and fuzzers, and the headers that clang-tidy needs
   - ruff=0.16
   - mypy=1.20
   - types-protobuf
   - pip
+  - wheel
