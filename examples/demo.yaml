@@ -4,6 +4,7 @@ datasets:
     input_path: labeled-*.tfrecord
   pseudo:
     input_path: pseudo-*.tfrecord
+    labels_dir: pseudo-labels
 
 pipelines:
   train:
