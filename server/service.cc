@@ -1,81 +1,58 @@
 #include "server/service.h"
 
+#include <future>
+
 #include "core/base/status.h"
 #include "core/batch/describe.h"
 #include "core/explain/inspector.h"
 #include "core/explain/png.h"
-#include "core/pipeline/plan_check.h"
 #include "core/scheduling/memory_needs.h"
+#include "server/request_reader.h"
 #include "server/stream_reactor.h"
 
 namespace ladle {
 namespace {
 
-absl::Status DescribeRequested(Catalog& catalog, const v1::DescribePipelineRequest& request,
+template <typename Request>
+absl::Status DescribeRequested(RequestReader reader, const Request& request,
                                v1::PipelineDescription& response) {
-  LADLE_ASSIGN_OR_RETURN(const v1::Pipeline spec,
-                         catalog.FindSpec(request.pipeline(), request.overrides()));
-  catalog.ReopenFailedDatasets(spec);
-  LADLE_ASSIGN_OR_RETURN(const auto pipeline, catalog.Build(Resumed(spec, request.resume())));
-  if (request.has_resume() && !request.allow_changes()) {
-    LADLE_RETURN_IF_ERROR(At("the saved state is for other batches",
-                             CheckSameBatches(request.resume(), pipeline->plan())));
-  }
+  LADLE_ASSIGN_OR_RETURN(const auto pipeline, reader.Build(request));
   LADLE_ASSIGN_OR_RETURN(response,
                          Describe(pipeline, request.rank(), WorldSizeOrOne(request.world_size())));
   return absl::OkStatus();
 }
 
-absl::Status DescribeSwitched(Catalog& catalog, const v1::SwitchPipelineRequest& request,
-                              v1::PipelineDescription& response) {
-  LADLE_ASSIGN_OR_RETURN(const Course course, Switched(request.plan(), request.change()));
-  catalog.ReopenFailedDatasets(course.spec);
-  LADLE_ASSIGN_OR_RETURN(const auto pipeline, catalog.Build(course));
-  LADLE_RETURN_IF_ERROR(At("this server would give other batches than the stream began with",
-                           CheckOnlySwitched(request.plan(), request.change(), pipeline->plan())));
-  LADLE_ASSIGN_OR_RETURN(response,
-                         Describe(pipeline, request.rank(), WorldSizeOrOne(request.world_size())));
-  return absl::OkStatus();
-}
-
-absl::StatusOr<BatchMaker> MakerOfRow(const Catalog& catalog, const OpenStreams& open_streams,
+absl::StatusOr<BatchMaker> MakerOfRow(RequestReader& reader, const OpenStreams& open_streams,
                                       const v1::ExplainRowRequest& request) {
   OpenStreams::Served served = {nullptr, request.rank(), request.world_size()};
   if (request.stream() != 0) {
     LADLE_ASSIGN_OR_RETURN(served, open_streams.Find(request.stream()));
-  } else if (request.has_plan()) {
-    LADLE_ASSIGN_OR_RETURN(served.pipeline, catalog.Build(request.plan()));
   } else {
-    LADLE_ASSIGN_OR_RETURN(const v1::Pipeline spec,
-                           catalog.FindSpec(request.pipeline(), request.overrides()));
-    LADLE_ASSIGN_OR_RETURN(served.pipeline, catalog.Build(spec));
+    LADLE_ASSIGN_OR_RETURN(served.pipeline, reader.Build(request));
   }
   return BatchMaker::Create(served.pipeline, {served.rank, WorldSizeOrOne(served.world_size)});
 }
 
-absl::StatusOr<MemoryBudget::Reservation> ReserveInspection(const Backend& backend,
-                                                            const BatchMaker& maker) {
-  constexpr absl::Duration kPatience = absl::Seconds(5);
+absl::StatusOr<size_t> BytesToInspect(const BatchMaker& maker) {
   // As uint8 after each op, as floats, and as a picture.
   constexpr size_t kCopiesOfTheRow = 8;
   LADLE_ASSIGN_OR_RETURN(const MemoryNeeds needs, MemoryNeeds::Of(maker));
   const size_t images = maker.layout().bytes;
   // Only `batch_transforms` have the other rows made, and then kept in a copy as well.
   const bool whole_batch = !maker.pipeline().spec().batch_transforms().empty();
-  auto reservation =
-      backend.budget->Await((whole_batch ? needs.batch + images : needs.batch - images) +
-                                images / maker.layout().rows * kCopiesOfTheRow + needs.worker,
-                            kPatience);
-  backend.metrics.CountMemoryRefusal(reservation.status());
-  return reservation;
+  return (whole_batch ? needs.batch + images : needs.batch - images) +
+         images / maker.layout().rows * kCopiesOfTheRow + needs.state + needs.worker;
 }
 
 }  // namespace
 
 grpc::Status Service::Read(grpc::ServerContext& context,
                            absl::FunctionRef<absl::Status(Catalog&)> call) {
-  return backend_.gate.Run(context, Right::kRead, CallKind::kUnary,
-                           [&] { return call(*backend_.catalog.current()); });
+  return backend_.gate.Run(context, Right::kRead, CallKind::kUnary, [&] {
+    absl::Status status = call(*backend_.catalog.current());
+    backend_.metrics.CountMemoryRefusal(status);
+    return status;
+  });
 }
 
 grpc::Status Service::ListPipelines(grpc::ServerContext* context, const v1::ListPipelinesRequest*,
@@ -93,15 +70,17 @@ grpc::Status Service::ListPipelines(grpc::ServerContext* context, const v1::List
 grpc::Status Service::DescribePipeline(grpc::ServerContext* context,
                                        const v1::DescribePipelineRequest* request,
                                        v1::PipelineDescription* response) {
-  return Read(*context,
-              [&](Catalog& catalog) { return DescribeRequested(catalog, *request, *response); });
+  return Read(*context, [&](Catalog& catalog) {
+    return DescribeRequested({catalog, *backend_.budget}, *request, *response);
+  });
 }
 
 grpc::Status Service::SwitchPipeline(grpc::ServerContext* context,
                                      const v1::SwitchPipelineRequest* request,
                                      v1::PipelineDescription* response) {
-  return Read(*context,
-              [&](Catalog& catalog) { return DescribeSwitched(catalog, *request, *response); });
+  return Read(*context, [&](Catalog& catalog) {
+    return DescribeRequested({catalog, *backend_.budget}, *request, *response);
+  });
 }
 
 BatchReactor* Service::StreamBatches(grpc::CallbackServerContext* context) {
@@ -118,15 +97,22 @@ grpc::Status Service::ListStreams(grpc::ServerContext* context, const v1::ListSt
 
 grpc::Status Service::Inspect(grpc::ServerContext& context, const v1::ExplainRowRequest& request,
                               absl::FunctionRef<absl::Status(RowInspection&)> use) {
-  return Read(context, [&](Catalog& catalog) {
-    LADLE_ASSIGN_OR_RETURN(const BatchMaker maker,
-                           MakerOfRow(catalog, backend_.open_streams, request));
-    const absl::MutexLock lock(inspecting_mu_);
+  const auto inspect = [&](Catalog& catalog) {
     if (context.IsCancelled()) return absl::CancelledError();
-    LADLE_ASSIGN_OR_RETURN(const auto reservation, ReserveInspection(backend_, maker));
+    RequestReader reader(catalog, *backend_.budget);
+    LADLE_ASSIGN_OR_RETURN(const BatchMaker maker,
+                           MakerOfRow(reader, backend_.open_streams, request));
+    LADLE_ASSIGN_OR_RETURN(const size_t bytes, BytesToInspect(maker));
+    LADLE_RETURN_IF_ERROR(reader.Reserve(bytes));
     StepInspector inspector(maker, request.step(), [&] { return context.IsCancelled(); });
     LADLE_ASSIGN_OR_RETURN(RowInspection row, inspector.Inspect(request.row()));
     return use(row);
+  };
+  return Read(context, [&](Catalog& catalog) {
+    const auto status = std::make_shared<std::promise<absl::Status>>();
+    std::future<absl::Status> done = status->get_future();
+    inspector_.Add([&, status] { status->set_value(Guarded([&] { return inspect(catalog); })); });
+    return done.get();
   });
 }
 

@@ -34,8 +34,8 @@ class Service final : public v1::Ladle::WithCallbackMethod_StreamBatches<v1::Lad
                        absl::FunctionRef<absl::Status(RowInspection&)> use);
 
   const Backend& backend_;
-  // Inspections decode whole images outside the workers, so they take turns.
-  absl::Mutex inspecting_mu_;
+  // Inspections decode whole images, and the allocator would keep that memory for each thread.
+  TaskThreads inspector_{1};
 };
 
 }  // namespace ladle

@@ -9,6 +9,7 @@
 #include "core/base/stopwatch.h"
 #include "core/scheduling/stream.h"
 #include "server/batch_messages.h"
+#include "server/request_reader.h"
 
 namespace ladle {
 namespace {
@@ -22,16 +23,6 @@ constexpr double kStallSeconds = 1;
 constexpr double kLongestStallSeconds = 16;
 // How many times longer a stalled stream keeps memory that nobody else wants.
 constexpr double kGraceWithoutPressure = 30;
-
-Catalog::Built BuildRequested(Catalog& catalog, const v1::StreamBatchesRequest& request) {
-  if (request.has_plan()) {
-    catalog.ReopenFailedDatasets(request.plan().pipeline());
-    return catalog.Build(request.plan());
-  }
-  LADLE_ASSIGN_OR_RETURN(const v1::Pipeline spec, catalog.FindSpec(request.pipeline()));
-  catalog.ReopenFailedDatasets(spec);
-  return catalog.Build(spec);
-}
 
 // Keeps one read and at most one write in flight. Called by gRPC's threads, by workers, by an
 // opener and by the budget.
@@ -115,7 +106,8 @@ class StreamReactor : public BatchReactor, public std::enable_shared_from_this<S
     std::shared_ptr<const Pipeline> pipeline;
     std::shared_ptr<Stream> stream;
     absl::Status status = Guarded([&] {
-      LADLE_ASSIGN_OR_RETURN(pipeline, BuildRequested(*catalog, request_));
+      RequestReader reader(*catalog, *backend_.budget);
+      LADLE_ASSIGN_OR_RETURN(pipeline, reader.Build(request_));
       if (request_.num_steps() == 0) return Invalid("num_steps is required: the batches to send");
       const Slice slice = {request_.rank(), WorldSizeOrOne(request_.world_size()),
                            request_.compact()};

@@ -11,6 +11,7 @@
 #include "core/base/status.h"
 #include "core/config/checks.h"
 #include "core/config/yaml.h"
+#include "core/fields/field_memory.h"
 
 namespace ladle {
 namespace {
@@ -42,7 +43,7 @@ absl::StatusOr<Field> Allocate(Field field, bool with_elements, bool zeroed) {
   }
   field.data = nullptr;
   if (with_elements) {
-    field.data.reset(new uint8_t[field.bytes()]);
+    field.data = NewElements(field.bytes());
     if (zeroed) std::memset(field.data.get(), 0, field.bytes());
   } else {
     bytes_foreseen += field.bytes();

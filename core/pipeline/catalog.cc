@@ -36,8 +36,13 @@ absl::StatusOr<std::unique_ptr<Catalog>> Catalog::Load(const std::string& path,
                                                        StorageOptions storage,
                                                        CustomOps custom_ops) {
   LADLE_ASSIGN_OR_RETURN(v1::Config parsed, ReadConfigFile(path));
-  std::unique_ptr<Catalog> catalog(new Catalog(
-      std::move(parsed), std::filesystem::absolute(path).parent_path(), std::move(storage)));
+  std::error_code ignored;
+  // A pipe lies in no folder that the user chose.
+  std::filesystem::path base = std::filesystem::is_fifo(path, ignored)
+                                   ? std::filesystem::current_path()
+                                   : std::filesystem::absolute(path).parent_path();
+  std::unique_ptr<Catalog> catalog(
+      new Catalog(std::move(parsed), std::move(base), std::move(storage)));
   const v1::Config& config = catalog->config_;
 
   if (config.datasets().empty()) return Invalid(path, ": datasets is required");

@@ -8,6 +8,7 @@
 #include "absl/strings/cord.h"
 #include "absl/strings/str_format.h"
 #include "core/base/status.h"
+#include "core/fields/field_memory.h"
 
 namespace ladle {
 namespace {
@@ -20,6 +21,14 @@ constexpr double kTrimSeconds = 1;
 constexpr double kLongQueueSeconds = 5;
 // How long a claim may fail to fit although nobody has a batch to give back.
 constexpr double kHopelessSeconds = 3;
+// How long stalled streams may be in the way before they are reset.
+constexpr double kSevereSeconds = 0.5;
+
+// The allocators keep what was freed, unless they are asked.
+void FreeUnusedMemory() {
+  FreeSpareElements();
+  malloc_trim(0);
+}
 
 std::string InMiB(int64_t bytes) { return absl::StrFormat("%.1f MiB", bytes / 1048576.0); }
 
@@ -86,8 +95,8 @@ MemoryBudget::Reservation MemoryBudget::Take(Use use, int64_t bytes) {
 absl::Status MemoryBudget::CheckCanEverFit(int64_t bytes) const {
   if (bytes <= limit_ - least_other_) return absl::OkStatus();
   return absl::ResourceExhaustedError(
-      absl::StrCat("one batch needs ", InMiB(bytes), ", but the memory budget is ", InMiB(limit_),
-                   ", of which the server itself takes ", InMiB(least_other_),
+      absl::StrCat("this needs at least ", InMiB(bytes), ", but the memory budget is ",
+                   InMiB(limit_), ", of which the server itself takes ", InMiB(least_other_),
                    "; use smaller batches or more ranks, or raise --memory-budget"));
 }
 
@@ -173,10 +182,16 @@ void MemoryBudget::Measure() {
 }
 
 void MemoryBudget::Settle() {
-  malloc_trim(0);
+  FreeUnusedMemory();
   Measure();
   const absl::MutexLock lock(mu_);
   least_other_ = other_;
+}
+
+bool MemoryBudget::StalledAreInTheWay() const {
+  const int64_t stalled = reserved(Use::kStalled);
+  const int64_t missing = (queue_.empty() ? 0 : queue_.front().bytes) - room();
+  return (missing > 0 && missing <= stalled) || stalled > std::max(room(), limit_ / 8);
 }
 
 void MemoryBudget::ReviewHolders() {
@@ -186,21 +201,18 @@ void MemoryBudget::ReviewHolders() {
     const absl::MutexLock lock(mu_);
     std::erase_if(members_, [](const Member& member) { return member.holder.expired(); });
     members = members_;
-    if (!queue_.empty() || unused() < 0) {
-      const int64_t needed = queue_.empty() ? 0 : queue_.front().bytes;
-      pressure =
-          room() < std::max(needed, reserved(Use::kStalled)) ? Pressure::kSevere : Pressure::kShort;
-    }
+    if (!queue_.empty() || unused() < 0) pressure = Pressure::kShort;
+    if (pressure == Pressure::kNone || !StalledAreInTheWay()) stalled_in_the_way_.Lap();
+    if (stalled_in_the_way_.Elapsed() > kSevereSeconds) pressure = Pressure::kSevere;
   }
   int active = 0;
   for (const Member& member : members) {
     if (const auto holder = member.holder.lock()) active += holder->Review(pressure) ? 1 : 0;
   }
-  // The allocator keeps what was freed, unless it is asked.
   used_since_trim_ |= active > 0;
   if ((pressure != Pressure::kNone || (active == 0 && used_since_trim_)) &&
       since_trim_.Elapsed() > kTrimSeconds) {
-    malloc_trim(0);
+    FreeUnusedMemory();
     since_trim_.Lap();
     used_since_trim_ = false;
   }

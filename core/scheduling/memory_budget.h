@@ -116,6 +116,7 @@ class MemoryBudget : public std::enable_shared_from_this<MemoryBudget> {
   int64_t unused() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
   Reservation Take(Use use, int64_t bytes) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
   absl::Status CheckCanEverFit(int64_t bytes) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
+  bool StalledAreInTheWay() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
   absl::Status Shortage() const;
 
   void Measure();
@@ -140,6 +141,7 @@ class MemoryBudget : public std::enable_shared_from_this<MemoryBudget> {
 
   // Only Tend() uses these.
   Stopwatch since_review_;
+  Stopwatch stalled_in_the_way_;
   Stopwatch since_trim_;
   bool used_since_trim_ = false;
 };

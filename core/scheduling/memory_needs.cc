@@ -12,11 +12,34 @@ namespace {
 constexpr size_t kCallBytes = 64 << 10;
 // A row's numbers in the header, as a message and serialised.
 constexpr size_t kHeaderBytesARow = 128;
-// The request, the list of open streams and the pipeline each hold the plan; the ops are as large.
-constexpr size_t kPlanCopies = 4;
+// The request, the list of open streams and the pipeline each hold the plan.
+constexpr size_t kPlanCopies = 3;
+// Measured on the costliest kinds: a policy's op, a YAML text of one-letter values, and aliases
+// that expand as far as the parser lets them.
+constexpr size_t kBytesAnOp = 8 << 10;
+constexpr size_t kBytesAYamlByte = 400;
+constexpr size_t kExpandedYamlBytes = 128 << 20;
+// For each view, in the tree of each source and in the layout of each row.
+constexpr size_t kBytesANode = 512;
+constexpr size_t kBytesASlot = 16;
 constexpr size_t kOrdinaryWorkerBytes = 32 << 20;
 // Random ops choose other sizes each time.
 constexpr int kTrials = 32;
+
+size_t CountOps(const google::protobuf::Message& message) {
+  size_t count = message.GetDescriptor() == v1::Transform::descriptor() ? 1 : 0;
+  const google::protobuf::Reflection& reflection = *message.GetReflection();
+  std::vector<const google::protobuf::FieldDescriptor*> fields;
+  reflection.ListFields(message, &fields);
+  for (const auto* field : fields) {
+    if (field->message_type() == nullptr) continue;
+    if (!field->is_repeated()) count += CountOps(reflection.GetMessage(message, field));
+    for (int i = 0; field->is_repeated() && i < reflection.FieldSize(message, field); ++i) {
+      count += CountOps(reflection.GetRepeatedMessage(message, field, i));
+    }
+  }
+  return count;
+}
 
 // Each view's canvas draws back and forth between two images.
 size_t CanvasBytes(const Pipeline::Source& source, const Rng& rng) {
@@ -40,6 +63,17 @@ size_t CanvasBytes(const Pipeline::Source& source, const Rng& rng) {
 
 }  // namespace
 
+size_t BytesToParse(std::string_view yaml) {
+  const bool may_have_aliases = yaml.find('&') != yaml.npos && yaml.find('*') != yaml.npos;
+  return yaml.size() * kBytesAYamlByte + (may_have_aliases ? kExpandedYamlBytes : 0);
+}
+
+size_t BytesToBuild(const v1::Pipeline& spec) {
+  const size_t rows = std::clamp(spec.global_batch_size(), 0, kMaxRankRows);
+  return CountOps(spec) * kBytesAnOp +
+         (spec.views().size() + 1) * (spec.sources().size() * kBytesANode + rows * kBytesASlot);
+}
+
 absl::StatusOr<MemoryNeeds> MemoryNeeds::Of(const BatchMaker& maker) {
   const Pipeline& pipeline = maker.pipeline();
   const BatchLayout& layout = maker.layout();
@@ -50,8 +84,8 @@ absl::StatusOr<MemoryNeeds> MemoryNeeds::Of(const BatchMaker& maker) {
   MemoryNeeds needs;
   needs.batch = layout.bytes + (FieldBytesForeseen() - foreseen_before) +
                 layout.rows * (sizeof(Row) + kHeaderBytesARow);
-  needs.state = kCallBytes + kPlanCopies * pipeline.plan().SpaceUsedLong() +
-                layout.images.size() * layout.rows * sizeof(int);
+  needs.state =
+      kCallBytes + kPlanCopies * pipeline.plan().SpaceUsedLong() + BytesToBuild(pipeline.spec());
   size_t canvases = kOrdinaryWorkerBytes;
   const int trials = std::max<int>(kTrials / pipeline.sources().size(), 1);
   for (const Pipeline::Source& source : pipeline.sources()) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <string_view>
 
 #include "absl/status/statusor.h"
 #include "core/batch/batch_maker.h"
@@ -18,5 +19,9 @@ struct MemoryNeeds {
   // What a worker needs for the images between the ops, beyond what it keeps for any pipeline.
   size_t worker = 0;
 };
+
+// The most that reading a request's YAML takes, and that building its pipeline does.
+size_t BytesToParse(std::string_view yaml);
+size_t BytesToBuild(const v1::Pipeline& spec);
 
 }  // namespace ladle

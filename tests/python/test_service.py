@@ -77,6 +77,12 @@ def test_metrics_count_what_was_served(serve, config):
     assert found['ladle_bad_records_total{pipeline="eval"}'] == 0
     assert found['ladle_stream_starved_seconds_total{pipeline="eval"}'] > 0
     assert found["ladle_workers"] == 3
+    assert (found["ladle_ready"], found["ladle_max_streams"]) == (1, 1024)
+    process = psutil.Process(own.process.pid)
+    resident = found["ladle_process_resident_memory_bytes"]
+    assert resident == pytest.approx(process.memory_info().rss, rel=0.3)
+    assert 0 < found["ladle_process_cpu_seconds_total"] <= sum(process.cpu_times()[:2]) + 0.1
+    assert resident < found["ladle_memory_budget_bytes"] < psutil.virtual_memory().total
     assert found["ladle_worker_busy_seconds_total"] > 0
     for stage in ("read", "decode", "transform", "batch", "send"):
         assert found[f'ladle_stage_seconds_total{{pipeline="eval",stage="{stage}"}}'] > 0
@@ -95,9 +101,10 @@ def test_a_client_that_never_reads_holds_bounded_memory_and_no_worker(serve, con
         requests.put(_schema.StreamBatchesRequest(plan=plan, num_steps=10**9).SerializeToString())
         stalled = channel.stream_stream("/ladle.v1.Ladle/StreamBatches")(iter(requests.get, None))
         next(stalled)
+        assert metrics(own)["ladle_buffer_bytes"] // (64 * 224 * 224 * 3 * 4) == 3
         assert len(read(own, "train", 200)) == 200
         wait_until(lambda: metrics(own)['ladle_open_streams{pipeline="train"}'] == 0)
-        wait_until(lambda: metrics(own)["ladle_buffer_bytes"] // (64 * 224 * 224 * 3 * 4) == 3)
+        assert metrics(own)["ladle_buffer_bytes"] // (64 * 224 * 224 * 3 * 4) <= 3
         assert psutil.Process(own.process.pid).memory_info().rss < 400e6
         requests.put(None)
     wait_until(lambda: metrics(own)["ladle_buffer_bytes"] == 0)

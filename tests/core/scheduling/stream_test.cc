@@ -72,6 +72,28 @@ TEST_F(Streams, ABatchOutlivesItsStream) {
   EXPECT_EQ(batch->payloads[0], before);
 }
 
+TEST_F(Streams, APausedStreamKeepsOnlyWhatIsInFlightAndMakesTheRestAgain) {
+  Open("{transforms: [resize: {size: 300}], batch_transforms: [duplicate: {field: image, to: z}]}",
+       2);
+  Must(stream->Request(3, 4));
+  auto half_sent = Wait();
+  const std::vector<std::string> whole(half_sent->payloads.begin(), half_sent->payloads.end());
+  const std::vector<std::string_view> in_flight = {half_sent->payloads.back().substr(70'001, 9000),
+                                                   half_sent->payloads.rbegin()[1].substr(5, 100)};
+  stream->Pause(half_sent->step);
+  stream->Discard(*half_sent, in_flight);
+  EXPECT_EQ(budget->usage().stalled, 9100);
+  EXPECT_EQ(in_flight[0], whole.back().substr(70'001, 9000));
+  EXPECT_EQ(in_flight[1], whole.rbegin()[1].substr(5, 100));
+  EXPECT_EQ(half_sent->payloads.back().substr(500'000, 4), std::string(4, '\0'));
+  half_sent.reset();
+
+  stream->Resume();
+  EXPECT_TRUE(std::ranges::equal(Wait()->payloads, whole));
+  for (const int step : {4, 5, 6}) EXPECT_EQ(Wait()->step, step);
+  EXPECT_TRUE(stream->Drained());
+}
+
 // Burns a fixed time a slice, and tells when it has had a number of them.
 class Burner : public WorkerPool::Job {
  public:

@@ -1,0 +1,144 @@
+"""Many streams under one memory budget, some of which never read.
+
+./dev run python -m bench.many_streams
+"""
+
+import argparse
+import collections
+import contextlib
+import re
+import tempfile
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import grpc
+
+import ladle
+from bench.load import MIB, write_config
+from devtools.raw_client import RawStream, connect, may_retry, scrape
+
+
+@dataclass
+class Outcome:
+    peak_bytes: int = 0
+    # Of each reader, from the moment that every one had had a batch.
+    batches: list[int] = field(default_factory=list)
+    # What the streams received as each step. The stalled ones read on at the end.
+    hashes: dict[int, set[str]] = field(default_factory=lambda: collections.defaultdict(set))
+    refusals: int = 0
+    stalled_that_went_on: int = 0
+    metrics: dict[str, float] = field(default_factory=dict)
+
+
+def peak_resident_bytes(pid: int) -> int:
+    """As the kernel has recorded it, so that no spike is missed."""
+    found = re.search(r"VmHWM:\s*(\d+) kB", Path(f"/proc/{pid}/status").read_text())
+    assert found is not None
+    return int(found[1]) * 1024
+
+
+def run(
+    server: ladle.LocalServer,
+    pipeline: str,
+    readers: int,
+    stalled: int,
+    is_enough: Callable[[list[int], float], bool],
+) -> Outcome:
+    """`is_enough` is given each reader's batches and the seconds that they took."""
+    outcome, counts, stop = Outcome(), [0] * readers, threading.Event()
+    failures: list[grpc.RpcError] = []
+
+    def open_stream() -> RawStream:
+        return RawStream(connect(server.address), pipeline=pipeline, num_steps=10**9)
+
+    def note(stream: RawStream) -> None:
+        step, digest = stream.batch()
+        outcome.hashes[step].add(digest)
+
+    def read(reader: int) -> None:
+        while not stop.is_set():
+            try:
+                with open_stream() as stream:
+                    while not stop.is_set():
+                        note(stream)
+                        counts[reader] += 1
+            except grpc.RpcError as error:
+                if not may_retry(error):
+                    failures.append(error)
+                    return
+                outcome.refusals += 1
+                stop.wait(0.5)
+
+    def wait_for(condition: Callable[[], bool]) -> None:
+        while not condition():
+            if failures:
+                raise failures[0]
+            time.sleep(0.05)
+
+    with contextlib.ExitStack() as stack:
+        # They come first, so that they take all the memory they can.
+        idlers = [stack.enter_context(open_stream()) for _ in range(stalled)]
+        threads = [threading.Thread(target=read, args=[i], daemon=True) for i in range(readers)]
+        stack.callback(stop.set)
+        for thread in threads:
+            thread.start()
+        wait_for(lambda: min(counts) > 0)
+        first, start = list(counts), time.monotonic()
+
+        def since_then() -> list[int]:
+            return [now - then for now, then in zip(counts, first, strict=True)]
+
+        wait_for(lambda: is_enough(since_then(), time.monotonic() - start))
+        outcome.batches = since_then()
+        assert server.metrics_url is not None
+        outcome.metrics = scrape(server.metrics_url)
+        stop.set()
+        for thread in threads:
+            thread.join()
+        for stream in idlers:
+            with contextlib.suppress(grpc.RpcError):
+                note(stream)
+                note(stream)
+                outcome.stalled_that_went_on += 1
+            stream.close()
+    outcome.peak_bytes = peak_resident_bytes(server.process.pid)
+    return outcome
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Many streams under one memory budget.")
+    parser.add_argument("--streams", type=int, default=200)
+    parser.add_argument("--stalled", type=int, default=50, help="how many of them never read")
+    parser.add_argument("--budget-mib", type=int, default=512)
+    parser.add_argument("--seconds", type=float, default=30)
+    parser.add_argument("--pipeline", choices=["plain", "mixed"], default="plain")
+    args = parser.parse_args()
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        ladle.serve(
+            write_config(Path(folder)), memory_budget=args.budget_mib * MIB, cache_dir=folder
+        ) as server,
+    ):
+        readers = args.streams - args.stalled
+        found = run(server, args.pipeline, readers, args.stalled, lambda _, s: s >= args.seconds)
+    peak, batches = found.peak_bytes / MIB, found.batches
+    fairness = sum(batches) ** 2 / (len(batches) * sum(count**2 for count in batches))
+    paused, reset = (
+        found.metrics[f'ladle_evictions_total{{action="{action}"}}']
+        for action in ("paused", "reset")
+    )
+    print(f"peak resident memory: {peak:.0f} MiB, {peak / args.budget_mib:.1%} of the budget")
+    print(f"batches of each of {readers} readers: {min(batches)} to {max(batches)}")
+    print(f"Jain's fairness index: {fairness:.3f}")
+    print(f"{found.refusals} refusals, {paused:.0f} pauses, {reset:.0f} resets")
+    print(
+        f"stalled streams that went on afterwards: {found.stalled_that_went_on} of {args.stalled}"
+    )
+    print(f"steps that differed between streams: {sum(len(h) > 1 for h in found.hashes.values())}")
+
+
+if __name__ == "__main__":
+    main()

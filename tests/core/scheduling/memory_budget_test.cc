@@ -1,0 +1,115 @@
+#include "core/scheduling/memory_budget.h"
+
+#include "core/scheduling/memory_needs.h"
+#include "core/scheduling/process_memory.h"
+#include "tests/support/catalogs.h"
+
+namespace ladle {
+namespace {
+
+using Reservation = MemoryBudget::Reservation;
+
+struct Bystander : MemoryBudget::Holder {
+  bool Review(MemoryBudget::Pressure) override { return true; }
+};
+
+class Budget : public testing::Test {
+ protected:
+  auto Claim(size_t bytes) {
+    return budget->Queue(bytes, [this, bytes](absl::StatusOr<Reservation> grant) {
+      granted.emplace(bytes, Must(std::move(grant)));
+    });
+  }
+
+  size_t resident = 100;
+  std::shared_ptr<MemoryBudget> budget =
+      std::make_shared<MemoryBudget>(1000, [this] { return resident; });
+  std::shared_ptr<Bystander> holder = std::make_shared<Bystander>();
+  std::map<size_t, Reservation> granted;
+};
+
+TEST_F(Budget, CountsWhatNobodyReservedButNothingTwice) {
+  Reservation batch = budget->TryReserve(500, 0).value();
+  batch.NoteResident(500);
+  resident = 900;
+  budget->Tend();
+  EXPECT_EQ(budget->usage().other, 400);
+  EXPECT_FALSE(budget->TryReserve(101, 0));
+  EXPECT_TRUE(budget->TryReserve(100, 0));
+  EXPECT_TRUE(budget->MayKeep(0));
+  resident = 1001;
+  budget->Tend();
+  EXPECT_FALSE(budget->MayKeep(0));
+}
+
+TEST_F(Budget, TellsAPassingShortageFromAStreamThatCanNeverFit) {
+  const absl::Status never = budget->Admit(10, 891, holder).status();
+  EXPECT_TRUE(absl::IsResourceExhausted(never));
+  EXPECT_FALSE(IsShortForNow(never));
+  std::optional<Reservation> large = Must(budget->Admit(10, 880, holder));
+  // Its own batch would fit, but no longer that of the first.
+  EXPECT_TRUE(IsShortForNow(budget->Admit(11, 1, holder).status()));
+  holder = std::make_shared<Bystander>();
+  large.reset();
+  EXPECT_TRUE(budget->Admit(11, 1, holder).ok());
+}
+
+TEST_F(Budget, GivesMoreThanOneBatchOnlyWithinAnEqualShare) {
+  const Reservation first = Must(budget->Admit(0, 150, holder));
+  EXPECT_TRUE(budget->TryReserve(150, 750));
+  const Reservation second = Must(budget->Admit(0, 150, holder));
+  EXPECT_TRUE(budget->TryReserve(150, 300));
+  EXPECT_FALSE(budget->TryReserve(150, 450));
+  EXPECT_FALSE(budget->MayKeep(600));
+}
+
+TEST_F(Budget, ServesTheQueueInOrderSoThatLargeBatchesGetTheirTurn) {
+  std::optional<Reservation> held = budget->TryReserve(500, 0);
+  auto abandoned = Claim(850);
+  const auto large = Claim(800);
+  const auto small = Claim(200);
+  abandoned.reset();
+  budget->Tend();
+  EXPECT_TRUE(granted.empty());
+  EXPECT_FALSE(budget->TryReserve(1, 0));
+  EXPECT_FALSE(budget->MayKeep(0));
+  held.reset();
+  budget->Tend();
+  EXPECT_EQ(granted.size(), 1);
+  EXPECT_EQ(granted.erase(800), 1);
+  budget->Tend();
+  EXPECT_EQ(granted.erase(200), 1);
+  EXPECT_EQ(budget->usage().batches, 0);
+}
+
+TEST(MemoryNeeds, CountArraysThatAreGoneByTheEndAndImagesBetweenOps) {
+  const TempDir dir;
+  const auto needs = [&](const std::string& overrides) {
+    return Must(MemoryNeeds::Of(Must(BatchMaker::Create(PhotoPipeline(dir, overrides), {}))));
+  };
+  const MemoryNeeds plain = needs("");
+  EXPECT_EQ(plain.worker, 0);
+  EXPECT_GE(needs("batch_transforms: [type_cast: {field: image, dtype: float64}, "
+                  "type_cast: {field: image, dtype: int8}]")
+                .batch,
+            plain.batch + 4 * 32 * 32 * 3 * 9);
+  EXPECT_GE(needs("transforms: [resize: {size: 9000}, resize: {size: 8}]").worker, 9000 * 9000 * 3);
+}
+
+TEST(AvailableMemory, IsTheLowestLimitOnTheWayUpInEitherKindOfControlGroup) {
+  const TempDir root;
+  for (const char* folder : {"proc/self", "sys/fs/cgroup/pod/box", "sys/fs/cgroup/memory"}) {
+    std::filesystem::create_directories(root.path() / folder);
+  }
+  EXPECT_GT(AvailableMemory(root.path()), ResidentBytes());
+  root.Write("proc/self/cgroup", "0::/pod/box\n");
+  root.Write("sys/fs/cgroup/pod/box/memory.max", "max\n");
+  root.Write("sys/fs/cgroup/pod/memory.max", "5000\n");
+  EXPECT_EQ(AvailableMemory(root.path()), 5000);
+  root.Write("proc/self/cgroup", "5:cpu:/pod\n4:memory:/as/the/host/sees/it\n");
+  root.Write("sys/fs/cgroup/memory/memory.limit_in_bytes", "7000\n");
+  EXPECT_EQ(AvailableMemory(root.path()), 7000);
+}
+
+}  // namespace
+}  // namespace ladle
