@@ -33,8 +33,14 @@ def _pipeline(dataset: str, transforms: Sequence[Transform], rows: int, **fields
 class Server:
     """Each picture is a dataset of its own, stored as PNG so that decoders play no part."""
 
-    def __init__(self, folder: Path, pictures: Mapping[str, np.ndarray]) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        pictures: Mapping[str, np.ndarray],
+        detection_records: Mapping[str, Sequence[bytes]] | None = None,
+    ) -> None:
         self._folder = folder
+        self._detection_records = dict(detection_records or {})
         self._pictures = dict(pictures)
         flat = [np.full((*FLAT_SIZE, 3), 10 * label, np.uint8) for label in range(FLAT_CLASSES)]
         self._datasets = {FLAT: flat} | {name: [pixels] for name, pixels in pictures.items()}
@@ -64,6 +70,25 @@ class Server:
 
     def pictures(self) -> dict[str, np.ndarray]:
         return self._pictures
+
+    def detection_records(self) -> dict[str, Sequence[bytes]]:
+        return self._detection_records
+
+    def detect(
+        self, records: Sequence[bytes], decoder: Mapping[str, Any], *pipelines: Mapping[str, Any]
+    ) -> list[dict[str, np.ndarray]]:
+        """Each pipeline's first batch; by default, an evaluation with a row for each record."""
+        tfrecord.write_shard(self._folder / "objects", records)
+        config = self._folder / "objects.json"
+        dataset = {"input_path": "objects", "decoder": decoder}
+        config.write_text(json.dumps({"datasets": {"objects": dataset}}))
+        base = _pipeline("objects", [], len(records), is_training=False, detection={})
+        batches = []
+        with ladle.serve(config, cache_dir=self._folder / "cache") as running:
+            for fields in pipelines:
+                with ladle.Loader(running.address, {**base, **fields}) as loader:
+                    batches.append(next(iter(loader)))
+        return batches
 
     def batches(
         self, dataset: str, transforms: Sequence[Transform], rows: int, steps: int, **fields: Any

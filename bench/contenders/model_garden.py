@@ -1,4 +1,4 @@
-"""Imports TF Model Garden's augmentations without the rest of it.
+"""Imports TF Model Garden's augmentations and parsers without the rest of it.
 
 Importing `official.vision` loads every model and task, which would add seconds and hundreds of
 megabytes to tf.data's figures and tie it to an older TensorFlow.
@@ -18,6 +18,11 @@ def import_augment() -> ModuleType:
     assert spec is not None
     # A package that is already in `sys.modules` does not have its `__init__.py` run.
     sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    # Only the augmentations for object detection use these.
-    sys.modules["official.vision.configs"] = mock.Mock()
+    # Only type annotations and SSD's crop use these.
+    sys.modules["official.vision.configs"] = mock.MagicMock()
     return importlib.import_module("official.vision.ops.augment")
+
+
+def import_dataloader(name: str) -> ModuleType:
+    import_augment()
+    return importlib.import_module(f"official.vision.dataloaders.{name}")

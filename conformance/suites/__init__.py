@@ -7,6 +7,7 @@ Each has `VERSIONS`, and `CHECKS`: functions that take a `Server` and yield find
 SUITES = {
     "model_garden_pixels": "tensorflow",
     "model_garden_draws": "tensorflow",
+    "model_garden_detection": "tensorflow",
     "torchvision_pixels": "torch",
     "torchvision_draws": "torch",
     "cntk": "torch",

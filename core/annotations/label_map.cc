@@ -1,8 +1,11 @@
 #include "core/annotations/label_map.h"
 
 #include <algorithm>
+#include <array>
+#include <cmath>
 #include <memory>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "absl/log/check.h"
@@ -32,10 +35,11 @@ absl::Status AddClass(LabelMap& map, const std::string& name, int64_t id) {
   return Invalid(Quoted(name), " has id ", id, " here, but id ", known, " earlier");
 }
 
-// Without the blanks around each cell, and without the empty cells that spreadsheets leave at
-// either end of a row.
-absl::StatusOr<std::vector<std::string>> SplitRow(std::string_view row, char separator) {
-  std::vector<std::string> cells(1);
+using Cells = std::vector<std::string>;
+
+// Without the blanks around each cell, or the empty cells that spreadsheets leave at a row's end.
+absl::StatusOr<Cells> SplitRow(std::string_view row, char separator) {
+  Cells cells(1);
   bool in_quotes = false;
   for (size_t i = 0; i < row.size(); ++i) {
     std::string& cell = cells.back();
@@ -44,7 +48,7 @@ absl::StatusOr<std::vector<std::string>> SplitRow(std::string_view row, char sep
     } else if (row[i] == '"' && (in_quotes || cell.empty())) {
       in_quotes = !in_quotes;
     } else if (row[i] == separator && !in_quotes) {
-      if (!cell.empty() || cells.size() > 1) cells.emplace_back();
+      cells.emplace_back();
     } else if (in_quotes || !cell.empty() || !absl::ascii_isspace(row[i])) {
       cell += row[i];
     }
@@ -57,69 +61,101 @@ absl::StatusOr<std::vector<std::string>> SplitRow(std::string_view row, char sep
 
 // A column of numbers that has been through pandas has "1.0".
 std::optional<int64_t> AsId(std::string_view cell) {
-  int64_t id;
-  if (absl::SimpleAtoi(absl::StripSuffix(cell, ".0"), &id)) return id;
-  return std::nullopt;
+  double id;
+  if (!absl::SimpleAtod(cell, &id) || !(std::abs(id) < 1e15) || id != std::trunc(id)) return {};
+  return static_cast<int64_t>(id);
 }
 
-bool NamesIdColumn(std::string_view cell) {
+bool NamesIds(const std::string& cell) {
   return absl::EndsWithIgnoreCase(cell, "id") || absl::EqualsIgnoreCase(cell, "index");
 }
 
-// Reads `id,name` or `name,id` rows. The first that is one settles the separator and the order, and
-// a title and a header may stand before it.
+bool NamesNames(const std::string& cell) {
+  return std::ranges::any_of(std::array{"name", "class", "label", "category", "text"},
+                             [&](auto word) { return absl::EndsWithIgnoreCase(cell, word); });
+}
+
+// Reads rows of an id and a name. A header that names both columns, or else the first row with a
+// number, settles the separator and the order. Titles may stand before it.
 class Rows {
  public:
   absl::Status Read(std::string_view row) {
-    if (separator_ == 0 && !Recognise(row)) return absl::OkStatus();
-    LADLE_ASSIGN_OR_RETURN(const std::vector<std::string> cells, SplitRow(row, separator_));
-    if (cells.empty() || (cells == header_ && !map.empty())) return absl::OkStatus();
-    if (cells.size() != 2) {
-      return Invalid("expected an id and a name, but ", Quoted(row), " has ", cells.size(),
-                     " fields; put a name that holds ", Quoted({&separator_, 1}), " in quotes");
+    if (separator_ == 0) {
+      const std::string_view previous = std::exchange(previous_, row);
+      if (!Recognise(row)) {
+        const bool is_balanced = std::ranges::count(row, '"') % 2 == 0;
+        return is_balanced ? absl::OkStatus() : Invalid("a quote is not closed");
+      }
+      if (header_.empty()) LADLE_RETURN_IF_ERROR(CheckIsNoRow(previous));
+    }
+    LADLE_ASSIGN_OR_RETURN(const Cells cells, SplitRow(row, separator_));
+    if (cells.empty() || cells == header_) return absl::OkStatus();
+    const size_t least = std::max(id_column_, name_column_) + 1;
+    if (cells.size() < least) return Invalid("expected an id and a name, but found ", Quoted(row));
+    if (cells.size() > std::max(least, header_.size())) {
+      return Invalid(Quoted(row), " has more than an id and a name; put a name that holds ",
+                     Quoted({&separator_, 1}), " in quotes, or name the columns in a header");
     }
     const std::optional<int64_t> id = AsId(cells[id_column_]);
     if (!id) return Invalid("the id ", Quoted(cells[id_column_]), " is not a whole number");
-    return AddClass(map, cells[1 - id_column_], *id);
+    return AddClass(map, cells[name_column_], *id);
   }
 
   LabelMap map;
 
  private:
   bool Recognise(std::string_view row) {
-    // Such as "1a,cat" or "1,": a row with a mistake, which must not pass for a title.
-    const size_t first_gap = row.find_first_of(kSeparators);
-    const bool like_a_row = first_gap != std::string_view::npos && absl::ascii_isdigit(row[0]) &&
-                            !absl::StrContains(row.substr(0, first_gap), ' ');
     for (const char separator : kSeparators) {
-      const auto cells = SplitRow(row, separator).value_or(std::vector<std::string>());
-      if (cells.size() < 2) continue;
-      const bool first = AsId(cells[0]).has_value();
-      const bool second = AsId(cells[1]).has_value();
-      if (!first && !second) {
-        header_ = cells;
-        continue;
-      }
-      const bool header_says_second =
-          header_.size() == 2 && NamesIdColumn(header_[1]) && !NamesIdColumn(header_[0]);
-      id_column_ = second && (!first || header_says_second) ? 1 : 0;
+      const Cells cells = SplitRow(row, separator).value_or(Cells());
+      if (!RecogniseRow(cells) && !RecogniseHeader(cells)) continue;
       separator_ = separator;
       return true;
     }
-    if (like_a_row) separator_ = row[first_gap];
-    return like_a_row;
+    return false;
+  }
+
+  bool RecogniseRow(const Cells& cells) {
+    const size_t first = std::ranges::find_if_not(cells, &std::string::empty) - cells.begin();
+    if (first + 2 > cells.size() || (!AsId(cells[first]) && !AsId(cells[first + 1]))) return false;
+    id_column_ = AsId(cells[first]) ? first : first + 1;
+    name_column_ = AsId(cells[first]) ? first + 1 : first;
+    return true;
+  }
+
+  bool RecogniseHeader(const Cells& cells) {
+    const auto id = std::ranges::find_if(cells, NamesIds);
+    if (id == cells.end()) return false;
+    id_column_ = id - cells.begin();
+    name_column_ = cells.size() == 2 ? 1 - id_column_
+                                     : std::ranges::find_if(cells, NamesNames) - cells.begin();
+    if (name_column_ == cells.size()) return false;
+    header_ = cells;
+    return true;
+  }
+
+  // A first row with a faulty id must not pass for a title, or its class would be lost.
+  absl::Status CheckIsNoRow(std::string_view text) const {
+    const Cells cells = SplitRow(text, separator_).value_or(Cells());
+    const bool is_title = cells.size() < 2 && (cells.empty() || !AsId(cells[0]));
+    if (is_title || std::ranges::any_of(cells, NamesNames)) return absl::OkStatus();
+    return Invalid("the line before, ", Quoted(text),
+                   ", is neither a header such as `id,name` nor ",
+                   "a whole number and a name; after a title, leave a blank line");
   }
 
   char separator_ = 0;
-  int id_column_ = 0;
-  std::vector<std::string> header_;
+  size_t id_column_ = 0;
+  size_t name_column_ = 1;
+  Cells header_;
+  std::string_view previous_;
 };
 
 absl::StatusOr<LabelMap> ParseRows(std::string_view text) {
   Rows rows;
   for (int line = 1; std::string_view row : absl::StrSplit(text, '\n')) {
-    row = absl::StripAsciiWhitespace(row);
-    const absl::Status status = row.starts_with("# ") ? absl::OkStatus() : rows.Read(row);
+    row = absl::StripTrailingAsciiWhitespace(row);
+    const bool is_remark = row.starts_with("# ") || row.starts_with("sep=");
+    const absl::Status status = is_remark ? absl::OkStatus() : rows.Read(row);
     if (!status.ok()) return At(absl::StrCat("line ", line), status);
     ++line;
   }

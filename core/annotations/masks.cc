@@ -58,6 +58,8 @@ struct Taps {
   int first = -1;
   int second = -1;
   float share = 0;
+
+  bool operator==(const Taps&) const = default;
 };
 
 // TensorFlow puts the image's edges at the centres of its outermost pixels.
@@ -83,7 +85,11 @@ void Sample(const TracedGrid& grid, Size image, Locate locate, Value value, T* t
     }
     for (int i = 0; row == 0 && i < width; ++i) columns[i] = locate(grid.x(0, i), image.width);
     const auto y = locate(grid.y(row, 0), image.height);
-    for (int i = 0; i < width; ++i) to[i] = value(y, columns[i]);
+    if (row > 0 && y == locate(grid.y(row - 1, 0), image.height)) {
+      std::copy_n(to - width, width, to);
+    } else {
+      std::ranges::transform(columns, to, [y, value](auto x) { return value(y, x); });
+    }
   }
 }
 
@@ -147,30 +153,29 @@ absl::Status MaskReader::Open(std::string_view png, Size image, std::optional<do
   return absl::OkStatus();
 }
 
-absl::Status MaskReader::Load(const TracedGrid& grid) {
-  region_ = grid.Reach(image_);
-  LADLE_ASSIGN_OR_RETURN(const ImageView pixels, decoder_.Decode(region_, /*known_sound=*/false));
-  uint8_t* levels = buffer_.Reset(region_.size).data;
+absl::StatusOr<MaskReader::Levels> MaskReader::Load(const TracedGrid& grid) {
+  const Rect region = grid.Reach(image_);
+  LADLE_ASSIGN_OR_RETURN(const ImageView pixels, decoder_.Decode(region, /*known_sound=*/false));
+  uint8_t* levels = buffer_.Reset(region.size).data;
   ConvertToTensor(pixels, {.channels = ChannelOrder::kGray}, levels);
-  levels_ = levels;
-  return absl::OkStatus();
+  return Levels{levels, table_.data(), region};
 }
 
 absl::Status MaskReader::SampleNearest(const TracedGrid& grid, uint8_t* to) {
-  LADLE_RETURN_IF_ERROR(Load(grid));
+  LADLE_ASSIGN_OR_RETURN(const Levels levels, Load(grid));
   Sample(
       grid, image_, [](float at, int extent) { return PixelOf(at, extent); },
-      [this](int y, int x) { return y < 0 || x < 0 ? 0 : At(y, x); }, to);
+      [levels](int y, int x) { return y < 0 || x < 0 ? 0 : levels.At(y, x); }, to);
   return absl::OkStatus();
 }
 
 absl::Status MaskReader::SampleLinear(const TracedGrid& grid, float* to) {
-  LADLE_RETURN_IF_ERROR(Load(grid));
-  const auto blend = [this](Taps y, Taps x) {
+  LADLE_ASSIGN_OR_RETURN(const Levels levels, Load(grid));
+  const auto blend = [levels](Taps y, Taps x) {
     if (y.first < 0 || x.first < 0) return 0.0F;
     const auto across = [&](int row) {
-      const float left = At(row, x.first);
-      return left + (At(row, x.second) - left) * x.share;
+      const float left = levels.At(row, x.first);
+      return left + (levels.At(row, x.second) - left) * x.share;
     };
     const float top = across(y.first);
     return top + (across(y.second) - top) * y.share;

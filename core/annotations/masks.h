@@ -10,7 +10,7 @@
 #include <string_view>
 #include <vector>
 
-#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "core/codec/decoder.h"
 #include "core/render/scene.h"
 
@@ -58,18 +58,22 @@ class MaskReader {
   absl::Status SampleLinear(const TracedGrid& grid, float* to);
 
  private:
-  absl::Status Load(const TracedGrid& grid);
-  uint8_t At(int y, int x) const {
-    return table_[levels_[size_t{1} * (y - region_.top) * region_.size.width + x - region_.left]];
-  }
+  // The part of a mask that a grid needs. Passed by value, so that loops keep it in registers.
+  struct Levels {
+    const uint8_t* stored;
+    const uint8_t* table;
+    Rect region;
+
+    uint8_t At(int y, int x) const {
+      return table[stored[size_t{1} * (y - region.top) * region.size.width + x - region.left]];
+    }
+  };
+  absl::StatusOr<Levels> Load(const TracedGrid& grid);
 
   Decoder decoder_;
   Size image_;
   std::array<uint8_t, 256> table_;
-  Rect region_;
   ImageBuffer buffer_;
-  // Of `region_`.
-  const uint8_t* levels_ = nullptr;
 };
 
 }  // namespace ladle

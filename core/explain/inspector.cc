@@ -17,6 +17,7 @@ namespace ladle {
 namespace {
 
 constexpr int kMaxTargetsTold = 12;
+constexpr size_t kMaxNameBytes = 200;
 
 // One row of a field of numbers.
 template <typename T>
@@ -165,7 +166,7 @@ absl::Status StepInspector::TraceRecord(const Draw& draw, int row,
 
   LADLE_ASSIGN_OR_RETURN(const auto objects, pipeline.annotator().Read(draw.source, example, size));
   for (const StoredObject& object : objects)
-    inspection.class_names_.push_back(AsUtf8(object.class_name));
+    inspection.class_names_.push_back(AsUtf8(object.class_name.substr(0, kMaxNameBytes)));
   Scene stored_scene;
   StartScene(objects, size, stored_scene);
 
