@@ -13,6 +13,13 @@ target_compile_features(ladle_proto INTERFACE cxx_std_20)
 target_compile_options(ladle_core INTERFACE -ffp-contract=off -DNDEBUG)
 target_include_directories(ladle_core INTERFACE $<INSTALL_INTERFACE:${headers}>)
 
+# Programs find the module for buckets through their run path.
+set(CMAKE_BUILD_RPATH ${PROJECT_BINARY_DIR})
+set_target_properties(ladle PROPERTIES BUILD_RPATH $ORIGIN)
+set_property(TARGET ladle APPEND PROPERTY INSTALL_RPATH $ORIGIN/../${CMAKE_INSTALL_LIBDIR})
+set_target_properties(ladle_buckets PROPERTIES EXPORT_NAME buckets)
+install(TARGETS ladle_buckets EXPORT ladleTargets LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
+
 install(TARGETS ladle)
 install(DIRECTORY core server client/cpp/ladle/ ${PROJECT_BINARY_DIR}/generated/ladle/
         DESTINATION ${headers} FILES_MATCHING PATTERN *.h)

@@ -83,7 +83,10 @@ absl::StatusOr<std::shared_ptr<const Dataset>> Dataset::Open(const v1::Dataset& 
                                                              const StorageOptions& options) {
   LADLE_ASSIGN_OR_RETURN(const std::vector<std::string> paths,
                          ExpandPaths({spec.input_path().begin(), spec.input_path().end()}, base));
-  LADLE_ASSIGN_OR_RETURN(ShardSet shards, ShardSet::Open(paths, options));
+  LADLE_ASSIGN_OR_RETURN(ShardSet shards,
+                         ShardSet::Open(paths, options,
+                                        spec.accept_cut_off_shards() ? OnShardDamage::kKeepStart
+                                                                     : OnShardDamage::kFail));
   if (shards.num_records() == 0) {
     return absl::DataLossError(
         absl::StrCat(paths[0], paths.size() > 1 ? " and all other shards are" : " is", " empty"));

@@ -1,27 +1,36 @@
 #include "core/records/seek_store.h"
 
-#include <filesystem>
-
 #include "absl/strings/str_cat.h"
+#include "core/storage/paths.h"
 
 namespace ladle {
 
 SeekStore::SeekStore(const ShardSet& shards, std::string_view image_key,
                      const StorageOptions& options)
-    : shards_(shards) {
+    : entry_of_([&shards](int64_t record) { return shards.EntryOf(record); }) {
   for (int shard = 0; shard < shards.num_shards(); ++shard) {
     const File& file = shards.file(shard);
-    std::error_code ignored;
-    const std::string shard_path = std::filesystem::absolute(file.path(), ignored);
-    std::string path = options.cache.PathOf(
-        {.kind = "seek1", .subject = absl::StrCat(shard_path, "\n", image_key), .version = ""});
-    if (path.empty()) return;
-    files_.emplace_back(std::move(path), file.size() / kScale, options.descriptors);
+    AddFile(absl::StrCat(AbsolutePath(file.path()), "\n", image_key), file.size(), options);
   }
 }
 
+SeekStore::SeekStore(const std::string& subject, uint64_t total_bytes,
+                     std::function<RecordEntry(int64_t record)> entry_of,
+                     const StorageOptions& options)
+    : entry_of_([entry_of = std::move(entry_of)](int64_t record) {
+        return ShardSet::ShardEntry{0, entry_of(record)};
+      }) {
+  AddFile(subject, total_bytes, options);
+}
+
+void SeekStore::AddFile(const std::string& subject, uint64_t total_bytes,
+                        const StorageOptions& options) {
+  std::string path = options.cache.PathOf({.kind = "seek1", .subject = subject, .version = ""});
+  if (!path.empty()) files_.emplace_back(std::move(path), total_bytes / kScale, options);
+}
+
 std::pair<const SlotFile&, SlotFile::Slot> SeekStore::Find(int64_t record) const {
-  const auto [shard, entry] = shards_.EntryOf(record);
+  const auto [shard, entry] = entry_of_(record);
   return {files_[shard],
           {.offset = entry.offset / kScale,
            .bytes = entry.framed_bytes() / kScale,

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -22,6 +23,10 @@ class SeekStore {
 
   // `shards` must outlive the store. `image_key` tells apart the images of one record.
   SeekStore(const ShardSet& shards, std::string_view image_key, const StorageOptions& options);
+  // For records that are not in shards. `entry_of` places each within `total_bytes`, as if they
+  // were.
+  SeekStore(const std::string& subject, uint64_t total_bytes,
+            std::function<RecordEntry(int64_t record)> entry_of, const StorageOptions& options);
 
   // The result points into `buffer`.
   KeptSeekPoints Load(int64_t record, std::string& buffer) const;
@@ -29,9 +34,10 @@ class SeekStore {
   void Prefetch(int64_t record) const;
 
  private:
+  void AddFile(const std::string& subject, uint64_t total_bytes, const StorageOptions& options);
   std::pair<const SlotFile&, SlotFile::Slot> Find(int64_t record) const;
 
-  const ShardSet& shards_;
+  std::function<ShardSet::ShardEntry(int64_t record)> entry_of_;
   // One for each shard, or none without a cache.
   std::vector<SlotFile> files_;
 };

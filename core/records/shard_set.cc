@@ -1,79 +1,92 @@
 #include "core/records/shard_set.h"
 
 #include <algorithm>
-#include <atomic>
-#include <cstring>
-#include <thread>
 
 #include "absl/log/log.h"
+#include "core/base/parallel.h"
 #include "core/base/random.h"
 #include "core/base/status.h"
+#include "core/records/shard_index.h"
+#include "core/storage/bucket.h"
+#include "core/storage/cached_file.h"
+#include "core/storage/paths.h"
 
 namespace ladle {
 namespace {
 
-// The cached index is the entries exactly as they lie in memory.
-static_assert(sizeof(RecordEntry) == 16);
+// Requests spend their time waiting.
+constexpr int kMinBucketThreads = 32;
+// Beyond this, inflating up to a record takes seconds for each batch.
+constexpr uint64_t kMaxUncachedGapBytes = 64 << 20;
 
-Cache::Key IndexKey(const File& file) {
-  std::error_code ignored;
-  return {.kind = "index1",
-          .subject = std::filesystem::absolute(file.path(), ignored),
-          .version = file.version()};
+absl::StatusOr<StoredShard> OpenStored(const std::string& path, const StorageOptions& options) {
+  if (!IsBucketPath(path)) {
+    LADLE_ASSIGN_OR_RETURN(const auto file, File::Open(path, options));
+    return StoredShard{file, file};
+  }
+  LADLE_ASSIGN_OR_RETURN(FileInfo info, StatObject(path));
+  // Each record is compared with its entry, which notices a change without a second request.
+  const auto object = OpenObject(std::move(info), Recheck::kOnlyAfterErrors);
+  return StoredShard{object, Cached(object, options)};
+}
+
+absl::Status Loss(const std::string& path, const ShardIndex& index, std::string_view remedy) {
+  const size_t sound = index.entries.size();
+  const uint64_t end =
+      sound == 0 ? 0 : index.entries.back().offset + index.entries.back().framed_bytes();
+  return absl::DataLossError(absl::StrCat(path, ", record ", sound, ", byte ", end, ": ",
+                                          index.damage.message(), "; ", remedy, " the ", sound,
+                                          sound == 1 ? " record" : " records", " before it"));
 }
 
 }  // namespace
 
-absl::StatusOr<ShardSet::Shard> ShardSet::OpenShard(const std::string& path,
-                                                    const StorageOptions& options) {
-  Shard shard;
-  LADLE_ASSIGN_OR_RETURN(shard.file, At(path, File::Open(path, options.descriptors)));
-  if (shard.file->size() == 0) {
-    LOG(WARNING) << path << " is empty";
-    return shard;
-  }
-  const Cache::Key key = IndexKey(*shard.file);
-  if (const auto cached = options.cache.Load(key)) {
-    shard.entries.resize(cached->size() / sizeof(RecordEntry));
-    std::memcpy(shard.entries.data(), cached->data(), shard.entries.size() * sizeof(RecordEntry));
-    return shard;
-  }
-  auto entries = ScanRecords(*shard.file);
-  if (!entries.ok()) {
-    return WithMessage(entries.status(), absl::StrCat(path, ", ", entries.status().message()));
-  }
-  shard.entries = *std::move(entries);
-  options.cache.Store(key, {reinterpret_cast<const char*>(shard.entries.data()),
-                            shard.entries.size() * sizeof(RecordEntry)});
-  return shard;
-}
-
 absl::StatusOr<ShardSet> ShardSet::Open(const std::vector<std::string>& paths,
-                                        const StorageOptions& options) {
-  std::vector<absl::StatusOr<Shard>> opened(paths.size());
-  std::atomic<size_t> next = 0;
-  {
-    std::vector<std::jthread> threads(std::min<size_t>(options.index_threads, paths.size()));
-    for (std::jthread& thread : threads) {
-      thread = std::jthread([&] {
-        for (size_t i = next++; i < paths.size(); i = next++) {
-          opened[i] = OpenShard(paths[i], options);
-          if (!opened[i].ok()) next = paths.size();
-        }
-      });
-    }
-  }
+                                        const StorageOptions& options, OnShardDamage on_damage) {
+  const int threads = std::max(options.index_threads,
+                               std::ranges::any_of(paths, IsBucketPath) ? kMinBucketThreads : 1);
+  // All are opened first, since how each is indexed and cached depends on the size of the whole.
+  std::vector<StoredShard> stored(paths.size());
+  LADLE_RETURN_IF_ERROR(InParallel(std::ssize(paths), threads, [&](int64_t i) -> absl::Status {
+    LADLE_ASSIGN_OR_RETURN(stored[i], At(paths[i], OpenStored(paths[i], options)));
+    return absl::OkStatus();
+  }));
+  uint64_t total_bytes = 0;
+  for (const StoredShard& shard : stored) total_bytes += shard.direct->size();
+
+  std::vector<ShardIndex> indexes(paths.size());
+  LADLE_RETURN_IF_ERROR(InParallel(std::ssize(paths), threads, [&](int64_t i) -> absl::Status {
+    LADLE_ASSIGN_OR_RETURN(indexes[i], At(paths[i], IndexShard(stored[i], total_bytes, options)));
+    if (indexes[i].damage.ok() || on_damage == OnShardDamage::kKeepStart) return absl::OkStatus();
+    return Loss(paths[i], indexes[i], "set accept_cut_off_shards to use");
+  }));
 
   ShardSet set(options.cache);
-  for (absl::StatusOr<Shard>& shard : opened) {
-    LADLE_RETURN_IF_ERROR(shard.status());
-    shard->first_record = set.num_records_;
-    set.num_records_ += std::ssize(shard->entries);
-    for (const RecordEntry& entry : shard->entries) {
+  const std::string* unseekable = nullptr;
+  for (size_t i = 0; i < paths.size(); ++i) {
+    ShardIndex& index = indexes[i];
+    if (!index.damage.ok()) {
+      LOG(WARNING) << set.losses_.emplace_back(Loss(paths[i], index, "using only")).message();
+    } else if (index.entries.empty()) {
+      LOG(WARNING) << paths[i] << " is empty";
+    }
+    for (const RecordEntry& entry : index.entries) {
       set.records_hash_ =
           Scramble(set.records_hash_ + (uint64_t{entry.length} << 32 | entry.checksum));
     }
-    set.shards_.push_back(*std::move(shard));
+    Shard& shard = set.shards_.emplace_back(
+        std::move(stored[i].cached), std::move(index.entries), set.num_records_,
+        IndexKey(*stored[i].direct, index.inflation.compression));
+    set.num_records_ += std::ssize(shard.entries);
+    if (index.inflation.compression == Compression::kNone) continue;
+    if (index.inflation.LongestGap() > kMaxUncachedGapBytes) unseekable = &paths[i];
+    shard.file = Cached(Inflated(stored[i].direct, std::move(index.inflation)), options);
+  }
+  if (unseekable != nullptr && !options.cache.blocks()->HoldsEverything()) {
+    return absl::DataLossError(absl::StrCat(
+        *unseekable,
+        ": compressed as one piece, so it can be read only through a cache that holds "
+        "all the data; raise --cache-bytes, or unpack it or compress it again with gzip"));
   }
   return set;
 }
@@ -97,11 +110,8 @@ ShardSet::ShardEntry ShardSet::EntryOf(int64_t record) const {
 absl::StatusOr<std::string_view> ShardSet::Read(int64_t record, std::string& buffer) const {
   const Shard& shard = ShardOf(record);
   auto payload = ReadRecord(*shard.file, shard.entries[record - shard.first_record], buffer);
-  if (absl::IsFailedPrecondition(payload.status())) {
-    // On a file system with coarse times, the cached index could otherwise outlive a restart.
-    cache_.Remove(IndexKey(*shard.file));
-    return absl::DataLossError(payload.status().message());
-  }
+  // On a file system with coarse times, the cached index could otherwise outlive a restart.
+  if (!payload.ok() && payload.status() == FileChanged()) cache_.Remove(shard.index_key);
   return payload;
 }
 

@@ -14,12 +14,19 @@
 
 namespace ladle {
 
+// What to do with a shard that is cut off, or whose framing is lost, after its first header.
+enum class OnShardDamage { kFail, kKeepStart };
+
 // The records of several shards, numbered from 0 and readable in any order. Thread-safe.
 class ShardSet {
  public:
   // Takes each shard's index from the cache, or builds and stores it.
   static absl::StatusOr<ShardSet> Open(const std::vector<std::string>& paths,
-                                       const StorageOptions& options);
+                                       const StorageOptions& options,
+                                       OnShardDamage on_damage = OnShardDamage::kFail);
+
+  // Where and why each shard of which only the start was kept ends.
+  const std::vector<absl::Status>& losses() const { return losses_; }
 
   int64_t num_records() const { return num_records_; }
   std::vector<int64_t> ShardSizes() const;
@@ -39,6 +46,7 @@ class ShardSet {
   std::string Place(int64_t record) const;
 
   int num_shards() const { return static_cast<int>(shards_.size()); }
+  // Inflated, if the shard is compressed. Offsets count those bytes.
   const File& file(int shard) const { return *shards_[shard].file; }
   struct ShardEntry {
     int shard = 0;
@@ -51,15 +59,16 @@ class ShardSet {
     std::shared_ptr<const File> file;
     std::vector<RecordEntry> entries;
     int64_t first_record = 0;
+    Cache::Key index_key;
   };
 
   explicit ShardSet(Cache cache) : cache_(std::move(cache)) {}
 
-  static absl::StatusOr<Shard> OpenShard(const std::string& path, const StorageOptions& options);
   const Shard& ShardOf(int64_t record) const;
 
   Cache cache_;
   std::vector<Shard> shards_;
+  std::vector<absl::Status> losses_;
   int64_t num_records_ = 0;
   uint64_t records_hash_ = 0;
 };

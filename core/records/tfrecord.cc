@@ -2,6 +2,7 @@
 
 #include <crc32c/crc32c.h>
 
+#include <algorithm>
 #include <bit>
 #include <cstring>
 #include <optional>
@@ -33,77 +34,60 @@ std::optional<uint64_t> VerifiedLength(std::string_view header) {
   return Load<uint64_t>(header);
 }
 
-absl::Status NotTfRecord(std::string_view start) {
-  if (start.starts_with("\x1f\x8b")) {
-    return absl::DataLossError("the shard is gzip-compressed; unpack it with gunzip");
-  }
-  return absl::DataLossError(
-      absl::StrCat("length checksum mismatch, so probably not a TFRecord file; it starts with ",
-                   Quoted(start.substr(0, 32))));
-}
-
-// Serves small reads at rising offsets from as few system calls as it can.
-class Scanner {
- public:
-  explicit Scanner(const File& file) : file_(file) {}
-
-  // The bytes from `offset` on: at least `needed` unless the file ends first.
-  absl::StatusOr<std::string_view> Peek(uint64_t offset, size_t needed, size_t wanted) {
-    if (offset + needed > start_ + block_.size()) {
-      block_.resize(wanted);
-      LADLE_ASSIGN_OR_RETURN(const size_t count, file_.ReadAt(offset, absl::MakeSpan(block_)));
-      block_.resize(count);
-      start_ = offset;
-    }
-    return std::string_view(block_).substr(offset - start_);
-  }
-
- private:
-  const File& file_;
-  std::string block_;
-  uint64_t start_ = 0;
-};
-
-absl::StatusOr<RecordEntry> ScanOne(Scanner& scanner, uint64_t offset, uint64_t file_bytes) {
-  const auto cut_off = [&] {
-    return absl::DataLossError(
-        absl::StrCat("the shard is cut off: it ends at byte ", file_bytes, ", inside this record"));
-  };
-  LADLE_ASSIGN_OR_RETURN(const std::string_view header, scanner.Peek(offset, kHeaderBytes, 64));
-  if (header.size() < kHeaderBytes) return cut_off();
-  const std::optional<uint64_t> length = VerifiedLength(header);
-  if (!length) {
-    return offset == 0 ? NotTfRecord(header) : absl::DataLossError("length checksum mismatch");
-  }
-  if (*length > kMaxRecordBytes) {
-    return absl::DataLossError(
-        absl::StrCat("the record has ", *length, " bytes; the limit is ", kMaxRecordBytes));
-  }
-  const size_t wanted = *length < kSmallRecordBytes ? kScanBlockBytes : kFooterBytes + kHeaderBytes;
-  LADLE_ASSIGN_OR_RETURN(const std::string_view footer,
-                         scanner.Peek(offset + kHeaderBytes + *length, kFooterBytes, wanted));
-  if (footer.size() < kFooterBytes) return cut_off();
-  return RecordEntry{offset, static_cast<uint32_t>(*length), Load<uint32_t>(footer)};
-}
-
 }  // namespace
 
 uint32_t MaskedChecksum(std::string_view bytes) {
   return std::rotr(crc32c::Crc32c(bytes.data(), bytes.size()), 15) + 0xa282ead8;
 }
 
-absl::StatusOr<std::vector<RecordEntry>> ScanRecords(const File& file) {
-  std::vector<RecordEntry> entries;
-  Scanner scanner(file);
-  for (uint64_t offset = 0; offset < file.size(); offset += entries.back().framed_bytes()) {
-    const absl::StatusOr<RecordEntry> entry = ScanOne(scanner, offset, file.size());
-    if (!entry.ok()) {
-      return At(absl::StrCat("record ", entries.size(), ", byte ", offset), entry.status());
+bool StartsWithHeader(std::string_view bytes) {
+  return bytes.size() >= kHeaderBytes && VerifiedLength(bytes).has_value();
+}
+
+uint64_t RecordScanner::wanted_offset() const {
+  return end_ + (length_ ? kHeaderBytes + *length_ : 0) + partial_.size();
+}
+
+absl::Status RecordScanner::Feed(uint64_t offset, std::string_view bytes) {
+  while (wanted_offset() < offset + bytes.size()) {
+    const size_t needed = length_ ? kFooterBytes : kHeaderBytes;
+    partial_ += bytes.substr(wanted_offset() - offset, needed - partial_.size());
+    if (partial_.size() < needed) break;
+    if (length_) {
+      end_ += entries_.emplace_back(end_, *length_, Load<uint32_t>(partial_)).framed_bytes();
+      length_.reset();
+    } else {
+      const std::optional<uint64_t> length = VerifiedLength(partial_);
+      if (!length) return BadRecord("length checksum mismatch");
+      if (*length > kMaxRecordBytes) {
+        return BadRecord(
+            absl::StrCat("the record has ", *length, " bytes; the limit is ", kMaxRecordBytes));
+      }
+      length_ = *length;
     }
-    entries.push_back(*entry);
+    partial_.clear();
   }
-  entries.shrink_to_fit();
-  return entries;
+  return absl::OkStatus();
+}
+
+absl::Status RecordScanner::Finish(uint64_t shard_bytes) const {
+  if (end_ == shard_bytes) return absl::OkStatus();
+  return BadRecord(
+      absl::StrCat("the shard is cut off: it ends at byte ", shard_bytes, ", inside this record"));
+}
+
+absl::Status ScanRecords(const File& file, RecordScanner& scanner) {
+  std::string block(kScanBlockBytes, '\0');
+  for (uint64_t offset = 0; offset < file.size(); offset = scanner.wanted_offset()) {
+    const bool is_small = offset > 0 && offset - scanner.end() < kSmallRecordBytes;
+    const size_t wanted = is_small ? kScanBlockBytes : kFooterBytes + kHeaderBytes;
+    LADLE_ASSIGN_OR_RETURN(
+        const size_t count,
+        file.ReadAt(offset, {block.data(), std::min(wanted, file.size() - offset)}));
+    if (count == 0) return FileChanged();
+    LADLE_RETURN_IF_ERROR(scanner.Feed(offset, {block.data(), count}));
+  }
+  return scanner.Finish(file.size());
 }
 
 absl::StatusOr<std::string_view> ReadRecord(const File& file, const RecordEntry& entry,
@@ -115,12 +99,13 @@ absl::StatusOr<std::string_view> ReadRecord(const File& file, const RecordEntry&
   const std::string_view record(buffer.data(), size);
   if (count < size || VerifiedLength(record) != entry.length ||
       Load<uint32_t>(record.substr(size - kFooterBytes)) != entry.checksum) {
-    return absl::FailedPreconditionError(
-        "the shard has changed since it was indexed; restart the server to serve the new data");
+    return FileChanged();
   }
   const std::string_view payload = record.substr(kHeaderBytes, entry.length);
-  if (MaskedChecksum(payload) != entry.checksum) return BadRecord("checksum mismatch");
-  return payload;
+  if (MaskedChecksum(payload) == entry.checksum) return payload;
+  // A record that is being overwritten is not bad, and skipping it would change the batch.
+  LADLE_RETURN_IF_ERROR(file.CheckUnchanged());
+  return BadRecord("checksum mismatch");
 }
 
 }  // namespace ladle

@@ -1,13 +1,16 @@
 #include "core/storage/cache.h"
 
-#include <cerrno>
-#include <fstream>
 #include <limits>
-#include <random>
 
 #include "absl/log/log.h"
 #include "core/base/hash.h"
+#include "core/base/status.h"
+#include "core/storage/block_cache.h"
+#include "core/storage/cache_space.h"
 #include "core/storage/file.h"
+#include "core/storage/folder.h"
+#include "core/storage/object_store.h"
+#include "core/storage/paths.h"
 
 namespace ladle {
 namespace {
@@ -20,16 +23,13 @@ std::string Seal(const Cache::Key& key, std::string_view content) {
 }
 constexpr size_t kSealBytes = 16;
 
-}  // namespace
-
-fs::path Cache::PathOf(const Key& key) const {
-  if (folder_.empty()) return {};
-  return folder_ / absl::StrCat(HashAsText(Hash(key.subject)), ".", key.kind);
+std::string NameOf(const Cache::Key& key) {
+  return absl::StrCat(HashAsText(Hash(key.subject)), ".", key.kind);
 }
 
-std::optional<std::string> Cache::Load(const Key& key) const {
-  if (folder_.empty()) return std::nullopt;
-  auto entry = ReadWholeFile(PathOf(key), std::numeric_limits<size_t>::max() / 2);
+std::optional<std::string> LoadFrom(const std::string& path, const Cache::Key& key) {
+  if (path.empty()) return std::nullopt;
+  auto entry = ReadWholeFile(path, std::numeric_limits<size_t>::max() / 2);
   if (!entry.ok() || entry->size() < kSealBytes) return std::nullopt;
   const std::string seal = entry->substr(entry->size() - kSealBytes);
   entry->resize(entry->size() - kSealBytes);
@@ -37,30 +37,72 @@ std::optional<std::string> Cache::Load(const Key& key) const {
   return *std::move(entry);
 }
 
-void Cache::Store(const Key& key, std::string_view content) const {
-  if (folder_.empty()) return;
-  std::error_code error;
-  fs::create_directories(folder_, error);
-  const fs::path path = PathOf(key);
-  // Process ids repeat across containers that share a volume, so the name is random.
-  const fs::path draft = absl::StrCat(path.string(), ".", std::random_device()(), ".part");
-  if (!error) {
-    std::ofstream out(draft, std::ios::binary);
-    out << content << Seal(key, content);
-    out.close();
-    if (!out) error.assign(errno, std::generic_category());
+absl::Status Replace(const std::string& path, std::string_view content, std::string_view seal) {
+  if (!IsBucketPath(path)) return ReplaceFile(path, {content, seal}, Readers::kAnyone);
+  LADLE_ASSIGN_OR_RETURN(ObjectStore* const store, ObjectStore::Get());
+  return store->Write(path, [&](Folder::Append append) {
+    LADLE_RETURN_IF_ERROR(append(content));
+    return append(seal);
+  });
+}
+
+}  // namespace
+
+Cache::Cache(fs::path folder, uint64_t max_bytes, const std::string& shared_folder)
+    : space_(std::make_shared<CacheSpace>(std::move(folder), max_bytes)),
+      blocks_(std::make_shared<BlockCache>(space_)),
+      shared_folder_(ResolvePath("", shared_folder)) {}
+
+fs::path Cache::PathOf(const Key& key) const {
+  return space_->folder().empty() ? fs::path() : space_->folder() / NameOf(key);
+}
+
+std::string Cache::SharedPathOf(const Key& key) const {
+  return shared_folder_.empty() ? "" : absl::StrCat(shared_folder_, "/", NameOf(key));
+}
+
+std::optional<std::string> Cache::Load(const Key& key) const {
+  std::optional<std::string> content = LoadFrom(PathOf(key), key);
+  if (content) {
+    MarkUsed(PathOf(key));
+    if (!shared_folder_.empty() && !LoadFrom(SharedPathOf(key), key)) Share(key, *content);
+    return content;
   }
-  if (!error) fs::rename(draft, path, error);
-  if (error) {
-    LOG_EVERY_N_SEC(WARNING, 60) << "cannot write to the cache in " << folder_.string() << ": "
-                                 << error.message() << "; the next start will index again";
-    fs::remove(draft, error);
+  content = LoadFrom(SharedPathOf(key), key);
+  if (content) StoreLocally(key, *content);
+  return content;
+}
+
+void Cache::Store(const Key& key, std::string_view content) const {
+  StoreLocally(key, content);
+  if (!shared_folder_.empty()) Share(key, content);
+}
+
+void Cache::StoreLocally(const Key& key, std::string_view content) const {
+  if (space_->folder().empty()) return;
+  const absl::Status status = space_->Spend(content.size() + kSealBytes, Worth::kIndex, [&] {
+    return Replace(PathOf(key), content, Seal(key, content));
+  });
+  if (!status.ok()) {
+    LOG_EVERY_N_SEC(WARNING, 60) << "cannot write to the cache in " << space_->folder().string()
+                                 << ": " << status.message() << "; the next start will index again";
+  }
+}
+
+void Cache::Share(const Key& key, std::string_view content) const {
+  const absl::Status status = Replace(SharedPathOf(key), content, Seal(key, content));
+  if (!status.ok()) {
+    LOG_EVERY_N_SEC(WARNING, 60) << "cannot share an index in " << shared_folder_ << ": "
+                                 << status.message() << "; other servers will index again";
   }
 }
 
 void Cache::Remove(const Key& key) const {
   std::error_code ignored;
-  if (!folder_.empty()) fs::remove(PathOf(key), ignored);
+  fs::remove(PathOf(key), ignored);
+  // An object's version is exact, so only an index of a local file can be wrong under its own key.
+  if (shared_folder_.empty() || IsBucketPath(key.subject)) return;
+  Folder(shared_folder_, "", {}).Remove(NameOf(key)).IgnoreError();
 }
 
 }  // namespace ladle

@@ -1,168 +1,50 @@
 #include "core/storage/file.h"
 
-#include <fcntl.h>
-#include <sys/resource.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
-#include <algorithm>
-#include <cerrno>
-#include <system_error>
-#include <tuple>
-
-#include "absl/cleanup/cleanup.h"
 #include "core/base/status.h"
+#include "core/storage/bucket.h"
+#include "core/storage/cached_file.h"
+#include "core/storage/local_file.h"
+#include "core/storage/options.h"
+#include "core/storage/paths.h"
 
 namespace ladle {
 namespace {
 
-// Never UNAVAILABLE, as absl::ErrnoToStatus may give: clients take that as "try again".
-absl::Status LastError() {
-  const int code = errno;
-  const std::string message = std::generic_category().message(code);
-  return code == ENOENT ? absl::NotFoundError(message) : absl::DataLossError(message);
-}
-
-int OpenDescriptor(const std::string& path, bool for_update, bool create) {
-  // O_NONBLOCK only keeps a named pipe from blocking the open.
-  constexpr int kFlags = O_CLOEXEC | O_NONBLOCK;
-  if (for_update) {
-    // Whoever else can write to the folder must not be able to redirect our writes.
-    const int flags = kFlags | O_RDWR | O_NOFOLLOW | (create ? O_CREAT : 0);
-    const int number = open(path.c_str(), flags, 0666);
-    if (number >= 0 || create || errno == ENOENT) return number;
-  }
-  return open(path.c_str(), kFlags | O_RDONLY);
+absl::StatusOr<std::string> ReadWholeObject(const std::string& path, size_t max_bytes) {
+  LADLE_ASSIGN_OR_RETURN(FileInfo info, StatObject(path));
+  if (info.size > max_bytes) return LargerThan(max_bytes);
+  std::string content(info.size, '\0');
+  const auto object = OpenObject(std::move(info), Recheck::kAfterEachRead);
+  LADLE_RETURN_IF_ERROR(object->ReadAt(0, absl::MakeSpan(content)).status());
+  return content;
 }
 
 }  // namespace
 
-class File::Descriptor {
- public:
-  explicit Descriptor(int number) : number_(number) {}
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
-  ~Descriptor() { close(number_); }
-
-  int number() const { return number_; }
-
- private:
-  int number_;
-};
-
-size_t DescriptorBudget::DefaultLimit() {
-  rlimit limit = {};
-  getrlimit(RLIMIT_NOFILE, &limit);
-  return std::clamp<rlim_t>(limit.rlim_cur / 2, 1, 65536);
-}
-
-void DescriptorBudget::Admit(std::weak_ptr<const File> file) {
-  std::shared_ptr<const File> oldest;
-  {
-    const absl::MutexLock lock(mu_);
-    open_.push_back(std::move(file));
-    if (open_.size() <= max_open_) return;
-    oldest = open_.front().lock();
-    open_.pop_front();
-  }
-  if (oldest == nullptr) return;
-  const absl::MutexLock lock(oldest->mu_);
-  oldest->descriptor_.reset();
-}
-
 absl::StatusOr<std::shared_ptr<const File>> File::Open(std::string path,
-                                                       std::shared_ptr<DescriptorBudget> budget) {
-  std::shared_ptr<File> file(new File(std::move(path), std::move(budget)));
-  LADLE_ASSIGN_OR_RETURN(const auto descriptor, file->Acquire());
-  struct stat info = {};
-  if (fstat(descriptor->number(), &info) != 0) return LastError();
-  if (S_ISDIR(info.st_mode)) return Invalid("is a folder; name the shards in it, as in folder/*");
-  if (!S_ISREG(info.st_mode)) return Invalid("is not a regular file");
-  file->size_ = info.st_size;
-  // Copying tools restore the modification time, but nothing can restore the change time.
-  file->version_ = absl::StrCat(info.st_size, ":", info.st_ctim.tv_sec, ".", info.st_ctim.tv_nsec,
-                                ":", info.st_mtim.tv_sec, ".", info.st_mtim.tv_nsec);
-  return file;
+                                                       const StorageOptions& options) {
+  if (!IsBucketPath(path)) return LocalFile::Open(std::move(path), options.descriptors);
+  LADLE_ASSIGN_OR_RETURN(FileInfo info, StatObject(path));
+  return OfObject(std::move(info), options);
 }
 
-std::shared_ptr<const File> File::ForUpdate(std::string path,
-                                            std::shared_ptr<DescriptorBudget> budget) {
-  std::shared_ptr<File> file(new File(std::move(path), std::move(budget)));
-  file->for_update_ = true;
-  return file;
+std::shared_ptr<const File> File::OfObject(FileInfo info, const StorageOptions& options) {
+  return Cached(OpenObject(std::move(info), Recheck::kAfterEachRead), options);
 }
 
-absl::StatusOr<std::shared_ptr<const File::Descriptor>> File::Acquire(bool create) const {
-  std::shared_ptr<const Descriptor> descriptor;
-  {
-    const absl::MutexLock lock(mu_);
-    if (descriptor_ != nullptr) return descriptor_;
-    const int number = OpenDescriptor(path_, for_update_, create);
-    if (number < 0) return LastError();
-    descriptor = descriptor_ = std::make_shared<Descriptor>(number);
-  }
-  budget_->Admit(weak_from_this());
-  return descriptor;
+absl::Status FileChanged() {
+  return absl::DataLossError(
+      "the file has changed since it was indexed; restart the server to serve the new data");
 }
 
-absl::StatusOr<size_t> File::ReadAt(uint64_t offset, absl::Span<char> buffer) const {
-  LADLE_ASSIGN_OR_RETURN(const auto descriptor, Acquire());
-  size_t done = 0;
-  while (done < buffer.size()) {
-    const ssize_t count = TEMP_FAILURE_RETRY(
-        pread(descriptor->number(), &buffer[done], buffer.size() - done, offset + done));
-    if (count < 0) return LastError();
-    if (count == 0) break;
-    done += count;
-  }
-  return done;
-}
-
-void File::Prefetch(uint64_t offset, size_t bytes) const {
-  // A failure here comes up again in the read.
-  if (const auto descriptor = Acquire(); descriptor.ok()) {
-    posix_fadvise((*descriptor)->number(), offset, bytes, POSIX_FADV_WILLNEED);
-  }
-}
-
-absl::Status File::WriteAt(uint64_t offset, std::string_view bytes) const {
-  LADLE_ASSIGN_OR_RETURN(const auto descriptor, Acquire(/*create=*/true));
-  for (size_t done = 0; done < bytes.size();) {
-    const ssize_t count = TEMP_FAILURE_RETRY(
-        pwrite(descriptor->number(), &bytes[done], bytes.size() - done, offset + done));
-    if (count < 0) return errno == EBADF ? absl::DataLossError("Read-only file") : LastError();
-    done += count;
-  }
-  return absl::OkStatus();
-}
-
-void File::ShrinkTo(uint64_t max_bytes) const {
-  const auto descriptor = Acquire();
-  struct stat info = {};
-  if (descriptor.ok() && fstat((*descriptor)->number(), &info) == 0 && info.st_size > max_bytes) {
-    std::ignore = ftruncate((*descriptor)->number(), max_bytes);
-  }
+absl::StatusOr<FileInfo> StatFile(const std::string& path) {
+  return IsBucketPath(path) ? StatObject(path) : StatLocalFile(path);
 }
 
 absl::StatusOr<std::string> ReadWholeFile(const std::string& path, size_t max_bytes) {
-  const int number = open(path.c_str(), O_RDONLY | O_CLOEXEC);
-  if (number < 0) return At(path, LastError());
-  const absl::Cleanup closer = [number] { close(number); };
-  struct stat info = {};
-  fstat(number, &info);
-  // One byte more than expected, so that the usual case ends without growing.
-  std::string content(std::min<size_t>(info.st_size, max_bytes) + 1, '\0');
-  for (size_t done = 0; done <= max_bytes;) {
-    if (done == content.size()) content.resize(2 * done);
-    const ssize_t count = TEMP_FAILURE_RETRY(read(number, &content[done], content.size() - done));
-    if (count < 0) return At(path, LastError());
-    if (count == 0) {
-      content.resize(done);
-      return content;
-    }
-    done += count;
-  }
-  return Invalid(path, ": larger than the limit of ", max_bytes, " bytes");
+  if (!IsBucketPath(path)) return At(path, ReadWholeLocalFile(path, max_bytes));
+  const std::string object = ResolvePath("", path);
+  return At(object, ReadWholeObject(object, max_bytes));
 }
 
 }  // namespace ladle

@@ -5,6 +5,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "absl/status/statusor.h"
 #include "absl/synchronization/mutex.h"
@@ -12,7 +13,8 @@
 
 namespace ladle {
 
-class File;
+class LocalFile;
+struct StorageOptions;
 
 // Keeps the files that share it from holding more than so many descriptors. Thread-safe.
 class DescriptorBudget {
@@ -23,63 +25,68 @@ class DescriptorBudget {
   static size_t DefaultLimit();
 
  private:
-  friend class File;
+  friend class LocalFile;
 
   // Notes that `file` was opened, and closes the one opened longest ago if that is one too many.
-  void Admit(std::weak_ptr<const File> file);
+  void Admit(std::weak_ptr<const LocalFile> file);
 
   const size_t max_open_;
   absl::Mutex mu_;
-  std::deque<std::weak_ptr<const File>> open_ ABSL_GUARDED_BY(mu_);
+  std::deque<std::weak_ptr<const LocalFile>> open_ ABSL_GUARDED_BY(mu_);
 };
 
-// A file that is reopened whenever its descriptor was taken away. Thread-safe. Errors do not
-// name the file: the caller knows the place more exactly.
-class File : public std::enable_shared_from_this<File> {
- public:
-  // For reading only.
-  static absl::StatusOr<std::shared_ptr<const File>> Open(std::string path,
-                                                          std::shared_ptr<DescriptorBudget> budget);
-  // For reading and, where that is permitted, writing. The file is opened when first used, and
-  // created by the first write. It has no size() or version().
-  static std::shared_ptr<const File> ForUpdate(std::string path,
-                                               std::shared_ptr<DescriptorBudget> budget);
+struct FileInfo {
+  std::string path;
+  uint64_t size = 0;
+  // Any write to the file changes it.
+  std::string version = {};
+  // Since 1970, by the clock of whatever holds the file.
+  int64_t modified_seconds = 0;
+};
 
-  const std::string& path() const { return path_; }
-  // As they were when the file was first opened. Any write to the file changes `version`.
-  uint64_t size() const { return size_; }
-  const std::string& version() const { return version_; }
+// Bytes on a local disk or in a bucket, readable in any order. Thread-safe. Errors do not name the
+// file: the caller knows the place more exactly. Only a bucket's are ever UNAVAILABLE.
+class File {
+ public:
+  static absl::StatusOr<std::shared_ptr<const File>> Open(std::string path,
+                                                          const StorageOptions& options);
+  // An object that ListBucket() or StatFile() has described. Makes no request.
+  static std::shared_ptr<const File> OfObject(FileInfo info, const StorageOptions& options);
+
+  File(const File&) = delete;
+  File& operator=(const File&) = delete;
+  virtual ~File() = default;
+
+  // As they were when the file was first opened.
+  const FileInfo& info() const { return info_; }
+  const std::string& path() const { return info_.path; }
+  uint64_t size() const { return info_.size; }
+  const std::string& version() const { return info_.version; }
 
   // Fills `buffer`, or as much of it as the file allows, and returns the number of bytes read.
-  absl::StatusOr<size_t> ReadAt(uint64_t offset, absl::Span<char> buffer) const;
+  virtual absl::StatusOr<size_t> ReadAt(uint64_t offset, absl::Span<char> buffer) const = 0;
 
-  // Starts fetching a range in the background, so that a later read need not wait for the disk.
-  void Prefetch(uint64_t offset, size_t bytes) const;
+  // Starts fetching a range in the background, so that a later read of that same range need not
+  // wait, even through another File of the same path and version.
+  virtual void Prefetch(uint64_t /*offset*/, size_t /*bytes*/) const {}
 
-  absl::Status WriteAt(uint64_t offset, std::string_view bytes) const;
-  // Cuts off what lies beyond `max_bytes`, if it can.
-  void ShrinkTo(uint64_t max_bytes) const;
+  // Asks the disk or the bucket again, and gives FileChanged() if reads now come from other
+  // content.
+  virtual absl::Status CheckUnchanged() const = 0;
 
- private:
-  friend class DescriptorBudget;
-  class Descriptor;
+ protected:
+  explicit File(FileInfo info) : info_(std::move(info)) {}
 
-  File(std::string path, std::shared_ptr<DescriptorBudget> budget)
-      : path_(std::move(path)), budget_(std::move(budget)) {}
-
-  absl::StatusOr<std::shared_ptr<const Descriptor>> Acquire(bool create = false) const;
-
-  const std::string path_;
-  const std::shared_ptr<DescriptorBudget> budget_;
-  bool for_update_ = false;
-  uint64_t size_ = 0;
-  std::string version_;
-  mutable absl::Mutex mu_;
-  // Shared with reads in progress, so that closing never pulls it from under them.
-  mutable std::shared_ptr<const Descriptor> descriptor_ ABSL_GUARDED_BY(mu_);
+  FileInfo info_;
 };
 
-// Reads a small file, or a pipe, to its end. Errors name the file.
+// Never a bad record, so it cannot be skipped.
+absl::Status FileChanged();
+
+// Errors do not name the file.
+absl::StatusOr<FileInfo> StatFile(const std::string& path);
+
+// Reads a small file or object, or a pipe, to its end. Errors name the file.
 absl::StatusOr<std::string> ReadWholeFile(const std::string& path, size_t max_bytes);
 
 }  // namespace ladle

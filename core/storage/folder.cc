@@ -6,19 +6,22 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <random>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/strings/strip.h"
+#include "absl/time/clock.h"
 #include "core/base/status.h"
+#include "core/storage/bucket_folder.h"
+#include "core/storage/object_store.h"
+#include "core/storage/paths.h"
 
 namespace ladle {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::string_view kUnfinished = ".part";
 // No writer that is alive leaves its file untouched for so long.
-constexpr std::chrono::hours kAbandonedAfter(24);
+constexpr int64_t kAbandonedSeconds = 24 * 3600;
 
 // Never UNAVAILABLE, as absl::ErrnoToStatus may give: clients take that as "try again".
 absl::Status ErrorAt(const std::string& path, int code) {
@@ -62,48 +65,59 @@ int NameWithoutReplacing(const std::string& draft, const std::string& path) {
   return rename(draft.c_str(), path.c_str()) == 0 ? 0 : errno;
 }
 
+absl::StatusOr<std::vector<std::string>> AllNames(const std::string& folder) {
+  std::vector<std::string> names;
+  if (IsBucketPath(folder)) {
+    LADLE_ASSIGN_OR_RETURN(const auto objects, ListBucket(folder, Depth::kOneLevel));
+    for (const FileInfo& object : objects) {
+      names.push_back(fs::path(absl::StripSuffix(object.path, "/")).filename());
+    }
+    return names;
+  }
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
+       entry.increment(error)) {
+    names.push_back(entry->path().filename());
+  }
+  if (error && error.value() != ENOENT) return ErrorAt(folder, error.value());
+  return names;
+}
+
 }  // namespace
 
 Folder::Folder(const std::string& path, const fs::path& base, StorageOptions storage)
-    : path_(base / path), storage_(std::move(storage)) {}
+    : path_(ResolvePath(base, path)), storage_(std::move(storage)) {}
 
 std::string Folder::PathOf(std::string_view name) const { return fs::path(path_) / name; }
 
 Folder Folder::Subfolder(std::string_view name) const { return {PathOf(name), "", storage_}; }
 
 absl::StatusOr<std::vector<std::string>> Folder::List() const {
-  std::vector<std::string> names;
-  std::error_code error;
-  for (fs::directory_iterator entry(path_, error), end; !error && entry != end;
-       entry.increment(error)) {
-    std::string name = entry->path().filename();
-    if (!name.starts_with(".") || !name.ends_with(kUnfinished)) {
-      names.push_back(std::move(name));
-      continue;
+  LADLE_ASSIGN_OR_RETURN(std::vector<std::string> names, AllNames(path_));
+  std::erase_if(names, [this](const std::string& name) {
+    if (!name.starts_with(".") || !name.ends_with(kUnfinished)) return false;
+    const absl::StatusOr<FileInfo> draft = StatFile(PathOf(name));
+    if (draft.ok() &&
+        absl::ToUnixSeconds(absl::Now()) - draft->modified_seconds > kAbandonedSeconds) {
+      Remove(name).IgnoreError();
     }
-    std::error_code gone;
-    const fs::file_time_type touched = entry->last_write_time(gone);
-    if (!gone && fs::file_time_type::clock::now() - touched > kAbandonedAfter) {
-      fs::remove(entry->path(), gone);
-    }
-  }
-  if (error && error.value() != ENOENT) return ErrorAt(path_, error.value());
+    return true;
+  });
   std::ranges::sort(names);
   return names;
 }
 
 absl::StatusOr<std::shared_ptr<const File>> Folder::Open(std::string_view name) const {
-  return At(PathOf(name), File::Open(PathOf(name), storage_.descriptors));
+  return At(PathOf(name), File::Open(PathOf(name), storage_));
 }
 
 absl::Status Folder::Create(std::string_view name, Writer write) const {
+  if (IsBucketPath(path_)) return At(PathOf(name), CreateObject(*this, name, write));
   std::error_code error;
   if (fs::create_directories(path_, error)) SyncEntries(fs::path(path_).parent_path());
   if (error) return ErrorAt(path_, error.value() == EEXIST ? ENOTDIR : error.value());
   const std::string path = PathOf(name);
-  // Process ids repeat across containers that share a volume, so the name is random.
-  const std::string draft =
-      PathOf(absl::StrCat(".", name, ".", std::random_device()(), kUnfinished));
+  const std::string draft = PathOf(DraftName(name));
   {
     const absl::Cleanup remover = [&draft] { unlink(draft.c_str()); };
     LADLE_RETURN_IF_ERROR(WriteNewFile(draft, path, write));
@@ -114,6 +128,10 @@ absl::Status Folder::Create(std::string_view name, Writer write) const {
 }
 
 absl::Status Folder::Remove(std::string_view name) const {
+  if (IsBucketPath(path_)) {
+    LADLE_ASSIGN_OR_RETURN(ObjectStore* const store, At(PathOf(name), ObjectStore::Get()));
+    return At(PathOf(name), store->Remove(PathOf(name)));
+  }
   std::error_code error;
   fs::remove_all(PathOf(name), error);
   return error && error.value() != ENOENT ? ErrorAt(PathOf(name), error.value()) : absl::OkStatus();

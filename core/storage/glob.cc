@@ -1,5 +1,6 @@
 #include "core/storage/glob.h"
 
+#include <fnmatch.h>
 #include <glob.h>
 
 #include <algorithm>
@@ -8,23 +9,73 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "core/base/parallel.h"
 #include "core/base/status.h"
+#include "core/storage/bucket.h"
+#include "core/storage/paths.h"
 
 namespace ladle {
 namespace {
 
 namespace fs = std::filesystem;
 
+constexpr std::string_view kWildcards = "*?[";
+constexpr int kRequestsAtOnce = 32;
+
+absl::Status NoMatch(const std::string& path, std::string_view pattern) {
+  const bool is_glob = pattern.find_first_of(kWildcards) != std::string_view::npos;
+  return absl::NotFoundError(absl::StrCat(path, is_glob ? ": matches no file" : ": no such file"));
+}
+
 // A name that exists as written is not a pattern, whatever commas or brackets it has.
-bool AddIfExists(const fs::path& path, std::vector<std::string>& paths) {
+bool AddIfExists(const std::string& path, std::vector<std::string>& paths) {
   std::error_code unreadable;
-  if (!fs::exists(path, unreadable)) return false;
+  if (IsBucketPath(path) ? !StatObject(path).ok() : !fs::exists(path, unreadable)) return false;
   paths.push_back(path);
   return true;
 }
 
+// Lists one level for each part of the pattern that has a wildcard.
+absl::Status AddObjects(const std::string& pattern, size_t literal_bytes,
+                        std::vector<std::string>& paths) {
+  const size_t wildcard = pattern.find_first_of(kWildcards, literal_bytes);
+  if (wildcard == std::string::npos) {
+    const absl::Status found = StatObject(pattern).status();
+    if (absl::IsNotFound(found)) {
+      LADLE_ASSIGN_OR_RETURN(const auto inside, ListBucket(pattern, Depth::kOneLevel));
+      if (inside.empty()) return absl::OkStatus();
+    } else if (!found.ok()) {
+      return At(pattern, found);
+    }
+    paths.push_back(pattern);
+    return absl::OkStatus();
+  }
+  const size_t start = pattern.rfind('/', wildcard) + 1;
+  const size_t end = std::min(pattern.find('/', wildcard), pattern.size());
+  if (pattern[start - 2] == '/') return Invalid(pattern, ": a bucket's name cannot be a pattern");
+  const std::string part = pattern.substr(start, end - start);
+  LADLE_ASSIGN_OR_RETURN(const auto objects,
+                         ListBucket(pattern.substr(0, start), Depth::kOneLevel));
+  for (const FileInfo& object : objects) {
+    const std::string path(absl::StripSuffix(object.path, "/"));
+    const std::string name = path.substr(start);
+    if (name != part && fnmatch(part.c_str(), name.c_str(), FNM_PERIOD) != 0) continue;
+    if (end == pattern.size()) {
+      paths.push_back(path);
+    } else if (path != object.path) {
+      LADLE_RETURN_IF_ERROR(AddObjects(path + pattern.substr(end), path.size(), paths));
+    }
+  }
+  return absl::OkStatus();
+}
+
 absl::Status AddMatches(std::string_view pattern, const fs::path& base,
                         std::vector<std::string>& paths) {
+  if (const std::string object = ResolvePath(base, pattern); IsBucketPath(object)) {
+    LADLE_RETURN_IF_ERROR(AddObjects(object, 0, paths));
+    return paths.empty() ? NoMatch(object, pattern) : absl::OkStatus();
+  }
   const bool from_home = pattern.starts_with("~/");
   const fs::path path = from_home ? fs::path(pattern) : base / pattern;
   if (AddIfExists(path, paths)) return absl::OkStatus();
@@ -36,9 +87,7 @@ absl::Status AddMatches(std::string_view pattern, const fs::path& base,
   // NOLINTNEXTLINE(concurrency-mt-unsafe): only against changes to the environment or locale.
   if (glob((from_home ? path : literal_base / pattern).c_str(), GLOB_NOSORT | GLOB_TILDE, nullptr,
            &found) != 0) {
-    const bool is_glob = pattern.find_first_of("*?[") != std::string_view::npos;
-    return absl::NotFoundError(
-        absl::StrCat(path.string(), is_glob ? ": matches no file" : ": no such file"));
+    return NoMatch(path, pattern);
   }
   paths.insert(paths.end(), found.gl_pathv, found.gl_pathv + found.gl_pathc);
   return absl::OkStatus();
@@ -49,12 +98,22 @@ absl::Status AddMatches(std::string_view pattern, const fs::path& base,
 absl::StatusOr<std::vector<std::string>> ExpandPaths(const std::vector<std::string>& patterns,
                                                      const fs::path& base) {
   std::vector<std::string> paths;
+  std::vector<std::string_view> items;
+  bool in_bucket = false;
   for (const std::string& list : patterns) {
-    if (!list.empty() && AddIfExists(base / list, paths)) continue;
+    if (list.find(',') != std::string::npos || list != absl::StripAsciiWhitespace(list)) {
+      if (AddIfExists(ResolvePath(base, list), paths)) continue;
+    }
     for (const std::string_view item : absl::StrSplit(list, ',', absl::SkipWhitespace())) {
-      LADLE_RETURN_IF_ERROR(AddMatches(absl::StripAsciiWhitespace(item), base, paths));
+      in_bucket |=
+          IsBucketPath(ResolvePath(base, items.emplace_back(absl::StripAsciiWhitespace(item))));
     }
   }
+  std::vector<std::vector<std::string>> matches(items.size());
+  LADLE_RETURN_IF_ERROR(
+      InParallel(std::ssize(items), in_bucket ? kRequestsAtOnce : 1,
+                 [&](int64_t i) { return AddMatches(items[i], base, matches[i]); }));
+  for (const auto& some : matches) paths.insert(paths.end(), some.begin(), some.end());
   if (paths.empty()) return Invalid("input_path names no file");
   // So that ./b does not sort before a.
   std::vector<std::pair<std::string, std::string>> keyed;

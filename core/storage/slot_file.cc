@@ -3,8 +3,11 @@
 #include <xxhash.h>
 
 #include <cstring>
+#include <ctime>
 
 #include "absl/log/log.h"
+#include "core/storage/cache_space.h"
+#include "core/storage/local_file.h"
 
 namespace ladle {
 namespace {
@@ -15,8 +18,26 @@ uint64_t Checksum(const SlotFile::Slot& slot, std::string_view content) {
 
 }  // namespace
 
+SlotFile::SlotFile(std::string path, uint64_t max_bytes, const StorageOptions& options)
+    : file_(LocalFile::ForUpdate(std::move(path), options.descriptors)),
+      space_(options.cache.space()),
+      max_bytes_(max_bytes) {}
+
+void SlotFile::MarkNowAndThen() const {
+  const int64_t now = std::time(nullptr);
+  if (now - marked_->load(std::memory_order_relaxed) <
+      absl::ToInt64Seconds(CacheSpace::kMarkEvery)) {
+    return;
+  }
+  marked_->store(now, std::memory_order_relaxed);
+  MarkUsed(file_->path());
+  // It may have been removed to make room, and what we write to it would then go uncounted.
+  file_->Close();
+}
+
 std::string_view SlotFile::Load(const Slot& slot, std::string& buffer) const {
   if (slot.max_content_bytes() == 0) return {};
+  MarkNowAndThen();
   buffer.resize(slot.bytes);
   const size_t count = file_->ReadAt(slot.offset, absl::MakeSpan(buffer)).value_or(0);
   if (count < kHeaderBytes) return {};
@@ -39,7 +60,9 @@ void SlotFile::Store(const Slot& slot, std::string_view content) const {
   entry += content;
   // The file may have been written when there was more to describe.
   file_->ShrinkTo(max_bytes_);
-  if (const absl::Status status = file_->WriteAt(slot.offset, entry); !status.ok()) {
+  const absl::Status status = space_->Spend(entry.size(), Worth::kSeekPoints,
+                                            [&] { return file_->WriteAt(slot.offset, entry); });
+  if (!status.ok()) {
     LOG_EVERY_N_SEC(WARNING, 600) << "cannot write to the cache file " << file_->path() << ": "
                                   << status.message() << "; later passes will be slower for it";
   }

@@ -1,11 +1,12 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <string>
 #include <string_view>
 
-#include "core/storage/file.h"
+#include "core/storage/options.h"
 
 namespace ladle {
 
@@ -27,8 +28,7 @@ class SlotFile {
   };
 
   // All slots lie within `max_bytes`.
-  SlotFile(std::string path, uint64_t max_bytes, std::shared_ptr<DescriptorBudget> budget)
-      : file_(File::ForUpdate(std::move(path), std::move(budget))), max_bytes_(max_bytes) {}
+  SlotFile(std::string path, uint64_t max_bytes, const StorageOptions& options);
 
   // The content, in `buffer`; empty if there is none.
   std::string_view Load(const Slot& slot, std::string& buffer) const;
@@ -37,8 +37,13 @@ class SlotFile {
   void Prefetch(const Slot& slot) const;
 
  private:
-  std::shared_ptr<const File> file_;
+  void MarkNowAndThen() const;
+
+  std::shared_ptr<const LocalFile> file_;
+  std::shared_ptr<CacheSpace> space_;
   uint64_t max_bytes_;
+  // In seconds since 1970.
+  std::unique_ptr<std::atomic<int64_t>> marked_ = std::make_unique<std::atomic<int64_t>>(0);
 };
 
 }  // namespace ladle

@@ -3,6 +3,8 @@
 #include <cstdlib>
 
 #include "absl/strings/str_cat.h"
+#include "core/storage/paths.h"
+#include "server/cli/flags.h"
 
 namespace ladle {
 namespace {
@@ -21,7 +23,16 @@ std::string DefaultCacheDir() {
 
 void AddStorageFlags(CLI::App& command, StorageSettings& settings) {
   settings.cache_dir = DefaultCacheDir();
-  command.add_option("--cache-dir", settings.cache_dir, "Where indexes and seek points are kept");
+  command
+      .add_option("--cache-dir", settings.cache_dir,
+                  "Where indexes, seek points and blocks of slow files are kept")
+      ->check([](const std::string& path) {
+        return IsBucketPath(path) ? "must be local; share indexes in a bucket with --index-dir"
+                                  : "";
+      });
+  AddSize(command, "--cache-bytes", settings.cache_bytes, "The most that the cache folder holds");
+  command.add_option("--index-dir", settings.index_dir,
+                     "A folder or bucket through which servers share their indexes");
 }
 
 }  // namespace ladle

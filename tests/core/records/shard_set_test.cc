@@ -47,10 +47,10 @@ TEST_F(Shards, NumbersRecordsAcrossMoreShardsThanDescriptors) {
 TEST_F(Shards, ReusesTheCachedIndex) {
   const std::string path = dir.Write("shard", Framed({"a", "b"}));
   Open({path});
-  const fs::file_time_type long_ago = fs::last_write_time(CachedIndex()) - std::chrono::hours(1);
-  fs::last_write_time(CachedIndex(), long_ago);
+  // A rebuilt index would be another file.
+  fs::create_hard_link(CachedIndex(), dir.path() / "first");
   EXPECT_EQ(Must(Read(Open({path}), 1)), "b");
-  EXPECT_EQ(fs::last_write_time(CachedIndex()), long_ago);
+  EXPECT_TRUE(fs::equivalent(CachedIndex(), dir.path() / "first"));
 }
 
 TEST_F(Shards, RebuildsADamagedOrStaleIndex) {
@@ -74,6 +74,23 @@ TEST_F(Shards, AShardChangedWhileOpenIsAnErrorThatCannotBeSkipped) {
   for (const int record : {0, 1}) {
     EXPECT_THAT(Read(set, record), FailsWith("changed since it was indexed"));
     EXPECT_FALSE(IsBadRecord(Read(set, record).status()));
+  }
+}
+
+TEST_F(Shards, ARecordOverwrittenInPlaceIsNotABadRecord) {
+  const std::string path = dir.Write("shard", Framed({"first"}));
+  fs::last_write_time(path, fs::last_write_time(path) - std::chrono::hours(1));
+  const ShardSet set = Open({path});
+  std::fstream(path, std::ios::in | std::ios::out).seekp(13).put('?');
+  EXPECT_EQ(Read(set, 0).status(), FileChanged());
+  EXPECT_TRUE(IsBadRecord(Read(Open({path}), 0).status()));
+}
+
+TEST_F(Shards, NamesWhereAShardIsCutOff) {
+  const std::string shard = Framed({"first", "second"});
+  for (size_t size = 22; size < shard.size(); ++size) {
+    EXPECT_THAT(ShardSet::Open({dir.Write("shard", shard.substr(0, size))}, {}),
+                FailsWith("record 1, byte 21: the shard is cut off"));
   }
 }
 

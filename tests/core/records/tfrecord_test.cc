@@ -1,6 +1,7 @@
 #include "core/records/tfrecord.h"
 
 #include "core/base/status.h"
+#include "core/storage/options.h"
 #include "tests/support/files.h"
 #include "tests/support/matchers.h"
 #include "tests/support/mutate.h"
@@ -11,15 +12,16 @@ namespace {
 class TfRecord : public testing::Test {
  protected:
   std::shared_ptr<const File> FileOf(std::string_view content) {
-    return Must(File::Open(dir_.Write("shard", content), std::make_shared<DescriptorBudget>(1)));
+    return Must(File::Open(dir_.Write("shard", content), {}));
   }
 
   absl::StatusOr<std::vector<std::string>> ReadAll(std::string_view content) {
     const auto file = FileOf(content);
-    LADLE_ASSIGN_OR_RETURN(const std::vector<RecordEntry> entries, ScanRecords(*file));
+    RecordScanner scanner;
+    LADLE_RETURN_IF_ERROR(ScanRecords(*file, scanner));
     std::vector<std::string> payloads;
     std::string buffer;
-    for (const RecordEntry& entry : entries) {
+    for (const RecordEntry& entry : scanner.entries()) {
       LADLE_ASSIGN_OR_RETURN(payloads.emplace_back(), ReadRecord(*file, entry, buffer));
     }
     return payloads;
@@ -41,11 +43,17 @@ TEST_F(TfRecord, ReadsRecordsOfEverySize) {
   EXPECT_EQ(Must(ReadAll(Framed(payloads))), payloads);
 }
 
-TEST_F(TfRecord, NamesWhereAShardIsCutOff) {
-  const std::string shard = Framed({"first", "second"});
-  for (size_t size = 22; size < shard.size(); ++size) {
-    EXPECT_THAT(ReadAll(shard.substr(0, size)),
-                FailsWith("record 1, byte 21: the shard is cut off"));
+TEST_F(TfRecord, FindsTheSameRecordsInPiecesOfAnySize) {
+  const std::string shard = Framed({"first", "", std::string(100, 'x'), "last"});
+  for (size_t piece = 1; piece < 40; ++piece) {
+    RecordScanner scanner;
+    for (size_t offset = 0; offset < shard.size(); offset += piece) {
+      ASSERT_TRUE(scanner.Feed(offset, shard.substr(offset, piece)).ok());
+    }
+    EXPECT_TRUE(scanner.Finish(shard.size()).ok());
+    ASSERT_EQ(scanner.entries().size(), 4);
+    EXPECT_EQ(scanner.entries()[3].offset, 153);
+    EXPECT_EQ(scanner.entries()[3].checksum, MaskedChecksum("last"));
   }
 }
 
@@ -56,11 +64,6 @@ TEST_F(TfRecord, NoticesEveryFlippedBit) {
     damaged[bit / 8] = static_cast<char>(damaged[bit / 8] ^ 1 << bit % 8);
     EXPECT_THAT(ReadAll(damaged), FailsWith("checksum mismatch")) << bit;
   }
-}
-
-TEST_F(TfRecord, SaysWhatAnotherKindOfFileLooksLike) {
-  EXPECT_THAT(ReadAll("version https://git-lfs.github.com/spec/v1\n"), FailsWith("git-lfs"));
-  EXPECT_THAT(ReadAll("\x1f\x8b and so on, and so on"), FailsWith("gzip"));
 }
 
 TEST_F(TfRecord, FuzzedShardsYieldOnlyWrittenRecords) {

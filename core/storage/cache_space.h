@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <initializer_list>
+#include <string_view>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/status.h"
+#include "absl/synchronization/mutex.h"
+#include "absl/time/time.h"
+
+namespace ladle {
+
+// What a byte of each kind of entry saves, from least to most.
+enum class Worth { kBlock, kSeekPoints, kIndex };
+
+// Keeps a cache folder within its bound. Processes that share the folder need no lock: each counts
+// what it writes, and now and then looks at what is really there. Only files with the names of
+// entries are counted or removed. Thread-safe.
+class CacheSpace {
+ public:
+  // Entries in use are marked at least this often.
+  static constexpr absl::Duration kMarkEvery = absl::Minutes(1);
+
+  CacheSpace(std::filesystem::path folder, uint64_t max_bytes)
+      : folder_(std::move(folder)), max_bytes_(max_bytes) {}
+
+  const std::filesystem::path& folder() const { return folder_; }
+
+  // Makes room for `bytes` at the cost of entries that are worth less, and then calls `write`.
+  absl::Status Spend(uint64_t bytes, Worth worth, absl::FunctionRef<absl::Status()> write);
+
+  // How many bytes of blocks would stay. None for a while after a write has failed.
+  uint64_t RoomForBlocks();
+
+ private:
+  // Counts the folder. If `needed` more bytes would nearly fill it, removes entries.
+  void Survey(uint64_t needed, Worth worth) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
+
+  const std::filesystem::path folder_;
+  const uint64_t max_bytes_;
+  absl::Mutex mu_;
+  // As the last survey found them.
+  absl::Time surveyed_ ABSL_GUARDED_BY(mu_) = absl::InfinitePast();
+  uint64_t limit_ ABSL_GUARDED_BY(mu_) = 0;
+  uint64_t found_ ABSL_GUARDED_BY(mu_) = 0;
+  uint64_t room_for_blocks_ ABSL_GUARDED_BY(mu_) = 0;
+  // Since then, and now.
+  uint64_t written_ ABSL_GUARDED_BY(mu_) = 0;
+  uint64_t writing_ ABSL_GUARDED_BY(mu_) = 0;
+  // When there was last no room for an entry, and what it was worth.
+  absl::Time refused_ ABSL_GUARDED_BY(mu_) = absl::InfinitePast();
+  Worth refused_worth_ ABSL_GUARDED_BY(mu_) = Worth::kBlock;
+  absl::Time failed_ ABSL_GUARDED_BY(mu_) = absl::InfinitePast();
+};
+
+// Puts off an entry's removal.
+void MarkUsed(const std::filesystem::path& entry);
+
+enum class Readers { kOwner, kAnyone };
+
+// Others see the old file or the whole new one, though a power cut may leave neither.
+absl::Status ReplaceFile(const std::filesystem::path& path,
+                         std::initializer_list<std::string_view> pieces, Readers readers);
+
+}  // namespace ladle
