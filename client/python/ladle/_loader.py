@@ -16,7 +16,7 @@ from ladle._errors import ConfigError, MismatchError
 from ladle._prefetch import Prefetcher
 from ladle._replicas import DEFAULT_TIMEOUT_SECONDS, Replicas, check_not_forked
 from ladle._schema import Message
-from ladle._tensors import Batch
+from ladle._tensors import Batch, Form
 
 # Format 1 has no `later`.
 _STATE_FORMAT = 2
@@ -76,6 +76,7 @@ class Loader:
         self._replicas = Replicas(address, timeout, credentials)
         self._request = describe_request(pipeline, overrides, rank, world_size)
         self._prefetch = prefetch
+        self._form = Form()
         self._step = _checked_step(start_step)
         # Since the position was last set: whether a batch was read, and whether the end was met.
         self._started = self._ended = False
@@ -88,6 +89,8 @@ class Loader:
         self._description, self._dispute = self._describe(resume=None)
         # The descriptions that take over at later steps, in order.
         self._later: list[Message] = []
+        # Those that have been taken over from, for a state of a step that has passed.
+        self._earlier: list[Message] = []
 
     @property
     def step(self) -> int:
@@ -185,14 +188,23 @@ class Loader:
         self._ended = False
         self._take_over_if_due()
 
-    def state_dict(self) -> dict[str, Any]:
-        """The position after the batches consumed so far. JSON-serialisable, and for any rank."""
-        return {
-            "format": _STATE_FORMAT,
-            "step": 0 if self._is_evaluation and self._ended else self._step,
-            "plan": _plan_text(self._description),
-            "later": [_plan_text(each) for each in self._later],
-        }
+    def state_dict(self, step: int | None = None) -> dict[str, Any]:
+        """The position after the batches consumed so far. JSON-serialisable, and for any rank.
+
+        A trainer that reads ahead gives the `step` of the first batch that it has not trained on.
+        """
+        if step is None:
+            step = 0 if self._is_evaluation and self._ended else self._step
+        step = _checked_step(step)
+        plans = [*self._earlier, self._description, *self._later]
+        begun = sum(_first_step(each) <= step for each in plans)
+        if not begun or step > self._step:
+            raise ConfigError(
+                f"there is no state for step {step}: this loader has those from step "
+                f"{_first_step(plans[0])} to step {self._step}"
+            )
+        plan, *later = map(_plan_text, plans[begun - 1 :])
+        return {"format": _STATE_FORMAT, "step": step, "plan": plan, "later": later}
 
     def load_state_dict(self, state: Mapping[str, Any], *, allow_changes: bool = False) -> None:
         """Goes on from a saved position, with any rank and world size.
@@ -216,6 +228,7 @@ class Loader:
             remedy = "allow_changes=True goes on at the same step, and may repeat or miss records"
             raise MismatchError(f"{error}; {remedy}") from None
         self._description, *self._later = [description for description, _ in described]
+        self._earlier = []
         self._dispute = next((dispute for _, dispute in described if dispute), None)
         self._move_to(step)
         self._take_over_if_due()
@@ -241,9 +254,16 @@ class Loader:
         self._step = step
         self._started = self._ended = False
 
+    def _go_back_to(self, step: int) -> None:
+        while self._earlier and step < _first_step(self._description):
+            self._later.insert(0, self._description)
+            self._description = self._earlier.pop()
+        self._move_to(step)
+
     def _take_over_if_due(self) -> None:
         while self._later and _first_step(self._later[0]) <= self._step:
             self.close()
+            self._earlier.append(self._description)
             self._description = self._later.pop(0)
 
     def _position_of(self, source: int | str | None) -> int | None:
@@ -273,7 +293,7 @@ class Loader:
         window = self._prefetch or min(max(fitting, _FEWEST_PREFETCHED), _MOST_PREFETCHED)
         ends = (self.num_steps, *map(_first_step, self._later))
         end = min((each for each in ends if each is not None), default=None)
-        self._prefetcher = Prefetcher(self._replicas, opening, self._step, end, window)
+        self._prefetcher = Prefetcher(self._replicas, opening, self._step, end, window, self._form)
         # Also runs if the loader is dropped without being closed.
         self._close_prefetcher = weakref.finalize(self, self._prefetcher.close)
         return self._prefetcher

@@ -9,6 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 _SPARES_KEPT = 2
+# TensorFlow and JAX take an array that is aligned so without copying it.
+_ALIGNMENT = 64
 _LARGE_BLOCK_BYTES = 30 << 20
 
 
@@ -35,7 +37,8 @@ class ArrayMemory:
         except IndexError:
             buffer = None
         if buffer is None or len(buffer) != size:
-            buffer = np.empty(size, np.uint8).data
+            block = np.empty(size + _ALIGNMENT, np.uint8)
+            buffer = block[-block.ctypes.data % _ALIGNMENT :][:size].data
         # Behind a memoryview, this is the array that all later views name as their base.
         lease = np.frombuffer(buffer, np.uint8)
         finalizer = weakref.finalize(lease, _give_back, weakref.ref(spares), buffer)

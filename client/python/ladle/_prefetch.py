@@ -16,7 +16,7 @@ from ladle._replicas import Replicas
 from ladle._schedule import Lane, Schedule, Verdict
 from ladle._schema import Message
 from ladle._stream import Stream
-from ladle._tensors import BatchReader, Received
+from ladle._tensors import BatchReader, Form, Received
 
 # Waits are this short so that overdue steps, and Ctrl-C on every platform, are noticed.
 _POLL_SECONDS = 0.05
@@ -44,10 +44,17 @@ class Prefetcher:
     """
 
     def __init__(
-        self, replicas: Replicas, opening: Message, start: int, end: int | None, window: int
+        self,
+        replicas: Replicas,
+        opening: Message,
+        start: int,
+        end: int | None,
+        window: int,
+        form: Form,
     ) -> None:
         self._replicas = replicas
         self._opening = opening
+        self._form = form
         self._memory = ArrayMemory()
         # Re-entrant, as the garbage collector may close a loader from any thread at any time.
         self._lock = threading.RLock()
@@ -178,7 +185,7 @@ class Prefetcher:
 
     def _receive(self, link: _Link, stream: Stream) -> None:
         try:
-            reader = BatchReader(stream.messages(), self._memory)
+            reader = BatchReader(stream.messages(), self._memory, self._form)
             while self._receive_batch(link, stream, reader):
                 pass
         except BaseException as error:

@@ -1,9 +1,10 @@
 """Turns a batch's messages into NumPy arrays."""
 
+import dataclasses
 import importlib
 import math
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +18,9 @@ Batch = dict[str, NDArray[Any]]
 # A batch, and how many of its rows were skipped.
 Received = tuple[Batch, int]
 
+# Stands in for bfloat16, for a framework that needs only the bits.
+BFLOAT16_BITS = np.dtype([("bfloat16", np.uint16)])
+
 _CHUNK_TAG = 0x12
 # Elements finished at a time: the multiply's result is still in the CPU's cache for the add.
 _BLOCK_ELEMENTS = 64 * 1024
@@ -24,11 +28,33 @@ _BLOCK_ELEMENTS = 64 * 1024
 _FEWEST_ELEMENTS = 16 * 1024
 
 
-def _dtype(tensor: Message) -> np.dtype[Any]:
+class Unfinished(NamedTuple):
+    """Stands for `pixels * scale + offset`, each step rounded to float32, and then to `dtype`."""
+
+    pixels: Any
+    scale: Any
+    offset: Any
+    dtype: str
+
+
+@dataclasses.dataclass(frozen=True)
+class Form:
+    """How batches are handed over. The default is NumPy arrays."""
+
+    #: If false, images that travel as uint8 stay `Unfinished`.
+    finish: bool = True
+    bfloat16_as_bits: bool = False
+    #: Gets each batch in the thread that received it, so that the trainer does not wait for this.
+    prepare: Callable[[dict[str, Any]], dict[str, Any]] = dict
+
+
+def _dtype(tensor: Message, form: Form) -> np.dtype[Any]:
     name = _schema.DTYPE_NAMES[tensor.dtype]
     if name == "string":
         return np.dtype(f"S{tensor.text_bytes}")
     if name == "bfloat16":
+        if form.bfloat16_as_bits:
+            return BFLOAT16_BITS
         try:
             importlib.import_module("ml_dtypes")  # Teaches NumPy the name.
         except ImportError:
@@ -59,6 +85,24 @@ def _chunks(messages: Iterator[bytes], size: int) -> Iterator[tuple[int, NDArray
             raise LadleError("the server sent a chunk that does not fit its batch")
         yield offset, chunk
         offset += chunk.size
+
+
+def _unfinished(tensor: Message, pixels: NDArray[np.uint8]) -> Unfinished:
+    shape = (-1,) + (1,) * (pixels.ndim - 1 - tensor.finish.channel_axis)
+    scale, offset = (
+        np.array(each, np.float32).reshape(shape)
+        for each in (tensor.finish.scale, tensor.finish.offset)
+    )
+    return Unfinished(pixels, scale, offset, _schema.DTYPE_NAMES[tensor.dtype])
+
+
+def _round_to_bfloat16(values: NDArray[np.float32], target: NDArray[Any]) -> None:
+    """To nearest, ties to even. Overwrites `values`, which must hold no NaN."""
+    bits = values.view(np.uint32)
+    bits += (bits >> 16) & 1
+    bits += 0x7FFF
+    bits >>= 16
+    target.view(np.uint16)[:] = bits
 
 
 class _Finisher:
@@ -93,7 +137,9 @@ class _Finisher:
             values[:] = pixels[:count]
             values *= scale
             values += shift
-            if values is not target:
+            if target.dtype == BFLOAT16_BITS:
+                _round_to_bfloat16(values, target)
+            elif values is not target:
                 target[:] = values
             pixels = pixels[count:]
             offset += count
@@ -102,9 +148,10 @@ class _Finisher:
 class BatchReader:
     """Reads the batches of one stream."""
 
-    def __init__(self, messages: Iterator[bytes], memory: ArrayMemory) -> None:
+    def __init__(self, messages: Iterator[bytes], memory: ArrayMemory, form: Form) -> None:
         self._messages = messages
         self._memory = memory
+        self._form = form
         self._finishers: dict[str, _Finisher] = {}
 
     def header(self) -> Message:
@@ -116,24 +163,28 @@ class BatchReader:
 
     def read(self, header: Message) -> Received:
         batch = {tensor.name: self._read_tensor(tensor) for tensor in header.tensors}
-        return batch, header.skipped_rows
+        return self._form.prepare(batch), header.skipped_rows
 
     def skip(self, header: Message) -> None:
         for tensor in header.tensors:
             for _ in _chunks(self._messages, tensor.chunked_bytes):
                 pass
 
-    def _read_tensor(self, tensor: Message) -> NDArray[Any]:
-        dtype = _dtype(tensor)
+    def _read_tensor(self, tensor: Message) -> NDArray[Any] | Unfinished:
+        is_compact = tensor.HasField("finish")
+        leave = is_compact and not self._form.finish
+        dtype = np.dtype(np.uint8) if leave else _dtype(tensor, self._form)
         if not tensor.chunked_bytes:
             return np.fromiter(tensor.values, dtype, len(tensor.values)).reshape(tensor.shape)
         result = self._memory.array(tensor.name, tuple(tensor.shape), dtype)
         flat = result.reshape(-1)
-        if tensor.HasField("finish") and tensor.name not in self._finishers:
+        if is_compact and not leave and tensor.name not in self._finishers:
             self._finishers[tensor.name] = _Finisher(tensor)
         for offset, chunk in _chunks(self._messages, tensor.chunked_bytes):
             if tensor.name in self._finishers:
                 self._finishers[tensor.name].finish(chunk, offset, flat)
             else:
                 flat.view(np.uint8)[offset : offset + chunk.size] = chunk
+        if leave:
+            return _unfinished(tensor, result)
         return np.char.decode(result, "utf-8", "surrogateescape") if tensor.text_bytes else result
