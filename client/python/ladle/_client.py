@@ -1,6 +1,7 @@
 """The calls that ask a server about its pipelines."""
 
 import json
+import os
 import time
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -49,10 +50,16 @@ def config_text(fields: Mapping[str, Any]) -> str:
 
 
 def _plain(value: Any) -> Any:
-    """Lets NumPy arrays and scalars stand in a pipeline."""
-    if not hasattr(value, "tolist"):
-        raise ConfigError(f"{value!r} cannot be part of a pipeline")
-    return value.tolist()
+    """Lets NumPy values, paths and other libraries' containers stand in a config."""
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if isinstance(value, os.PathLike):
+        return os.fsdecode(value)
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, Sequence) and not isinstance(value, bytes):
+        return list(value)
+    raise ConfigError(f"{value!r} cannot be part of a pipeline or config")
 
 
 def description_as_dict(description: Message) -> dict[str, Any]:
