@@ -4,6 +4,9 @@ for batch in ladle.Loader("host:50051", "train"):
     batch["image"], batch["label"]
 """
 
+import importlib
+from types import ModuleType
+
 from ladle._client import Client
 from ladle._credentials import Credentials
 from ladle._errors import (
@@ -38,3 +41,10 @@ __all__ = [
     "UnavailableError",
     "serve",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """Imports a framework only when its adapter is first used."""
+    if name in ("jax", "tensorflow", "torch"):
+        return importlib.import_module(f"ladle.{name}")
+    raise AttributeError(f"module 'ladle' has no attribute {name!r}")

@@ -1,0 +1,180 @@
+"""Batches as PyTorch tensors.
+
+for images, labels in ladle.torch.Dataset(address, "train", fields=("image", "label")):
+"""
+
+import contextlib
+import functools
+import inspect
+import os
+import weakref
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch  # type: ignore[import-not-found]
+from torch.utils.data._utils.collate import default_collate_fn_map  # type: ignore[import-not-found]
+
+from ladle._adapter import Adapter, Fields, StepsPerEpoch, select
+from ladle._client import Pipeline
+from ladle._errors import ConfigError
+from ladle._tensors import BFLOAT16_BITS, Form, Unfinished
+
+__all__ = ["Dataset"]
+
+
+class _DictBatch(dict[str, Any]):
+    pass
+
+
+class _TupleBatch(tuple[Any, ...]):
+    pass
+
+
+def _collate(batches: Sequence[Any], **_: object) -> Any:
+    """Keeps DataLoader's default of batch_size=1 from adding an axis."""
+    if len(batches) != 1:
+        raise ConfigError(
+            "Ladle's items are whole batches already: give the DataLoader batch_size=None, and "
+            "set global_batch_size in the pipeline"
+        )
+    return batches[0]
+
+
+default_collate_fn_map.update({_DictBatch: _collate, _TupleBatch: _collate})
+
+
+def _to_host_tensor(array: Any, pin: bool) -> Any:
+    if isinstance(array, Unfinished):
+        pixels, scale, offset = (_to_host_tensor(each, pin) for each in array[:3])
+        return Unfinished(pixels, scale, offset, array.dtype)
+    if array.dtype.kind == "U":
+        return array.tolist()
+    if array.dtype == BFLOAT16_BITS:
+        tensor = torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+    else:
+        tensor = torch.from_numpy(array)
+    # PyTorch's allocator lends pinned memory out again only once the copies from it are done.
+    return tensor.pin_memory() if pin else tensor
+
+
+def _prepare(fields: Fields, device: torch.device, batch: dict[str, Any]) -> dict[str, Any]:
+    pin = device.type == "cuda"
+    # A new thread starts on GPU 0, where pinning would make every rank open a context.
+    with torch.cuda.device(device) if pin else contextlib.nullcontext():
+        return {name: _to_host_tensor(each, pin) for name, each in select(batch, fields).items()}
+
+
+def _to_device(value: Any, device: torch.device) -> Any:
+    if isinstance(value, Unfinished):
+        pixels, scale, offset = (_to_device(each, device) for each in value[:3])
+        # Two kernels, so that the product is rounded before the sum.
+        return (pixels * scale).add_(offset).to(getattr(torch, value.dtype))
+    if isinstance(value, torch.Tensor):
+        return value.to(device, non_blocking=device.type == "cuda")
+    return value
+
+
+def _finishes_on_host(device: torch.device) -> bool:
+    """For the CPU, the receiving thread does it sooner, and while the trainer computes."""
+    return bool(device.type == "cpu")
+
+
+def _find_lightning_fetcher() -> Any:
+    """Lightning reads one batch ahead of data without a length, and has no way to say so."""
+    frame = inspect.currentframe()
+    while frame is not None:
+        if frame.f_globals.get("__name__", "").endswith(".loops.fetchers"):
+            fetcher = frame.f_locals.get("self")
+            if hasattr(fetcher, "batches"):
+                return fetcher
+        frame = frame.f_back
+    return None
+
+
+class Dataset(Adapter, torch.utils.data.IterableDataset):  # type: ignore[misc]
+    """Takes a DataLoader's place: each item is one rank's batch, as a dict of tensors.
+
+    Text comes as lists of strings. Not thread-safe.
+
+    Args:
+        address: As for `ladle.Loader`.
+        pipeline: Likewise.
+        fields: Makes each batch a tuple of these fields. Unless `valid` is one of them, an
+            evaluation's padding rows are left out.
+        steps_per_epoch: Ends each loop over a training pipeline after this many steps, or with
+            "pass" after about one pass of its first source. The next loop goes on from there.
+        device: Where the tensors are put. "cuda" is the current GPU at the first use.
+        options: The others of `ladle.Loader`. By default `rank` and `world_size` are those of
+            `torch.distributed`, or before it is set up those that torchrun gives.
+    """
+
+    def __init__(
+        self,
+        address: str | Sequence[str],
+        pipeline: Pipeline,
+        *,
+        fields: Sequence[str] | None = None,
+        steps_per_epoch: StepsPerEpoch = None,
+        device: torch.device | str | int = "cpu",
+        **options: Any,
+    ) -> None:
+        super().__init__(address, pipeline, fields, steps_per_epoch, options)
+        self._device = torch.device(device)
+        self._fetcher: weakref.ref[Any] | None = None
+
+    def __iter__(self) -> Iterator[Any]:
+        if self._held_by_lightning():
+            # It is about to throw them away.
+            self._loader._go_back_to(self.step)
+        fetcher = _find_lightning_fetcher()
+        self._fetcher = None if fetcher is None else weakref.ref(fetcher)
+        return super().__iter__()
+
+    @property
+    def step(self) -> int:
+        """The step of the next batch that the trainer gets."""
+        return super().step - self._held_by_lightning()
+
+    def state_dict(self, step: int | None = None) -> dict[str, Any]:
+        """As `ladle.Loader.state_dict`."""
+        return super().state_dict(self.step if step is None and self._held_by_lightning() else step)
+
+    def load_state_dict(self, state: Mapping[str, Any], *, allow_changes: bool = False) -> None:
+        """As `ladle.Loader.load_state_dict`. The next loop finishes the epoch that was saved."""
+        super().load_state_dict(state, allow_changes=allow_changes)
+        self._fetcher = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**super().__getstate__(), "_fetcher": None}
+
+    def _held_by_lightning(self) -> int:
+        fetcher = None if self._fetcher is None else self._fetcher()
+        return 0 if fetcher is None else len(fetcher.batches)
+
+    def _find_rank(self) -> tuple[int, int] | None:
+        if torch.distributed.is_available() and torch.distributed.is_initialized():
+            return torch.distributed.get_rank(), torch.distributed.get_world_size()
+        if "RANK" in os.environ and "WORLD_SIZE" in os.environ:
+            return int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
+        return None
+
+    def _check_process(self) -> None:
+        if torch.utils.data.get_worker_info() is not None:
+            raise ConfigError(
+                "give the DataLoader num_workers=0, or loop over the dataset itself: the server "
+                "does the workers' job, and batches are prefetched already"
+            )
+
+    def _form(self) -> Form:
+        if self._device.type == "cuda" and self._device.index is None:
+            self._device = torch.device("cuda", torch.cuda.current_device())
+        return Form(
+            finish=_finishes_on_host(self._device),
+            bfloat16_as_bits=True,
+            prepare=functools.partial(_prepare, self._fields, self._device),
+        )
+
+    def _convert(self, batch: dict[str, Any]) -> Any:
+        moved = _DictBatch({name: _to_device(each, self._device) for name, each in batch.items()})
+        return moved if self._fields is None else _TupleBatch(moved[name] for name in self._fields)
