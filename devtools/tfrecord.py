@@ -3,8 +3,11 @@
 import struct
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import google_crc32c
+from google.protobuf.empty_pb2 import Empty
+from google.protobuf.unknown_fields import UnknownFieldSet
 
 Feature = bytes | int | Sequence[bytes] | Sequence[int] | Sequence[float]
 
@@ -57,3 +60,29 @@ def read_shard(path: Path) -> Iterator[bytes]:
         while header := shard.read(12):
             yield shard.read(struct.unpack_from("<Q", header)[0])
             shard.read(4)
+
+
+def _fields(message: bytes, number: int) -> list[bytes]:
+    """Parses without tf.Example's schema: to `Empty`, every field is an unknown one."""
+    fields: Any = UnknownFieldSet(Empty.FromString(message))
+    return [field.data for field in fields if field.field_number == number]
+
+
+def _integers(packed: bytes) -> Iterator[int]:
+    value = shift = 0
+    for byte in packed:
+        value |= (byte & 0x7F) << shift
+        shift += 7
+        if byte < 0x80:
+            yield value - (value >> 63 << 64)
+            value = shift = 0
+
+
+def parse(payload: bytes) -> dict[str, list[Any]]:
+    """A tf.Example's features of bytes and of packed integers. Any others come out empty."""
+    features: dict[str, list[Any]] = {}
+    for entry in _fields(_fields(payload, 1)[0], 1):
+        feature = b"".join(_fields(entry, 2))
+        strings, integers = (_fields(b"".join(_fields(feature, kind)), 1) for kind in (1, 3))
+        features[_fields(entry, 1)[0].decode()] = strings or list(_integers(b"".join(integers)))
+    return features

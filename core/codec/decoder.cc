@@ -4,6 +4,7 @@
 #include "core/codec/baseline/region_decoder.h"
 #include "core/codec/formats.h"
 #include "core/codec/orientation.h"
+#include "core/codec/segments.h"
 #include "core/codec/whole_image.h"
 
 namespace ladle {
@@ -33,6 +34,7 @@ absl::StatusOr<Size> Decoder::OpenStored(std::string_view encoded, const ImageSe
                                   DescribeBytes(encoded), "; bare uint8 pixels need raw_shape"));
   }
   if (format_ == "JPEG") {
+    if (settings.accept_cut_off_jpegs) encoded = WithoutCutOffSegment(encoded);
     LADLE_ASSIGN_OR_RETURN(const Size size, jpeg_.Open(encoded, settings.accept_cut_off_jpegs));
     frame_ = jpeg_.BaselineFrame();
     return size;
@@ -45,7 +47,9 @@ absl::StatusOr<Size> Decoder::OpenStored(std::string_view encoded, const ImageSe
   return decoded_.size;
 }
 
-bool Decoder::met_stray_bytes() const { return format_ == "JPEG" && jpeg_.met_stray_bytes(); }
+bool Decoder::met_stray_bytes() const {
+  return format_ == "JPEG" && (jpeg_.met_stray_bytes() || (frame_ && baseline_->met_stray_bytes()));
+}
 
 std::optional<ImageView> Decoder::DecodeBaseline(Rect region, KeptSeekPoints kept) {
   if (!frame_ || !baseline_->Open(*frame_)) return std::nullopt;

@@ -9,6 +9,7 @@
 #include "absl/strings/escaping.h"
 #include "core/codec/byte_order.h"
 #include "core/codec/limits.h"
+#include "core/codec/segments.h"
 #include "core/codec/tiff_tags.h"
 
 namespace ladle {
@@ -140,6 +141,7 @@ absl::Status CheckHeader(std::string_view encoded) {
   const Size size = DeclaredSize(encoded, format);
   if (size.pixels() == 0) return DamagedImage(format);
   LADLE_RETURN_IF_ERROR(CheckDeclaredSize(size));
+  if (format == "PNG" && FindFramedPngChunk(encoded, "IEND").empty()) return DamagedImage(format);
   if (format != "TIFF") return absl::OkStatus();
   return At("a tile",
             CheckDeclaredSize(TiffSize(encoded, TiffTag::kTileHeight, TiffTag::kTileWidth)));

@@ -15,7 +15,7 @@ inline constexpr size_t kSignatureBytes = 16;
 // "JPEG", "PNG", "WebP", "BMP", "GIF", "TIFF" or "PNM"; empty for anything else.
 std::string_view FormatOf(std::string_view encoded);
 
-// Refuses an image of any format but JPEG whose header is cut off or declares too large a size.
+// Refuses an image of any format but JPEG that is plainly cut off or declares too large a size.
 absl::Status CheckHeader(std::string_view encoded);
 
 // "its 20 bytes start with '...'", and what they seem to be, for messages.

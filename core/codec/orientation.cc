@@ -7,44 +7,14 @@
 #include "absl/strings/strip.h"
 #include "core/codec/byte_order.h"
 #include "core/codec/formats.h"
+#include "core/codec/segments.h"
 #include "core/codec/tiff_tags.h"
 
 namespace ladle {
 namespace {
 
 constexpr std::string_view kExifMark("Exif\0\0", 6);
-
-std::string_view JpegExif(std::string_view jpeg) {
-  constexpr int kApp1 = 0xe1;
-  constexpr int kStartOfScan = 0xda;
-  // Searching for each marker passes over stray bytes, as libjpeg does.
-  for (size_t at = 2; (at = jpeg.find('\xff', at)) != std::string_view::npos;) {
-    const uint64_t marker = BigEndian(jpeg, ++at, 1);
-    if (marker == kStartOfScan) break;
-    if (marker == 0 || marker == 0xff) continue;
-    const uint64_t length = BigEndian(jpeg, at + 1, 2);
-    const std::string_view content = BytesAt(jpeg, at + 3, length - 2);
-    if (marker == kApp1 && content.starts_with(kExifMark)) return content;
-    at += 1 + length;
-  }
-  return {};
-}
-
-std::string_view PngExif(std::string_view png) {
-  for (uint64_t at = 8, length = 0; at < png.size(); at += length + 12) {
-    length = BigEndian(png, at, 4);
-    if (BytesAt(png, at + 4, 4) == "eXIf") return BytesAt(png, at + 8, length);
-  }
-  return {};
-}
-
-std::string_view WebpExif(std::string_view webp) {
-  for (uint64_t at = 12, length = 0; at < webp.size(); at += 8 + length + length % 2) {
-    length = LittleEndian(webp, at + 4, 4);
-    if (BytesAt(webp, at, 4) == "EXIF") return BytesAt(webp, at + 8, length);
-  }
-  return {};
-}
+constexpr int kJpegApp1 = 0xe1;
 
 // Stored rows and columns are reversed first; then they change places.
 struct Turn {
@@ -63,9 +33,12 @@ struct Turn {
 int ExifOrientation(std::string_view encoded) {
   const std::string_view format = FormatOf(encoded);
   std::string_view exif;
-  if (format == "JPEG") exif = JpegExif(encoded);
-  if (format == "PNG") exif = PngExif(encoded);
-  if (format == "WebP") exif = WebpExif(encoded);
+  if (format == "JPEG") exif = FindJpegSegment(encoded, kJpegApp1, kExifMark);
+  if (format == "PNG") {
+    const std::string_view chunk = FindFramedPngChunk(encoded, "eXIf");
+    exif = BytesAt(chunk, 8, BigEndian(chunk, 0, 4));
+  }
+  if (format == "WebP") exif = FindWebpChunk(encoded, "EXIF");
   const uint64_t value = ReadTiffTag(absl::StripPrefix(exif, kExifMark), TiffTag::kOrientation);
   return value >= 1 && value <= 8 ? static_cast<int>(value) : 1;
 }

@@ -8,6 +8,7 @@
 #include "core/codec/formats.h"
 #include "core/codec/limits.h"
 #include "core/codec/raw_pixels.h"
+#include "core/codec/segments.h"
 
 namespace ladle {
 
@@ -17,6 +18,13 @@ absl::StatusOr<ImageView> DecodeWithOpenCv(std::string_view encoded, ImageBuffer
       cv::utils::logging::setLogLevel(cv::utils::logging::LOG_LEVEL_SILENT);
   LADLE_RETURN_IF_ERROR(CheckHeader(encoded));
   const std::string_view format = FormatOf(encoded);
+  // The colour profile is never applied, but libpng would print a warning about many, every time.
+  std::string without_profile;
+  if (const std::string_view profile = format == "PNG" ? FindFramedPngChunk(encoded, "iCCP") : "";
+      !profile.empty()) {
+    without_profile = encoded;
+    encoded = without_profile.erase(profile.data() - encoded.data(), profile.size());
+  }
   cv::Mat decoded;
   try {
     decoded = cv::imdecode(

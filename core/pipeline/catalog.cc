@@ -11,7 +11,9 @@
 #include "core/import/config_file.h"
 #include "core/labels/dataset_labels.h"
 #include "core/pipeline/plan_check.h"
+#include "core/records/class_names.h"
 #include "core/storage/glob.h"
+#include "core/storage/paths.h"
 
 namespace ladle {
 namespace {
@@ -114,6 +116,11 @@ void Catalog::OpenDataset(const std::string& name) {
   absl::StatusOr<OpenedDataset> opened =
       OpenedDataset::Open(config_.datasets().at(name), base_, storage_);
   if (opened.ok()) {
+    const ClassNames& classes = opened->records->source().class_names;
+    const absl::Status complete = CheckNoClassIsMissing(name, classes, config_.datasets(), base_);
+    if (!complete.ok()) opened = complete;
+  }
+  if (opened.ok()) {
     const Dataset::Probe& probe = opened->records->probe();
     LOG(INFO) << "dataset " << Quoted(name) << ": " << opened->records->shards().num_records()
               << " records" << (probe.label_key.empty() ? " without labels; " + probe.keys : "");
@@ -174,6 +181,9 @@ absl::StatusOr<v1::Config> Catalog::Dump(const std::string& name,
         const std::vector<std::string> paths,
         ExpandPaths({dataset.input_path().begin(), dataset.input_path().end()}, base_));
     dataset.mutable_input_path()->Assign(paths.begin(), paths.end());
+    if (!dataset.classes_from().empty()) {
+      dataset.set_classes_from(ResolvePath(base_, dataset.classes_from()));
+    }
     if (!dataset.labels_dir().empty()) {
       dataset.set_labels_dir(Folder(dataset.labels_dir(), base_, storage_).path());
     }

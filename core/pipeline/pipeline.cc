@@ -7,6 +7,7 @@
 #include "core/base/status.h"
 #include "core/pipeline/fingerprint.h"
 #include "core/pipeline/resolve.h"
+#include "core/records/class_names.h"
 
 namespace ladle {
 namespace {
@@ -45,9 +46,24 @@ absl::StatusOr<std::map<std::string, Size>> FieldSizes(const Sources& sources) {
   return sizes;
 }
 
+absl::Status CheckClassesAgree(const std::string& name, const Dataset& dataset,
+                               const std::map<std::string, const Dataset*>& others) {
+  for (const auto& [other_name, other] : others) {
+    if (other->spec().label_offset() != dataset.spec().label_offset()) continue;
+    if (const auto difference =
+            FindRenumberedClass(other->source().class_names, dataset.source().class_names)) {
+      return Invalid("datasets ", Quoted(other_name), " and ", Quoted(name),
+                     " number their classes differently: ", *difference,
+                     "; set classes_from so that they agree");
+    }
+  }
+  return absl::OkStatus();
+}
+
 absl::Status CheckLabels(const v1::Pipeline& spec, const Sources& sources) {
   std::map<std::string, std::string> dataset_by_key;
   std::string without_offset;
+  std::map<std::string, const Dataset*> labeled;
   for (int s = 0; s < spec.sources_size(); ++s) {
     const Dataset* dataset = sources[s].dataset.get();
     const SourceLabels& labels = sources[s].labels;
@@ -65,6 +81,8 @@ absl::Status CheckLabels(const v1::Pipeline& spec, const Sources& sources) {
     }
     dataset_by_key.emplace(Quoted(labels.key()), name);
     if (!dataset->spec().has_label_offset()) without_offset = name;
+    LADLE_RETURN_IF_ERROR(CheckClassesAgree(name, *dataset, labeled));
+    labeled.emplace(name, dataset);
   }
   if (dataset_by_key.size() < 2 || without_offset.empty()) return absl::OkStatus();
   const auto& [key, name] = *dataset_by_key.begin();

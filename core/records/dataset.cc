@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <array>
-#include <limits>
+#include <bit>
 
+#include "absl/log/log.h"
 #include "absl/strings/str_join.h"
 #include "core/base/status.h"
-#include "core/records/shard_records.h"
-#include "core/storage/glob.h"
+#include "core/codec/limits.h"
+#include "core/config/checks.h"
+#include "core/records/open_source.h"
 
 namespace ladle {
 namespace {
@@ -33,8 +35,8 @@ absl::Status MissingKey(std::string_view key, std::string_view setting, const Ex
                                           "; set ", setting, " to one of them"));
 }
 
-absl::StatusOr<Dataset::Probe> ProbeRecord(const v1::Dataset& spec, const Records& shards,
-                                           int64_t record) {
+absl::StatusOr<Dataset::Probe> ProbeRecord(const v1::Dataset& spec, const ImageSettings& settings,
+                                           const Records& shards, int64_t record) {
   std::string buffer;
   LADLE_ASSIGN_OR_RETURN(const std::string_view payload, shards.Read(record, buffer));
   LADLE_ASSIGN_OR_RETURN(const Example example, Example::Parse(payload));
@@ -48,22 +50,37 @@ absl::StatusOr<Dataset::Probe> ProbeRecord(const v1::Dataset& spec, const Record
   }
   LADLE_ASSIGN_OR_RETURN(const std::string_view encoded, example.Bytes(image_key));
   Decoder decoder;
-  LADLE_ASSIGN_OR_RETURN(const Size size, decoder.Open(encoded));
+  LADLE_ASSIGN_OR_RETURN(const Size size, decoder.Open(encoded, settings));
   return Dataset::Probe{std::string(image_key), std::string(label_key), size,
                         shards.Place(record),   example.DescribeKeys(), decoder.can_seek()};
 }
 
-absl::StatusOr<Dataset::Probe> ProbeShards(const v1::Dataset& spec, const Records& shards) {
+absl::StatusOr<Dataset::Probe> ProbeShards(const v1::Dataset& spec, const ImageSettings& settings,
+                                           const Records& shards) {
   absl::Status first_error;
   std::optional<Dataset::Probe> first_unlabeled;
   for (int64_t record = 0; record < std::min(shards.num_records(), kMaxProbedRecords); ++record) {
-    absl::StatusOr<Dataset::Probe> probe = ProbeRecord(spec, shards, record);
+    absl::StatusOr<Dataset::Probe> probe = ProbeRecord(spec, settings, shards, record);
     if (probe.ok() && !probe->label_key.empty()) return probe;
     if (probe.ok() && !first_unlabeled) first_unlabeled = *probe;
     first_error.Update(At(shards.Place(record), probe.status()));
   }
   if (first_unlabeled) return *first_unlabeled;
   return first_error;
+}
+
+absl::StatusOr<std::optional<ImageSettings::Raw>> RawShape(const v1::Dataset& spec) {
+  const auto& shape = spec.raw_shape();
+  if (shape.empty()) return std::nullopt;
+  LADLE_RETURN_IF_ERROR(CheckList("raw_shape", shape, {2, 3}, {1, kMaxImageSide}));
+  const ImageSettings::Raw raw = {{shape[0], shape[1]}, shape.size() == 2 ? 1 : shape[2]};
+  if (raw.channels > kChannels + 1) {
+    return Invalid("raw_shape is [height, width, channels], with 1 to 4 channels, not ",
+                   raw.channels);
+  }
+  const absl::Status fits = CheckDeclaredSize(raw.size);
+  if (!fits.ok()) return Invalid("raw_shape: ", fits.message());
+  return raw;
 }
 
 }  // namespace
@@ -81,20 +98,19 @@ Dataset::Dataset(Source source, ImageSettings settings, Probe probe, const v1::D
 absl::StatusOr<std::shared_ptr<const Dataset>> Dataset::Open(const v1::Dataset& spec,
                                                              const std::filesystem::path& base,
                                                              const StorageOptions& options) {
-  LADLE_ASSIGN_OR_RETURN(const std::vector<std::string> paths,
-                         ExpandPaths({spec.input_path().begin(), spec.input_path().end()}, base));
-  LADLE_ASSIGN_OR_RETURN(ShardSet shards,
-                         ShardSet::Open(paths, options,
-                                        spec.accept_cut_off_shards() ? OnShardDamage::kKeepStart
-                                                                     : OnShardDamage::kFail));
-  if (shards.num_records() == 0) {
-    return absl::DataLossError(
-        absl::StrCat(paths[0], paths.size() > 1 ? " and all other shards are" : " is", " empty"));
+  ImageSettings settings = {.accept_cut_off_jpegs = spec.accept_cut_off_jpegs()};
+  LADLE_ASSIGN_OR_RETURN(settings.raw, RawShape(spec));
+  LADLE_ASSIGN_OR_RETURN(Source source, OpenSource(spec, base, options));
+  const bool are_files = source.file_type != v1::Dataset::FILE_TYPE_TFRECORD;
+  settings.apply_exif_orientation =
+      spec.has_apply_exif_orientation() ? spec.apply_exif_orientation() : are_files;
+  // Shards log their own.
+  for (const std::string& note : source.notes) {
+    LOG_IF(WARNING, are_files) << spec.input_path(0) << ": " << note;
   }
-  Source source = {.records = std::make_unique<ShardRecords>(std::move(shards))};
-  LADLE_ASSIGN_OR_RETURN(Probe probe, ProbeShards(spec, *source.records));
+  LADLE_ASSIGN_OR_RETURN(Probe probe, ProbeShards(spec, settings, *source.records));
   return std::shared_ptr<const Dataset>(
-      new Dataset(std::move(source), {}, std::move(probe), spec, options));
+      new Dataset(std::move(source), settings, std::move(probe), spec, options));
 }
 
 absl::StatusOr<Example> Dataset::Read(int64_t record, std::string& buffer) const {
@@ -129,7 +145,7 @@ absl::StatusOr<Size> Dataset::OpenImage(int64_t record, const Example& example,
                                         Decoder& decoder) const {
   if (const std::optional<ImageView> whole = decoded_.Find(record)) return whole->size;
   LADLE_ASSIGN_OR_RETURN(const std::string_view encoded, example.Bytes(probe_.image_key));
-  return decoder.Open(encoded);
+  return decoder.Open(encoded, settings_);
 }
 
 absl::StatusOr<ImageView> Dataset::Decode(int64_t record, Decoder& decoder, Size size,
@@ -143,6 +159,12 @@ absl::StatusOr<ImageView> Dataset::Decode(int64_t record, Decoder& decoder, Size
   LADLE_ASSIGN_OR_RETURN(const ImageView pixels,
                          decoder.Decode(keep ? Rect{0, 0, size} : region, known_sound, kept));
   if (!known_sound) MarkSound(record);
+  if (!known_sound && decoder.met_stray_bytes()) {
+    const uint64_t count = ++with_stray_bytes_;
+    LOG_IF(WARNING, std::has_single_bit(count) && std::countr_zero(count) % 5 == 0)
+        << shards().Place(record)
+        << ": the JPEG has harmless stray bytes; such images so far: " << count;
+  }
   if (!decoder.new_seek_points().empty()) seek_store_.Store(record, decoder.new_seek_points());
   if (!keep) return pixels;
   decoded_.Keep(record, pixels);

@@ -21,6 +21,8 @@ int RunCommandLine(int argc, char** argv, const CustomOps& custom_ops) {
   absl::Status status;
   AddServe(app, custom_ops, status);
   AddIndex(app, custom_ops, status);
+  AddCheck(app, custom_ops, status);
+  AddPack(app, status);
   AddPreview(app, custom_ops, status);
   AddDump(app, custom_ops, status);
   AddLabels(app, custom_ops, status);

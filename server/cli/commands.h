@@ -11,6 +11,8 @@ namespace ladle {
 
 void AddServe(CLI::App& app, const CustomOps& custom_ops, absl::Status& status);
 void AddIndex(CLI::App& app, const CustomOps& custom_ops, absl::Status& status);
+void AddCheck(CLI::App& app, const CustomOps& custom_ops, absl::Status& status);
+void AddPack(CLI::App& app, absl::Status& status);
 void AddPreview(CLI::App& app, const CustomOps& custom_ops, absl::Status& status);
 void AddDump(CLI::App& app, const CustomOps& custom_ops, absl::Status& status);
 void AddLabels(CLI::App& app, const CustomOps& custom_ops, absl::Status& status);

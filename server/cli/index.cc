@@ -10,6 +10,7 @@
 #include "core/scheduling/worker_pool.h"
 #include "server/cli/commands.h"
 #include "server/cli/flags.h"
+#include "server/cli/progress.h"
 #include "server/cli/storage_flags.h"
 
 namespace ladle {
@@ -20,24 +21,22 @@ struct IndexOptions {
   StorageSettings storage;
   // 0 follows the CPU quota.
   int threads = 0;
+  bool records_only = false;
   CustomOps custom_ops;
 };
-
-constexpr double kProgressSeconds = 5;
 
 absl::Status IndexDataset(const std::string& name, const Dataset& dataset, int threads) {
   const int64_t total = dataset.shards().num_records();
   const Stopwatch stopwatch;
-  Stopwatch since_progress;
-  const auto observer = [&](const WarmUpCounts& so_far, const absl::Status& verdict) {
-    if (!verdict.ok()) std::cout << name << ": bad record: " << verdict.message() << '\n';
-    if (since_progress.Elapsed() < kProgressSeconds) return;
-    since_progress.Lap();
-    const double rate = so_far.visited() / stopwatch.Elapsed();
-    std::cerr << absl::StrFormat("%s: %d of %d records, %.0f a second, %.0f s left\n", name,
-                                 so_far.visited(), total, rate, (total - so_far.visited()) / rate);
-  };
-  LADLE_ASSIGN_OR_RETURN(const WarmUpCounts counts, WarmUp(dataset, threads, observer));
+  WarmUpCounts counts;
+  {
+    Progress progress(name, total);
+    const auto observer = [&](const WarmUpCounts& /*so_far*/, const absl::Status& verdict) {
+      if (!verdict.ok()) progress.Print(absl::StrCat(name, ": bad record: ", verdict.message()));
+      progress.Advance();
+    };
+    LADLE_ASSIGN_OR_RETURN(counts, WarmUp(dataset, threads, observer));
+  }
   std::cout << absl::StrFormat(
                    "%s: %d records, %.1f MB, in %.1f s; %d bad\n"
                    "  seek points: %d built, %d already kept, %d images need none; "
@@ -70,6 +69,10 @@ absl::Status Index(const IndexOptions& options) {
   std::vector<std::string> faults;
   for (const std::string& name : catalog->DatasetNames()) {
     const auto dataset = catalog->FindDataset(name);
+    if (dataset.ok() && options.records_only) {
+      std::cout << name << ": " << (*dataset)->shards().num_records() << " records\n";
+      continue;
+    }
     const absl::Status status =
         dataset.ok() ? At("dataset " + Quoted(name), IndexDataset(name, **dataset, threads))
                      : dataset.status();
@@ -85,6 +88,8 @@ void AddIndex(CLI::App& app, const CustomOps& custom_ops, absl::Status& status) 
   options->custom_ops = custom_ops;
   CLI::App& command = *app.add_subcommand("index", "Check all images and fill the cache ahead");
   command.add_option("config", options->config_path, "YAML or JSON file")->required();
+  command.add_flag("--records-only", options->records_only,
+                   "Only build the record indexes, and decode nothing");
   AddThreads(command, options->threads);
   AddStorageFlags(command, options->storage);
   command.callback([options, &status] { status = Index(*options); });

@@ -52,11 +52,12 @@ def test_a_bad_record_ends_only_its_stream(serve_shards, tmp_path, payload, caus
     assert 2 not in column(skipping, "index")
 
 
-def test_checksum_mismatch(serve_shards, tmp_path):
-    server = serve_shards(data=GOOD)
+def test_checksum_mismatch(serve, tmp_path):
+    tfrecord.write_shard(tmp_path / "data", GOOD)
     content = bytearray((tmp_path / "data").read_bytes())
     content[len(GOOD[0]) + len(GOOD[1]) + 200] ^= 1
     (tmp_path / "data").write_bytes(content)
+    server = serve(write_config(tmp_path, {"data": {"input_path": "data"}}))
     with pytest.raises(ladle.DataError, match=place_of_third(tmp_path / "data") + "checksum mism"):
         read(server, pipeline("data", 8), 1)
 

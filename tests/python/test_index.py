@@ -13,8 +13,8 @@ def config_of(folder, records):
     return write_config(folder, {"photos": {"input_path": "shard"}})
 
 
-def index(config, cache):
-    command = ["ladle", "index", config, "--cache-dir", cache]
+def index(config, cache, *flags):
+    command = ["ladle", "index", config, "--cache-dir", cache, *flags]
     return subprocess.run(command, capture_output=True, text=True, check=False)
 
 
@@ -37,6 +37,13 @@ def test_bad_records_are_listed_and_the_rest_is_built(tmp_path):
     assert "Premature end" in result.stdout
     assert "6 built" in result.stdout
     assert "1 of 7 records are bad" in result.stderr
+
+
+def test_records_only_decodes_nothing(tmp_path):
+    config = config_of(tmp_path, [*PHOTOS, record(b"", 0)])
+    result = index(config, tmp_path / "cache", "--records-only")
+    assert (result.returncode, result.stdout) == (0, "photos: 7 records\n")
+    assert any((tmp_path / "cache").iterdir())
 
 
 def test_a_cache_that_cannot_be_written_is_an_error(tmp_path):

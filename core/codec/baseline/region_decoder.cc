@@ -11,12 +11,14 @@ constexpr int kBandBlocks = 1536;
 }  // namespace
 
 bool RegionDecoder::Open(const Frame& frame) {
+  is_surveyed_ = false;
   frame_ = &frame;
   return frame.scan.size() <= kMaxScanBytes && tables_.Build(frame) && scan_.Unstuff(frame.scan);
 }
 
 bool RegionDecoder::Survey(size_t max_bytes, std::string& seek_points) {
-  return surveyor_.Survey(*frame_, tables_, scan_, max_bytes, seek_points);
+  is_surveyed_ = surveyor_.Survey(*frame_, tables_, scan_, max_bytes, seek_points);
+  return is_surveyed_;
 }
 
 int RegionDecoder::PlanBand(const SeekPoints& points, Rect mcus, int top) {

@@ -22,6 +22,8 @@ class RegionDecoder {
   // Checks the whole scan and finds its seek points, within `max_bytes` if that is possible. False
   // to decline.
   bool Survey(size_t max_bytes, std::string& seek_points);
+  // Only a survey can tell.
+  bool met_stray_bytes() const { return is_surveyed_ && surveyor_.met_stray_bytes(); }
 
   // Empty to decline. The seek points must be from a survey of this scan, or the pixels may be
   // wrong.
@@ -36,6 +38,7 @@ class RegionDecoder {
   McuStates states_;
   Scan scan_;
   Surveyor surveyor_;
+  bool is_surveyed_ = false;
   Painter painter_;
   // The band: what to decode, where each of its rows starts among those MCUs, and their blocks.
   std::vector<Segment> segments_;

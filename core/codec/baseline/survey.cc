@@ -65,7 +65,7 @@ HWY_INLINE bool SkipAcSymbols(const SkipTable& skips, const HuffmanTable& table,
 }
 
 bool WalkScan(const Frame& frame, const HuffmanTables& tables, const SkipTable* skips,
-              const Scan& scan, int interval, std::string& seek_points) {
+              const Scan& scan, int interval, std::string& seek_points, bool& met_stray_bytes) {
   const int num_mcus = frame.num_mcus();
   const int mcu_blocks = frame.mcu_blocks();
   const int restart_interval = frame.restart_interval > 0 ? frame.restart_interval : num_mcus;
@@ -96,6 +96,7 @@ bool WalkScan(const Frame& frame, const HuffmanTables& tables, const SkipTable* 
     }
     if (reader.position() > scan.num_bits()) return false;
   }
+  met_stray_bytes = scan.num_bits() - reader.position() >= 8;
   return true;
 }
 
@@ -114,7 +115,8 @@ bool Surveyor::Survey(const Frame& frame, const HuffmanTables& tables, const Sca
     skips_[c].Build(frame.components[c].ac);
   }
   const int interval = SeekPoints::Start(frame, max_bytes, seek_points);
-  return HWY_DYNAMIC_DISPATCH(WalkScan)(frame, tables, skips_.data(), scan, interval, seek_points);
+  return HWY_DYNAMIC_DISPATCH(WalkScan)(frame, tables, skips_.data(), scan, interval, seek_points,
+                                        met_stray_bytes_);
 }
 
 }  // namespace ladle::baseline

@@ -15,9 +15,12 @@ class Surveyor {
   // `max_bytes` sets how far apart the points are.
   bool Survey(const Frame& frame, const HuffmanTables& tables, const Scan& scan, size_t max_bytes,
               std::string& seek_points);
+  // Whether the last scan that passed had whole bytes left over.
+  bool met_stray_bytes() const { return met_stray_bytes_; }
 
  private:
   std::array<SkipTable, kMaxComponents> skips_;
+  bool met_stray_bytes_ = false;
 };
 
 }  // namespace ladle::baseline

@@ -1,0 +1,19 @@
+// Finds the parts of JPEG, PNG and WebP files, without judging what is in them.
+
+#pragma once
+
+#include <string_view>
+
+namespace ladle {
+
+// The content of the first such part; empty if there is none, or if it is cut off.
+std::string_view FindJpegSegment(std::string_view jpeg, int marker, std::string_view start);
+std::string_view FindWebpChunk(std::string_view webp, std::string_view type);
+
+// As those, but with its length, type and checksum.
+std::string_view FindFramedPngChunk(std::string_view png, std::string_view type);
+
+// Leaves off a last segment that is cut off, which would otherwise be misread. A scan's bits stay.
+std::string_view WithoutCutOffSegment(std::string_view jpeg);
+
+}  // namespace ladle

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+
+#include "core/records/census.h"
+
+namespace ladle {
+
+// Indented lines on formats, sizes and classes. Of many classes it shows the rarest and the
+// commonest, unless `all_classes`.
+std::string DescribeCensus(const Dataset& dataset, const Census& census, bool all_classes);
+
+// "1 to 1000". There must be a class.
+std::string StoredLabelRange(const Census& census);
+
+}  // namespace ladle

@@ -1,0 +1,83 @@
+#include "core/records/class_names.h"
+
+#include <algorithm>
+
+#include "absl/container/flat_hash_map.h"
+#include "core/base/choices.h"
+#include "core/base/status.h"
+#include "core/records/listing.h"
+#include "core/records/text_lines.h"
+#include "core/storage/paths.h"
+#include "core/storage/text_file.h"
+
+namespace ladle {
+namespace {
+
+constexpr size_t kMaxListBytes = 256 << 20;
+
+absl::StatusOr<ClassNames> ParseClassNames(std::string_view text) {
+  LADLE_ASSIGN_OR_RETURN(const std::vector<std::string_view> lines, LinesOf(text));
+  ClassNames names;
+  for (const std::string_view line : lines) {
+    if (!line.empty()) names.emplace_back(line);
+  }
+  if (names.empty()) return Invalid("it names no class");
+  return names;
+}
+
+// Empty unless the dataset is a tree.
+ClassNames FoldersOf(const v1::Dataset& spec, const std::filesystem::path& base) {
+  if (spec.has_file_type() && spec.file_type() != v1::Dataset::FILE_TYPE_IMAGE_FOLDER) return {};
+  if (!spec.classes_from().empty() || spec.input_path_size() != 1) return {};
+  std::string path = ResolvePath(base, spec.input_path(0));
+  if (!spec.split().empty()) path = JoinPath(path, spec.split());
+  return IsFolder(path) ? ReadClassNames(path).value_or(ClassNames()) : ClassNames();
+}
+
+}  // namespace
+
+absl::StatusOr<ClassNames> ReadClassNames(const std::string& path) {
+  if (!IsFolder(path)) {
+    LADLE_ASSIGN_OR_RETURN(const std::string text, ReadTextFile(path, kMaxListBytes));
+    return At(path, ParseClassNames(text));
+  }
+  LADLE_ASSIGN_OR_RETURN(std::vector<FolderEntry> entries, ListFolder(path));
+  ClassNames names;
+  for (FolderEntry& entry : entries) {
+    if (entry.is_folder) names.push_back(std::move(entry.name));
+  }
+  return names;
+}
+
+std::optional<std::string> FindRenumberedClass(const ClassNames& a, const ClassNames& b) {
+  absl::flat_hash_map<std::string_view, size_t> in_b;
+  for (size_t i = 0; i < b.size(); ++i) in_b.emplace(b[i], i);
+  for (size_t i = 0; i < a.size(); ++i) {
+    const auto found = in_b.find(a[i]);
+    // Two classes may share a name, as ImageNet's cranes do.
+    if (found == in_b.end() || (i < b.size() && a[i] == b[i])) continue;
+    return absl::StrCat(Quoted(a[i]), " is class ", i, " in one and ", found->second,
+                        " in the other");
+  }
+  return std::nullopt;
+}
+
+absl::Status CheckNoClassIsMissing(const std::string& name, const ClassNames& classes,
+                                   const google::protobuf::Map<std::string, v1::Dataset>& datasets,
+                                   const std::filesystem::path& base) {
+  if (classes.empty() || FoldersOf(datasets.at(name), base) != classes) return absl::OkStatus();
+  std::vector<std::string> others = KeysOf(datasets);
+  std::ranges::sort(others);
+  for (const std::string& other : others) {
+    const ClassNames theirs = FoldersOf(datasets.at(other), base);
+    if (!std::ranges::includes(theirs, classes)) continue;
+    if (const auto difference = FindRenumberedClass(classes, theirs)) {
+      return Invalid("it has only ", classes.size(), " of the ", theirs.size(),
+                     " classes of dataset ", Quoted(other), ", so ", *difference,
+                     "; set classes_from to that dataset's folder, or to its own if that is meant");
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace ladle

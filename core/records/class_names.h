@@ -1,0 +1,29 @@
+// Which number each class has.
+
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "ladle/v1/dataset.pb.h"
+
+namespace ladle {
+
+using ClassNames = std::vector<std::string>;
+
+// A folder's subfolders in sorted order, or a text file's lines. Errors name the path.
+absl::StatusOr<ClassNames> ReadClassNames(const std::string& path);
+
+// "'dog' is class 1 in one and 2 in the other", if the two number a class differently.
+std::optional<std::string> FindRenumberedClass(const ClassNames& a, const ClassNames& b);
+
+// Refuses the tree `name`, which opened with `classes`, if it looks like another of the `datasets`
+// with classes missing, so that the same class would have another number.
+absl::Status CheckNoClassIsMissing(const std::string& name, const ClassNames& classes,
+                                   const google::protobuf::Map<std::string, v1::Dataset>& datasets,
+                                   const std::filesystem::path& base);
+
+}  // namespace ladle

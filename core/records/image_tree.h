@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "core/records/image_list.h"
+
+namespace ladle {
+
+struct TreeOptions {
+  // A subfolder of each path to read in its place.
+  std::string split = {};
+  // A path for ReadClassNames(), or empty.
+  std::string classes_from = {};
+};
+
+// Lists the images in trees of class folders, in torchvision's order, and in folders of unlabeled
+// images. A path that is a file is one unlabeled image. The list may be empty.
+absl::StatusOr<ImageList> ListImageTrees(const std::vector<std::string>& paths,
+                                         const TreeOptions& tree, const StorageOptions& options);
+
+}  // namespace ladle

@@ -1,0 +1,138 @@
+#include "core/records/open_source.h"
+
+#include <algorithm>
+#include <array>
+
+#include "core/base/status.h"
+#include "core/records/class_names.h"
+#include "core/records/image_tree.h"
+#include "core/records/listing.h"
+#include "core/records/loose_records.h"
+#include "core/records/map_file.h"
+#include "core/records/shard_folder.h"
+#include "core/records/shard_records.h"
+#include "core/storage/glob.h"
+#include "core/storage/paths.h"
+
+namespace ladle {
+namespace {
+
+using Paths = std::vector<std::string>;
+using Source = Dataset::Source;
+
+constexpr auto kMapExtensions =
+    std::to_array<std::string_view>({"txt", "tsv", "csv", "map", "lst", "list"});
+
+bool HasMapExtension(std::string_view path) {
+  return std::ranges::count(kMapExtensions, ExtensionOf(path)) > 0;
+}
+
+// Opens one dataset as each kind of source.
+class Opener {
+ public:
+  Opener(const v1::Dataset& spec, const std::filesystem::path& base, const StorageOptions& options)
+      : spec_(spec), base_(base), options_(options) {}
+
+  absl::StatusOr<Source> Shards(const Paths& paths, bool by_split) const {
+    Split split = {paths};
+    if (by_split || !spec_.split().empty() || std::ranges::any_of(paths, DescribesShards)) {
+      const std::string_view key = spec_.label_field_key();
+      LADLE_ASSIGN_OR_RETURN(split, ChooseSplit(paths, spec_.split(), key.empty() ? "label" : key));
+    }
+    LADLE_RETURN_IF_ERROR(RefuseClassesFrom());
+    LADLE_ASSIGN_OR_RETURN(ShardSet shards,
+                           ShardSet::Open(split.shards, options_,
+                                          spec_.accept_cut_off_shards() ? OnShardDamage::kKeepStart
+                                                                        : OnShardDamage::kFail));
+    if (shards.num_records() == 0) {
+      return absl::DataLossError(
+          absl::StrCat(split.shards[0],
+                       split.shards.size() > 1 ? " and all other shards are" : " is", " empty"));
+    }
+    Source source;
+    for (const absl::Status& loss : shards.losses()) source.notes.emplace_back(loss.message());
+    source.records = std::make_unique<ShardRecords>(std::move(shards));
+    // The names only describe the labels, so the shards can do without them.
+    if (!split.class_list.empty()) {
+      source.class_names = ReadClassNames(split.class_list).value_or(ClassNames());
+    }
+    return source;
+  }
+
+  absl::StatusOr<Source> Trees(const Paths& paths) const {
+    TreeOptions tree = {.split = spec_.split()};
+    if (!spec_.classes_from().empty()) tree.classes_from = ResolvePath(base_, spec_.classes_from());
+    LADLE_ASSIGN_OR_RETURN(ImageList list, ListImageTrees(paths, tree, options_));
+    if (list.files.empty()) {
+      return Invalid(paths[0],
+                     ": is a folder without images; if it holds shards, name them, as in ",
+                     "folder/*, and if a map file, name that");
+    }
+    return Loose(std::move(list), paths, v1::Dataset::FILE_TYPE_IMAGE_FOLDER);
+  }
+
+  absl::StatusOr<Source> Maps(const Paths& paths) const {
+    if (!spec_.split().empty()) return Invalid("a map file has no splits; remove split");
+    LADLE_RETURN_IF_ERROR(RefuseClassesFrom());
+    LADLE_ASSIGN_OR_RETURN(ImageList list, ListMapFiles(paths, base_, options_));
+    return Loose(std::move(list), paths, v1::Dataset::FILE_TYPE_MAP_FILE);
+  }
+
+ private:
+  absl::Status RefuseClassesFrom() const {
+    if (spec_.classes_from().empty()) return absl::OkStatus();
+    return Invalid("classes_from numbers class folders, and this dataset has none; remove it");
+  }
+
+  absl::StatusOr<Source> Loose(ImageList list, const Paths& paths,
+                               v1::Dataset::FileType type) const {
+    Source source = {.records = nullptr,
+                     .file_type = type,
+                     .class_names = list.class_names,
+                     .notes = std::move(list.notes)};
+    std::string subject = absl::StrCat(AbsolutePath(paths.front()), "\n",
+                                       AbsolutePath(paths.back()), "\n", spec_.split());
+    LADLE_ASSIGN_OR_RETURN(source.records,
+                           LooseRecords::Open(std::move(list), std::move(subject), options_));
+    return source;
+  }
+
+  const v1::Dataset& spec_;
+  const std::filesystem::path& base_;
+  const StorageOptions& options_;
+};
+
+}  // namespace
+
+absl::StatusOr<Source> OpenSource(const v1::Dataset& spec, const std::filesystem::path& base,
+                                  const StorageOptions& options) {
+  LADLE_ASSIGN_OR_RETURN(const Paths paths,
+                         ExpandPaths({spec.input_path().begin(), spec.input_path().end()}, base));
+  const Opener opener(spec, base, options);
+  if (spec.file_type() == v1::Dataset::FILE_TYPE_IMAGE_FOLDER) return opener.Trees(paths);
+  if (spec.file_type() == v1::Dataset::FILE_TYPE_MAP_FILE) return opener.Maps(paths);
+
+  if (std::ranges::all_of(paths, IsFolder)) {
+    Paths files;
+    for (const std::string& folder : paths) {
+      LADLE_ASSIGN_OR_RETURN(const Paths found, ListShardFolder(folder));
+      if (found.empty() && files.empty() && !spec.has_file_type()) return opener.Trees(paths);
+      if (found.empty()) {
+        return Invalid(folder, ": is a folder; name the shards in it, as in folder/*, or for ",
+                       "images set file_type: image_folder");
+      }
+      files.insert(files.end(), found.begin(), found.end());
+    }
+    return opener.Shards(files, /*by_split=*/true);
+  }
+
+  // Names count only once the content has turned out to be no shard.
+  absl::StatusOr<Source> source = opener.Shards(paths, /*by_split=*/false);
+  const bool are_images = std::ranges::all_of(paths, HasImageExtension);
+  if (source.ok() || !(are_images || std::ranges::all_of(paths, HasMapExtension))) return source;
+  if (!spec.has_file_type()) return are_images ? opener.Trees(paths) : opener.Maps(paths);
+  return WithMessage(source.status(), absl::StrCat(source.status().message(), "; set file_type: ",
+                                                   are_images ? "image_folder" : "map_file"));
+}
+
+}  // namespace ladle

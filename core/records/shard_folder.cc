@@ -1,0 +1,183 @@
+#include "core/records/shard_folder.h"
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <optional>
+#include <set>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
+#include "core/base/choices.h"
+#include "core/base/status.h"
+#include "core/records/listing.h"
+
+namespace ladle {
+namespace {
+
+constexpr std::string_view kClassListEnd = ".labels.txt";
+constexpr std::string_view kDigits = "0123456789";
+constexpr auto kOtherTfdsFormats =
+    std::to_array<std::string_view>({"array_record", "riegeli", "parquet"});
+constexpr auto kShardExtensions =
+    std::to_array<std::string_view>({"tfrecord", "tfrecords", "tfrec", "record", "records"});
+
+struct ShardName {
+  std::string split;
+  // For a name like train-00003-of-00008: "train", 3 and 8.
+  std::string series = {};
+  int number = 0;
+  int total = 0;
+};
+
+// TFDS writes NAME-SPLIT.tfrecord-00003-of-00008, and others SPLIT-00003-of-00008 or
+// SPLIT.tfrecord.
+std::optional<ShardName> ParseShardName(std::string_view name) {
+  for (const std::string_view end : {".gz", ".zlib"}) absl::ConsumeSuffix(&name, end);
+  const bool has_extension = std::ranges::count(kShardExtensions, ExtensionOf(name)) > 0;
+  if (has_extension) name = name.substr(0, name.rfind('.'));
+  ShardName shard;
+  const size_t of = name.rfind("-of-");
+  const size_t start = name.substr(0, of).find_last_not_of(kDigits) + 1;
+  if (of == std::string_view::npos || !absl::SimpleAtoi(name.substr(of + 4), &shard.total) ||
+      !absl::SimpleAtoi(name.substr(start, of - start), &shard.number)) {
+    if (!has_extension) return std::nullopt;
+    return ShardName{std::string(name.substr(0, name.find_last_not_of("0123456789-_.") + 1))};
+  }
+  std::string_view split = name.substr(0, std::max<size_t>(start, 1) - 1);
+  shard.series = split;
+  if (const size_t dot = split.find('.'); dot != std::string_view::npos) {
+    split = split.substr(0, dot);
+    split = split.substr(split.find('-') + 1);
+  }
+  shard.split = split;
+  return shard;
+}
+
+std::optional<std::array<int, 3>> ParseVersion(std::string_view name) {
+  const std::vector<std::string_view> parts = absl::StrSplit(name, '.');
+  std::array<int, 3> version = {};
+  if (parts.size() != version.size()) return std::nullopt;
+  for (size_t i = 0; i < version.size(); ++i) {
+    if (!absl::SimpleAtoi(parts[i], &version[i])) return std::nullopt;
+  }
+  return version;
+}
+
+// Empty if there is none.
+std::string NewestVersion(const std::vector<FolderEntry>& entries) {
+  std::string newest;
+  for (const FolderEntry& entry : entries) {
+    if (entry.is_folder && ParseVersion(entry.name) > ParseVersion(newest)) newest = entry.name;
+  }
+  return newest;
+}
+
+std::vector<std::string> FilesIfAnyIsAShard(const std::string& folder,
+                                            const std::vector<FolderEntry>& entries) {
+  const auto is_shard = [](const FolderEntry& entry) {
+    return !entry.is_folder && ParseShardName(entry.name);
+  };
+  std::vector<std::string> paths;
+  if (std::ranges::none_of(entries, is_shard)) return paths;
+  for (const FolderEntry& entry : entries) {
+    if (!entry.is_folder) paths.push_back(JoinPath(folder, entry.name));
+  }
+  return paths;
+}
+
+absl::Status CheckWhole(const std::vector<std::string>& shards) {
+  std::map<std::string, std::pair<int, std::set<int>>> series;
+  for (const std::string& path : shards) {
+    const ShardName name = ParseShardName(NameOf(path)).value_or(ShardName());
+    if (name.total == 0) continue;
+    if (std::ranges::count(kOtherTfdsFormats, ExtensionOf(name.series)) > 0) {
+      return Invalid(path, ": is ", ExtensionOf(name.series),
+                     ", not TFRecord; build the dataset with file_format='tfrecord'");
+    }
+    auto& [total, numbers] = series[JoinPath(FolderOf(path), name.series)];
+    if (total != 0 && total != name.total) {
+      return absl::DataLossError(absl::StrCat(path, ": beside it lie shards of a set of ", total,
+                                              "; remove the set that is out of date"));
+    }
+    total = name.total;
+    numbers.insert(name.number);
+  }
+  for (const auto& [name, found] : series) {
+    const auto& [total, numbers] = found;
+    if (std::ssize(numbers) >= total) continue;
+    return absl::DataLossError(
+        absl::StrCat(name, ": only ", numbers.size(), " of its ", total,
+                     " shards are there; to read those, name them by a glob"));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+bool DescribesShards(std::string_view path) {
+  const std::string_view name = NameOf(path);
+  return name == "dataset_info.json" || name == "features.json" || name.ends_with(kClassListEnd);
+}
+
+absl::StatusOr<std::vector<std::string>> ListShardFolder(const std::string& folder) {
+  LADLE_ASSIGN_OR_RETURN(const std::vector<FolderEntry> entries, ListFolder(folder));
+  std::vector<std::string> paths = FilesIfAnyIsAShard(folder, entries);
+  if (!paths.empty()) return paths;
+  if (const std::string version = NewestVersion(entries); !version.empty()) {
+    LADLE_ASSIGN_OR_RETURN(const auto inner, ListFolder(JoinPath(folder, version)));
+    return FilesIfAnyIsAShard(JoinPath(folder, version), inner);
+  }
+  // A dataset's configs, or datasets, lie one level above their versions.
+  std::vector<std::string> configs;
+  for (const FolderEntry& entry : entries) {
+    if (entry.is_folder && entry.name != "downloads") configs.push_back(entry.name);
+  }
+  if (configs.empty()) return paths;
+  LADLE_ASSIGN_OR_RETURN(const auto first, ListFolder(JoinPath(folder, configs[0])));
+  if (NewestVersion(first).empty()) return paths;
+  LADLE_ASSIGN_OR_RETURN(paths, ListShardFolder(JoinPath(folder, configs[0])));
+  if (paths.empty() || configs.size() == 1) return paths;
+  return Invalid(folder, ": holds several TFDS datasets or configs; add one of ",
+                 QuotedList(configs), " to input_path");
+}
+
+absl::StatusOr<Split> ChooseSplit(const std::vector<std::string>& paths, const std::string& name,
+                                  std::string_view label_key) {
+  const std::string folder(FolderOf(paths.at(0)));
+  std::map<std::string, std::vector<std::string>> splits;
+  for (const std::string& path : paths) {
+    if (const auto shard = ParseShardName(NameOf(path))) splits[shard->split].push_back(path);
+  }
+  if (splits.empty())
+    return absl::NotFoundError(folder + ": no file is named like a split's shard");
+  if (name.empty() && splits.size() > 1) {
+    return Invalid(folder, ": holds the splits ", QuotedList(KeysOf(splits)),
+                   "; set split to one of them");
+  }
+  if (absl::StrContains(name, '[')) {
+    return Invalid("split ", Quoted(name), ": slices are not supported; name a whole split");
+  }
+  Split chosen;
+  const std::string& wanted = name.empty() ? splits.begin()->first : name;
+  for (const std::string_view part : absl::StrSplit(wanted, '+')) {
+    const auto split = splits.find(std::string(absl::StripAsciiWhitespace(part)));
+    if (split == splits.end()) {
+      return absl::NotFoundError(
+          absl::StrCat(folder, ": ", UnknownName("split", part, KeysOf(splits))));
+    }
+    LADLE_RETURN_IF_ERROR(CheckWhole(split->second));
+    chosen.shards.insert(chosen.shards.end(), split->second.begin(), split->second.end());
+  }
+  for (const std::string& path : paths) {
+    std::string_view owner = NameOf(path);
+    if (absl::ConsumeSuffix(&owner, kClassListEnd) && (owner == wanted || owner == label_key)) {
+      chosen.class_list = path;
+    }
+  }
+  return chosen;
+}
+
+}  // namespace ladle

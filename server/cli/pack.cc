@@ -1,0 +1,143 @@
+#include <iostream>
+
+#include "absl/strings/str_format.h"
+#include "core/base/status.h"
+#include "core/base/stopwatch.h"
+#include "core/config/checks.h"
+#include "core/pack/file_input.h"
+#include "core/pack/npy_input.h"
+#include "core/pack/packer.h"
+#include "core/pack/staging.h"
+#include "core/records/class_names.h"
+#include "core/records/listing.h"
+#include "core/scheduling/worker_pool.h"
+#include "server/cli/commands.h"
+#include "server/cli/flags.h"
+#include "server/cli/progress.h"
+#include "server/cli/storage_flags.h"
+
+namespace ladle {
+namespace {
+
+struct PackCommand {
+  std::string input;
+  std::string output;
+  std::string split;
+  std::string classes;
+  bool overwrite = false;
+  bool keep_formats = false;
+  NpyOptions npy = {""};
+  PackOptions pack = {.name = "", .threads = 0};
+  StorageSettings storage;
+};
+
+absl::StatusOr<std::unique_ptr<PackInput>> OpenInput(const PackCommand& command, int threads) {
+  NpyOptions npy = command.npy;
+  if (const std::string extension = ExtensionOf(command.input);
+      extension == "npy" || extension == "npz") {
+    if (!command.split.empty()) return Invalid("an array has no splits; use --name");
+    npy.images_path = command.input;
+    return OpenNpyInput(npy, threads);
+  }
+  if (!npy.labels_path.empty() || !npy.layout.empty() || !npy.shape.empty() || !npy.range.empty()) {
+    return Invalid("--labels, --layout, --shape and --range are for a .npy array of images");
+  }
+  v1::Dataset spec;
+  spec.add_input_path(command.input);
+  spec.set_split(command.split);
+  if (IsFolder(command.input)) {
+    spec.set_file_type(v1::Dataset::FILE_TYPE_IMAGE_FOLDER);
+    spec.set_classes_from(command.classes);
+  } else if (!HasImageExtension(command.input)) {
+    spec.set_file_type(v1::Dataset::FILE_TYPE_MAP_FILE);
+  }
+  LADLE_ASSIGN_OR_RETURN(
+      std::shared_ptr<const Dataset> dataset,
+      Dataset::Open(spec, "", StorageOptions::ForWorkers(command.storage, threads)));
+  return PackInputFrom(std::move(dataset), command.keep_formats);
+}
+
+absl::Status RunPack(const PackCommand& command) {
+  PackOptions options = command.pack;
+  if (options.threads == 0) options.threads = WorkerPool::DefaultThreads();
+  if (options.name.empty()) options.name = command.split.empty() ? "train" : command.split;
+  LADLE_RETURN_IF_ERROR(At("--name", CheckName(options.name)));
+  const Stopwatch stopwatch;
+  LADLE_ASSIGN_OR_RETURN(const std::unique_ptr<Staging> staging,
+                         Staging::Begin(command.output, options.name, command.overwrite));
+  LADLE_ASSIGN_OR_RETURN(const std::unique_ptr<PackInput> input,
+                         OpenInput(command, options.threads));
+  options.class_names = input->class_names();
+  if (!command.classes.empty()) {
+    LADLE_ASSIGN_OR_RETURN(options.class_names, ReadClassNames(command.classes));
+    if (!input->class_names().empty() && input->class_names() != options.class_names) {
+      return Invalid("--classes differs from the labels' own names, which are numbered in sorted ",
+                     "order; save the labels as numbers");
+    }
+  }
+  PackCounts counts;
+  {
+    Progress progress(options.name, input->num_images());
+    LADLE_ASSIGN_OR_RETURN(counts,
+                           Pack(*input, options, staging->folder(), [&] { progress.Advance(); }));
+  }
+  LADLE_RETURN_IF_ERROR(staging->Publish());
+  for (const auto& [image, verdict] : counts.skipped) {
+    std::cout << "left out: " << verdict.message() << '\n';
+  }
+  std::cout << absl::StrFormat("%s-*: %d records in %d shards, %.1f MB, in %.1f s; %d left out\n",
+                               JoinPath(command.output, options.name), counts.records,
+                               counts.shards, counts.bytes / 1e6, stopwatch.Elapsed(),
+                               counts.skipped.size());
+  if (counts.converted > 0) {
+    std::cout << "  turned upright or converted to PNG: " << counts.converted << '\n';
+  }
+  if (!options.class_names.empty()) {
+    std::cout << "  " << options.class_names.size() << " classes, counted from 0, are named in "
+              << JoinPath(command.output, ClassListName(options.name)) << '\n';
+  }
+  return absl::OkStatus();
+}
+
+void AddArrayFlags(CLI::App& command, NpyOptions& npy) {
+  CLI::App& group = *command.add_option_group("Arrays");
+  group.add_option("--labels", npy.labels_path, "A .npy of classes, names or one-hot rows");
+  group.add_option("--layout", npy.layout, "Where the channels are, if the shape does not tell")
+      ->transform(CLI::IsMember({"hwc", "chw"}, CLI::ignore_case));
+  group.add_option("--shape", npy.shape, "Of one image in a flat row, such as 3,32,32")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->default_str("");
+  group.add_option("--range", npy.range, "The values of black and white, as in --range=-1,1")
+      ->delimiter(',')
+      ->expected(2)
+      ->allow_extra_args(false)
+      ->default_str("");
+}
+
+}  // namespace
+
+void AddPack(CLI::App& app, absl::Status& status) {
+  const auto options = std::make_shared<PackCommand>();
+  CLI::App& command = *app.add_subcommand("pack", "Turn images into shuffled TFRecord shards");
+  command.add_option("input", options->input, "A folder, a map file or a .npy array")->required();
+  command.add_option("output", options->output, "The folder for the shards")->required();
+  command.add_option("--name", options->pack.name,
+                     "How the shards' names start; by default the split, or train");
+  command.add_option("--split", options->split, "Which subfolder of the input to pack");
+  command.add_option("--classes", options->classes,
+                     "The classes in order: a file with one a line, or a tree of class folders");
+  command.add_option("--shards", options->pack.shards, "How many; 0 makes each about 128 MB")
+      ->check(CLI::Range(0, 99999));
+  command.add_option("--seed", options->pack.seed, "Decides the order");
+  command.add_flag("--skip-bad", options->pack.skip_bad, "Leave out bad images instead of failing");
+  command.add_flag("--overwrite", options->overwrite, "Replace earlier shards of that name");
+  command.add_flag("--keep-formats", options->keep_formats,
+                   "Do not turn WebP, TIFF and the like into PNG, which TensorFlow needs");
+  AddArrayFlags(command, options->npy);
+  AddThreads(command, options->pack.threads);
+  AddStorageFlags(command, options->storage);
+  command.callback([options, &status] { status = RunPack(*options); });
+}
+
+}  // namespace ladle

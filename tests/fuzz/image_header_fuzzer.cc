@@ -1,0 +1,16 @@
+// libFuzzer's entry point for what is read of an image before decoding it. CMakeLists.txt says how
+// to run it.
+
+#include <cstdint>
+#include <cstdlib>
+
+#include "core/codec/formats.h"
+#include "core/codec/orientation.h"
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  const std::string_view encoded(reinterpret_cast<const char*>(data), size);
+  ladle::CheckHeader(encoded).IgnoreError();
+  const int orientation = ladle::ExifOrientation(encoded);
+  if (orientation < 1 || orientation > 8 || ladle::DescribeBytes(encoded).empty()) std::abort();
+  return 0;
+}

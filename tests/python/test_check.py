@@ -1,0 +1,92 @@
+"""`ladle check` reports what data holds, and fails on each fault."""
+
+import os
+import pty
+import re
+import subprocess
+
+from devtools import tfrecord
+from files import dot, run, write_files
+from support import jpeg, pipeline, record, write_config
+
+
+def test_the_report_counts_formats_sizes_and_classes(tmp_path):
+    contents = {"cat/1.jpg": jpeg(0, 10, 30), "cat/2.jpg": jpeg(0, 20, 50), "cat/3.jpg": dot(0)}
+    tree = write_files(tmp_path / "tree", contents | {"eel/1.jpg": jpeg(0, 20, 50)})
+    (tree / "dog").mkdir()
+    result = run("check", tree)
+    assert (result.returncode, result.stderr) == (0, "")
+    assert re.fullmatch(
+        r""".*tree: 4 records, 0.0 MB, in .* s; 0 bad
+  formats: JPEG 3, PNG 1
+  heights: 4 to 20, median 10
+  widths: 4 to 50, median 30
+  commonest sizes: 20x50 \(2\), 4x4 \(1\), 10x30 \(1\)
+  labels: 2 classes, stored as 0 to 2
+ +0 +3  #{30}  'cat'
+ +2 +1  #{10} +'eel'
+  classes without an image: 'dog'
+""",
+        result.stdout,
+    )
+
+
+def test_each_bad_record_of_a_glob_is_listed_in_order(tmp_path):
+    good = [record(dot(0), i) for i in range(30)]
+    tfrecord.write_shard(tmp_path / "a-0", [*good, record(jpeg(0)[:-99], 0)])
+    tfrecord.write_shard(tmp_path / "a-1", [b"\xff", record(dot(0), [0.5]), *good])
+    for paths in (["a-*"], ["a-0", "a-1"]):
+        result = run("check", *paths, "--threads", 4, cwd=tmp_path)
+        assert result.returncode == 1
+        assert re.findall(
+            r"bad record (\d+): (a-\d), record (\d+), byte \d+: (\w+)", result.stdout
+        ) == [
+            ("30", "a-0", "30", "cannot"),
+            ("31", "a-1", "0", "not"),
+            ("32", "a-1", "1", "feature"),
+        ]
+        assert "3 of 63 records are bad" in result.stderr
+    assert result.stdout.count("#\n") == 20
+    assert run("check", "a-*", "--all-classes", cwd=tmp_path).stdout.count("#\n") == 30
+
+
+def test_labels_are_checked_against_the_configs_pipelines(tmp_path):
+    tfrecord.write_shard(tmp_path / "shard", [record(dot(0), label) for label in (1, 2, 3, 3)])
+    pipelines = {
+        "train": pipeline("a", num_classes=3),
+        "pool": pipeline("", num_classes=1, sources=[{"dataset": "a", "unlabeled": True}]),
+    }
+    result = run("check", write_config(tmp_path, {"a": {"input_path": "shard"}}, pipelines))
+    assert result.returncode == 1
+    assert re.search(
+        r"'train' would refuse 2 .* stored as 1 to 3; first .*record 2, .*label_offset",
+        result.stderr,
+    )
+    assert "'pool'" not in result.stderr
+    datasets = {"a": {"input_path": "shard", "label_offset": -1}}
+    assert run("check", write_config(tmp_path, datasets, pipelines)).returncode == 0
+
+
+def test_a_dataset_that_does_not_open_does_not_hide_the_others(tmp_path):
+    tfrecord.write_shard(tmp_path / "shard", [record(dot(0), 0)])
+    result = run(
+        "check", write_config(tmp_path, {"a": {"input_path": "x"}, "b": {"input_path": "shard"}})
+    )
+    assert result.returncode == 1
+    assert "b: 1 records" in result.stdout
+    assert re.search("ladle: dataset 'a': .*no such file", result.stderr)
+
+
+def test_a_terminal_gets_a_bar_that_is_erased_at_the_end(tmp_path):
+    tfrecord.write_shard(tmp_path / "shard", [record(dot(0), 0)] * 2)
+    ours, theirs = pty.openpty()
+    command = ["ladle", "check", tmp_path / "shard", "--threads", "1"]
+    subprocess.run(command, stdout=subprocess.DEVNULL, stderr=theirs, check=True)
+    os.write(theirs, b"end")
+    shown = b""
+    while not shown.endswith(b"end"):
+        shown += os.read(ours, 4096)
+    os.close(ours)
+    os.close(theirs)
+    assert b"[##########          ] 1 of 2 records" in shown
+    assert shown.endswith(b"\r\x1b[Kend")

@@ -1,0 +1,206 @@
+"""`ladle pack` writes whole, shuffled shards of the same images and labels."""
+
+import fcntl
+import io
+import os
+import resource
+import signal
+import subprocess
+
+import numpy as np
+import pytest
+from PIL import Image, ImageOps
+
+from devtools import images, tfrecord
+from files import dot, dots, run, with_orientation, write_files
+from support import decode, jpeg, largest_difference, write_config
+
+TREE = {f"{'abc'[i // 10]}/{i:02}.png": i for i in range(30)}
+PIXELS = np.stack([np.asarray(images.photo(i, 6, 5)) for i in range(7)])
+LABELS = np.array([2, 0, 1, 1, 0, 2, 1])
+
+
+def features(folder):
+    """Each record's features, by file name."""
+    payloads = (p for shard in sorted(folder.glob("*-of-*")) for p in tfrecord.read_shard(shard))
+    return {each["image/filename"][0].decode(): each for each in map(tfrecord.parse, payloads)}
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def test_a_tree_becomes_shuffled_shards_with_its_bytes_and_names(serve, tmp_path):
+    tree = write_files(tmp_path / "tree", TREE)
+    assert run("pack", tree, tmp_path / "out", "--shards", 4).returncode == 0
+    assert (tmp_path / "out/train.labels.txt").read_text() == "a\nb\nc\n"
+    shards = [tmp_path / f"out/train-0000{i}-of-00004" for i in range(4)]
+    assert [len(list(tfrecord.read_shard(shard))) for shard in shards] == [7, 8, 7, 8]
+    assert features(tmp_path / "out")["b/12.png"] == {
+        "image/encoded": [dot(12)],
+        "image/class/label": [1],
+        "image/class/text": [b"b"],
+        "image/filename": [b"b/12.png"],
+        "image/format": [b"PNG"],
+        "image/height": [4],
+        "image/width": [4],
+    }
+    paths = {"folder": "out", "glob": "out/train-*", "all": "out/*"}
+    server = serve(write_config(tmp_path, {k: {"input_path": path} for k, path in paths.items()}))
+    packed = dots(server, "folder")
+    assert packed == dots(server, "glob") == dots(server, "all")
+    assert sorted(packed) == [(i, i // 10) for i in range(30)]
+    assert len({label for _, label in packed[:7]}) > 1
+
+
+def test_only_the_seed_changes_the_bytes(tmp_path):
+    tree = write_files(tmp_path / "tree", TREE)
+    for name, flags in {"a": ["--threads", 1], "b": ["--threads", 5], "c": ["--seed", 1]}.items():
+        run("pack", tree, tmp_path / name, "--shards", 3, *flags)
+    assert contents(tmp_path / "a") == contents(tmp_path / "b") != contents(tmp_path / "c")
+
+
+def test_a_map_file_with_named_classes_and_an_unlabeled_folder(tmp_path):
+    write_files(tmp_path, {"pool/x.png": 1, "map": b".../pool/x.png\t1\n", "names": b"no\nyes\n"})
+    run("pack", "map", "a", "--classes", "names", cwd=tmp_path)
+    assert features(tmp_path / "a")["pool/x.png"]["image/class/text"] == [b"yes"]
+    run("pack", "pool", "b", cwd=tmp_path)
+    assert "image/class/label" not in features(tmp_path / "b")["x.png"]
+
+
+def test_what_was_upright_stays_upright_without_exif(tmp_path):
+    files = {
+        f"{height}-{orientation}.jpg": with_orientation(images.photo(1, height, 48), orientation)
+        for height in (32, 37)
+        for orientation in range(1, 9)
+    }
+    files["webp.webp"] = with_orientation(images.photo(1, 9, 20), 6, "WEBP")
+    files["tiff.tif"] = images.encode(images.photo(1, 9, 20), "TIFF")
+    run("pack", write_files(tmp_path / "in", files), tmp_path / "out")
+    packed = {name: each["image/encoded"][0] for name, each in features(tmp_path / "out").items()}
+    for name, content in files.items():
+        image = Image.open(io.BytesIO(packed[name]))
+        upright = ImageOps.exif_transpose(Image.open(io.BytesIO(content)))
+        assert image.getexif().get(0x0112, 1) == 1
+        assert largest_difference(image, upright) <= (0 if image.format == "PNG" else 4), name
+        assert image.format == "JPEG" or not name.startswith("32"), name
+    assert packed["37-1.jpg"] == files["37-1.jpg"]
+    assert packed["tiff.tif"].startswith(b"\x89PNG")
+    run("pack", tmp_path / "in", tmp_path / "kept", "--keep-formats")
+    assert features(tmp_path / "kept")["tiff.tif"]["image/encoded"] == [files["tiff.tif"]]
+
+
+def test_shards_are_replaced_only_when_asked_and_only_by_whole_ones(tmp_path):
+    tree, out = write_files(tmp_path / "tree", TREE), tmp_path / "out"
+    run("pack", tree, out, "--shards", 3)
+    run("pack", tree, out, "--name", "train-extra")
+    before = contents(out)
+    assert "give --overwrite" in run("pack", tree, out, "--shards", 2).stderr
+    write_files(tree, {"c/bad.jpg": jpeg(0)[:-50]})
+    failed = run("pack", tree, out, "--shards", 9, "--overwrite")
+    assert failed.returncode == 1
+    assert "c/bad.jpg: cannot decode" in failed.stderr
+    assert contents(out) == before
+
+    result = run("pack", tree, out, "--overwrite", "--skip-bad")
+    assert "c/bad.jpg" in result.stdout
+    assert "30 records" in result.stdout
+    others = {name for name in before if "extra" in name}
+    assert set(contents(out)) == {"train-00000-of-00001", "train.labels.txt", *others}
+
+
+@pytest.mark.parametrize("on_limit", [signal.SIG_IGN, signal.SIG_DFL], ids=["full", "killed"])
+def test_a_pack_that_stops_midway_leaves_no_shard(tmp_path, on_limit):
+    def limit_files():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        signal.signal(signal.SIGXFSZ, on_limit)
+
+    tree, out = (
+        write_files(tmp_path / "tree", TREE | {"a/big.jpg": jpeg(0, 99, 99)}),
+        tmp_path / "out",
+    )
+    command = ["ladle", "pack", tree, out, "--shards", "10"]
+    stopped = subprocess.run(command, preexec_fn=limit_files, capture_output=True, check=False)
+    assert stopped.returncode == (1 if on_limit == signal.SIG_IGN else -signal.SIGXFSZ)
+    assert list(out.glob("[!.]*")) == []
+    assert run("pack", tree, out).returncode == 0
+    assert set(contents(out)) == {"train-00000-of-00001", "train.labels.txt"}
+
+
+def test_two_packs_of_one_name_do_not_mix(tmp_path):
+    (tmp_path / "out/.train.packing").mkdir(parents=True)
+    held = os.open(tmp_path / "out/.train.packing", os.O_RDONLY)
+    fcntl.flock(held, fcntl.LOCK_EX)
+    result = run("pack", write_files(tmp_path / "tree", TREE), tmp_path / "out")
+    os.close(held)
+    assert "another process is packing" in result.stderr
+
+
+def pack_arrays(folder, pixels, labels, *flags):
+    np.save(folder / "x.npy", pixels)
+    np.save(folder / "y.npy", labels)
+    return run("pack", *flags, "x.npy", "out", "--labels", "y.npy", cwd=folder)
+
+
+GRAY = PIXELS[..., :1]
+CHW = PIXELS.transpose(0, 3, 1, 2)
+NAMES = np.array(["ant", "bee", "éel"])[LABELS]
+ARRAYS = {
+    "uint8": (PIXELS, LABELS, PIXELS),
+    "channels first, a column of labels": (CHW.copy(), LABELS[:, None].astype("u1"), PIXELS),
+    "Fortran order, one-hot": (
+        np.asfortranarray(PIXELS),
+        np.asfortranarray(np.eye(3)[LABELS]),
+        PIXELS,
+    ),
+    "big-endian": (PIXELS.astype(">i4"), LABELS.astype(">i2"), PIXELS),
+    "0 to 1, names": ((PIXELS / 255).astype(">f8"), NAMES, PIXELS),
+    "float16, digits": ((PIXELS / 255).astype("f2"), LABELS.astype("S"), PIXELS),
+    "0 to 255": (PIXELS.astype("f4") * 0.999, LABELS.astype("f4"), PIXELS),
+    "alpha": (np.concatenate([PIXELS, GRAY], 3), LABELS, PIXELS),
+    "gray": (GRAY[..., 0], LABELS, GRAY),
+    "bool": (GRAY > 128, LABELS, (GRAY > 128) * 255),
+    "flat": (CHW.reshape(7, -1), LABELS, PIXELS, "--shape", "3,6,5"),
+    "16 bits": (PIXELS.astype("u2") * 257, LABELS, PIXELS, "--range", "0,65535"),
+    "-1 to 1": (PIXELS / 127.5 - 1, LABELS, PIXELS, "--range=-1,1"),
+    "narrow": (CHW[..., :3], LABELS, PIXELS[:, :, :3], "--layout", "chw"),
+}
+
+
+@pytest.mark.parametrize("case", ARRAYS.values(), ids=ARRAYS)
+def test_arrays(tmp_path, case):
+    pixels, labels, expected, *flags = case
+    assert pack_arrays(tmp_path, pixels, labels, *flags).stderr == ""
+    packed = features(tmp_path / "out")
+    assert len(packed) == len(PIXELS)
+    for i, label in enumerate(LABELS):
+        assert packed[str(i)]["image/class/label"] == [label]
+        assert (np.asarray(decode(packed[str(i)]["image/encoded"][0])) == expected[i]).all()
+    if labels is NAMES:
+        assert (tmp_path / "out/train.labels.txt").read_text() == "ant\nbee\néel\n"
+
+
+@pytest.mark.parametrize(
+    ("pixels", "labels", "message"),
+    [
+        (PIXELS / 127.5 - 1, LABELS, "say which are black and white"),
+        (PIXELS / 100, LABELS, "say which are black and white"),
+        (PIXELS.astype("u2") * 16, LABELS, "say which are black and white"),
+        (PIXELS * np.nan, LABELS, "holds nan"),
+        (PIXELS.astype("c8"), LABELS, "'<c8' is not supported"),
+        (PIXELS.astype(object), LABELS, "pickled Python objects"),
+        (PIXELS.reshape(7, -1), LABELS, "give the shape of one image"),
+        (PIXELS[0], LABELS, "looks like one colour image"),
+        (CHW[..., :3], LABELS, "--layout hwc or chw"),
+        (PIXELS[:0], LABELS, "it is empty"),
+        (PIXELS, LABELS[1:], "y.npy: its shape is (6), but there are 7 images"),
+        (PIXELS, LABELS + 0.5, "label 0 is 2.5"),
+        (PIXELS, np.full((7, 4), 0.25), "must be 0s and 1s"),
+    ],
+)
+def test_arrays_that_would_need_a_guess_are_refused(tmp_path, pixels, labels, message):
+    result = pack_arrays(tmp_path, pixels, labels)
+    assert result.returncode == 1
+    assert message in result.stderr
+    assert list(tmp_path.glob("out/*")) == []
