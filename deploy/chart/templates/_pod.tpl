@@ -1,0 +1,101 @@
+{{/* What every pod's spec has. */}}
+{{- define "ladle.podBasics" -}}
+automountServiceAccountToken: false
+enableServiceLinks: false
+securityContext: {{- toYaml .Values.podSecurityContext | nindent 2 }}
+{{- with .Values.imagePullSecrets }}
+imagePullSecrets:
+  {{- range . }}
+  - name: {{ toJson . }}
+  {{- end }}
+{{- end }}
+{{- end -}}
+
+{{- define "ladle.containerSecurity" -}}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+{{- end -}}
+
+{{/*
+The rest is common to the servers and the indexing Job. Indexes are named after their shards' paths,
+so both must see the same files in the same places.
+*/}}
+
+{{- define "ladle.pod" -}}
+{{ include "ladle.podBasics" . }}
+{{- range $key := list "serviceAccountName" "nodeSelector" "tolerations" "affinity" }}
+{{- with get $.Values $key }}
+{{ toYaml (dict $key .) }}
+{{- end }}
+{{- end }}
+{{- end -}}
+
+{{- define "ladle.storageArgs" -}}
+- /etc/ladle/config/config.yaml
+- --threads=$(REQUESTED_CPUS)
+- --cache-dir=/cache
+- --cache-bytes={{ int .Values.cacheGiB }}GiB
+{{- with .Values.indexDir }}
+- {{ include "ladle.literal" (print "--index-dir=" .) }}
+{{- end }}
+{{- end -}}
+
+{{/* It ends in the list of mounts, which the caller may continue. */}}
+{{- define "ladle.container" -}}
+{{- $resources := deepCopy .Values.resources -}}
+{{- if not .Values.volumes.cache -}}
+{{- $disk := dict "ephemeral-storage" (include "ladle.cacheDisk" .) -}}
+{{- $resources = merge $resources (dict "requests" $disk) -}}
+{{- end -}}
+image: {{ toJson .Values.image }}
+{{ include "ladle.containerSecurity" . }}
+terminationMessagePolicy: FallbackToLogsOnError
+resources: {{- toYaml $resources | nindent 2 }}
+env:
+  - name: REQUESTED_CPUS
+    valueFrom: {resourceFieldRef: {resource: requests.cpu, divisor: "1"}}
+  {{- with .Values.env }}{{ toYaml . | nindent 2 }}{{ end }}
+{{- with .Values.envFrom }}
+envFrom: {{- toYaml . | nindent 2 }}
+{{- end }}
+volumeMounts:
+  - {name: config, mountPath: /etc/ladle/config, readOnly: true}
+  - {name: cache, mountPath: /cache}
+  - {name: tmp, mountPath: /tmp}
+  {{- if .Values.volumes.data }}
+  - {name: data, mountPath: /data, readOnly: true}
+  {{- end }}
+  {{- if .Values.volumes.labels }}
+  - {name: labels, mountPath: /labels}
+  {{- end }}
+  {{- with .Values.extraVolumeMounts }}{{ toYaml . | nindent 2 }}{{ end }}
+{{- end -}}
+
+{{/* With a margin, because the kubelet evicts a pod that passes it. */}}
+{{- define "ladle.cacheDisk" -}}
+{{- add1 (div (mul .Values.cacheGiB 11) 10) }}Gi
+{{- end -}}
+
+{{- define "ladle.volumes" -}}
+{{- $volumes := deepCopy .Values.volumes -}}
+{{- /* Otherwise fsGroup would change the owner of every shard, and so make its index stale. */ -}}
+{{- range $source := pick ($volumes.data | default dict) "persistentVolumeClaim" "csi" "nfs" -}}
+{{- $_ := set $source "readOnly" true -}}
+{{- end -}}
+{{- if not $volumes.cache -}}
+{{- $_ := set $volumes "cache" (dict "emptyDir" (dict "sizeLimit" (include "ladle.cacheDisk" .))) -}}
+{{- end -}}
+- name: tmp
+  emptyDir: {}
+{{- range $name, $source := $volumes }}
+{{- if $source }}
+- name: {{ $name }}
+  {{- toYaml $source | nindent 2 }}
+{{- end }}
+{{- end }}
+{{- with .Values.extraVolumes }}
+{{ toYaml . }}
+{{- end }}
+{{- end -}}

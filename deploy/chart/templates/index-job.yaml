@@ -1,0 +1,54 @@
+{{- if .Values.indexJob.enabled -}}
+{{- $name := print (include "ladle.name" .) "-index" -}}
+{{- $labels := include "ladle.labels" (list . "index") -}}
+# The Job runs before the servers' ConfigMap exists or changes, so it has its own.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ $name }}
+  labels: {{- $labels | nindent 4 }}
+  annotations:
+    helm.sh/hook: pre-install,pre-upgrade
+    helm.sh/hook-weight: "-1"
+    helm.sh/hook-delete-policy: before-hook-creation
+data: {{- toYaml (dict "config.yaml" .Values.config) | nindent 2 }}
+---
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: {{ $name }}
+  labels: {{- $labels | nindent 4 }}
+  annotations:
+    helm.sh/hook: pre-install,pre-upgrade
+    helm.sh/hook-delete-policy: before-hook-creation
+spec:
+  backoffLimit: 3
+  # Status 1 is a verdict on the config or the data, which another try would repeat.
+  podFailurePolicy:
+    rules:
+      - action: FailJob
+        onExitCodes: {containerName: ladle, operator: In, values: [1]}
+  template:
+    metadata:
+      labels: {{- $labels | nindent 8 }}
+      {{- with .Values.podAnnotations }}
+      annotations: {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      {{- include "ladle.pod" . | nindent 6 }}
+      restartPolicy: Never
+      containers:
+        - name: ladle
+          args:
+            - index
+            {{- include "ladle.storageArgs" . | nindent 12 }}
+            {{- if not (include "ladle.outlivesNode" .Values.volumes.cache) }}
+            # Seek points stay in the cache, which the servers do not share.
+            - --records-only
+            {{- end }}
+          {{- include "ladle.container" . | nindent 10 }}
+      volumes:
+        - name: config
+          configMap: {name: {{ $name }}}
+        {{- include "ladle.volumes" . | nindent 8 }}
+{{- end }}

@@ -1,0 +1,183 @@
+"""What the chart renders, and what it refuses."""
+
+import re
+
+import pytest
+from charts import (
+    CHART,
+    CONFIG,
+    EVERYTHING,
+    ONE_SERVER,
+    ROOT,
+    SHARED_LABELS,
+    TRAINER,
+    WITH_LABELS,
+    RefusedError,
+    claim,
+    find,
+    pod_of,
+    render,
+    run,
+)
+
+HOST_FOLDER = {"hostPath": {"path": "/srv"}}
+MISTAKES = {
+    "image is required": {"image": ""},
+    "config is required": {"config": ""},
+    "as from --set-file": {"config": "config.yaml"},
+    "config must be .* line 2": {"config": "datasets:\n\t- a"},
+    "want string": {"config": {"datasets": {}}},
+    "'replicaCount' not allowed": {"replicaCount": 3},
+    "above autoscaling.maxReplicas": {"replicas": 9},
+    "resources.limits.memory": {"resources": {"limits": {"memory": None}}},
+    "leave security.tlsSecret unused": {"security": {"insecure": True, "tlsSecret": "mine"}},
+    "would let anyone read": {"security": {"requireToken": False}},
+    "is .photos-.*start it with /data/": {"config": CONFIG.replace("/data/", "")},
+    '"/database/b".* no volume': {
+        "config": CONFIG.replace("/data/photos-*", "[/data/a, /database/b]")
+    },
+    '"/mnt/b".* no volume': {"config": CONFIG.replace("/data/photos-*", "'/data/a, /mnt/b'")},
+    'asset "mean"': {"config": CONFIG + "assets: {mean: mean.xml}"},
+    "set volumes.data": {"volumes": {"data": None}},
+    "set volumes.labels": {"config": WITH_LABELS},
+    "no writable volume": {**SHARED_LABELS, "config": WITH_LABELS.replace("/labels/", "/data/")},
+    "deleted with the pod": {
+        **ONE_SERVER,
+        **SHARED_LABELS,
+        "volumes": {"labels": {"emptyDir": {}}},
+    },
+    "cannot share that volume": {
+        **SHARED_LABELS,
+        "replicas": 1,
+        "volumes": {"labels": HOST_FOLDER},
+    },
+    "indexDir is": {"indexDir": "/cache/indexes"},
+    "would not reach the servers": {"indexJob": {"enabled": True}},
+    "trainer.image is required": {"trainer": TRAINER | {"image": ""}},
+    "model would be lost": {"trainer": TRAINER | {"checkpoints": {"emptyDir": {}}}},
+    "one of the config's: train": {"trainer": TRAINER | {"pipeline": "trian"}},
+    "must divide": {"trainer": TRAINER | {"ranks": 3}},
+    "set trainer.certSecret": {"trainer": TRAINER, "security": {"clientCaSecret": "ca"}},
+}
+NO_MISTAKES = {
+    "buckets": {
+        "config": WITH_LABELS.replace("/data", "s3://data").replace("/labels", "gs://labels"),
+        "volumes": {"data": None},
+    },
+    "one server": {**ONE_SERVER, **SHARED_LABELS, "volumes": {"labels": HOST_FOLDER}},
+    "one node": {
+        **SHARED_LABELS,
+        "volumes": {"labels": HOST_FOLDER},
+        "nodeSelector": {"kubernetes.io/hostname": "a"},
+    },
+    "another volume": {
+        "config": CONFIG.replace("/data/", "/more/"),
+        "extraVolumes": [{"name": "more", **claim("more")}],
+        "extraVolumeMounts": [{"name": "more", "mountPath": "/more/"}],
+    },
+    "saved on Windows": {"config": "\ufeff" + CONFIG.replace("\n", "\r\n")},
+    "a document marker": {"config": "\n  \n---\n" + CONFIG.rstrip()},
+    "JSON": {"config": '{\n\t"datasets": {"a": {"inputPath": "/data/a,b"}}\n}\n'},
+}
+
+
+@pytest.mark.parametrize(("message", "values"), MISTAKES.items(), ids=list(MISTAKES))
+def test_a_mistake_fails_with_its_remedy(message, values):
+    with pytest.raises(RefusedError, match=message):
+        render(**values)
+
+
+@pytest.mark.parametrize("values", NO_MISTAKES.values(), ids=list(NO_MISTAKES))
+def test_the_config_arrives_as_it_was_written(values):
+    assert find(render(**values), "ConfigMap")["data"] == {"config.yaml": values["config"]}
+
+
+def test_the_plain_manifests_are_what_the_chart_renders(tmp_path):
+    run(ROOT / "deploy/render.sh", tmp_path)
+    rendered, kept = (
+        {file.name: file.read_text() for file in folder.iterdir()}
+        for folder in (tmp_path, ROOT / "deploy/manifests")
+    )
+    assert rendered == kept, "run deploy/render.sh"
+    assert not any("kind: Secret" in text for text in kept.values())
+
+
+def test_the_chart_has_the_programs_version():
+    version = run("ladle", "--version").split()[-1]
+    assert f"appVersion: {version}\n" in (CHART / "Chart.yaml").read_text()
+
+
+def test_text_stays_text():
+    text = "a: \"b\" #'{{ fail 1 }}' é\n---\nkind: Pod $(REQUESTED_CPUS)"
+    config = CONFIG + "# {{ fail 1 }} \\n é\nseed: 18446744073709551615\n"
+    objects = render(
+        image=text,
+        config=config,
+        indexDir="s3://" + text,
+        extraArgs=[text],
+        serviceAccountName=text,
+        imagePullSecrets=[text],
+        podAnnotations={text: text},
+        env=[{"name": "A", "value": text}],
+        security={"tlsSecret": text},
+        trainer=TRAINER | {"args": [text]},
+    )
+    assert "Pod" not in {each["kind"] for each in objects}
+    assert find(objects, "ConfigMap")["data"]["config.yaml"] == config
+    assert find(objects, "Deployment")["spec"]["template"]["metadata"]["annotations"] == {
+        text: text
+    }
+    pod = pod_of(objects)
+    server = pod["containers"][0]
+    assert server["image"] == server["env"][-1]["value"] == text
+    assert pod["serviceAccountName"] == pod["imagePullSecrets"][0]["name"] == text
+    assert pod["volumes"][-1]["projected"]["sources"][0]["secret"]["name"] == text
+    literal = text.replace("$", "$$")
+    assert {literal, "--index-dir=s3://" + literal} <= set(server["args"])
+    assert pod_of(objects, "Job", "ladle-trainer")["containers"][0]["args"][-1] == literal
+
+
+def test_selectors_pick_their_own_pods_only():
+    objects = render(**EVERYTHING) + render(release="other", **EVERYTHING)
+    pods = {
+        each["metadata"]["name"]: each["spec"]["template"]["metadata"]["labels"]
+        for each in objects
+        if each["kind"] in ("Deployment", "Job")
+    }
+    selecting = [o for o in objects if {"selector", "podSelector"} & o.get("spec", {}).keys()]
+    assert len(selecting) == 14
+    for each in selecting:
+        selector = each["spec"].get("selector") or each["spec"]["podSelector"]
+        wanted = selector.get("matchLabels", selector).items()
+        picked = [name for name, labels in pods.items() if wanted <= labels.items()]
+        assert picked == [each["metadata"]["name"]]
+
+
+def test_a_new_config_restarts_no_server_and_a_new_server_no_trainer():
+    before = render(trainer=TRAINER)
+    assert pod_of(render(config=CONFIG + "# new")) == pod_of(before)
+    after = render(trainer=TRAINER, image="ladle:newer", replicas=3)
+    assert find(after, "Job", "ladle-trainer") == find(before, "Job", "ladle-trainer")
+
+
+def test_an_empty_list_of_peers_admits_nobody():
+    policy = find(render(networkPolicy={"scrapers": []}), "NetworkPolicy")["spec"]
+    assert policy["ingress"] == [{"ports": [{"port": 50051}], "from": [{"podSelector": {}}]}]
+
+
+def test_only_a_lone_server_with_a_claim_stops_before_its_successor_starts():
+    def unavailable(**values):
+        strategy = find(render(**values), "Deployment")["spec"]["strategy"]
+        return strategy["rollingUpdate"]["maxUnavailable"]
+
+    assert unavailable() == unavailable(**ONE_SERVER, **NO_MISTAKES["buckets"]) == 0
+    assert unavailable(**ONE_SERVER) == 1
+
+
+def test_the_manual_names_values_that_exist():
+    page = (ROOT / "docs/kubernetes.md").read_text()
+    lines = re.findall(r"^helm (?:install|upgrade) .*?[^\\]$", page, re.MULTILINE | re.DOTALL)
+    assert len(lines) >= 3
+    settings = [word for line in lines for word in re.findall(r"--set[ =]'?([^\s']+)", line)]
+    objects = render(*(f"--set={each}" for each in settings), config=WITH_LABELS)
+    assert find(objects, "Job", "ladle-trainer")["spec"]["completions"] == 8
