@@ -27,7 +27,7 @@ std::string_view After(std::string_view header, std::string_view key) {
 }
 
 absl::StatusOr<std::vector<int64_t>> ParseShape(std::string_view text) {
-  const absl::Status malformed = Invalid("the header has no shape: ", Quoted(text));
+  absl::Status malformed = Invalid("the header has no shape: ", Quoted(text));
   if (!absl::ConsumePrefix(&text, "(") || text.find(')') == std::string_view::npos)
     return malformed;
   std::vector<int64_t> shape;
@@ -51,7 +51,7 @@ absl::Status NpyArray::ParseType(std::string_view type) {
     return Invalid("it holds pickled Python objects, as images of differing sizes would be; save ",
                    "one plain array, or save the images as files");
   }
-  const absl::Status unsupported = Invalid("its dtype ", Quoted(type), " is not supported");
+  absl::Status unsupported = Invalid("its dtype ", Quoted(type), " is not supported");
   int size = 0;
   if (type.size() < 3 || !absl::SimpleAtoi(type.substr(2), &size) || size < 1) return unsupported;
   is_big_endian_ = type[0] == '>';

@@ -68,8 +68,7 @@ absl::StatusOr<std::vector<Axis>> AxesOfOneImage(const NpyArray& array, const Np
     for (size_t i = 1; i < shape.size(); ++i) axes.push_back({shape[i], array.Stride(i)});
     return axes;
   }
-  const absl::Status misfit =
-      Invalid("--shape does not fit the rows of the shape ", array.ShapeText());
+  absl::Status misfit = Invalid("--shape does not fit the rows of the shape ", array.ShapeText());
   if (shape.size() != 2) return misfit;
   int64_t left = shape[1];
   for (const int64_t size : options.shape) {

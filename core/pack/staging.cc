@@ -111,7 +111,11 @@ absl::Status Staging::Publish() const {
   LADLE_RETURN_IF_ERROR(Failure(replaced.path(), error));
   for (const std::string& file : old_files) LADLE_RETURN_IF_ERROR(Move(output_, replaced, file));
   for (const std::string& file : new_files) LADLE_RETURN_IF_ERROR(Move(draft_, output_, file));
-  fsync(lock_);
+  // The new names must be on the disk before the old files go.
+  if (const int folder = open(output_.path().c_str(), O_RDONLY | O_CLOEXEC); folder >= 0) {
+    fsync(folder);
+    close(folder);
+  }
   return absl::OkStatus();
 }
 

@@ -58,6 +58,7 @@ std::string DescribeImages(const Dataset& dataset, const Census& census) {
 
 std::string Histogram(const Census& census, bool all_classes) {
   std::vector<const Class*> shown;
+  shown.reserve(census.classes.size());
   for (const Class& each : census.classes) shown.push_back(&each);
   const auto count_of = [](const Class* each) { return each->second.count; };
   const int64_t most = count_of(std::ranges::max(shown, {}, count_of));

@@ -121,6 +121,7 @@ absl::Status ChecksumImages(ImageList& list, const Cache::Key& key, const Storag
   std::ranges::copy_n(cached.data(), known.size() * sizeof(KnownFile),
                       reinterpret_cast<char*>(known.data()));
   std::vector<uint64_t> folder_hashes;
+  folder_hashes.reserve(list.origins.size());
   for (const ImageOrigin& origin : list.origins) {
     folder_hashes.push_back(Hash(origin.folder.empty() ? "" : AbsolutePath(origin.folder)));
   }

@@ -153,7 +153,7 @@ absl::StatusOr<ClassNames> ChooseClasses(const std::vector<Root>& roots, const T
     if (!root.has_classes()) continue;
     for (const Group& folder : root.folders) names.insert(folder.name);
   }
-  const ClassNames own(names.begin(), names.end());
+  ClassNames own(names.begin(), names.end());
   const std::string training = own.empty() ? "" : TrainingTreeBeside(roots[0].path);
   if (training.empty()) return own;
   LADLE_ASSIGN_OR_RETURN(ClassNames theirs, ReadClassNames(training));

@@ -5,11 +5,11 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <ctime>
 #include <filesystem>
 #include <memory>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/strip.h"
 #include "core/base/status.h"
 #include "core/storage/bucket.h"
 #include "core/storage/paths.h"
@@ -18,6 +18,10 @@ namespace ladle {
 namespace {
 
 namespace fs = std::filesystem;
+
+// A listing's version is a size and a time in whole seconds, so it would miss a second write that
+// follows at once. The rest is room for clocks that differ.
+constexpr int64_t kSettledSeconds = 60;
 
 constexpr auto kImageExtensions = std::to_array<std::string_view>(
     {"jpg", "jpeg", "png", "webp", "bmp",  "gif",  "tif",  "tiff", "jpe", "jfif",
@@ -67,6 +71,7 @@ absl::StatusOr<std::vector<FolderEntry>> ListInBucket(const std::string& folder)
   for (FileInfo& object : objects) {
     const std::string_view name = NameOf(object.path);
     if (IsHidden(name)) continue;
+    if (std::time(nullptr) - object.modified_seconds < kSettledSeconds) object.version.clear();
     entries.push_back(
         {std::string(name), object.path.ends_with('/'), object.size, std::move(object.version)});
   }

@@ -61,7 +61,7 @@ class MapReader {
                      " is on a Windows drive; write it as .../ and then its path from ",
                      "the map file's folder");
     }
-    const std::string own(FolderOf(path_));
+    std::string own(FolderOf(path_));
     if (absl::ConsumePrefix(&name, ".../")) return own;
     if (relative_start_.empty()) {
       const auto is_in = [&](const std::string& folder) {

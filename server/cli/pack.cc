@@ -1,3 +1,5 @@
+#include <algorithm>
+#include <filesystem>
 #include <iostream>
 
 #include "absl/strings/str_format.h"
@@ -18,6 +20,8 @@
 
 namespace ladle {
 namespace {
+
+namespace fs = std::filesystem;
 
 struct PackCommand {
   std::string input;
@@ -57,11 +61,22 @@ absl::StatusOr<std::unique_ptr<PackInput>> OpenInput(const PackCommand& command,
   return PackInputFrom(std::move(dataset), command.keep_formats);
 }
 
+// A new folder among the class folders would become a class, and renumber the others.
+absl::Status CheckOutputIsApart(const PackCommand& command) {
+  std::error_code missing;
+  const fs::path tree = fs::canonical(fs::path(command.input) / command.split, missing);
+  if (missing) return absl::OkStatus();
+  const fs::path output = fs::weakly_canonical(fs::absolute(command.output, missing), missing);
+  if (std::ranges::mismatch(tree, output).in1 != tree.end()) return absl::OkStatus();
+  return Invalid(command.output, ": lies inside the input; choose a folder beside it");
+}
+
 absl::Status RunPack(const PackCommand& command) {
   PackOptions options = command.pack;
   if (options.threads == 0) options.threads = WorkerPool::DefaultThreads();
   if (options.name.empty()) options.name = command.split.empty() ? "train" : command.split;
   LADLE_RETURN_IF_ERROR(At("--name", CheckName(options.name)));
+  LADLE_RETURN_IF_ERROR(CheckOutputIsApart(command));
   const Stopwatch stopwatch;
   LADLE_ASSIGN_OR_RETURN(const std::unique_ptr<Staging> staging,
                          Staging::Begin(command.output, options.name, command.overwrite));

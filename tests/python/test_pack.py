@@ -128,6 +128,12 @@ def test_a_pack_that_stops_midway_leaves_no_shard(tmp_path, on_limit):
     assert set(contents(out)) == {"train-00000-of-00001", "train.labels.txt"}
 
 
+def test_the_output_cannot_become_a_class(tmp_path):
+    result = run("pack", ".", "0-shards", cwd=write_files(tmp_path, TREE))
+    assert "lies inside the input" in result.stderr
+    assert not (tmp_path / "0-shards").exists()
+
+
 def test_two_packs_of_one_name_do_not_mix(tmp_path):
     (tmp_path / "out/.train.packing").mkdir(parents=True)
     held = os.open(tmp_path / "out/.train.packing", os.O_RDONLY)
