@@ -5,6 +5,7 @@ than their generator, and the trainer's framework decides the runtime. The pool 
 name can clash with that framework's.
 """
 
+from collections.abc import Mapping
 from importlib import resources
 from typing import Any
 
@@ -14,12 +15,22 @@ Message = Any
 
 _pool = descriptor_pool.DescriptorPool()
 _compiled = resources.files("ladle").joinpath("schema.binpb").read_bytes()
+_classes: dict[str, Any] = {}
+
+
+def _make_classes(descriptors: Mapping[str, Any]) -> None:
+    """Old runtimes crash on reading a field whose message has no class yet, or no longer."""
+    for descriptor in descriptors.values():
+        _classes[descriptor.full_name] = message_factory.GetMessageClass(descriptor)
+        _make_classes(descriptor.nested_types_by_name)
+
+
 for _file in descriptor_pb2.FileDescriptorSet.FromString(_compiled).file:
-    _pool.AddSerializedFile(_file.SerializeToString())
+    _make_classes(_pool.AddSerializedFile(_file.SerializeToString()).message_types_by_name)
 
 
 def _message(name: str) -> Any:
-    return message_factory.GetMessageClass(_pool.FindMessageTypeByName(f"ladle.v1.{name}"))
+    return _classes[f"ladle.v1.{name}"]
 
 
 DeleteLabelVersionRequest = _message("DeleteLabelVersionRequest")
