@@ -135,6 +135,15 @@ def test_mistakes_are_named(address, pipeline, options, cause):
         next(Dataset(address, pipeline, **options))
 
 
+def test_arguments_are_taken_at_once_though_it_connects_later(address):
+    overrides = {"transforms": [{"resize": {"size": 4}}]}
+    dataset = Dataset(address, "train", overrides=overrides)
+    overrides["transforms"][0]["resize"]["size"] = 6
+    assert next(dataset)["image"].shape == (8, 4, 4, 3)
+    with pytest.raises(TypeError, match="num_workers"):
+        Dataset(address, "train", num_workers=4)
+
+
 @pytest.mark.parametrize("fields", [None, ("index",)])
 @pytest.mark.parametrize("wrapper", [DataLoader, StatefulDataLoader])
 def test_a_dataloader_adds_no_axis(address, wrapper, fields):

@@ -1,12 +1,14 @@
 """What the adapters for PyTorch, TensorFlow and JAX share."""
 
 import abc
+import inspect
+import json
 import math
 import operator
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal, TypeVar
 
-from ladle._client import Pipeline
+from ladle._client import Pipeline, config_text
 from ladle._errors import ConfigError
 from ladle._loader import Loader
 from ladle._tensors import Form, Unfinished
@@ -64,7 +66,11 @@ class Adapter(abc.ABC):
             and (isinstance(steps_per_epoch, str) or operator.index(steps_per_epoch) < 1)
         ):
             raise ConfigError(f"steps_per_epoch is {steps_per_epoch!r}; give at least 1, or 'pass'")
-        self._arguments = {"address": address, "pipeline": pipeline, **options}
+        self._arguments = inspect.signature(Loader).bind(address, pipeline, **options).arguments
+        # Copies, as the caller may change these for another loader before this one connects.
+        for name in ("pipeline", "overrides"):
+            if isinstance(given := self._arguments.get(name), Mapping):
+                self._arguments[name] = json.loads(config_text(given) or "{}")
         self._fields = (fields,) if isinstance(fields, str) else tuple(fields or ()) or None
         self._steps_per_epoch = steps_per_epoch
         self._opened: Loader | None = None
