@@ -19,7 +19,8 @@ absl::StatusOr<LabelWriter> OpenWriter(Catalog& catalog,
                                               .world_size = WorldSizeOrOne(opening.world_size()),
                                               .num_classes = num_classes,
                                               .top_k = opening.top_k(),
-                                              .continues = opening.continues()});
+                                              .draft_id = opening.draft(),
+                                              .keep_first = opening.keep_first()});
 }
 
 absl::Status Write(const Backend& backend, const grpc::ServerContext& context,
@@ -38,6 +39,7 @@ absl::Status Write(const Backend& backend, const grpc::ServerContext& context,
     backend.metrics.CountLabelRows(
         dataset, std::ranges::count_if(request.index(), [](int64_t index) { return index >= 0; }));
     v1::WriteLabelsResponse response;
+    response.set_draft(writer.draft_id());
     if (request.close()) {
       LADLE_ASSIGN_OR_RETURN(*response.mutable_version(), writer.Close());
     }

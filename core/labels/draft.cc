@@ -1,6 +1,7 @@
 #include "core/labels/draft.h"
 
 #include <algorithm>
+#include <random>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
@@ -12,11 +13,20 @@ namespace ladle {
 namespace {
 
 // The 1 is the format of drafts.
-constexpr std::string_view kBegun = "begun1";   // -WORLD_SIZE-RECORDS_HASH
+constexpr std::string_view kBegun = "begun1";   // -WORLD_SIZE-RECORDS_HASH-ID
 constexpr std::string_view kFormat = "format";  // -NUM_CLASSES-TOP_K
 constexpr std::string_view kClosed = "closed";  // -RANK
+constexpr std::string_view kConflict = "conflict";
 
 constexpr std::string_view kStartAgain = "; delete the version, or choose a new name";
+
+absl::Status Deleted() { return absl::NotFoundError("it was deleted while it was being written"); }
+
+absl::Status AlreadyClosed(int rank) {
+  return Invalid("rank ", rank,
+                 " has closed its part, so it cannot add records; does every writer ",
+                 "have its own rank?");
+}
 
 bool ParseNumber(std::string_view text, int low, int high, int& number) {
   return absl::SimpleAtoi(text, &number) && number >= low && number <= high;
@@ -25,10 +35,13 @@ bool ParseNumber(std::string_view text, int low, int high, int& number) {
 // Returns false for a name that makes no sense, or that contradicts an earlier one.
 bool ReadMark(std::string_view name, DraftListing& listing) {
   const std::vector<std::string_view> parts = absl::StrSplit(name, '-');
-  if (parts[0] == kBegun && parts.size() == 3) {
-    return listing.world_size == 0 &&
-           ParseNumber(parts[1], 1, Draft::kMaxWorldSize, listing.world_size) &&
-           absl::SimpleHexAtoi(parts[2], &listing.records_hash);
+  if (parts[0] == kBegun && parts.size() == 4) {
+    const std::pair before(listing.world_size, listing.records_hash);
+    listing.ids.emplace(parts[3]);
+    return ParseNumber(parts[1], 1, Draft::kMaxWorldSize, listing.world_size) &&
+           absl::SimpleHexAtoi(parts[2], &listing.records_hash) &&
+           (listing.ids.size() == 1 ||
+            before == std::pair(listing.world_size, listing.records_hash));
   }
   if (parts[0] == kFormat && parts.size() == 3) {
     if (listing.format) return false;
@@ -42,6 +55,7 @@ bool ReadMark(std::string_view name, DraftListing& listing) {
     listing.closed_ranks.insert(rank);
     return true;
   }
+  listing.has_conflict |= name == kConflict;
   // File systems and file managers leave files of their own.
   return !name.starts_with("begun");
 }
@@ -52,13 +66,16 @@ absl::StatusOr<DraftListing> DraftListing::Read(const Folder& folder) {
   LADLE_ASSIGN_OR_RETURN(std::vector<std::string> names, folder.List());
   DraftListing listing;
   for (std::string& name : names) {
-    if (Piece::IsName(name)) {
+    if (!Piece::DraftIdIn(name).empty()) {
       listing.pieces.push_back(std::move(name));
     } else if (!ReadMark(name, listing)) {
       return Invalid("its writers disagree on the world size, the data or the classes (",
                      folder.PathOf(name), ")", kStartAgain);
     }
   }
+  std::erase_if(listing.pieces, [&](const std::string& name) {
+    return !listing.ids.contains(std::string(Piece::DraftIdIn(name)));
+  });
   return listing;
 }
 
@@ -79,12 +96,7 @@ absl::Status Draft::Put(const std::string& name, std::string_view content) const
 
 absl::Status Draft::List() {
   LADLE_ASSIGN_OR_RETURN(DraftListing now, DraftListing::Read(folder_));
-  if (listing_.world_size != 0 &&
-      (now.world_size != listing_.world_size || (index_ && now.format != index_->format()) ||
-       (index_ && !index_->IsWithin(now.pieces)))) {
-    ++generation_;
-    index_.reset();
-  }
+  if (index_ && (now.format != index_->format() || !index_->IsWithin(now.pieces))) index_.reset();
   listing_ = std::move(now);
   if (listing_.format && !index_) index_.emplace(data_, *listing_.format);
   return absl::OkStatus();
@@ -93,54 +105,76 @@ absl::Status Draft::List() {
 absl::Status Draft::LoadNewPieces() {
   if (!index_) return absl::OkStatus();
   PieceIndex& index = *index_;
-  std::vector<std::string> names = std::move(listing_.pieces);
-  listing_.pieces.clear();
+  std::vector<std::string> names = std::exchange(listing_.pieces, {});
   std::erase_if(names, [&](const std::string& name) { return index.Has(name); });
   absl::Mutex admitting;
-  return InParallel(std::ssize(names), threads_, [&](int64_t i) -> absl::Status {
+  absl::Status status = InParallel(std::ssize(names), threads_, [&](int64_t i) -> absl::Status {
     LADLE_ASSIGN_OR_RETURN(const Piece piece, Piece::Load(folder_, names[i], index.format()));
     const absl::MutexLock lock(admitting);
-    return index.Admit(piece);
+    return index.Admit(names[i], piece);
   });
+  // So that those who wait for the version learn of it too.
+  if (absl::IsInvalidArgument(status)) Put(std::string(kConflict)).IgnoreError();
+  return status;
 }
 
-absl::Status Draft::CheckNotDeleted(int generation) const {
-  if (generation == generation_ && listing_.world_size != 0) return absl::OkStatus();
-  return absl::NotFoundError("it was deleted while it was being written");
+std::string Draft::BegunMark(const Seat& seat) const {
+  return absl::StrCat(kBegun, "-", seat.world_size, "-", HashAsText(data_.records_hash), "-",
+                      seat.id);
 }
 
-absl::StatusOr<int> Draft::Join(int world_size, bool must_exist) {
+absl::Status Draft::CheckNotDeleted(const Seat& seat) const {
+  return listing_.ids.contains(seat.id) ? absl::OkStatus() : Deleted();
+}
+
+// In this order: End() comes before any mark of closing is removed.
+absl::Status Draft::CheckStillOpen(const Seat& seat) const {
+  const absl::Status closed = folder_.Open(absl::StrCat(kClosed, "-", seat.rank)).status();
+  if (!absl::IsNotFound(closed)) return closed.ok() ? AlreadyClosed(seat.rank) : closed;
+  return CheckStillBegun(seat);
+}
+
+absl::Status Draft::CheckStillBegun(const Seat& seat) const {
+  const absl::Status begun = folder_.Open(BegunMark(seat)).status();
+  return absl::IsNotFound(begun) ? Deleted() : begun;
+}
+
+absl::Status Draft::End(const Folder& folder) {
+  LADLE_ASSIGN_OR_RETURN(const std::vector<std::string> names, folder.List());
+  for (const std::string& name : names) {
+    if (name.starts_with(kBegun)) LADLE_RETURN_IF_ERROR(folder.Remove(name));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Draft::Join(Seat& seat) {
   const absl::MutexLock lock(mu_);
   LADLE_RETURN_IF_ERROR(List());
-  if (must_exist) LADLE_RETURN_IF_ERROR(CheckNotDeleted(generation_));
-  if (listing_.world_size == 0) {
-    // A writer that outlived a deletion may have left rows, which nobody wants.
-    if (!listing_.pieces.empty() || !listing_.closed_ranks.empty()) {
-      return Invalid("an earlier writer went on after the version was deleted", kStartAgain);
+  if (seat.id.empty() && listing_.ids.empty()) {
+    if (listing_.format || !listing_.closed_ranks.empty() || listing_.has_conflict) {
+      return Invalid("it was only partly deleted", kStartAgain);
     }
-    LADLE_RETURN_IF_ERROR(
-        Put(absl::StrCat(kBegun, "-", world_size, "-", HashAsText(data_.records_hash))));
+    std::random_device random;
+    seat.id = HashAsText(uint64_t{random()} << 32 | random());
+    LADLE_RETURN_IF_ERROR(Put(BegunMark(seat)));
     LADLE_RETURN_IF_ERROR(List());
   }
+  if (seat.id.empty()) seat.id = *listing_.ids.begin();
+  LADLE_RETURN_IF_ERROR(CheckNotDeleted(seat));
   if (listing_.records_hash != data_.records_hash) {
     return absl::FailedPreconditionError(absl::StrCat("it was begun for other data", kStartAgain));
   }
-  if (listing_.world_size != world_size) {
-    return Invalid("it was begun with world_size ", listing_.world_size, ", not ", world_size,
+  if (listing_.world_size != seat.world_size) {
+    return Invalid("it was begun with world_size ", listing_.world_size, ", not ", seat.world_size,
                    kStartAgain);
   }
-  LADLE_RETURN_IF_ERROR(LoadNewPieces());
-  return generation_;
+  return LoadNewPieces();
 }
 
-std::optional<RowFormat> Draft::format() const {
-  const absl::MutexLock lock(mu_);
-  return listing_.format;
-}
-
-absl::Status Draft::SettleFormat(const RowFormat& format) {
+absl::Status Draft::SettleFormat(const Seat& seat, const RowFormat& format) {
   // Another server may have had the first rows since we last looked.
   if (!index_) LADLE_RETURN_IF_ERROR(List());
+  LADLE_RETURN_IF_ERROR(CheckNotDeleted(seat));
   if (!index_) {
     LADLE_RETURN_IF_ERROR(Put(absl::StrCat(kFormat, "-", format.num_classes, "-", format.top_k)));
     index_.emplace(data_, listing_.format.emplace(format));
@@ -150,40 +184,42 @@ absl::Status Draft::SettleFormat(const RowFormat& format) {
                  index_->format().ToText());
 }
 
-absl::Status Draft::Add(int generation, int rank, const RowFormat& format, const Piece& piece) {
+absl::Status Draft::Add(const Seat& seat, const RowFormat& format, Piece piece) {
   {
     const absl::MutexLock lock(mu_);
-    LADLE_RETURN_IF_ERROR(CheckNotDeleted(generation));
-    LADLE_RETURN_IF_ERROR(SettleFormat(format));
+    LADLE_RETURN_IF_ERROR(SettleFormat(seat, format));
+    if (seat.keep_first) piece = index_->Unseen(piece);
     LADLE_ASSIGN_OR_RETURN(const bool is_news, index_->Check(piece));
     if (!is_news) return absl::OkStatus();
-    if (listing_.closed_ranks.contains(rank)) {
-      return Invalid("rank ", rank, " has closed its part, so it cannot add records", kStartAgain);
-    }
+    if (listing_.closed_ranks.contains(seat.rank)) return AlreadyClosed(seat.rank);
   }
   // Other ranks need not wait for this one's disk.
-  LADLE_RETURN_IF_ERROR(Put(piece.name(), piece.bytes()));
+  const std::string name = piece.NameIn(seat.id);
+  LADLE_RETURN_IF_ERROR(Put(name, piece.bytes()));
+  // If the rank is open even now, whoever publishes has yet to list the pieces.
+  LADLE_RETURN_IF_ERROR(CheckStillOpen(seat));
   const absl::MutexLock lock(mu_);
-  LADLE_RETURN_IF_ERROR(CheckNotDeleted(generation));
-  return index_->Admit(piece);
+  LADLE_RETURN_IF_ERROR(SettleFormat(seat, format));
+  return index_->Admit(name, piece);
 }
 
-absl::StatusOr<std::vector<int>> Draft::Close(int generation, int rank) {
+absl::StatusOr<std::vector<int>> Draft::Close(const Seat& seat) {
   const absl::MutexLock lock(mu_);
   LADLE_RETURN_IF_ERROR(List());
-  LADLE_RETURN_IF_ERROR(CheckNotDeleted(generation));
-  if (listing_.pieces.empty() && listing_.OpenRanks() == std::vector{rank}) {
+  LADLE_RETURN_IF_ERROR(CheckNotDeleted(seat));
+  if (listing_.pieces.empty() && listing_.OpenRanks() == std::vector{seat.rank}) {
     return Invalid("no labels were added");
   }
-  LADLE_RETURN_IF_ERROR(Put(absl::StrCat(kClosed, "-", rank)));
+  LADLE_RETURN_IF_ERROR(Put(absl::StrCat(kClosed, "-", seat.rank)));
   // Of two ranks that close at once, at least the later sees both marks.
   LADLE_RETURN_IF_ERROR(List());
-  LADLE_RETURN_IF_ERROR(CheckNotDeleted(generation));
+  LADLE_RETURN_IF_ERROR(CheckNotDeleted(seat));
   if (!listing_.OpenRanks().empty()) return listing_.OpenRanks();
   // A listing takes time, so that one may have passed over a piece and still seen its rank's mark.
   LADLE_RETURN_IF_ERROR(List());
-  LADLE_RETURN_IF_ERROR(CheckNotDeleted(generation));
   LADLE_RETURN_IF_ERROR(LoadNewPieces());
+  // Nor may a deletion have begun while it ran.
+  LADLE_RETURN_IF_ERROR(CheckStillBegun(seat));
   return std::vector<int>();
 }
 

@@ -16,12 +16,16 @@ namespace ladle {
 struct DraftListing {
   static absl::StatusOr<DraftListing> Read(const Folder& folder);
 
-  // 0 if there is no draft.
+  // One from each writer that found no draft and began one; none if there is no draft. Pieces under
+  // other ids are from writers that outlived a deletion, and count for nothing.
+  std::set<std::string> ids;
   int world_size = 0;
   uint64_t records_hash = 0;
   // Known from the first rows on.
   std::optional<RowFormat> format;
   std::set<int> closed_ranks;
+  // Two servers took different rows for one record, so it can never be published.
+  bool has_conflict = false;
   // Sorted.
   std::vector<std::string> pieces;
 
@@ -38,31 +42,42 @@ class Draft {
   Draft(Folder folder, const LabeledData& data, int threads)
       : folder_(std::move(folder)), data_(data), threads_(threads) {}
 
-  // Catches up with the folder. Starts the draft if there is none, unless it `must_exist`. Returns
-  // a number for the calls below, by which they notice that the draft was deleted meanwhile.
-  absl::StatusOr<int> Join(int world_size, bool must_exist);
+  // One rank's hold on the draft.
+  struct Seat {
+    // One of the draft's ids, by which a deletion is noticed even if a new draft has begun.
+    std::string id;
+    int rank = 0;
+    int world_size = 1;
+    bool keep_first = false;
+  };
 
-  // That of the first rows, if there have been any.
-  std::optional<RowFormat> format() const;
-
-  absl::Status Add(int generation, int rank, const RowFormat& format, const Piece& piece);
-
+  // Catches up with the folder. Gives a seat without an id one, beginning the draft if need be.
+  absl::Status Join(Seat& seat);
+  // Once this succeeds, the rows will be in the version.
+  absl::Status Add(const Seat& seat, const RowFormat& format, Piece piece);
   // Returns the ranks that are still open. With none, the draft can be written out.
-  absl::StatusOr<std::vector<int>> Close(int generation, int rank);
+  absl::StatusOr<std::vector<int>> Close(const Seat& seat);
   absl::Status WriteTo(Folder::Append append, bool imported) const;
+
+  // Call before removing a draft's files. From then on every writer knows that it is gone.
+  static absl::Status End(const Folder& folder);
 
  private:
   absl::Status List() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
   absl::Status LoadNewPieces() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
-  absl::Status CheckNotDeleted(int generation) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
-  absl::Status SettleFormat(const RowFormat& format) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
+  absl::Status CheckNotDeleted(const Seat& seat) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
+  absl::Status SettleFormat(const Seat& seat, const RowFormat& format)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
+  // These look at the folder itself, since other servers change it.
+  absl::Status CheckStillBegun(const Seat& seat) const;
+  absl::Status CheckStillOpen(const Seat& seat) const;
+  std::string BegunMark(const Seat& seat) const;
   absl::Status Put(const std::string& name, std::string_view content = "") const;
 
   const Folder folder_;
   const LabeledData data_;
   const int threads_;
   mutable absl::Mutex mu_;
-  int generation_ ABSL_GUARDED_BY(mu_) = 0;
   DraftListing listing_ ABSL_GUARDED_BY(mu_);
   std::optional<PieceIndex> index_ ABSL_GUARDED_BY(mu_);
 };

@@ -32,7 +32,10 @@ absl::Status LabelWriter::Join() {
   LADLE_ASSIGN_OR_RETURN(const bool published, store_->IsPublished(options_.version));
   if (published) return absl::OkStatus();
   draft_ = store_->DraftOf(options_.version);
-  LADLE_ASSIGN_OR_RETURN(generation_, draft_->Join(options_.world_size, options_.continues));
+  LADLE_RETURN_IF_ERROR(draft_->Join(seat_));
+  // It may have been published meanwhile, and then the draft that was joined is a new, idle one.
+  LADLE_ASSIGN_OR_RETURN(const bool overtaken, store_->IsPublished(options_.version));
+  if (overtaken) draft_ = nullptr;
   return absl::OkStatus();
 }
 
@@ -81,11 +84,13 @@ absl::Status LabelWriter::AddRows(const PredictionRows& rows) {
     format.Append(*prediction, encoded);
   }
   if (records.empty()) return absl::OkStatus();
-  LADLE_ASSIGN_OR_RETURN(const Piece piece, Piece::Make(records, encoded, format));
+  LADLE_ASSIGN_OR_RETURN(Piece piece, Piece::Make(records, encoded, format));
   if (draft_ != nullptr) {
-    LADLE_RETURN_IF_ERROR(UnlessPublished(draft_->Add(generation_, options_.rank, format, piece)));
+    LADLE_RETURN_IF_ERROR(UnlessPublished(draft_->Add(seat_, format, piece)));
   }
-  return draft_ != nullptr ? absl::OkStatus() : CompareWithPublished(format, piece);
+  if (draft_ == nullptr) return CompareWithPublished(format, piece);
+  last_added_.emplace(format, std::move(piece));
+  return absl::OkStatus();
 }
 
 absl::Status LabelWriter::CompareWithPublished(const RowFormat& format, const Piece& piece) {
@@ -99,7 +104,7 @@ absl::Status LabelWriter::CompareWithPublished(const RowFormat& format, const Pi
       LADLE_ASSIGN_OR_RETURN(const Prediction prediction, published_->Read(piece.record(i)));
       format.Append(prediction, stored);
     }
-    if (stored != piece.row(i)) {
+    if (stored.empty() || (stored != piece.row(i) && !options_.keep_first)) {
       return Invalid("it is published and cannot change, but index ", piece.record(i),
                      " conflicts with it; choose a new name, or delete it first");
     }
@@ -108,10 +113,11 @@ absl::Status LabelWriter::CompareWithPublished(const RowFormat& format, const Pi
 }
 
 absl::Status LabelWriter::CloseDraft() {
-  LADLE_ASSIGN_OR_RETURN(const std::vector<int> open, draft_->Close(generation_, options_.rank));
+  LADLE_ASSIGN_OR_RETURN(const std::vector<int> open, draft_->Close(seat_));
   if (!open.empty()) return absl::OkStatus();
   LADLE_RETURN_IF_ERROR(store_->Publish(options_.version, *draft_, options_.imported));
   draft_ = nullptr;
+  last_added_.reset();
   return absl::OkStatus();
 }
 
@@ -120,6 +126,9 @@ absl::StatusOr<v1::LabelVersionInfo> LabelWriter::Close() {
   const v1::LabelVersionInfo info = store_->Describe(options_.version);
   if (!info.published()) return info;
   if (!info.error().empty()) return Located(absl::FailedPreconditionError(info.error()));
+  if (last_added_) {
+    LADLE_RETURN_IF_ERROR(Located(CompareWithPublished(last_added_->first, last_added_->second)));
+  }
   LOG(INFO) << "label version " << Quoted(options_.version)
             << " is published: " << info.num_scored() << " of " << info.num_records()
             << " records scored";

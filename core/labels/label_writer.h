@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 
@@ -17,8 +18,10 @@ struct LabelWriterOptions {
   int num_classes = 0;
   // 0 to keep all that is given.
   int top_k = 0;
-  // Whether this takes over from a writer whose connection broke.
-  bool continues = false;
+  // The draft_id() of a writer whose connection broke, and that this one takes over from.
+  std::string draft_id = {};
+  // Passes over records that have a row already, rather than refusing those that differ.
+  bool keep_first = false;
   // See LabelFileHeader.
   bool imported = false;
 };
@@ -39,6 +42,8 @@ class LabelWriter {
   static absl::StatusOr<LabelWriter> Open(std::shared_ptr<VersionStore> store,
                                           LabelWriterOptions options);
 
+  const std::string& draft_id() const { return seat_.id; }
+
   // Stores all the rows for good, or refuses them all.
   absl::Status Add(const PredictionRows& rows);
   // Publishes the version if this was the last rank.
@@ -46,7 +51,9 @@ class LabelWriter {
 
  private:
   LabelWriter(std::shared_ptr<VersionStore> store, LabelWriterOptions options)
-      : store_(std::move(store)), options_(std::move(options)) {}
+      : store_(std::move(store)),
+        options_(std::move(options)),
+        seat_{options_.draft_id, options_.rank, options_.world_size, options_.keep_first} {}
 
   absl::Status Join();
   absl::Status AddRows(const PredictionRows& rows);
@@ -59,9 +66,11 @@ class LabelWriter {
 
   std::shared_ptr<VersionStore> store_;
   LabelWriterOptions options_;
+  Draft::Seat seat_;
   // Null once the version is known to be published.
   std::shared_ptr<Draft> draft_;
-  int generation_ = 0;
+  // To tell at the end whether what was published is this writer's version at all.
+  std::optional<std::pair<RowFormat, Piece>> last_added_;
   std::shared_ptr<const LabelVersion> published_;
 };
 

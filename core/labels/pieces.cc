@@ -4,6 +4,7 @@
 #include <cstring>
 #include <numeric>
 
+#include "absl/strings/strip.h"
 #include "absl/synchronization/mutex.h"
 #include "core/base/hash.h"
 #include "core/base/parallel.h"
@@ -24,19 +25,26 @@ absl::Status DamagedPiece(const std::string& path) {
       absl::StrCat(path, ": the file is damaged; delete the version and write it again"));
 }
 
-}  // namespace
-
 absl::Status ConflictAt(int64_t record) {
-  return Invalid("index ", record, " conflicts with the other probabilities that were written for ",
-                 "it before; to start again, delete the version or choose a new name");
+  return Invalid("index ", record,
+                 " conflicts with the other probabilities that were written for it ",
+                 "before; delete the version or choose a new name, or if this is the same teacher ",
+                 "going on, open the writer with keep_first");
 }
 
-Piece::Piece(std::string bytes, const RowFormat& format)
-    : bytes_(std::move(bytes)),
-      stride_(kRecordBytes + format.bytes()),
-      name_(absl::StrCat(kPrefix, HashAsText(Hash(bytes_)))) {}
+}  // namespace
 
-bool Piece::IsName(std::string_view name) { return name.starts_with(kPrefix); }
+Piece::Piece(std::string bytes, const RowFormat& format)
+    : bytes_(std::move(bytes)), stride_(kRecordBytes + format.bytes()) {}
+
+std::string_view Piece::DraftIdIn(std::string_view name) {
+  if (!absl::ConsumePrefix(&name, kPrefix)) return "";
+  return name.substr(0, name.find('-'));
+}
+
+std::string Piece::NameIn(std::string_view draft_id) const {
+  return absl::StrCat(kPrefix, draft_id, "-", HashAsText(Hash(bytes_)));
+}
 
 absl::StatusOr<Piece> Piece::Make(const std::vector<uint32_t>& records, std::string_view rows,
                                   const RowFormat& format) {
@@ -49,7 +57,10 @@ absl::StatusOr<Piece> Piece::Make(const std::vector<uint32_t>& records, std::str
   for (size_t n = 0; n < order.size(); ++n) {
     const uint32_t record = records[order[n]];
     if (n > 0 && records[order[n - 1]] == record) {
-      if (row(order[n - 1]) != row(order[n])) return ConflictAt(record);
+      if (row(order[n - 1]) != row(order[n])) {
+        return Invalid("index ", record,
+                       " conflicts with itself: two rows have it, and they differ");
+      }
       continue;
     }
     bytes.append(reinterpret_cast<const char*>(&record), kRecordBytes).append(row(order[n]));
@@ -63,7 +74,8 @@ absl::StatusOr<Piece> Piece::Load(const Folder& folder, const std::string& name,
   if (file->size() > kMaxPieceBytes) return DamagedPiece(file->path());
   LADLE_ASSIGN_OR_RETURN(std::string bytes, At(file->path(), ReadExactly(*file, 0, file->size())));
   Piece piece(std::move(bytes), format);
-  if (piece.name_ != name || file->size() % piece.stride_ != 0) return DamagedPiece(file->path());
+  if (piece.NameIn(DraftIdIn(name)) != name || file->size() % piece.stride_ != 0)
+    return DamagedPiece(file->path());
   return piece;
 }
 
@@ -91,7 +103,7 @@ bool PieceIndex::IsWithin(const std::vector<std::string>& names) const {
 absl::StatusOr<bool> PieceIndex::Check(const Piece& piece) const {
   bool is_news = false;
   for (size_t i = 0; i < piece.size(); ++i) {
-    if (piece.record(i) >= row_hashes_.size()) return DamagedPiece(piece.name());
+    if (piece.record(i) >= row_hashes_.size()) return DamagedPiece("a piece");
     const uint32_t known = row_hashes_[piece.record(i)];
     if (known != 0 && known != RowHash(piece.row(i))) return ConflictAt(piece.record(i));
     is_news |= known == 0;
@@ -99,11 +111,20 @@ absl::StatusOr<bool> PieceIndex::Check(const Piece& piece) const {
   return is_news;
 }
 
-absl::Status PieceIndex::Admit(const Piece& piece) {
-  if (Has(piece.name())) return absl::OkStatus();
+Piece PieceIndex::Unseen(const Piece& piece) const {
+  Piece unseen("", format_);
+  for (size_t i = 0; i < piece.size(); ++i) {
+    if (row_hashes_[piece.record(i)] == 0)
+      unseen.bytes_.append(piece.bytes_, i * piece.stride_, piece.stride_);
+  }
+  return unseen;
+}
+
+absl::Status PieceIndex::Admit(const std::string& name, const Piece& piece) {
+  if (Has(name)) return absl::OkStatus();
   LADLE_RETURN_IF_ERROR(Check(piece).status());
   const uint32_t number = names_.size();
-  known_.insert(names_.emplace_back(piece.name()));
+  known_.insert(names_.emplace_back(name));
   for (uint32_t i = 0; i < piece.size(); ++i) {
     row_hashes_[piece.record(i)] = RowHash(piece.row(i));
     std::vector<Run>& runs = runs_by_window_[piece.record(i) / window_records_];

@@ -22,10 +22,11 @@ class Piece {
                                     const RowFormat& format);
   static absl::StatusOr<Piece> Load(const Folder& folder, const std::string& name,
                                     const RowFormat& format);
-  static bool IsName(std::string_view name);
 
+  // `name` is of one of the draft's files. Empty unless that is a piece.
+  static std::string_view DraftIdIn(std::string_view name);
   // Holds the checksum, so a piece that is sent again is the same file.
-  const std::string& name() const { return name_; }
+  std::string NameIn(std::string_view draft_id) const;
   const std::string& bytes() const { return bytes_; }
 
   size_t size() const { return bytes_.size() / stride_; }
@@ -38,10 +39,7 @@ class Piece {
 
   std::string bytes_;
   size_t stride_;
-  std::string name_;
 };
-
-absl::Status ConflictAt(int64_t record);
 
 // Knows which records a draft's pieces hold, and where. Not thread-safe.
 class PieceIndex {
@@ -56,8 +54,10 @@ class PieceIndex {
 
   // Whether the piece says anything new. Fails if it contradicts an earlier one.
   absl::StatusOr<bool> Check(const Piece& piece) const;
+  // The rows of the records that have none yet.
+  Piece Unseen(const Piece& piece) const;
   // For a piece that is stored. Fails as Check() does.
-  absl::Status Admit(const Piece& piece);
+  absl::Status Admit(const std::string& name, const Piece& piece);
 
   // Merges the pieces, holding only a window of records in memory at a time.
   absl::Status WriteTo(VersionWriter& writer, const Folder& folder, int threads) const;

@@ -61,7 +61,14 @@ absl::StatusOr<Prediction> Prediction::CheckedDense(std::span<const float> store
   }
   LADLE_ASSIGN_OR_RETURN(Prediction dense, Prediction::Checked({}, stored, std::ssize(stored)));
   std::vector<float>& values = dense.probabilities;
-  if (offset < 0) values.erase(values.begin(), values.begin() - offset);
+  if (offset < 0) {
+    const bool had_any = std::any_of(values.begin(), values.begin() - offset, std::identity());
+    values.erase(values.begin(), values.begin() - offset);
+    const double rest = std::accumulate(values.begin(), values.end(), 0.0);
+    for (float& value : values) {
+      if (had_any) value = rest > 0 ? value / rest : 1.0 / classes;
+    }
+  }
   if (offset > 0) values.insert(values.begin(), offset, 0);
   return dense;
 }

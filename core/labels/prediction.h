@@ -29,7 +29,8 @@ struct Prediction {
                                             std::span<const float> probabilities, int num_classes);
 
   // The same for all classes' probabilities, each moved to its class plus `offset`. A negative one
-  // drops the first, a background. `num_classes` is 0 if it is not known.
+  // drops the first, a background, and scales the rest to add up to 1. `num_classes` is 0 if it is
+  // not known.
   static absl::StatusOr<Prediction> CheckedDense(std::span<const float> stored, int64_t offset,
                                                  int num_classes);
 

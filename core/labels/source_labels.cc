@@ -1,5 +1,8 @@
 #include "core/labels/source_labels.h"
 
+#include <algorithm>
+#include <map>
+
 #include "core/base/hash.h"
 #include "core/base/status.h"
 #include "core/labels/dataset_labels.h"
@@ -20,6 +23,22 @@ absl::Status CheckSource(const v1::Pipeline& pipeline, const v1::Source& source)
 }
 
 }  // namespace
+
+absl::Status CheckLabelFolders(const v1::Config& config) {
+  std::map<std::filesystem::path, std::string> owners;
+  for (const auto& [name, dataset] : std::map(config.datasets().begin(), config.datasets().end())) {
+    if (dataset.labels_dir().empty()) continue;
+    const auto folder = std::filesystem::path(dataset.labels_dir() + "/").lexically_normal();
+    const std::string& owner = owners.emplace(folder, name).first->second;
+    const v1::Dataset& other = config.datasets().at(owner);
+    if (!std::ranges::equal(dataset.input_path(), other.input_path()) ||
+        dataset.split() != other.split()) {
+      return Invalid("datasets.", name, ": labels_dir is also that of ", Quoted(owner),
+                     ", which has other records; give each its own folder");
+    }
+  }
+  return absl::OkStatus();
+}
 
 absl::Status CheckLabelSettings(const v1::Pipeline& pipeline) {
   for (int s = 0; s < pipeline.sources_size(); ++s) {

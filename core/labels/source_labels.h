@@ -17,6 +17,10 @@ class LabelVersion;
 // Checks a pipeline's `soft_targets` and its sources' `labels`, as far as that needs no data.
 absl::Status CheckLabelSettings(const v1::Pipeline& pipeline);
 
+// Datasets that shared a `labels_dir` would take each other's names, and delete each other's
+// versions.
+absl::Status CheckLabelFolders(const v1::Config& config);
+
 // Where one source of a pipeline gets its labels, and which records it keeps. Immutable.
 class SourceLabels {
  public:

@@ -1,5 +1,6 @@
 #include "core/labels/teacher_files.h"
 
+#include <cstring>
 #include <map>
 #include <numeric>
 
@@ -40,6 +41,22 @@ absl::StatusOr<Part> ParseName(const std::string& path, int num_shards) {
     return Invalid("it is about one of ", of, " shards, but the dataset has ", num_shards);
   }
   return part;
+}
+
+// Shards sort as text, where 10 comes before 2. The teacher counted them by their numbers.
+absl::Status CheckShardsAreInNumberedOrder(const Records& records) {
+  std::string previous;
+  for (int64_t first = 0; const int64_t size : records.ShardSizes()) {
+    if (size == 0) continue;
+    std::string path = records.Locate(std::exchange(first, first + size)).shard;
+    if (strverscmp(previous.c_str(), path.c_str()) > 0) {
+      return Invalid("the dataset has ", previous, " before ", path,
+                     ", so a teacher's shard numbers ",
+                     "would name other shards; pad the numbers in their names with zeros");
+    }
+    previous = std::move(path);
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<std::vector<Part>> MatchToShards(const std::vector<std::string>& paths,
@@ -93,15 +110,11 @@ absl::Status ImportPart(const Part& part, int offset, int num_classes, LabelWrit
   std::vector<int64_t> index;
   std::vector<float> probabilities;
   for (int64_t record = 0; record < file.num_records(); ++record) {
-    absl::StatusOr<Prediction> prediction =
+    const absl::StatusOr<Prediction> prediction =
         ReadPrediction(file, record, offset, num_classes, buffer);
     if (!prediction.ok()) return At(file.Place(record), prediction.status());
-    std::vector<float>& row = prediction->probabilities;
+    const std::vector<float>& row = prediction->probabilities;
     num_classes = std::ssize(row);
-    // What a dropped background class had goes to the others.
-    if (const float sum = std::accumulate(row.begin(), row.end(), 0.0); offset < 0 && sum > 0) {
-      for (float& value : row) value /= sum;
-    }
     index.push_back(part.first_record + record * part.stride);
     probabilities.insert(probabilities.end(), row.begin(), row.end());
     if (probabilities.size() < kProbabilitiesAPiece && record + 1 < file.num_records()) continue;
@@ -115,12 +128,13 @@ absl::Status ImportPart(const Part& part, int offset, int num_classes, LabelWrit
 }  // namespace
 
 absl::StatusOr<v1::LabelVersionInfo> ImportTeacherFiles(const TeacherFiles& files,
-                                                        const std::vector<int64_t>& shard_sizes,
+                                                        const Records& records,
                                                         const std::shared_ptr<VersionStore>& store,
                                                         LabelWriterOptions options,
                                                         const StorageOptions& storage) {
+  LADLE_RETURN_IF_ERROR(CheckShardsAreInNumberedOrder(records));
   LADLE_ASSIGN_OR_RETURN(const std::vector<Part> parts,
-                         MatchToShards(files.paths, shard_sizes, storage));
+                         MatchToShards(files.paths, records.ShardSizes(), storage));
   options.imported = true;
   LADLE_ASSIGN_OR_RETURN(LabelWriter first, LabelWriter::Open(store, options));
   LADLE_RETURN_IF_ERROR(InParallel(std::ssize(parts), storage.index_threads, [&](int64_t i) {

@@ -5,6 +5,7 @@
 
 #include "absl/status/statusor.h"
 #include "core/labels/label_writer.h"
+#include "core/records/records.h"
 #include "core/storage/options.h"
 
 namespace ladle {
@@ -17,10 +18,10 @@ struct TeacherFiles {
 };
 
 // Writes and publishes the predictions that Noisy Student's predict_label.py left. They name no
-// image: of W workers, worker w scored the shard's records w, w + W, and so on. `shard_sizes` are
-// those of the dataset. Nothing is written unless every file fits its shard.
+// image: of W workers, worker w scored the shard's records w, w + W, and so on. Nothing
+// is written unless every file fits its shard.
 absl::StatusOr<v1::LabelVersionInfo> ImportTeacherFiles(const TeacherFiles& files,
-                                                        const std::vector<int64_t>& shard_sizes,
+                                                        const Records& records,
                                                         const std::shared_ptr<VersionStore>& store,
                                                         LabelWriterOptions options,
                                                         const StorageOptions& storage);

@@ -37,6 +37,9 @@ absl::Status DescribeDraft(const Folder& folder, v1::LabelVersionInfo& info) {
   for (const int rank : listing.OpenRanks()) info.add_open_ranks(rank);
   info.set_num_classes(listing.format.value_or(RowFormat()).num_classes);
   info.set_top_k(listing.format.value_or(RowFormat()).top_k);
+  if (listing.ids.empty())
+    return Invalid("it was deleted, but a writer left files behind; delete it again");
+  if (listing.has_conflict) return Invalid("its ranks wrote conflicting rows; delete it");
   return absl::OkStatus();
 }
 
@@ -99,6 +102,9 @@ absl::Status VersionStore::NotPublished(const std::string& version) const {
     return absl::NotFoundError(UnknownName("label version", version, names));
   }
   const v1::LabelVersionInfo info = Describe(version);
+  if (!info.error().empty()) {
+    return absl::NotFoundError(absl::StrCat("label version ", Quoted(version), ": ", info.error()));
+  }
   return absl::NotFoundError(absl::StrCat(
       "label version ", Quoted(version), " is not published yet; ",
       info.open_ranks().empty()
@@ -141,6 +147,7 @@ absl::Status VersionStore::Publish(const std::string& version, const Draft& draf
 }
 
 absl::Status VersionStore::RemoveDraft(const std::string& version) const {
+  LADLE_RETURN_IF_ERROR(Draft::End(folder_.Subfolder(DraftFolderOf(version))));
   return folder_.Remove(DraftFolderOf(version));
 }
 

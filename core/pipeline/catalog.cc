@@ -54,6 +54,7 @@ absl::StatusOr<std::unique_ptr<Catalog>> Catalog::Load(const std::string& path,
       return Invalid(path, ": datasets.", name, ": input_path is required");
     }
   }
+  LADLE_RETURN_IF_ERROR(At(path, CheckLabelFolders(config)));
   catalog->resources_.custom_ops = std::move(custom_ops);
   for (const std::string& name : SortedKeys(config.assets())) {
     LADLE_ASSIGN_OR_RETURN(catalog->resources_.assets[name],

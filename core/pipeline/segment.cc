@@ -9,15 +9,30 @@
 #include "core/pipeline/resolve.h"
 #include "core/sampling/apportion.h"
 #include "core/sampling/sampler.h"
+#include "google/protobuf/util/field_mask_util.h"
 
 namespace ladle {
 namespace {
 
-// The ratio that gives each source its rows, counting from the first that has any.
-double RatioOfRows(const v1::Pipeline& resolved, int source) {
-  const auto first = std::ranges::find_if(resolved.sources(), &v1::Source::rows);
-  if (first == resolved.sources().end()) return 1;
-  return static_cast<double>(resolved.sources(source).rows()) / first->rows();
+using google::protobuf::util::FieldMaskUtil;
+
+constexpr std::string_view kRatio = "data_ratio";
+constexpr std::string_view kLabels = "labels";
+
+bool IsSwitched(const v1::Segment::Source& state, std::string_view what) {
+  return std::ranges::count(state.switched(), what) > 0;
+}
+
+void MarkSwitched(v1::Segment::Source& state, std::string_view what) {
+  if (!IsSwitched(state, what)) state.add_switched(what);
+}
+
+// As stated, or else the one that gives the source its rows, counting from the first that has any.
+double RatioOf(const v1::Pipeline& spec, int s) {
+  const v1::Source& source = spec.sources(s);
+  const auto first = std::ranges::find_if(spec.sources(), &v1::Source::rows);
+  if (first != spec.sources().end()) return static_cast<double>(source.rows()) / first->rows();
+  return source.has_data_ratio() ? source.data_ratio() : 1;
 }
 
 void UseRatios(const v1::Segment& segment, v1::Pipeline& spec) {
@@ -32,23 +47,54 @@ void UseRatios(const v1::Segment& segment, v1::Pipeline& spec) {
   }
 }
 
+void CopyField(std::string_view name, const v1::Labels& from, v1::Labels& to) {
+  google::protobuf::FieldMask mask;
+  mask.add_paths(name);
+  FieldMaskUtil::MergeOptions options;
+  options.set_replace_repeated_fields(true);
+  FieldMaskUtil::MergeMessageTo(from, mask, options, &to);
+}
+
+std::vector<std::string_view> FieldsOfLabels() {
+  const google::protobuf::Descriptor& type = *v1::Labels::descriptor();
+  std::vector<std::string_view> names(type.field_count());
+  for (int i = 0; i < type.field_count(); ++i) names[i] = type.field(i)->name();
+  return names;
+}
+
 absl::StatusOr<int> SourceOf(const v1::Switch& change, const v1::Pipeline& spec) {
-  if (!change.has_source() && spec.sources_size() > 2) {
-    return Invalid("the pipeline has ", spec.sources_size(), " sources; say which to switch");
+  if (change.has_source()) {
+    LADLE_RETURN_IF_ERROR(CheckRange("source", change.source(), {0, spec.sources_size() - 1.0}));
+    return change.source();
   }
-  const int source = change.has_source() ? change.source() : spec.sources_size() - 1;
-  LADLE_RETURN_IF_ERROR(CheckRange("source", source, {0, spec.sources_size() - 1.0}));
-  return source;
+  const auto is_pool = [](const v1::Source& source) {
+    return source.unlabeled() || !source.labels().version().empty();
+  };
+  const int pools = std::ranges::count_if(spec.sources(), is_pool);
+  if (pools == 1) return std::ranges::find_if(spec.sources(), is_pool) - spec.sources().begin();
+  if (pools == 0 && spec.sources_size() <= 2) return spec.sources_size() - 1;
+  return Invalid("it is not plain which of the ", spec.sources_size(),
+                 " sources to switch; name one");
 }
 
 absl::Status SwitchLabels(const std::string& fields, v1::Source& source,
                           v1::Segment::Source& state) {
-  const std::string before = source.SerializeAsString();
+  const v1::Source before = source;
   LADLE_RETURN_IF_ERROR(ParseYaml(fields, "labels", *source.mutable_labels()));
   // A pool is unlabeled only until its first teacher. Its stored labels stay hidden.
   if (!source.labels().version().empty()) source.set_unlabeled(false);
-  if (source.SerializeAsString() != before) state.set_selection_start(state.position());
-  state.set_labels_switched(true);
+  if (source.SerializeAsString() == before.SerializeAsString()) return absl::OkStatus();
+  state.set_selection_start(state.position());
+  MarkSwitched(state, kLabels);
+  for (const std::string_view name : FieldsOfLabels()) {
+    v1::Labels changed = before.labels();
+    CopyField(name, source.labels(), changed);
+    if (changed.SerializeAsString() != before.labels().SerializeAsString())
+      MarkSwitched(state, name);
+  }
+  if (!before.has_labels() || before.labels().version() != source.labels().version()) {
+    state.clear_data_when_on();
+  }
   return absl::OkStatus();
 }
 
@@ -57,9 +103,7 @@ absl::Status SwitchLabels(const std::string& fields, v1::Source& source,
 absl::StatusOr<v1::Segment> CompleteSegment(const Course& course, const v1::Pipeline& resolved) {
   v1::Segment segment = course.segment;
   for (int s = 0; course.segment.sources().empty() && s < resolved.sources_size(); ++s) {
-    const v1::Source& given = course.spec.sources(s);
-    const double stated = given.has_data_ratio() ? given.data_ratio() : 1;
-    segment.add_sources()->set_data_ratio(given.has_rows() ? RatioOfRows(resolved, s) : stated);
+    segment.add_sources()->set_data_ratio(RatioOf(course.spec, s));
   }
   const auto is_possible = [&](const v1::Segment::Source& source) {
     return source.selection_start() >= 0 && source.selection_start() <= source.position() &&
@@ -81,13 +125,22 @@ Course Resumed(v1::Pipeline spec, const v1::Plan& saved) {
       (spec.has_is_training() && !spec.is_training())) {
     return {std::move(spec), {}};
   }
-  if (segment.ratios_switched()) UseRatios(segment, spec);
+  Course course = {spec, segment};
+  bool any_ratio = false;
   for (int s = 0; s < spec.sources_size(); ++s) {
-    if (!segment.sources(s).labels_switched()) continue;
-    *spec.mutable_sources(s)->mutable_labels() = saved.pipeline().sources(s).labels();
-    spec.mutable_sources(s)->set_unlabeled(saved.pipeline().sources(s).unlabeled());
+    v1::Segment::Source& state = *course.segment.mutable_sources(s);
+    any_ratio |= IsSwitched(state, kRatio);
+    if (!IsSwitched(state, kRatio)) state.set_data_ratio(RatioOf(spec, s));
+    if (!IsSwitched(state, kLabels)) continue;
+    v1::Source& source = *course.spec.mutable_sources(s);
+    v1::Labels& labels = *source.mutable_labels();
+    for (const std::string_view name : FieldsOfLabels()) {
+      if (IsSwitched(state, name)) CopyField(name, saved.pipeline().sources(s).labels(), labels);
+    }
+    if (!labels.version().empty()) source.set_unlabeled(false);
   }
-  return {std::move(spec), segment};
+  if (any_ratio) UseRatios(course.segment, course.spec);
+  return course;
 }
 
 absl::StatusOr<Course> Switched(const v1::Plan& plan, const v1::Switch& change) {
@@ -103,13 +156,18 @@ absl::StatusOr<Course> Switched(const v1::Plan& plan, const v1::Switch& change) 
   const int64_t steps = change.step() - next.segment.first_step();
   LADLE_ASSIGN_OR_RETURN(const int switched, SourceOf(change, next.spec));
 
-  for (int s = 0; const v1::Source& source : next.spec.sources()) {
-    v1::Segment::Source& state = *next.segment.mutable_sources(s++);
+  if (plan.data_size() != next.spec.sources_size()) return Invalid("the plan has no fingerprints");
+
+  for (int s = 0; s < next.spec.sources_size(); ++s) {
+    const v1::Source& source = next.spec.sources(s);
+    v1::Segment::Source& state = *next.segment.mutable_sources(s);
+    if (IsActive(source)) *state.mutable_data_when_on() = plan.data(s);
     state.set_position(state.position() +
                        steps * (source.rows() / RowsPerSample(next.spec, source)));
   }
   next.segment.set_first_step(change.step());
   *next.segment.mutable_cause() = change;
+  next.segment.mutable_cause()->set_source(switched);
   v1::Segment::Source& state = *next.segment.mutable_sources(switched);
   if (!change.labels().empty()) {
     LADLE_RETURN_IF_ERROR(
@@ -117,27 +175,26 @@ absl::StatusOr<Course> Switched(const v1::Plan& plan, const v1::Switch& change) 
   }
   if (change.has_data_ratio()) {
     state.set_data_ratio(change.data_ratio());
-    next.segment.set_ratios_switched(true);
+    MarkSwitched(state, kRatio);
     UseRatios(next.segment, next.spec);
   }
   return next;
 }
 
-absl::Status CheckOnlySwitched(const v1::Plan& previous, const v1::Switch& change,
-                               const v1::Plan& next) {
-  if (previous.data_size() != next.data_size()) return Invalid("the plan has no fingerprints");
-  v1::Plan expected = previous;
-  *expected.mutable_pipeline() = next.pipeline();
-  LADLE_ASSIGN_OR_RETURN(const int switched, SourceOf(change, next.pipeline()));
+absl::Status CheckOnlySwitched(const v1::Plan& previous, const v1::Plan& next) {
+  v1::Plan expected = next;
+  expected.set_pixel_version(previous.pixel_version());
+  *expected.mutable_resources() = previous.resources();
   for (int s = 0; s < next.data_size(); ++s) {
-    const v1::Source& was = previous.pipeline().sources(s);
-    const v1::Source& is = next.pipeline().sources(s);
+    const v1::Segment::Source& state = next.segment().sources(s);
     v1::DataFingerprint& data = *expected.mutable_data(s);
-    const bool relabeled = s == switched && (was.unlabeled() != is.unlabeled() ||
-                                             was.has_labels() != is.has_labels() ||
-                                             was.labels().version() != is.labels().version());
-    const bool same_records = data.records_hash() == next.data(s).records_hash();
-    if (!IsActive(was) || !IsActive(is) || (relabeled && same_records)) data = next.data(s);
+    if (!IsActive(next.pipeline().sources(s))) continue;
+    if (state.has_data_when_on()) {
+      data = state.data_when_on();
+    } else if (IsActive(previous.pipeline().sources(s))) {
+      // Its labels are new, but its records must not be.
+      data.set_records_hash(previous.data(s).records_hash());
+    }
   }
   return CheckSameBatches(expected, next);
 }

@@ -22,8 +22,7 @@ Course Resumed(v1::Pipeline spec, const v1::Plan& saved);
 
 absl::StatusOr<Course> Switched(const v1::Plan& plan, const v1::Switch& change);
 
-// Fails unless `next` differs from `previous` only in what a switch may change.
-absl::Status CheckOnlySwitched(const v1::Plan& previous, const v1::Switch& change,
-                               const v1::Plan& next);
+// Fails unless `next`, which was built from Switched(previous), differs only in what was switched.
+absl::Status CheckOnlySwitched(const v1::Plan& previous, const v1::Plan& next);
 
 }  // namespace ladle

@@ -70,9 +70,9 @@ absl::Status Import(const LabelsOptions& options, const Target& target) {
   LabelWriterOptions writer = options.writer;
   if (writer.num_classes == 0) writer.num_classes = target.catalog->NumClassesOf(options.dataset);
   LADLE_ASSIGN_OR_RETURN(const auto dataset, target.catalog->FindDataset(options.dataset));
-  LADLE_ASSIGN_OR_RETURN(const v1::LabelVersionInfo info,
-                         ImportTeacherFiles(files, dataset->shards().ShardSizes(), target.store,
-                                            writer, target.storage));
+  LADLE_ASSIGN_OR_RETURN(
+      const v1::LabelVersionInfo info,
+      ImportTeacherFiles(files, dataset->shards(), target.store, writer, target.storage));
   Print(info);
   return absl::OkStatus();
 }

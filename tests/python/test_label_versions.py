@@ -12,7 +12,7 @@ import pytest
 
 import ladle
 from devtools import tfrecord
-from support import pipeline, read
+from support import pipeline, read, write_config
 from teachers import CLASSES, RECORDS, flat, one_pass, predictions, publish, student, write_pool
 
 P = predictions(0)
@@ -161,6 +161,54 @@ def test_a_conflict_between_replicas_keeps_the_version_from_appearing(serve, poo
     with pytest.raises(ladle.ConfigError, match="index 5 conflicts"):
         writers[1].close()
     assert not clients[0].list_labels("pool")[0]["published"]
+    with pytest.raises(ladle.DataError, match="its ranks wrote conflicting rows"):
+        clients[0].wait_for_labels("pool", "v")
+
+
+def test_two_writers_with_one_rank_never_lose_rows_unnoticed(serve, pool):
+    first, second = (ladle.Client(serve(pool).address).write_labels("pool", "v") for _ in range(2))
+    first.add(ALL[:45], P[:45])
+    second.add(ALL[45:50], P[45:50])
+    assert first.close()["num_scored"] == 50
+    with pytest.raises(ladle.ConfigError, match="published and cannot change, but index 50"):
+        second.add(ALL[50:], P[50:])
+
+
+@pytest.mark.parametrize("adds_again", [False, True])
+def test_a_deleted_versions_writer_leaves_no_trace_in_the_next(serve, own, pool, adds_again):
+    other = serve(pool)
+    old = ladle.Client(own.address).write_labels("pool", "v")
+    old.add(ALL[:10], P[:10])
+    ladle.Client(other.address).delete_labels("pool", "v")
+    with ladle.Client(other.address).write_labels("pool", "v") as new:
+        new.add(ALL[:40], predictions(1)[:40])
+        if adds_again:
+            with pytest.raises(ladle.NotFoundError, match="deleted while it was being written"):
+                old.add(ALL[60:], P[60:])
+    assert new.close()["num_scored"] == 40
+    if not adds_again:
+        with pytest.raises(ladle.ConfigError, match="index 0 conflicts"):
+            old.close()
+
+
+def test_keep_first_lets_a_teacher_that_does_not_repeat_itself_go_on(serve, own, pool):
+    ladle.Client(own.address).write_labels("pool", "v").add(ALL[:30], P[:30])
+    again = np.nextafter(P, np.float32(0))
+    for _ in range(2):
+        publish(serve(pool), "v", again[20:], ALL[20:], keep_first=True)
+    assert_holds(own, "v", np.vstack([P[:30], again[30:]]))
+
+
+def test_datasets_of_other_records_cannot_share_a_folder(tmp_path):
+    datasets = {
+        "a": {"input_path": "a", "labels_dir": "l"},
+        "b": {"input_path": "b", "labels_dir": "./l/"},
+    }
+    command = ["ladle", "labels", "list", write_config(tmp_path, datasets), "a"]
+    assert (
+        "b: labels_dir is also that of 'a'"
+        in subprocess.run(command, capture_output=True, text=True).stderr
+    )
 
 
 def test_unscored_records_are_counted_and_never_selected(own, client):

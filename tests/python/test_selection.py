@@ -356,3 +356,22 @@ def test_teacher_files_that_do_not_fit_are_refused(tmp_path, old, new, message):
     assert result.returncode == 1
     assert message in result.stderr
     assert not (tmp_path / "labels").exists()
+
+
+def test_shards_that_sort_unlike_their_numbers_are_refused(tmp_path):
+    config = write_pool(tmp_path)
+    write_teacher_files(tmp_path, P, 1)
+    (tmp_path / "pool-0").rename(tmp_path / "pool-10")
+    assert "pool-10 before" in run_import(config, "v").stderr
+
+
+def test_a_dropped_background_counts_the_same_in_records_and_in_teacher_files(
+    serve, serve_shards, tmp_path
+):
+    with_background = np.hstack([np.full((RECORDS, 1), 0.4), P * 0.6])
+    inside = serve_shards(inside=(records(probabilities=with_background), {"label_offset": -1}))
+    config = write_pool(tmp_path)
+    write_teacher_files(tmp_path, with_background, 1)
+    run_import(config, "v", "--label-offset=-1")
+    for rows in (one_pass(inside, {}, dataset="inside"), one_pass(serve(config), {"version": "v"})):
+        np.testing.assert_allclose(rows["confidence"], P.max(1), rtol=1e-6)

@@ -161,6 +161,58 @@ def test_other_sources_keep_their_ratios(taught):
     assert counts(given, data_ratio=1, source=1) == [5, 5, 10]
 
 
+def test_only_what_was_switched_overrides_the_config(taught):
+    def spec(min_confidence=0.3, third=1):
+        pool = {
+            "dataset": "pool",
+            "labels": {"version": "round-1", "min_confidence": min_confidence},
+        }
+        return pipeline(
+            "",
+            12,
+            sources=[{"dataset": "labeled"}, pool, {"dataset": "labeled", "data_ratio": third}],
+        )
+
+    with ladle.Loader(taught.address, spec()) as loader:
+        loader.switch(labels="round-2", data_ratio=2)
+        state = loader.state_dict()
+    ladle.Loader(taught.address, spec()).load_state_dict(state)
+    for changed, message in (
+        (spec(0.9), r"min_confidence.* was 0\.3"),
+        (spec(third=0), "rows was 3"),
+    ):
+        with pytest.raises(ladle.MismatchError, match=message):
+            ladle.Loader(taught.address, changed).load_state_dict(state)
+
+
+def test_the_pool_is_the_default_source_wherever_it_stands(taught):
+    spec = student("round-1")
+    spec["sources"] = [{**spec["sources"][1], "data_ratio": 1}, spec["sources"][0]]
+    with ladle.Loader(taught.address, spec) as loader:
+        loader.switch(labels={"min_confidence": 0.8})
+        assert (rows_of(take(loader, 3), 0, "confidence") >= 0.8).all()
+
+
+def test_a_version_stays_pinned_while_its_source_is_off(taught):
+    publish(taught, "replaced", FIRST)
+    with ladle.Loader(taught.address, student("replaced")) as loader:
+        loader.switch(data_ratio=0)
+        ladle.Client(taught.address).delete_labels("pool", "replaced")
+        publish(taught, "replaced", SECOND)
+        with pytest.raises(ladle.MismatchError, match="labels_hash"):
+            loader.switch(data_ratio=3)
+
+
+def test_a_schedule_can_be_repeated_before_a_later_start(taught):
+    def scheduled(**options):
+        loader = ladle.Loader(taught.address, NOISY, **options)
+        loader.switch(labels="round-2", step=2)
+        loader.switch(data_ratio=1, step=4)
+        return loader
+
+    assert digest(take(scheduled(start_step=5), 2)) == digest(take(scheduled(), 7)[5:])
+
+
 def test_the_length_follows_the_switches(taught):
     with ladle.Loader(taught.address, student("round-1", num_passes=2)) as loader:
         assert loader.num_steps == 17

@@ -11,7 +11,7 @@ from google.protobuf import json_format
 
 from ladle import _schema, _survey
 from ladle._credentials import Credentials
-from ladle._errors import ConfigError, NotFoundError
+from ladle._errors import ConfigError, DataError, NotFoundError
 from ladle._labels import LabelWriter
 from ladle._replicas import DEFAULT_TIMEOUT_SECONDS, Replicas
 from ladle._schema import Message
@@ -119,6 +119,7 @@ class Client:
         *,
         num_classes: int | None = None,
         top_k: int | None = None,
+        keep_first: bool = False,
     ) -> LabelWriter:
         """Opens one rank's part of a label version, or goes on with it.
 
@@ -130,6 +131,8 @@ class Client:
             num_classes: By default that of the config's pipelines on this dataset, and failing
                 that the length of a row of dense probabilities.
             top_k: Keeps only this many classes of each record. By default all that are added.
+            keep_first: Passes over records that were scored before, rather than refusing other
+                probabilities for them. For restarting a teacher that is not deterministic.
         """
         for name, value in (
             ("world_size", world_size),
@@ -145,6 +148,7 @@ class Client:
             world_size=world_size,
             num_classes=num_classes,
             top_k=top_k,
+            keep_first=keep_first,
         )
         return LabelWriter(self._replicas, opening)
 
@@ -164,6 +168,8 @@ class Client:
         start = time.monotonic()
         while True:
             found = [info for info in self.list_labels(dataset) if info["version"] == version]
+            if found and found[0]["error"]:
+                raise DataError(f"label version {version!r}: {found[0]['error']}")
             if found and found[0]["published"]:
                 return found[0]
             waited = time.monotonic() - start

@@ -122,7 +122,7 @@ class _Connection:
                 answer = next(call, None)
                 if answer is None:
                     raise LadleError("the server ended the stream early")
-                self._opening.continues = True
+                self._opening.draft = _schema.WriteLabelsResponse.FromString(answer).draft
                 lead, self._unanswered = b"", None
                 self._answered += 1
                 self._answers.put(answer)

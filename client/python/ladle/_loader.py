@@ -91,6 +91,8 @@ class Loader:
         self._later: list[Message] = []
         # Those that have been taken over from, for a state of a step that has passed.
         self._earlier: list[Message] = []
+        # A run that begins at a `start_step` may first repeat the switches that came before it.
+        self._earliest_switch = 0
 
     @property
     def step(self) -> int:
@@ -141,6 +143,7 @@ class Loader:
         finally:
             self.wait_seconds += time.monotonic() - began
         self._started = True
+        self._earliest_switch = self._step
         self.skipped_rows += skipped_rows
         self._take_over_if_due()
         return batch
@@ -160,11 +163,14 @@ class Loader:
                 `labels`. If that changes them, the source starts a new pass.
             data_ratio: Its new ratio. Every source goes on with its pass.
             step: The first step with the change. By default that of the next batch.
-            source: Its position in `sources`, or its dataset. Needed with more than two sources.
+            source: Its position in `sources`, or its dataset. By default the pool.
         """
         step = self._step if step is None else _checked_step(step)
-        if step < self._step:
-            raise ConfigError(f"cannot switch at step {step}: the next batch is step {self._step}")
+        if step < self._earliest_switch:
+            raise ConfigError(
+                f"cannot switch at step {step}: the next batch is step {self._step}; make a "
+                "schedule's calls in order, before reading and before load_state_dict()"
+            )
         fields = {"version": labels} if isinstance(labels, str) else labels
         change = _schema.Switch(
             step=step,
@@ -251,7 +257,7 @@ class Loader:
 
     def _move_to(self, step: int) -> None:
         self.close()
-        self._step = step
+        self._step = self._earliest_switch = step
         self._started = self._ended = False
 
     def _go_back_to(self, step: int) -> None:
@@ -265,6 +271,7 @@ class Loader:
             self.close()
             self._earlier.append(self._description)
             self._description = self._later.pop(0)
+            self._earliest_switch = max(self._earliest_switch, _first_step(self._description))
 
     def _position_of(self, source: int | str | None) -> int | None:
         if not isinstance(source, str):
