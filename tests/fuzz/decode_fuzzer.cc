@@ -1,4 +1,4 @@
-// libFuzzer's entry point for the image decoders. CMakeLists.txt says how to run it.
+// libFuzzer's entry point for the image decoders. `./dev fuzz` runs it.
 
 #include <cstdint>
 #include <cstdlib>

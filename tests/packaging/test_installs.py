@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+import ladle
 from devtools import tfrecord
 from support import jpeg, record
 
@@ -106,6 +107,19 @@ def build_outside(away, tmp_path, unpacked, example):
     ]
     away(shutil.which("cmake"), "-S", example, "-B", "build", f"-Dladle_ROOT={unpacked}", *tools)
     away(shutil.which("cmake"), "--build", "build")
+
+
+def test_an_outside_project_links_the_client(away, tmp_path, unpacked):
+    build_outside(away, tmp_path, unpacked, "cpp_client")
+    with ladle.serve(
+        tmp_path / "config.json", program=unpacked / "bin/ladle", cache_dir=tmp_path / "cache"
+    ) as server:
+        printed = away("build/read_batches", server.address, "train")
+    assert [line.partition(":")[0] for line in printed.splitlines()] == [
+        "step 0",
+        "step 1",
+        "step 2",
+    ]
 
 
 def test_an_outside_project_builds_a_server_with_its_own_op(away, tmp_path, unpacked):

@@ -1,0 +1,63 @@
+"""Writes a small sound file of each kind that Ladle parses, for the fuzzers to start from."""
+
+import gzip
+import json
+import re
+import sys
+import zlib
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from devtools import images, tfrecord
+
+ROOT = Path(__file__).parents[1]
+TEXTS = {
+    "map": 'path\tclass\n.../a.jpg\t1\n"b c.zip@/d.png"\t0\n',
+    "label-map-csv": "1,cat\n2,dog\n",
+    "label-map-pbtxt": "item { id: 1 name: 'cat' display_name: 'Cat' }\n",
+    "tokens": "# read\n0123456789abcdef0123456789abcdef\n",
+    "address": "[::1]:50051",
+    "cntk": "reader = [ readerType = ImageReader; file = map.txt\n"
+    "features = [ width = 8; height = 8; channels = 3; cropType = Center ]\n"
+    "labels = [ labelDim = 2 ] ]\n",
+    "overrides": json.dumps({"transforms": [{"resize": {"size": 8}}, "rand_augment"]}),
+}
+
+
+def write_images(folder: Path) -> None:
+    photo = images.photo(0, 19, 35)
+    turned = Image.Exif()
+    turned[0x0112] = 6
+    for kind in ("PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM"):
+        (folder / kind).write_bytes(images.encode(photo, kind))
+    for subsampling in range(3):
+        jpeg = images.encode(photo, subsampling=subsampling, exif=turned)
+        (folder / f"jpeg-{subsampling}").write_bytes(jpeg)
+    (folder / "progressive").write_bytes(images.encode(photo, progressive=True))
+    (folder / "cmyk").write_bytes(images.encode(photo.convert("CMYK")))
+
+
+def main(folder: Path) -> None:
+    folder.mkdir(exist_ok=True)
+    write_images(folder)
+    for name, text in TEXTS.items():
+        (folder / name).write_text(text)
+    for page in (ROOT / "docs").glob("*.md"):
+        for i, block in enumerate(
+            re.findall(r"^```ya?ml\n(.*?)^```", page.read_text(), re.S | re.M)
+        ):
+            (folder / f"{page.stem}-{i}").write_text(block)
+    example = tfrecord.example({"image": b"pixels", "label": [1, -1], "probabilities": [0.5, 0.5]})
+    (folder / "example").write_bytes(example)
+    tfrecord.write_shard(folder / "shard", [example] * 3)
+    shard = (folder / "shard").read_bytes()
+    (folder / "gzip").write_bytes(gzip.compress(shard) * 2)
+    (folder / "zlib").write_bytes(zlib.compress(shard))
+    np.save(folder / "images", np.zeros((2, 3, 4), ">f4", "F"))
+    np.save(folder / "names", np.array(["cat", "dog"]))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
