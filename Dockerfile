@@ -9,6 +9,8 @@ ARG TOOLS=/opt/ladle-tools
 WORKDIR /src
 COPY environment.yml .
 RUN micromamba env create --quiet --yes --prefix "$TOOLS" --file environment.yml
+# The compiler's ar and strip, which the base image lacks.
+RUN ln -s "$TOOLS"/*-conda-linux-gnu/bin/* /usr/local/bin
 ENV PATH=$TOOLS/bin:$PATH CXX=$TOOLS/bin/g++ CCACHE_DIR=/ccache CCACHE_BASEDIR=/src
 
 COPY . .
