@@ -61,7 +61,8 @@ spec:
     - alert: LadleWaitingForStorage
       annotations:
         summary: Trainers of {{ $labels.pipeline }} wait, and most of the work is reading.
-          Use faster storage, a larger cache, or shuffle_buffer_size.
+          Use faster storage, a larger cache, shuffle_buffer_size, or for a bucket a
+          deeper prefetch.
       expr: ladle:waiting{namespace="ladle", job="ladle", cause="storage"}
       for: 10m
       labels:
@@ -77,8 +78,8 @@ spec:
     - alert: LadleWaitingWithIdleWorkers
       annotations:
         summary: Trainers of {{ $labels.pipeline }} wait although workers are free.
-          A bucket is slow, or the loader's prefetch or the server's --prefetch-bytes
-          is too small.
+          Raise the loader's prefetch or the server's --prefetch-bytes, and check that
+          they reach every replica.
       expr: ladle:waiting{namespace="ladle", job="ladle", cause="latency"}
       for: 10m
       labels:

@@ -58,7 +58,7 @@ groups:
         annotations:
           summary: >-
             Trainers of {{ $labels.pipeline }} wait, and most of the work is reading. Use faster
-            storage, a larger cache, or shuffle_buffer_size.
+            storage, a larger cache, shuffle_buffer_size, or for a bucket a deeper prefetch.
       - alert: LadleWaitingForMemory
         expr: ladle:waiting{job="ladle", cause="memory"}
         for: 10m
@@ -71,8 +71,8 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: >-
-            Trainers of {{ $labels.pipeline }} wait although workers are free. A bucket is slow, or
-            the loader's prefetch or the server's --prefetch-bytes is too small.
+            Trainers of {{ $labels.pipeline }} wait although workers are free. Raise the loader's
+            prefetch or the server's --prefetch-bytes, and check that they reach every replica.
 
       - alert: LadleNoReadyServer
         expr: absent(ladle_ready{job="ladle"}) or max by (namespace, job) (ladle_ready{job="ladle"}) == 0
