@@ -19,7 +19,9 @@ struct CompressedHeader {
 };
 
 // Enough to show what a file is.
-constexpr size_t kStartBytes = 40;
+constexpr size_t kShownBytes = 40;
+// The AWS SDK reads the reason for a refusal into the same buffer.
+constexpr size_t kStartBytes = 4096;
 
 // A dataset's starting points for inflating take about this much memory, within these shares.
 constexpr uint64_t kPointBytes = 128 << 20;
@@ -83,7 +85,7 @@ absl::Status NotTfRecord(std::string_view start, Compression holder) {
   std::string message = absl::StrCat(
       "length checksum mismatch, so probably not a TFRecord file; ",
       holder == Compression::kNone ? "it" : absl::StrCat("inside its ", NameOf(holder), " it"),
-      " starts with ", Quoted(start));
+      " starts with ", Quoted(start.substr(0, kShownBytes)));
   for (const auto& [magic, meaning] : kLooks) {
     if (start.starts_with(magic)) absl::StrAppend(&message, "; ", meaning);
   }
@@ -93,7 +95,7 @@ absl::Status NotTfRecord(std::string_view start, Compression holder) {
 // Too few bytes for a header are a shard that is cut off.
 absl::Status CheckStart(std::string_view start, Compression holder) {
   if (start.size() < RecordEntry::kHeaderBytes || StartsWithHeader(start)) return absl::OkStatus();
-  return NotTfRecord(start.substr(0, kStartBytes), holder);
+  return NotTfRecord(start, holder);
 }
 
 // A request for each header would take far longer than the whole object.

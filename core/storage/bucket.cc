@@ -44,15 +44,12 @@ class Object final : public File {
 
  private:
   absl::StatusOr<ObjectStore::Reader> Reader() const {
-    {
-      const absl::MutexLock lock(mu_);
-      if (reader_ != nullptr) return reader_;
-    }
-    // Unlocked, or in an outage each thread would wait out the retries of all before it.
-    LADLE_ASSIGN_OR_RETURN(ObjectStore* const store, ObjectStore::Get());
-    LADLE_ASSIGN_OR_RETURN(const ObjectStore::Reader reader, store->Open(info_));
     const absl::MutexLock lock(mu_);
-    return reader_ = reader;
+    if (reader_ == nullptr) {
+      LADLE_ASSIGN_OR_RETURN(ObjectStore* const store, ObjectStore::Get());
+      LADLE_ASSIGN_OR_RETURN(reader_, store->Open(info_));
+    }
+    return reader_;
   }
 
   const Recheck recheck_;

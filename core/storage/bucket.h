@@ -12,7 +12,8 @@
 
 namespace ladle {
 
-enum class Depth { kOneLevel, kAll };
+// kFiles is one level without its subfolders. On GCS, finding those takes a listing of everything.
+enum class Depth { kFiles, kOneLevel, kAll };
 
 // The objects below a folder, sorted by their full paths; none if there is no such folder. One
 // level includes its subfolders, whose paths end in a slash. Errors name the folder.

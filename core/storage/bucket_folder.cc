@@ -29,7 +29,7 @@ absl::StatusOr<bool> TryToName(ObjectStore& store, const Folder& folder, std::st
   const std::string claim = folder.PathOf(DraftName(claimed));
   const absl::Cleanup withdraw = [&] { store.Remove(claim).IgnoreError(); };
   LADLE_RETURN_IF_ERROR(store.Write(claim, [](Folder::Append append) { return append("claim"); }));
-  LADLE_ASSIGN_OR_RETURN(const auto objects, store.List(folder.path(), Depth::kOneLevel));
+  LADLE_ASSIGN_OR_RETURN(const auto objects, store.List(folder.path(), Depth::kFiles));
   LADLE_RETURN_IF_ERROR(CheckAbsent(store, folder.PathOf(name)));
 
   const auto own = std::ranges::find(objects, claim, &FileInfo::path);

@@ -55,16 +55,21 @@ absl::Status AddObjects(const std::string& pattern, size_t literal_bytes,
   const size_t end = std::min(pattern.find('/', wildcard), pattern.size());
   if (pattern[start - 2] == '/') return Invalid(pattern, ": a bucket's name cannot be a pattern");
   const std::string part = pattern.substr(start, end - start);
-  LADLE_ASSIGN_OR_RETURN(const auto objects,
-                         ListBucket(pattern.substr(0, start), Depth::kOneLevel));
-  for (const FileInfo& object : objects) {
-    const std::string path(absl::StripSuffix(object.path, "/"));
-    const std::string name = path.substr(start);
-    if (name != part && fnmatch(part.c_str(), name.c_str(), FNM_PERIOD) != 0) continue;
-    if (end == pattern.size()) {
-      paths.push_back(path);
-    } else if (path != object.path) {
-      LADLE_RETURN_IF_ERROR(AddObjects(path + pattern.substr(end), path.size(), paths));
+  const bool is_last = end == pattern.size();
+  const size_t before = paths.size();
+  // Folders match the last part only if no file does, since they may be costly to list.
+  for (const Depth depth : {Depth::kFiles, Depth::kOneLevel}) {
+    if (depth == Depth::kFiles ? !is_last : paths.size() > before) continue;
+    LADLE_ASSIGN_OR_RETURN(const auto objects, ListBucket(pattern.substr(0, start), depth));
+    for (const FileInfo& object : objects) {
+      const std::string path(absl::StripSuffix(object.path, "/"));
+      const std::string name = path.substr(start);
+      if (name != part && fnmatch(part.c_str(), name.c_str(), FNM_PERIOD) != 0) continue;
+      if (is_last) {
+        paths.push_back(path);
+      } else if (path != object.path) {
+        LADLE_RETURN_IF_ERROR(AddObjects(path + pattern.substr(end), path.size(), paths));
+      }
     }
   }
   return absl::OkStatus();

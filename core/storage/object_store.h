@@ -25,7 +25,7 @@ class ObjectStore {
   virtual absl::StatusOr<FileInfo> Stat(const std::string& path) = 0;
   virtual absl::StatusOr<std::vector<FileInfo>> List(const std::string& folder, Depth depth) = 0;
 
-  // Each call is one request. Any number may be under way.
+  // Opening makes no request. Any number of reads, each within the object, may be under way.
   using Reader = std::function<absl::StatusOr<size_t>(uint64_t offset, absl::Span<char> buffer)>;
   virtual absl::StatusOr<Reader> Open(const FileInfo& object) = 0;
 

@@ -24,6 +24,49 @@ FileInfo Describe(std::string path, uint64_t size, absl::Time modified, std::str
   return {std::move(path), size, absl::StrCat(size, ":", seconds, ":", tag), seconds};
 }
 
+bool IsGcs(const afs::FileSystem& client) { return client.type_name() == "gcs"; }
+
+// Reads one object. Thread-safe.
+class ObjectReader {
+ public:
+  ObjectReader(std::shared_ptr<afs::FileSystem> client, afs::FileInfo object)
+      : client_(std::move(client)), object_(std::move(object)) {}
+
+  absl::StatusOr<size_t> Read(int64_t offset, absl::Span<char> buffer) {
+    if (std::ssize(buffer) == object_.size()) {
+      LADLE_ASSIGN_OR_RETURN(const auto whole, FromArrow(client_->OpenInputStream(object_)));
+      return FromArrow(whole->Read(object_.size(), buffer.data()));
+    }
+    LADLE_ASSIGN_OR_RETURN(const auto file, Opened());
+    return FromArrow(file->ReadAt(offset, std::ssize(buffer), buffer.data()));
+  }
+
+ private:
+  absl::StatusOr<std::shared_ptr<arrow::io::RandomAccessFile>> Opened() {
+    {
+      const absl::MutexLock lock(mu_);
+      if (file_ != nullptr) return file_;
+    }
+    // Unlocked, or in an outage each thread would wait out the retries of all before it.
+    LADLE_ASSIGN_OR_RETURN(const auto file, FromArrow(client_->OpenInputFile(object_)));
+    // On first use, Arrow's GCS file starts a download of the whole object and keeps its
+    // connection. This swaps it for one of a single byte, before other threads can race to start
+    // it.
+    if (IsGcs(*client_)) {
+      // Seek() would hide why the download cannot start.
+      LADLE_RETURN_IF_ERROR(FromArrow(file->Tell().status()));
+      LADLE_RETURN_IF_ERROR(FromArrow(file->Seek(object_.size() - 1)));
+    }
+    const absl::MutexLock lock(mu_);
+    return file_ = file;
+  }
+
+  const std::shared_ptr<afs::FileSystem> client_;
+  const afs::FileInfo object_;
+  absl::Mutex mu_;
+  std::shared_ptr<arrow::io::RandomAccessFile> file_ ABSL_GUARDED_BY(mu_);
+};
+
 class ArrowStore final : public ObjectStore {
  public:
   absl::StatusOr<FileInfo> Stat(const std::string& path) override {
@@ -46,16 +89,21 @@ class ArrowStore final : public ObjectStore {
     afs::FileSelector selector;
     selector.base_dir = place.name;
     selector.allow_not_found = true;
-    selector.recursive = depth == Depth::kAll;
+    // In one level of GCS, Arrow finds only the folders that have a marker object.
+    selector.recursive =
+        depth == Depth::kAll || (depth == Depth::kOneLevel && IsGcs(*place.client));
     LADLE_ASSIGN_OR_RETURN(const auto entries, FromArrow(place.client->GetFileInfo(selector)));
     std::vector<FileInfo> objects;
     for (const afs::FileInfo& entry : entries) {
       std::string path = place.scheme + entry.path();
-      if (entry.IsFile()) {
+      const size_t slash = path.find('/', folder.size() + 1);
+      if (depth == Depth::kOneLevel && slash != std::string::npos) {
+        objects.push_back({.path = path.substr(0, slash + 1)});
+      } else if (entry.IsFile()) {
         const absl::Time modified = absl::FromUnixNanos(entry.mtime().time_since_epoch().count());
         objects.push_back(Describe(std::move(path), entry.size(), modified, ""));
       } else if (depth == Depth::kOneLevel) {
-        objects.push_back({.path = path.ends_with('/') ? path : path + "/"});
+        objects.push_back({.path = path + "/"});
       }
     }
     return objects;
@@ -65,10 +113,9 @@ class ArrowStore final : public ObjectStore {
     LADLE_ASSIGN_OR_RETURN(const Place place, Find(object.path));
     afs::FileInfo known(place.name, afs::FileType::File);
     known.set_size(static_cast<int64_t>(object.size));
-    LADLE_ASSIGN_OR_RETURN(const auto file, FromArrow(place.client->OpenInputFile(known)));
-    return [file](uint64_t offset, absl::Span<char> buffer) -> absl::StatusOr<size_t> {
-      return FromArrow(
-          file->ReadAt(static_cast<int64_t>(offset), std::ssize(buffer), buffer.data()));
+    return [reader = std::make_shared<ObjectReader>(place.client, known)](uint64_t offset,
+                                                                          absl::Span<char> buffer) {
+      return reader->Read(static_cast<int64_t>(offset), buffer);
     };
   }
 

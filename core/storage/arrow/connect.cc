@@ -36,11 +36,8 @@ absl::Status StartS3() {
   // uploads.
   LADLE_RETURN_IF_ERROR(FromArrow(arrow::io::SetIOThreadPoolCapacity(kMaxConnections)));
   // The SDK's log has signed headers in it, and goes to standard output.
-  LADLE_RETURN_IF_ERROR(FromArrow(
-      afs::InitializeS3({.log_level = afs::S3LogLevel::Off, .install_sigpipe_handler = true})));
-  // Runs before the destructors of all that the SDK has set up so far.
-  std::ignore = std::atexit([] { std::ignore = afs::EnsureS3Finalized(); });
-  return absl::OkStatus();
+  return FromArrow(
+      afs::InitializeS3({.log_level = afs::S3LogLevel::Off, .install_sigpipe_handler = true}));
 }
 
 }  // namespace
@@ -59,7 +56,10 @@ absl::StatusOr<std::shared_ptr<afs::FileSystem>> ConnectToS3(const std::string& 
   // A small object takes one request, and a large one holds only one part in memory.
   options.allow_delayed_open = true;
   options.background_writes = false;
-  return FromArrow(afs::S3FileSystem::Make(options));
+  auto client = afs::S3FileSystem::Make(options);
+  // Only now, so that it runs before the destructors of the statics that a first client sets up.
+  std::ignore = std::atexit([] { std::ignore = afs::EnsureS3Finalized(); });
+  return FromArrow(std::move(client));
 }
 
 absl::StatusOr<std::shared_ptr<afs::FileSystem>> ConnectToGcs() {

@@ -1,0 +1,257 @@
+"""s3:// against MinIO, and gs:// and a bucket's faults against a stand-in."""
+
+import gzip
+import itertools
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import ladle
+from devtools import buckets, tfrecord
+from support import column, digest, jpeg, pipeline, read, write_config
+
+TRAIN = pipeline("data", 16, [{"random_crop": {"size": 24}}], seed=3)
+NAMES = itertools.count()
+
+
+def shard(folder, first, count=20, padding=150_000):
+    """Its bytes. The padding makes records span the cache's blocks."""
+    rng = np.random.default_rng(first)
+    features = (
+        {"image/encoded": jpeg(i), "image/class/label": i, "padding": rng.bytes(padding)}
+        for i in range(first, first + count)
+    )
+    tfrecord.write_shard(folder / "scratch", map(tfrecord.example, features))
+    return (folder / "scratch").read_bytes()
+
+
+@pytest.fixture(scope="module")
+def local(tmp_path_factory):
+    """Three shards, and the digest of their batches from a local disk."""
+    folder = tmp_path_factory.mktemp("local")
+    shards = [shard(folder, 20 * i) for i in range(3)]
+    for i, content in enumerate(shards):
+        (folder / f"train-{i}").write_bytes(content)
+    with ladle.serve(write_config(folder, {"data": {"input_path": "train-*"}})) as server:
+        return shards, digest(read(server, TRAIN, 8))
+
+
+@pytest.fixture(scope="module")
+def minio(tmp_path_factory):
+    with buckets.minio(tmp_path_factory.mktemp("minio")) as running:
+        yield running
+
+
+class Bucket:
+    def __init__(self, url, put, folder, stand_in=None):
+        self.url, self.put, self.folder, self.stand_in = url, put, folder, stand_in
+
+    def fill(self, shards):
+        for i, content in enumerate(shards):
+            self.put(f"d/train-{i}", content)
+
+    def config(self, input_path="d/train-*", **settings):
+        dataset = {"input_path": f"{self.url}/{input_path}", **settings}
+        return write_config(self.folder, {"data": dataset})
+
+
+@pytest.fixture
+def bucket(request, tmp_path):
+    if request.param == "minio":
+        server, name = request.getfixturevalue("minio"), f"test-{next(NAMES)}"
+        server.request("PUT", name)
+        with buckets.pointed_at(server.port):
+            yield Bucket(
+                f"s3://{name}",
+                lambda key, content: server.request("PUT", f"{name}/{key}", content),
+                tmp_path,
+            )
+        return
+
+    def put(key, content):
+        (tmp_path / "bucket" / key).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "bucket" / key).write_bytes(content)
+
+    with buckets.StandIn(tmp_path) as server, buckets.pointed_at(server.server_port):
+        yield Bucket(f"{request.param}://bucket", put, tmp_path, server)
+
+
+def on(*kinds):
+    return pytest.mark.parametrize("bucket", kinds, indirect=True)
+
+
+def refusal(config, *flags):
+    done = subprocess.run(["ladle", "index", config, *flags], capture_output=True, text=True)
+    assert done.returncode == 1
+    return done.stdout + done.stderr
+
+
+@on("minio", "gs")
+@pytest.mark.parametrize("cache_bytes", ["1GiB", "5MiB", None])
+def test_batches_equal_those_from_a_local_disk(bucket, local, tmp_path, cache_bytes):
+    shards, expected = local
+    bucket.fill([shards[0], gzip.compress(shards[1], 1), shards[2], b""])
+    cache = (
+        {"cache_dir": tmp_path / "cache", "cache_bytes": cache_bytes}
+        if cache_bytes
+        else {"cache_dir": ""}
+    )
+    with ladle.serve(bucket.config(), **cache) as server:
+        assert digest(read(server, TRAIN, 8)) == expected
+    assert server.process.returncode == 0
+    if cache_bytes == "5MiB":
+        assert 0 < sum(path.stat().st_size for path in (tmp_path / "cache").iterdir()) <= 5 << 20
+
+
+@on("minio", "gs")
+def test_globs_match_a_level_at_a_time(bucket, tmp_path, serve):
+    for i, key in enumerate(
+        ["a 1/é-0", "a 1/deeper/é-1", "a 2/é-2", "a 2/other", "b/é-4", "b/x[1]"]
+    ):
+        bucket.put(key, shard(tmp_path, i, 1, 0))
+    server = serve(bucket.config(f"a*/é-?, {bucket.url}/b/x[1],{bucket.url}//b/./é-4"))
+    batches = read(server, {**TRAIN, "global_batch_size": 1, "is_training": False})
+    assert list(column(batches, "label")) == [0, 2, 5, 4]
+    assert f"{bucket.url}/c/*: matches no file" in refusal(bucket.config("c/*"))
+    assert f"{bucket.url}/b/y: no such file" in refusal(bucket.config("b/y"))
+
+
+@on("minio", "gs")
+def test_a_replaced_or_cut_object_is_never_skipped(bucket, tmp_path, serve):
+    for replacement in shard(tmp_path, 50, 4, 0), b"cut":
+        bucket.put("d/train-0", shard(tmp_path, 0, 4, 0))
+        server = serve(bucket.config(), cache_dir="")
+        bucket.put("d/train-0", replacement)
+        with pytest.raises(ladle.DataError, match=r"train-0, record \d.*changed since it was"):
+            read(server, {**TRAIN, "on_error": "skip"}, 1)
+
+
+@on("minio")
+def test_the_cache_follows_an_object_replaced_between_starts(bucket, tmp_path, serve):
+    for first in 0, 50:
+        bucket.put("d/train-0", shard(tmp_path, first, 4, 0))
+        labels = column(read(serve(bucket.config()), TRAIN, 1), "label")
+        assert set(labels) == set(range(first, first + 4))
+
+
+@on("gs")
+def test_a_new_replica_takes_indexes_from_the_bucket(bucket, local, tmp_path, serve):
+    shards, expected = local
+    bucket.fill(shards)
+    shared = {"index_dir": f"{bucket.url}/indexes", "cache_dir": ""}
+    serve(bucket.config(), **shared)
+    scanned_block = 2 << 20
+    assert bucket.stand_in.download_sizes.count(scanned_block) == len(shards)
+    bucket.stand_in.download_sizes.clear()
+    replica = serve(bucket.config(), **shared)
+    assert scanned_block not in bucket.stand_in.download_sizes
+    assert digest(read(replica, TRAIN, 8)) == expected
+
+
+@on("minio")
+def test_indexes_are_shared_through_s3(bucket, local, tmp_path, serve, minio):
+    bucket.fill(local[0][:1])
+    serve(bucket.config(), index_dir=f"{bucket.url}/indexes", cache_dir=tmp_path / "first")
+    (index,) = (tmp_path / "first").glob("*.index1")
+    assert minio.request("GET", f"{bucket.url[5:]}/indexes/{index.name}") == index.read_bytes()
+
+
+@on("s3")
+def test_later_passes_make_no_request(bucket, local, tmp_path, serve):
+    bucket.fill(local[0])
+    server = serve(bucket.config(), cache_dir=tmp_path / "cache")
+    bucket.stand_in.download_sizes.clear()
+    assert digest(read(server, TRAIN, 8)) == local[1]
+    assert bucket.stand_in.download_sizes == []
+
+
+@on("s3", "gs")
+def test_failed_requests_are_tried_again(bucket, local, serve):
+    bucket.fill(local[0])
+    server = serve(bucket.config(), cache_dir="")
+    bucket.stand_in.faults += ["busy", "cut", "", ""] * 3
+    assert digest(read(server, TRAIN, 8)) == local[1]
+    assert bucket.stand_in.faults == []
+
+
+@on("s3", "gs")
+def test_a_refusal_repeats_no_secret(bucket, local):
+    bucket.fill(local[0][:1])
+    bucket.stand_in.faults += ["refuse"] * 20
+    message = refusal(bucket.config(), "--cache-dir", bucket.folder / "cache")
+    assert "train-0: the bucket refuses the server's credentials" in message
+    assert buckets.TOKEN not in message
+    assert buckets.ACCESS_KEY not in message
+    assert bucket.url.startswith("gs") or buckets.SECRET_KEY not in message
+
+
+@on("minio")
+def test_mistakes_are_named(bucket, tmp_path, monkeypatch):
+    for path in "s3://id:sec/ret@b/train-*", "s3://b/train?secret_key=sec/ret":
+        message = refusal(write_config(tmp_path, {"data": {"input_path": path}}))
+        assert "cannot hold credentials" in message
+        assert "sec/ret" not in message
+    absent = write_config(tmp_path, {"data": {"input_path": "s3://absent/train-*"}})
+    assert "s3://absent" in refusal(absent)
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "a-wrong-secret")
+    assert "refuses the server's credentials" in refusal(bucket.config())
+
+
+@on("minio", "gs")
+def test_label_versions_live_in_a_bucket(bucket, tmp_path, serve):
+    bucket.put("d/train-0", shard(tmp_path, 0, 8, 0))
+    config = bucket.config(labels_dir=f"{bucket.url}/labels")
+    first, second = serve(config), serve(config)
+
+    def write(rank):
+        client = ladle.Client((first, second)[rank].address)
+        with client.write_labels("data", version="v1", rank=rank, world_size=2) as writer:
+            index = np.arange(rank, 8, 2)
+            writer.add(index, np.eye(10, dtype=np.float32)[9 - index])
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(write, range(2)))
+    spec = {
+        **TRAIN,
+        "num_classes": 10,
+        "sources": [{"dataset": "data", "labels": {"version": "v1"}}],
+    }
+    batch = read(second, spec, 1)[0]
+    assert (batch["label"] == 9 - batch["index"]).all()
+
+
+@on("minio", "gs")
+def test_loose_images_are_read_from_a_bucket(bucket, tmp_path, serve):
+    for i in range(6):
+        name = f"tree/class {i % 2}/{i}.jpg"
+        bucket.put(name, jpeg(i))
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_bytes(jpeg(i))
+    dataset = {"input_path": "tree", "file_type": "image_folder"}
+    expected = digest(read(serve(write_config(tmp_path, {"data": dataset})), TRAIN, 2))
+    server = serve(bucket.config("tree", file_type="image_folder"), cache_dir="")
+    assert digest(read(server, TRAIN, 2)) == expected
+    bucket.put("tree/class 1/3.jpg", jpeg(3) + b"longer")
+    with pytest.raises(ladle.DataError, match="changed since"):
+        read(server, {**TRAIN, "on_error": "skip"}, 1)
+
+
+@on("s3")
+def test_a_trainer_outlasts_an_outage(bucket, local, serve):
+    bucket.fill(local[0][:1])
+    server = serve(bucket.config(), cache_dir="")
+    one_record = {**TRAIN, "global_batch_size": 1}
+    expected = digest(read(server, one_record, 1))
+    # More than one read's retries.
+    bucket.stand_in.faults += ["busy"] * 10
+    with ladle.Loader(server.address, one_record, prefetch=1) as loader:
+        assert digest([next(iter(loader))]) == expected
+
+
+def test_a_server_without_buckets_loads_no_sdk(server):
+    libraries = Path(f"/proc/{server.process.pid}/maps").read_text()
+    assert "libgrpc" in libraries
+    assert not any(name in libraries for name in ["libarrow", "libaws", "libgoogle_cloud"])
