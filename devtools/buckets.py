@@ -205,7 +205,7 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         path = self.server.root / bucket / name
         info = path.stat()
         numbers = {"size": str(info.st_size), "generation": str(info.st_mtime_ns)}
-        return {"bucket": bucket, "name": name, "updated": _iso(path), **numbers}
+        return {"bucket": bucket, "name": name, "timeCreated": _iso(path), **numbers}
 
     def _write(self, bucket: str, name: str, content: bytes) -> dict[str, str]:
         path = self.server.root / bucket / name

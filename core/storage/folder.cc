@@ -8,6 +8,7 @@
 #include <cerrno>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/strings/ascii.h"
 #include "absl/strings/strip.h"
 #include "absl/time/clock.h"
 #include "core/base/status.h"
@@ -124,6 +125,19 @@ absl::Status Folder::Create(std::string_view name, Writer write) const {
     if (const int code = NameWithoutReplacing(draft, path)) return ErrorAt(path, code);
   }
   SyncEntries(path_);
+  return absl::OkStatus();
+}
+
+absl::Status Folder::RemoveUnfinished(std::string_view name) const {
+  LADLE_ASSIGN_OR_RETURN(const std::vector<std::string> names, AllNames(path_));
+  for (const std::string& each : names) {
+    std::string_view rest = each;
+    // Only a number may follow the name, or this would be a draft of a longer one.
+    if (absl::ConsumePrefix(&rest, absl::StrCat(".", name, ".")) &&
+        absl::ConsumeSuffix(&rest, kUnfinished) && std::ranges::all_of(rest, absl::ascii_isdigit)) {
+      LADLE_RETURN_IF_ERROR(Remove(each));
+    }
+  }
   return absl::OkStatus();
 }
 

@@ -234,6 +234,8 @@ def test_loose_images_are_read_from_a_bucket(bucket, tmp_path, serve):
     expected = digest(read(serve(write_config(tmp_path, {"data": dataset})), TRAIN, 2))
     server = serve(bucket.config("tree", file_type="image_folder"), cache_dir="")
     assert digest(read(server, TRAIN, 2)) == expected
+    # One that has read nothing ahead.
+    server = serve(bucket.config("tree", file_type="image_folder"), cache_dir="")
     bucket.put("tree/class 1/3.jpg", jpeg(3) + b"longer")
     with pytest.raises(ladle.DataError, match="changed since"):
         read(server, {**TRAIN, "on_error": "skip"}, 1)

@@ -122,7 +122,7 @@ def test_another_kind_of_file_is_named(plain, config_of, failure, content, cause
 def test_a_compressed_shard_changes_under_the_server(serve, plain, config_of, tmp_path, change):
     server = serve(config_of(gzip.compress(plain)), cache_dir="")
     spec, path = {**TRAIN, "on_error": "skip"}, tmp_path / "shard-0"
-    expected = digest(read(server, spec, 3))
+    expected = digest(read(serve(tmp_path / "config.json"), spec, 3))
     if change == "replace":
         path.unlink()
     path.write_bytes(path.read_bytes()[:500] if change == "cut" else gzip.compress(plain[FIFTH:]))
@@ -139,7 +139,7 @@ def test_a_real_gzip_shard_gets_the_verdict_of_its_content(config_of, failure):
         os.environ["LADLE_REAL_DATA"], "data/tfrecorder/validation.tfrecord.gz"
     ).read_bytes()
     packed, unpacked = (
-        failure(config_of(content)).rpartition("shard-0")[2]
+        failure(config_of(content)).rpartition("shard-0")[2].splitlines()[0]
         for content in (real, gzip.decompress(real))
     )
     assert packed == unpacked

@@ -79,7 +79,7 @@ class ArrowStore final : public ObjectStore {
     const bool is_s3 = path.starts_with("s3");
     absl::Time modified;
     absl::ParseTime(absl::RFC3339_full,
-                    metadata->Get(is_s3 ? "Last-Modified" : "updated").ValueOr(""), &modified,
+                    metadata->Get(is_s3 ? "Last-Modified" : "timeCreated").ValueOr(""), &modified,
                     nullptr);
     return Describe(path, size, modified, metadata->Get(is_s3 ? "ETag" : "generation").ValueOr(""));
   }
