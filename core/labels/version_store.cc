@@ -128,6 +128,7 @@ absl::Status VersionStore::Delete(const std::string& version) {
   if (!std::ranges::binary_search(names, version)) return NotPublished(version);
   // In this order, an interruption cannot leave a draft that would be published once more.
   LADLE_RETURN_IF_ERROR(RemoveDraft(version));
+  LADLE_RETURN_IF_ERROR(folder_.RemoveUnfinished(FileOf(version)));
   return folder_.Remove(FileOf(version));
 }
 
@@ -143,7 +144,10 @@ absl::Status VersionStore::Publish(const std::string& version, const Draft& draf
   if (published) return absl::OkStatus();
   const absl::Status status = folder_.Create(
       FileOf(version), [&](Folder::Append append) { return draft.WriteTo(append, imported); });
-  return absl::IsAlreadyExists(status) ? absl::OkStatus() : status;
+  if (status.ok()) folder_.RemoveUnfinished(FileOf(version)).IgnoreError();
+  if (status.ok() || absl::IsAlreadyExists(status)) return absl::OkStatus();
+  // Another replica may have published first, and removed our unfinished file.
+  return IsPublished(version).value_or(false) ? absl::OkStatus() : status;
 }
 
 absl::Status VersionStore::RemoveDraft(const std::string& version) const {

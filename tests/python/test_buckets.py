@@ -221,6 +221,10 @@ def test_label_versions_live_in_a_bucket(bucket, tmp_path, serve):
     }
     batch = read(second, spec, 1)[0]
     assert (batch["label"] == 9 - batch["index"]).all()
+    client = ladle.Client(first.address)
+    assert [(v["version"], v["published"]) for v in client.list_labels("data")] == [("v1", True)]
+    client.delete_labels("data", "v1")
+    assert client.list_labels("data") == []
 
 
 @on("minio", "gs")

@@ -1,0 +1,19 @@
+#include "core/storage/folder.h"
+
+#include "tests/support/files.h"
+#include "tests/support/matchers.h"
+
+namespace ladle {
+namespace {
+
+TEST(Folder, RemovesTheUnfinishedFilesOfOneNameOnly) {
+  const TempDir dir;
+  const std::string draft = dir.Write(".v1.123.part", "");
+  const std::vector<std::string> others = {dir.Write("v1", ""), dir.Write(".v1.5.123.part", "")};
+  Must(Folder("", dir.path(), {}).RemoveUnfinished("v1"));
+  EXPECT_FALSE(std::filesystem::exists(draft));
+  for (const std::string& other : others) EXPECT_TRUE(std::filesystem::exists(other)) << other;
+}
+
+}  // namespace
+}  // namespace ladle
