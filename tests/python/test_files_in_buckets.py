@@ -1,0 +1,64 @@
+"""Trees, map files, zips and TFDS folders in a real S3 server."""
+
+import os
+import zipfile
+from pathlib import Path
+
+import pytest
+
+import ladle
+from devtools import buckets, tfrecord
+from files import dot, dots, write_files
+from support import pipeline, write_config
+
+
+def test_every_kind_of_source_reads_as_from_a_disk(serve, tmp_path):
+    images = {"train/cat/a b.png": 1, "train/cat/deep/é.png": 2, "train/dog/no_extension": 3}
+    data = write_files(tmp_path / "local", images | {"val/dog/1.png": 4, "train/cat/.x.png": b""})
+    with zipfile.ZipFile(data / "a.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("x/5.png", dot(5))
+    rows = [".../../val/dog/1.png\t7", "../a.zip@/x/5.png\t8", "../train/cat/a b.png\t9"]
+    write_files(data, {"maps/a.txt": "\n".join(rows).encode(), "toy/1.0.0/features.json": b"{}"})
+    example = tfrecord.example({"image": dot(6), "label": 2})
+    tfrecord.write_shard(data / "toy/1.0.0/toy-train.tfrecord-00000-of-00001", [example])
+    expected = {
+        "train": [(1, 0), (2, 0), (3, 1)],
+        "val": [(4, 1)],
+        "maps/a.txt": [(4, 7), (5, 8), (1, 9)],
+        "toy": [(6, 2)],
+    }
+
+    def serve_from(root):
+        datasets = {path[:3]: {"input_path": f"{root}/{path}"} for path in expected}
+        return serve(write_config(tmp_path, datasets))
+
+    with ladle.Loader(serve_from(data).address, pipeline("tra")) as loader:
+        state = loader.state_dict()
+    with buckets.minio(tmp_path) as minio, buckets.pointed_at(minio.port):
+        minio.request("PUT", "files")
+        for path in filter(Path.is_file, data.rglob("*")):
+            minio.request("PUT", f"files/d/{path.relative_to(data)}", path.read_bytes())
+        server = serve_from("s3://files/d")
+        assert {path: dots(server, path[:3]) for path in expected} == expected
+        with ladle.Loader(server.address, pipeline("tra")) as loader:
+            loader.load_state_dict(state)
+
+        minio.request("PUT", "files/d/train/cat/a b.png", dot(99))
+        changed = ladle.Loader(serve_from("s3://files/d").address, pipeline("tra"))
+        with changed, pytest.raises(ladle.MismatchError, match="records_hash was"):
+            changed.load_state_dict(state)
+
+
+def test_settled_objects_are_known_from_the_listing(serve, tmp_path):
+    tree = write_files(tmp_path / "root/files/tree", {"cat/1.png": 1, "dog/1.png": 2})
+    (tree / "map.txt").write_text("dog/1.png\t5\n")
+    for path in tree.rglob("*"):
+        os.utime(path, (1e9, 1e9))
+    paths = {"tree": "s3://files/tree", "map": "s3://files/tree/map.txt"}
+    config = write_config(tmp_path, {name: {"input_path": path} for name, path in paths.items()})
+    with buckets.StandIn(tmp_path / "root") as stand_in, buckets.pointed_at(stand_in.server_port):
+        server = serve(config)
+        assert (dots(server, "tree"), dots(server, "map")) == ([(1, 0), (2, 1)], [(2, 5)])
+        write_files(tree, {"dog/1.png": 3})
+        os.utime(tree / "dog/1.png", (1e9 + 1, 1e9 + 1))
+        assert dots(serve(config), "map") == [(3, 5)]
