@@ -114,7 +114,7 @@ def package(bundle: Path, client_wheel: Path, folder: Path) -> None:
         tarball.add(
             bundle.with_name(name),
             name,
-            filter=lambda entry: entry.replace(uid=0, gid=0, uname="", gname=""),
+            filter=lambda entry: entry.replace(uid=0, gid=0, uname="", gname="", deep=False),
         )
     for file in sorted(folder.iterdir()):
         print(f"{file}: {file.stat().st_size / 1e6:.1f} MB")
