@@ -6,6 +6,7 @@
 #include "core/base/choices.h"
 #include "core/base/hash.h"
 #include "core/base/status.h"
+#include "core/storage/paths.h"
 #include "core/storage/text_file.h"
 
 namespace ladle {
@@ -80,7 +81,7 @@ absl::StatusOr<std::shared_ptr<const Annotations>> Annotations::Open(
                    "; it is a grey level, from 0 to below 255");
   }
   if (!decoder.label_map().empty()) {
-    const std::string path = base / decoder.label_map();
+    const std::string path = ResolvePath(base, decoder.label_map());
     LADLE_ASSIGN_OR_RETURN(const std::string text,
                            At("decoder.label_map", ReadTextFile(path, kMaxLabelMapBytes)));
     LADLE_ASSIGN_OR_RETURN(annotations->label_map, At(path, ParseLabelMap(text)));

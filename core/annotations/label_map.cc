@@ -66,14 +66,30 @@ std::optional<int64_t> AsId(std::string_view cell) {
   return static_cast<int64_t>(id);
 }
 
-bool NamesIds(const std::string& cell) {
-  return absl::EndsWithIgnoreCase(cell, "id") || absl::EqualsIgnoreCase(cell, "index");
+// How surely a header's cell names the column that we want; 0 if it does not.
+int Fitness(std::string_view cell, std::string_view word) {
+  if (absl::EqualsIgnoreCase(cell, word)) return 4;
+  const bool is_about_classes =
+      std::ranges::any_of(std::array{"class", "label", "category"},
+                          [&](auto start) { return absl::StartsWithIgnoreCase(cell, start); });
+  if (!absl::EndsWithIgnoreCase(cell, word)) return 0;
+  return is_about_classes ? 3 : 2;
 }
 
-bool NamesNames(const std::string& cell) {
-  return std::ranges::any_of(std::array{"name", "class", "label", "category", "text"},
-                             [&](auto word) { return absl::EndsWithIgnoreCase(cell, word); });
+int AsIds(std::string_view cell) {
+  return absl::EqualsIgnoreCase(cell, "index") ? 1 : Fitness(cell, "id");
 }
+
+int AsNames(std::string_view cell) {
+  int best = Fitness(cell, "name") * 2;
+  for (const char* word : {"class", "label", "category", "text"}) {
+    const int fitness = Fitness(cell, word);
+    best = std::max(best, fitness == 4 ? 5 : std::min(fitness, 1));
+  }
+  return best;
+}
+
+bool NamesNames(const std::string& cell) { return AsNames(cell) > 0; }
 
 // Reads rows of an id and a name. A header that names both columns, or else the first row with a
 // number, settles the separator and the order. Titles may stand before it.
@@ -85,6 +101,10 @@ class Rows {
       if (!Recognise(row)) {
         const bool is_balanced = std::ranges::count(row, '"') % 2 == 0;
         return is_balanced ? absl::OkStatus() : Invalid("a quote is not closed");
+      }
+      if (!header_.empty() && is_ambiguous_) {
+        return Invalid("the header ", Quoted(row),
+                       " does not tell which columns to read; call them ", "`id` and `name`");
       }
       if (header_.empty()) LADLE_RETURN_IF_ERROR(CheckIsNoRow(previous));
     }
@@ -123,11 +143,16 @@ class Rows {
   }
 
   bool RecogniseHeader(const Cells& cells) {
-    const auto id = std::ranges::find_if(cells, NamesIds);
-    if (id == cells.end()) return false;
-    id_column_ = id - cells.begin();
-    name_column_ = cells.size() == 2 ? 1 - id_column_
-                                     : std::ranges::find_if(cells, NamesNames) - cells.begin();
+    const auto best = [&](int (*fitness)(std::string_view)) {
+      const auto found = std::ranges::max_element(cells, {}, fitness);
+      if (found == cells.end() || fitness(*found) == 0) return cells.size();
+      is_ambiguous_ |= std::ranges::count(cells, fitness(*found), fitness) > 1;
+      return static_cast<size_t>(found - cells.begin());
+    };
+    is_ambiguous_ = false;
+    id_column_ = best(AsIds);
+    if (id_column_ == cells.size()) return false;
+    name_column_ = cells.size() == 2 ? 1 - id_column_ : best(AsNames);
     if (name_column_ == cells.size()) return false;
     header_ = cells;
     return true;
@@ -144,6 +169,7 @@ class Rows {
   }
 
   char separator_ = 0;
+  bool is_ambiguous_ = false;
   size_t id_column_ = 0;
   size_t name_column_ = 1;
   Cells header_;

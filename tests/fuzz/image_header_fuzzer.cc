@@ -1,5 +1,4 @@
-// libFuzzer's entry point for what is read of an image before decoding it. CMakeLists.txt says how
-// to run it.
+// libFuzzer's entry point for what is read of an image before decoding it.
 
 #include <cstdint>
 #include <cstdlib>

@@ -1,4 +1,4 @@
-// libFuzzer's entry point for label maps. CMakeLists.txt says how to run it.
+// libFuzzer's entry point for label maps.
 
 #include <cstdint>
 #include <cstdlib>

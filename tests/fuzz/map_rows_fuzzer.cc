@@ -1,4 +1,4 @@
-// libFuzzer's entry point for map files. CMakeLists.txt says how to run it.
+// libFuzzer's entry point for map files.
 
 #include <cstdint>
 #include <cstdlib>

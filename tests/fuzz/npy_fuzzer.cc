@@ -1,4 +1,4 @@
-// libFuzzer's entry point for .npy files. CMakeLists.txt says how to run it.
+// libFuzzer's entry point for .npy files.
 
 #include <cstdint>
 #include <cstdlib>

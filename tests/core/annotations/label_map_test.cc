@@ -18,6 +18,9 @@ TEST(LabelMap, ReadsFilesAsPeopleSaveThem) {
            "id\tname\n1\tcat\nid\tname\n2\tcrème brûlée\n",
            "# made by a script\n\"1\",\"cat\"\n 2 , crème brûlée \n1,cat\n",
            ",id,name,supercategory\n0,1,cat,animal\n1,2,crème brûlée,\n",
+           ",supercategory,id,name\n0,animal,1,cat\n1,food,2,crème brûlée\n",
+           "index,category_id,name\n0,1,cat\n1,2,crème brûlée\n",
+           "parent_id,parent_name,id,class\n7,pet,1,cat\n7,pet,2,crème brûlée\n",
            "No.,Class\n1,cat\n2,crème brûlée",
            ",cat,1\n,crème brûlée,2",
            "name,id\ncat,1.0\ncrème brûlée,2.0\n",
@@ -48,6 +51,7 @@ TEST(LabelMap, KnowsDisplayNamesThatAreNotShared) {
 TEST(LabelMap, NamesTheLineAndTheCause) {
   const std::map<std::string_view, std::string> causes = {
       {"", "has no classes"},
+      {"old_id,new_id,name\n1,2,cat", "line 1: the header 'old_id,new_id,name' does not tell"},
       {"cat\ndog\n", "has no classes"},
       {"1,cat\n\ndog\n", "line 3: expected an id and a name"},
       {"1,cat\n2,tench, Tinca", "line 2: '2,tench, Tinca' has more than"},
