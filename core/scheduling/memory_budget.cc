@@ -227,7 +227,8 @@ bool MemoryBudget::AnswerFirstWaiter() {
     const absl::MutexLock lock(mu_);
     if (queue_.empty()) return false;
     const Waiter& first = queue_.front();
-    if ((claim = first.claim.lock())) {
+    claim = first.claim.lock();
+    if (claim != nullptr) {
       if (first.bytes <= unused()) {
         answer = Take(Use::kBatches, first.bytes);
       } else if (reserved(Use::kBatches) == 0 &&

@@ -35,7 +35,7 @@ absl::StatusOr<std::shared_ptr<Stream>> Stream::Open(BatchMaker maker, WorkerPoo
   LADLE_ASSIGN_OR_RETURN(const MemoryNeeds needs, MemoryNeeds::Of(maker));
   const size_t workers = std::min<size_t>(pool.threads(), maker.layout().samples);
   const size_t batch_bytes = needs.batch + workers * needs.worker;
-  const std::shared_ptr<Stream> stream(
+  std::shared_ptr<Stream> stream(
       new Stream(std::move(maker), pool, std::move(options), batch_bytes));
   const absl::MutexLock lock(stream->mu_);
   LADLE_ASSIGN_OR_RETURN(stream->state_,
