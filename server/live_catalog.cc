@@ -39,7 +39,7 @@ absl::Status LiveCatalog::Reload() {
   const std::shared_ptr<Catalog> old = current();
   LADLE_ASSIGN_OR_RETURN(std::shared_ptr<Catalog> next,
                          Catalog::Load(path_, storage_, custom_ops_));
-  next->OpenDatasets();
+  next->OpenDatasets(old.get());
   LADLE_RETURN_IF_ERROR(At(path_, CheckNothingBreaks(*old, *next)));
   const absl::MutexLock lock(mu_);
   current_ = std::move(next);

@@ -113,7 +113,8 @@ class StreamMetrics {
   prometheus::Counter& send_seconds_;
   prometheus::Gauge& open_streams_;
   std::vector<prometheus::Counter*> source_rows_;
-  Phase phase_ = Phase::kIdle;
+  // A stream opens with a request.
+  Phase phase_ = Phase::kStarved;
   Stopwatch phase_time_;
 };
 

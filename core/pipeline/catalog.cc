@@ -111,11 +111,14 @@ int Catalog::NumClassesOf(const std::string& dataset) const {
   return stated.size() == 1 ? *stated.begin() : 0;
 }
 
-void Catalog::OpenDataset(const std::string& name) {
+void Catalog::OpenDataset(const std::string& name, const Catalog* previous) {
   const absl::MutexLock opening(opening_mu_);
   if (FindDataset(name).ok()) return;
-  absl::StatusOr<OpenedDataset> opened =
-      OpenedDataset::Open(config_.datasets().at(name), base_, storage_);
+  const OpenedDataset old = previous != nullptr && previous->config_.datasets().contains(name)
+                                ? previous->FindOpened(name).value_or(OpenedDataset())
+                                : OpenedDataset();
+  absl::StatusOr<OpenedDataset> opened = OpenedDataset::Open(
+      config_.datasets().at(name), base_, storage_, old.records != nullptr ? &old : nullptr);
   if (opened.ok()) {
     const ClassNames& classes = opened->records->source().class_names;
     const absl::Status complete = CheckNoClassIsMissing(name, classes, config_.datasets(), base_);
@@ -123,8 +126,9 @@ void Catalog::OpenDataset(const std::string& name) {
   }
   if (opened.ok()) {
     const Dataset::Probe& probe = opened->records->probe();
-    LOG(INFO) << "dataset " << Quoted(name) << ": " << opened->records->shards().num_records()
-              << " records" << (probe.label_key.empty() ? " without labels; " + probe.keys : "");
+    LOG_IF(INFO, opened->records != old.records)
+        << "dataset " << Quoted(name) << ": " << opened->records->shards().num_records()
+        << " records" << (probe.label_key.empty() ? " without labels; " + probe.keys : "");
   } else {
     LOG(ERROR) << "dataset " << Quoted(name) << ": " << opened.status().message();
   }
@@ -132,8 +136,8 @@ void Catalog::OpenDataset(const std::string& name) {
   datasets_.at(name) = std::move(opened);
 }
 
-void Catalog::OpenDatasets() {
-  for (const std::string& name : SortedKeys(config_.datasets())) OpenDataset(name);
+void Catalog::OpenDatasets(const Catalog* previous) {
+  for (const std::string& name : SortedKeys(config_.datasets())) OpenDataset(name, previous);
 }
 
 void Catalog::OpenDatasetsOf(const v1::Pipeline& spec) {

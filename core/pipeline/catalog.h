@@ -27,7 +27,8 @@ class Catalog {
                                                        CustomOps custom_ops = {});
 
   // Indexes every dataset, which may take minutes. Until its turn is over each is UNAVAILABLE.
-  void OpenDatasets();
+  // Those that `previous` has open, unchanged, are shared with it instead.
+  void OpenDatasets(const Catalog* previous = nullptr);
   void OpenDatasetsOf(const v1::Pipeline& spec);
   // Tries again to open those of the pipeline's datasets that failed. May take as long.
   void ReopenFailedDatasets(const v1::Pipeline& spec);
@@ -64,7 +65,7 @@ class Catalog {
 
   absl::StatusOr<Program> Compile(const v1::Pipeline& spec) const;
   absl::StatusOr<OpenedDataset> FindOpened(const std::string& name) const;
-  void OpenDataset(const std::string& name);
+  void OpenDataset(const std::string& name, const Catalog* previous = nullptr);
   void ReopenIfFailed(const std::string& name);
 
   const v1::Config config_;

@@ -13,14 +13,18 @@ class DatasetLabels;
 
 // A dataset and all that is kept beside it. Copies share everything.
 struct OpenedDataset {
-  // Relative paths in `spec` start at `base`. May take minutes.
+  // Relative paths in `spec` start at `base`. May take minutes. Gives `previous` again if that
+  // has the same settings and its files have not changed.
   static absl::StatusOr<OpenedDataset> Open(const v1::Dataset& spec,
                                             const std::filesystem::path& base,
-                                            const StorageOptions& storage);
+                                            const StorageOptions& storage,
+                                            const OpenedDataset* previous = nullptr);
 
   std::shared_ptr<const Dataset> records;
   std::shared_ptr<DatasetLabels> labels;
   std::shared_ptr<const Annotations> annotations;
+  // Of the files that the settings name, as they were before they were read.
+  uint64_t stamp = 0;
 };
 
 }  // namespace ladle

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/base/hash.h"
 #include "core/base/random.h"
 #include "core/base/status.h"
 
@@ -41,6 +42,14 @@ LooseRecords::LooseRecords(ImageList list, Cache::Key key, StorageOptions option
     records_hash_ = Scramble(records_hash_ + (uint64_t{entry.length} << 32 | entry.checksum));
     records_hash_ = Scramble(records_hash_ + (label ? int64_t{*label} : INT64_MIN));
   }
+}
+
+uint64_t LooseRecords::loose_files_hash() const {
+  uint64_t hash = records_hash_;
+  for (const ImageFile& file : list_.files) {
+    hash = Scramble(hash + Hash(list_.PathOf(file) + file.version) + file.extent.offset);
+  }
+  return hash;
 }
 
 RecordEntry LooseRecords::EntryOf(int64_t record) const {

@@ -1,0 +1,290 @@
+"""Starting, reloading and stopping."""
+
+import json
+import os
+import signal
+import subprocess
+
+import grpc
+import pytest
+
+from devtools import tfrecord
+from devtools.raw_client import RawStream, connect, may_retry, unary
+from ladle import _schema
+from support import jpeg, metrics, pipeline, record, wait_until, write_config
+
+SERVING, NOT_SERVING = b"\x08\x01", b"\x08\x02"
+# 12 MB a batch: far more than a connection holds.
+LARGE = pipeline("pool", 4, [{"resize": {"size": 1000}}])
+
+
+def write_shard(path, first=0):
+    tfrecord.write_shard(path, [record(jpeg(i), i) for i in range(first, first + 4)])
+
+
+@pytest.fixture
+def configure(tmp_path):
+    write_shard(tmp_path / "pool-0")
+
+    def write(datasets=None, **pipelines):
+        datasets = datasets or {"pool": {"input_path": "pool-*", "labels_dir": "labels"}}
+        return write_config(tmp_path, datasets, pipelines or {"train": LARGE})
+
+    return write
+
+
+def health(address, name):
+    with connect(address) as channel:
+        check = channel.unary_unary("/grpc.health.v1.Health/Check")
+        return check(b"\x0a" + bytes([len(name)]) + name.encode())
+
+
+def failure_of(action):
+    with pytest.raises(grpc.RpcError) as caught:
+        action()
+    return caught.value.code().name, caught.value.details()
+
+
+def reloads(server, result="ok"):
+    return metrics(server)[f'ladle_reloads_total{{result="{result}",what="config"}}']
+
+
+def first_batch(server, name="train"):
+    with (
+        connect(server.address) as channel,
+        RawStream(channel, pipeline=name, num_steps=1) as stream,
+    ):
+        return stream.batch()
+
+
+@pytest.fixture
+def launch():
+    """Starts a server that logs as JSON, without waiting for it."""
+    processes = []
+
+    def start(config, *flags):
+        command = ["ladle", "serve", config, "--listen", "127.0.0.1:0", "--metrics-listen", "off"]
+        command += ["--log-format", "json", *flags]
+        pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
+        processes.append(subprocess.Popen(command, text=True, **pipes))
+        return processes[-1]
+
+    yield start
+    for process in processes:
+        with process:
+            process.kill()
+
+
+def logged(process, start):
+    """The rest of the next message that starts this way."""
+    messages = (json.loads(line)["message"] for line in process.stderr)
+    return next(text for text in messages if text.startswith(start)).removeprefix(start)
+
+
+def test_it_is_live_but_not_ready_while_it_opens_datasets(launch, configure, tmp_path):
+    os.mkfifo(tmp_path / "classes.txt")
+    (tmp_path / "images" / "cat").mkdir(parents=True)
+    (tmp_path / "images" / "cat" / "0.jpg").write_bytes(jpeg(0))
+    config = configure({"pool": {"input_path": "images", "classes_from": "classes.txt"}})
+    process = launch(config, "--probe-listen", "127.0.0.1:0")
+    address, probes = logged(process, "listening on "), logged(process, "probes on ")
+    assert [health(probes, name) for name in ("liveness", "readiness")] == [SERVING, NOT_SERVING]
+    assert health(address, "") == NOT_SERVING
+    with connect(address) as channel, RawStream(channel, pipeline="train", num_steps=1) as stream:
+        assert failure_of(stream.batch)[0] == "UNAVAILABLE"
+    (tmp_path / "classes.txt").write_text("cat\n")
+    logged(process, "ready")
+    assert [health(probes, name) for name in ("liveness", "readiness")] == [SERVING, SERVING]
+
+
+def test_the_probes_port_has_nothing_but_health(launch, configure):
+    process = launch(configure(), "--probe-listen", "127.0.0.1:0")
+    with connect(logged(process, "probes on ")) as channel:
+        for method in (
+            "/ladle.v1.Ladle/ListPipelines",
+            "/grpc.reflection.v1.ServerReflection/ServerReflectionInfo",
+        ):
+            call = channel.unary_unary(method)
+            assert failure_of(lambda call=call: call(b""))[0] == "UNIMPLEMENTED"
+
+
+def test_a_drain_ends_streams_after_a_whole_batch(launch, configure):
+    process = launch(configure(), "--probe-listen", "127.0.0.1:0", "--drain-seconds", "600")
+    address, probes = logged(process, "listening on "), logged(process, "probes on ")
+    logged(process, "ready")
+    with (
+        connect(address) as channel,
+        RawStream(channel, pipeline="train", num_steps=1) as idle,
+        RawStream(channel, pipeline="train", num_steps=100) as busy,
+    ):
+        expected = idle.batch()
+        header = busy.header()
+        process.terminate()
+        wait_until(lambda: health(probes, "readiness") == NOT_SERVING)
+        assert health(probes, "liveness") == SERVING
+        closing = ("UNAVAILABLE", "the server is shutting down")
+        assert failure_of(lambda: unary(channel, "Ladle.ListPipelines")) == closing
+        assert busy.rest(header) == expected
+        assert failure_of(busy.batch) == failure_of(idle.batch) == closing
+    assert process.wait(timeout=60) == 0
+
+
+def test_a_drain_waits_for_no_stalled_reader_or_idle_writer(serve, configure):
+    server = serve(configure(), drain_seconds=600)
+    opening = {"dataset": "pool", "version": "v"}
+    request = _schema._message("WriteLabelsRequest")(
+        opening=opening, index=[0, -1], probabilities=[1, 0, 0, 1]
+    )
+
+    def one_request():
+        yield request.SerializeToString()
+        server.process.wait()
+
+    with connect(server.address) as channel:
+        writer = channel.stream_stream("/ladle.v1.LabelStore/WriteLabels")(one_request())
+        next(writer)
+        assert metrics(server)['ladle_label_rows_written_total{dataset="pool"}'] == 1
+        with RawStream(channel, pipeline="train", num_steps=100) as stalled:
+            stalled.header()
+            server.process.terminate()
+            assert server.process.wait(timeout=60) == 0
+        assert failure_of(lambda: next(writer))[0] in ("UNAVAILABLE", "CANCELLED")
+
+
+def test_calls_stuck_on_storage_are_limited_and_cannot_outlast_the_drain(
+    serve, configure, tmp_path
+):
+    (tmp_path / "images" / "cat").mkdir(parents=True)
+    (tmp_path / "images" / "cat" / "0.jpg").write_bytes(jpeg(0))
+    datasets = {
+        "pool": {"input_path": "pool-*"},
+        "late": {"input_path": "images", "classes_from": "classes.txt"},
+    }
+    server = serve(configure(datasets, train=LARGE, late=pipeline("late")), drain_seconds=0)
+    # Each call tries the failed dataset again, and now waits for a writer who never comes.
+    os.mkfifo(tmp_path / "classes.txt")
+    request = _schema.DescribePipelineRequest(pipeline="late").SerializeToString()
+    with connect(server.address) as channel:
+        describe = channel.unary_unary("/ladle.v1.Ladle/DescribePipeline")
+        calls = [describe.future(request) for _ in range(65)]
+        wait_until(lambda: any(call.done() for call in calls))
+        (refused,) = (call.exception() for call in calls if call.done())
+        assert refused.code() == grpc.StatusCode.RESOURCE_EXHAUSTED
+        assert may_retry(refused)
+        assert first_batch(server)[0] == 0
+        assert health(server.address, "liveness") == SERVING
+        server.process.terminate()
+        assert server.process.wait(timeout=60) == 0
+
+
+def test_a_config_map_swap_reaches_new_streams_and_leaves_open_ones(serve, configure, tmp_path):
+    # Kubernetes points config.json at ..data/config.json, and renames a new ..data over the old.
+    def publish(version, seed):
+        (tmp_path / version).mkdir()
+        configure(train={**LARGE, "seed": seed}).rename(tmp_path / version / "config.json")
+        (tmp_path / "..next").symlink_to(version)
+        (tmp_path / "..next").rename(tmp_path / "..data")
+
+    publish("..1", seed=1)
+    (tmp_path / "mounted.json").symlink_to("..data/config.json")
+    server = serve(tmp_path / "mounted.json")
+    with (
+        connect(server.address) as channel,
+        RawStream(channel, pipeline="train", num_steps=1) as stream,
+    ):
+        before = stream.batch()
+        publish("..2", seed=2)
+        wait_until(lambda: reloads(server) == 1)
+        assert first_batch(server) != before
+        stream.ask(num_steps=1)
+        assert stream.batch() == before
+
+
+def test_a_config_that_is_invalid_or_breaks_something_is_not_taken(serve, configure, capfd):
+    config = configure()
+    server = serve(config)
+    before = first_batch(server)
+    too_wide = pipeline("pool", 4, [{"random_crop": {"size": 500}}])
+    for failures, (spoil, cause) in enumerate(
+        [
+            (lambda: config.write_text("datasets: ["), "config.json"),
+            (lambda: configure({"pool": {"input_path": "typo-*"}}), "matches no file"),
+            (lambda: configure(train=too_wide, other=LARGE), "pipeline 'train'"),
+            (config.unlink, "config.json"),
+        ],
+        start=1,
+    ):
+        spoil()
+        wait_until(lambda failures=failures: reloads(server, "failed") == failures)
+        assert cause in capfd.readouterr().err.partition("keeping the old config")[2]
+        assert first_batch(server) == before
+    assert metrics(server)['ladle_last_reload_successful{what="config"}'] == 0
+    configure()
+    wait_until(lambda: metrics(server)['ladle_last_reload_successful{what="config"}'] == 1)
+
+
+def test_a_reload_opens_only_the_datasets_that_have_changed(serve, configure, tmp_path, capfd):
+    write_shard(tmp_path / "other-0")
+    (tmp_path / "images" / "cat").mkdir(parents=True)
+    (tmp_path / "images" / "cat" / "0.jpg").write_bytes(jpeg(0))
+    datasets = {name: {"input_path": f"{name}-*"} for name in ("pool", "other")}
+    datasets["folder"] = {"input_path": "images"}
+    server = serve(configure(datasets))
+
+    def opened_by(change):
+        capfd.readouterr()
+        count = reloads(server)
+        change()
+        wait_until(lambda: reloads(server) > count)
+        log = capfd.readouterr().err
+        return [name for name in datasets if f"dataset '{name}'" in log]
+
+    def hang_up():
+        server.process.send_signal(signal.SIGHUP)
+
+    assert opened_by(hang_up) == []
+    before = first_batch(server)
+    write_shard(tmp_path / "pool-0", first=10)
+    assert opened_by(hang_up) == ["pool"]
+    assert first_batch(server) != before
+    write_shard(tmp_path / "other-1")
+    (tmp_path / "images" / "cat" / "1.jpg").write_bytes(jpeg(1))
+    assert opened_by(hang_up) == ["other", "folder"]
+    datasets["other"]["label_offset"] = 1
+    assert opened_by(lambda: configure(datasets)) == ["other"]
+
+
+def test_a_config_from_a_pipe_starts_at_the_working_folder_and_is_never_read_again(configure):
+    config = configure()
+    script = 'exec ladle serve <(cat "$0") --listen 127.0.0.1:0 --metrics-listen off "$@"'
+    command = ["bash", "-c", script, config, "--log-format", "json"]
+    with subprocess.Popen(command, cwd=config.parent, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            logged(process, "ready")
+            process.send_signal(signal.SIGHUP)
+            assert "cannot be read again" in logged(process, "keeping the old config")
+        finally:
+            process.kill()
+
+
+def test_json_logs_hold_the_libraries_lines_and_the_last_error(launch, serve, configure):
+    config = configure()
+    taken = serve(config).address
+    command = ["ladle", "serve", config, "--listen", taken, "--log-format", "json"]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    *earlier, last = map(json.loads, result.stderr.splitlines())
+    assert result.returncode == 1
+    assert any("Failed to add port" in line["message"] for line in earlier)
+    assert last.keys() == {"time", "severity", "source", "message"}
+    assert (last["severity"], last["message"].split(";")[0]) == (
+        "ERROR",
+        f"cannot listen on {taken}",
+    )
+
+    process = launch(config)
+    logged(process, "ready")
+    # As a library would that knows nothing of our log.
+    with open(f"/proc/{process.pid}/fd/2", "wb") as standard_error:
+        standard_error.write(b'a "quoted"\tword\n\xff\n')
+    assert logged(process, "a ") == '"quoted"\tword'
+    assert logged(process, "") == "\\xff"
