@@ -15,6 +15,7 @@ import subprocess
 import tempfile
 import time
 from pathlib import Path
+from typing import Any
 
 import psutil
 
@@ -51,7 +52,7 @@ def write_configs(options: argparse.Namespace, folder: Path) -> tuple[int, int]:
 
 
 def time_passes(
-    config: Path, pipeline: str, order: str, records: int, passes: int, **flags: object
+    config: Path, pipeline: str, order: str, steps: int, rows: int, passes: int, **flags: Any
 ) -> list[tuple[float, float]]:
     """Images a second and the server's CPU µs an image, for each pass from an empty cache."""
     cache = config.parent / "cache"
@@ -59,9 +60,7 @@ def time_passes(
     os.sync()
     results = []
     with ladle.serve(config, cache_dir=cache, **flags) as server:
-        with ladle.Loader(server.address, pipeline, prefetch=1) as loader:
-            rows = len(next(iter(loader))["index"])
-        steps, process = records // rows, psutil.Process(server.process.pid)
+        process = psutil.Process(server.process.pid)
         for number in range(passes):
             command = ["ladle", "bench", server.address, pipeline, f"--steps={steps}"]
             command += [
@@ -91,7 +90,12 @@ def main() -> None:
     ):
         records, size = write_configs(options, folder)
         print(f"{records} records, {size / 1e9:.2f} GB, {options.delay_ms} ms a request")
-        shared = {"index_dir": folder / "indexes"}
+        with (
+            ladle.serve(folder / "local.yaml", cache_dir="") as server,
+            ladle.Loader(server.address, options.pipeline) as loader,
+        ):
+            rows = len(next(iter(loader))["index"])
+        shared: dict[str, Any] = {"index_dir": folder / "indexes"}
         for place, flags in ("local", {}), ("bucket", shared):
             started = time.monotonic()
 
@@ -99,7 +103,7 @@ def main() -> None:
                 speed = size / 1e9 / (time.monotonic() - started)
             print(f"start with indexing, {place}: {speed:.1f} GB/s")
         for order in options.orders:
-            job = options.pipeline, order, records
+            job = options.pipeline, order, records // rows, rows
             local = time_passes(folder / "local.yaml", *job, 2)
             fits = time_passes(folder / "bucket.yaml", *job, 2, **shared)
             small = time_passes(folder / "bucket.yaml", *job, 1, cache_bytes=size // 4, **shared)

@@ -1,6 +1,7 @@
 #include "core/storage/paths.h"
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
@@ -16,6 +17,8 @@ constexpr size_t kSchemeBytes = std::string_view("s3://").size();
 }  // namespace
 
 std::string ResolvePath(const fs::path& base, std::string_view path) {
+  const char* home = std::getenv("HOME");  // NOLINT(concurrency-mt-unsafe): never changed.
+  if (path.starts_with("~/") && home != nullptr) return absl::StrCat(home, path.substr(1));
   std::string joined = IsBucketPath(path) ? std::string(path) : (base / path).string();
   if (!IsBucketPath(joined)) return joined;
   std::string rest = joined.substr(kSchemeBytes);

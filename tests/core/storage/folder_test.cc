@@ -15,5 +15,11 @@ TEST(Folder, RemovesTheUnfinishedFilesOfOneNameOnly) {
   for (const std::string& other : others) EXPECT_TRUE(std::filesystem::exists(other)) << other;
 }
 
+TEST(Folder, ATildeIsTheHomeFolder) {
+  const char* home = std::getenv("HOME");  // NOLINT(concurrency-mt-unsafe)
+  if (home == nullptr) GTEST_SKIP();
+  EXPECT_EQ(Folder("~/labels", "/base", {}).path(), std::string(home) + "/labels");
+}
+
 }  // namespace
 }  // namespace ladle
