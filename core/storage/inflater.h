@@ -10,7 +10,7 @@
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
 
-struct zng_stream_s;
+struct zng_stream_s;  // NOLINT(readability-identifier-naming): zlib-ng's own.
 
 namespace ladle {
 
