@@ -1,0 +1,108 @@
+"""The manual's programs and data commands run as they are written."""
+
+import json
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import ladle
+from devtools import tfrecord
+from support import jpeg, record, write_config
+
+ROOT = Path(__file__).parents[2]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.S | re.M)
+
+
+def write_tree(folder):
+    for i, name in enumerate(["daisy", "rose"] * 2):
+        (folder / name).mkdir(parents=True, exist_ok=True)
+        (folder / name / f"{i}.jpg").write_bytes(jpeg(i))
+
+
+def write_shards(folder):
+    for name in ("imagenet/train-0", "pseudo/train-0", "pool/0"):
+        (folder / name).parent.mkdir()
+        tfrecord.write_shard(folder / name, [record(jpeg(i), i + 1) for i in range(6)])
+
+
+def run_one_step(program, **names):
+    """The manual's last loop is a training loop, which has no end."""
+    exec(program + re.findall(r"(?m)^ +", program)[-1] + "break\n", names)
+    return names
+
+
+def test_the_readmes_program(tmp_path, monkeypatch):
+    write_tree(tmp_path / "photos/train")
+    monkeypatch.chdir(tmp_path)
+    names = run_one_step(blocks("README.md", "python")[0])
+    assert names["images"].shape == (64, 224, 224, 3)
+    assert set(names["labels"]) == {0, 1}
+    assert names["state"]["step"] == 1
+
+
+def test_the_pseudo_label_loop(serve, tmp_path):
+    write_shards(tmp_path)
+    # The same, but with small images and without repeating six records 130,000 times.
+    config = blocks("docs/pseudo-labels.md", "yaml")[0].replace("224", "96").replace("130000", "9")
+    (tmp_path / "config.yaml").write_text(config)
+    loop, switches = blocks("docs/pseudo-labels.md", "python")
+    address = serve(tmp_path / "config.yaml").address
+    names = run_one_step(
+        loop,
+        ladle=ladle,
+        address=address,
+        rank=0,
+        world_size=1,
+        teacher=lambda images: np.eye(1000)[[7] * len(images)],
+    )
+    assert (names["batch"]["target"][64:].argmax(1) == 7).all()
+    shutil.copy(tmp_path / "pool-labels/round-1.labels", tmp_path / "pool-labels/round-2.labels")
+    with ladle.Loader(address, "train") as loader:
+        exec(switches, {"loader": loader})
+        assert next(loader)["source"].sum() == 224
+
+
+def test_the_check_and_pack_commands(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    write_shards(tmp_path)
+    write_tree(tmp_path / "flowers/train")
+    write_tree(tmp_path / "birds")
+    write_config(tmp_path, {"imagenet": {"input_path": "imagenet/*"}}).rename(
+        tmp_path / "config.yaml"
+    )
+    tfds = tmp_path / "tensorflow_datasets/cifar10/3.0.2"
+    tfds.mkdir(parents=True)
+    (tfds / "dataset_info.json").write_text(json.dumps({"name": "cifar10"}))
+    shutil.copy(tmp_path / "pool/0", tfds / "cifar10-test.tfrecord-00000-of-00001")
+    tfrecord.write_shard(tmp_path / "raw.tfrecord", [record(bytes(32 * 32 * 3), 0)])
+    (tmp_path / "birds/val_map.txt").write_text(".../daisy/0.jpg\t0\n.../rose/1.jpg\t1\n")
+    (tmp_path / "names.txt").write_text("daisy\nrose\n")
+    np.save(tmp_path / "x_train.npy", np.zeros((2, 8, 8, 3), np.uint8))
+    np.save(tmp_path / "y_train.npy", [0, 1])
+
+    lines = "".join(blocks("docs/data-formats.md", "sh")).splitlines()
+    assert len(lines) >= 7
+    for line in lines:
+        subprocess.run(["bash", "-c", line], cwd=tmp_path, check=True)
+        assert ("pack" in line) == any(tmp_path.glob("shards/*-of-*"))
+        shutil.rmtree(tmp_path / "shards", ignore_errors=True)
+
+
+@pytest.mark.parametrize(
+    "page",
+    ["README.md", "CONTRIBUTING.md", *ROOT.glob("docs/*.md")],
+    ids=lambda page: Path(page).name,
+)
+def test_the_flags_of_each_command_exist(page):
+    text = (ROOT / page).read_text().replace("\\\n", "")
+    for command, rest in re.findall(r"(?:^|`|\$ )ladle ((?:labels )?[a-z]+)([^`\n]*)", text, re.M):
+        usage = subprocess.check_output(["ladle", *command.split(), "--help"], text=True)
+        assert f"ladle {command} [OPTIONS]" in usage
+        assert set(re.findall(r" (--[a-z-]+)", rest)) <= set(re.findall(r"--[a-z-]+", usage))
