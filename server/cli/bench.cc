@@ -115,6 +115,14 @@ void AddBench(CLI::App& app, absl::Status& status) {
           },
           "Seconds to go on trying when no replica can serve; default 5")
       ->check(CLI::Range(0.0, 86400.0));
+  command
+      .add_option_function<double>(
+          "--stall-timeout",
+          [options](double seconds) {
+            options->loader.stall_timeout = std::chrono::milliseconds(std::llround(seconds * 1e3));
+          },
+          "Seconds to wait for one batch from replicas that answer pings; default 3600")
+      ->check(CLI::Range(0.001, 86400.0));
   AddCredentialFlags(command, options->loader.credentials);
   command.callback([options, addresses, &status] {
     options->addresses = addresses->results();

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import json
+import re
 import shutil
 import signal
 import socket
@@ -228,6 +229,24 @@ def test_a_slow_server_is_waited_for_past_the_timeout(front, server):
         assert list(both) == [read_by("python", server.address, 3)] * 2
 
 
+def test_replicas_that_answer_pings_but_never_deliver_run_out_the_stall_timeout(
+    front, stack, caplog
+):
+    released = threading.Event()
+    addresses = [front(lambda _: released.wait()) for _ in range(2)]
+    stack.callback(released.set)
+    message = "did not deliver step 0 in 2 s (stall_timeout)"
+    with ThreadPoolExecutor(1) as pool, ladle.Loader(addresses, "train", stall_timeout=2) as loader:
+        in_cpp = pool.submit(bench, ",".join(addresses), "--steps=1", "--stall-timeout=2")
+        with pytest.raises(ladle.UnavailableError, match=re.escape(message)):
+            next(loader)
+        assert message in in_cpp.result().stderr
+        for said in (caplog.text, in_cpp.result().stderr):
+            assert said.count("is slow: step 0") >= 2
+        released.set()
+        assert next(loader)
+
+
 def exhaust(context, *, retry):
     context.set_trailing_metadata([("ladle-retry", "1")] if retry else [])
     context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, "no room")
@@ -326,6 +345,47 @@ def test_other_replicas_do_not_stretch_the_limit_on_bad_records(replica, copy, c
     addresses = f"{replica(2, config=copy).address},{replica(3, config=copy).address}"
     with pytest.raises(ladle.LadleError, match="more than 2 bad records"):
         read_by(client, addresses, 200)
+
+
+def skipping(config):
+    edit(config, lambda c: c["pipelines"]["train"].update(on_error="skip"))
+    return config
+
+
+def read_and_warnings(client, address, steps, caplog):
+    caplog.clear()
+    checksums = read_by(client, address, steps)
+    return checksums, caplog.text if client == "python" else bench(
+        address, f"--steps={steps}"
+    ).stderr
+
+
+@both_clients
+def test_rows_that_only_one_replica_skips_come_from_another(replica, copy, client, caplog):
+    sound = shutil.copytree(skipping(copy).parent, copy.parent.with_name("sound")) / copy.name
+    damage(copy)
+    bad, good = replica(2, config=copy), replica(3, config=sound)
+    expected = read_by(client, good.address, 100)
+    assert read_by(client, bad.address, 100) != expected
+    checksums, said = read_and_warnings(client, f"{bad.address},{good.address}", 100, caplog)
+    assert checksums == expected
+    assert said.count(f"{bad.address} skipped rows of step") == said.count("is damaged") == 1
+
+
+@both_clients
+def test_rows_that_no_replica_can_read_are_skipped(replica, copy, client, caplog):
+    damage(skipping(copy))
+    first, second = replica(2, config=copy), replica(3, config=copy)
+    both = f"{first.address},{second.address}"
+    expected, said = read_and_warnings(client, first.address, 40, caplog)
+    assert "skipped rows of" not in said
+    checksums, said = read_and_warnings(client, both, 40, caplog)
+    assert checksums == expected
+    assert "skipped rows of" not in said
+    second.stop()
+    checksums, said = read_and_warnings(client, both, 40, caplog)
+    assert checksums == expected
+    assert said.count("no other replica could check them") == 1
 
 
 def test_a_replica_that_refuses_the_plan_is_tried_again(replica, config, copy, server, caplog):

@@ -19,6 +19,7 @@ class Server(Lane):
         self.frozen = self.dead = False
         self.work = 0
         self.made = self.kept = 0
+        self.skips = lambda step: 0
 
 
 class Simulation:
@@ -26,7 +27,8 @@ class Simulation:
         self.servers, self.window, self.trainer_ticks = servers, window, trainer_ticks
         self.schedule = Schedule(0, None, window)
         self.schedule.lanes = servers
-        self.held = set()
+        self.held = {}
+        self.skipped = []
         self.tick = self.busy_until = self.longest_stall = 0
 
     def run(self, seconds):
@@ -44,8 +46,9 @@ class Simulation:
     def train(self):
         self.schedule.assign(self.tick * TICK)
         self.longest_stall = max(self.longest_stall, (self.tick - self.busy_until) * TICK)
-        if self.schedule.next_step in self.held:
-            self.held.remove(self.schedule.next_step)
+        step = self.schedule.next_step
+        if step in self.held and not self.schedule.in_doubt(step):
+            self.skipped.append(self.held.pop(step))
             self.schedule.take()
             self.busy_until = self.tick + self.trainer_ticks
 
@@ -68,9 +71,9 @@ class Simulation:
             server.work -= ticks
             server.luck = server.jitter()
             server.made += 1
-            if self.schedule.finish(server, now):
-                assert step not in self.held
-                self.held.add(step)
+            if self.schedule.finish(server, now, skipped := server.skips(step)):
+                assert step not in self.held or skipped < self.held[step]
+                self.held[step] = skipped
                 server.kept += 1
 
 
@@ -135,3 +138,27 @@ def test_the_trainer_goes_on_while_any_replica_works(seed):
             server.frozen, server.dead = fault == "frozen", fault == "dead"
         assert simulation.run(rng.uniform(8, 10)) > 0
     assert simulation.longest_stall < 1.5 + simulation.window * 6 * TICK
+
+
+@pytest.mark.parametrize("window", [1, 3, 64])
+@pytest.mark.parametrize("count", [2, 5])
+def test_of_two_batches_the_one_with_fewer_skipped_rows_is_kept(window, count):
+    damaged, *sound = servers = [Server(2 + 3 * i) for i in range(count)]
+    damaged.skips = lambda step: (step % 3 == 0) + (step % 5 == 0)
+    for server in sound:
+        server.skips = lambda step: int(step % 5 == 0)
+    simulation = Simulation(servers, window)
+    steps = simulation.run(20)
+    assert steps > 200
+    assert simulation.skipped == [int(step % 5 == 0) for step in range(steps)]
+    assert [server.outdone_step is not None for server in servers] == [True] + [False] * len(sound)
+
+
+@pytest.mark.parametrize("fault", ["frozen", "dead"])
+def test_skipped_rows_do_not_wait_for_ever_to_be_checked(fault):
+    working, broken = Server(2), Server(2)
+    working.skips = lambda step: 1
+    setattr(broken, fault, True)
+    simulation = Simulation([working, broken], 3)
+    assert simulation.run(20) > 300
+    assert working.unchecked_step is not None

@@ -47,6 +47,9 @@ absl::StatusOr<std::string> Read(std::string_view field, const std::string& path
 grpc::ChannelArguments CommonArguments() {
   grpc::ChannelArguments arguments;
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 30'000);
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 20'000);
+  // By default this is a minute, whatever the one above says.
+  arguments.SetInt("grpc.http2.ping_timeout_ms", 20'000);
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   // A proxy set for downloads would break, or throttle, traffic within the cluster.
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);

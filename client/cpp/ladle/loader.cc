@@ -139,7 +139,8 @@ class Loader::Run {
     const int64_t fitting = options_.prefetch_bytes / std::max<int64_t>(bytes, 1);
     const int window = std::min<int64_t>(options_.prefetch, std::max(fitting, kFewestPrefetched));
     prefetcher_.emplace(replicas_, std::move(opening),
-                        Prefetcher::Options{step_, end(), window, options_.finish});
+                        Prefetcher::Options{step_, end(), window, options_.finish,
+                                            Seconds(options_.stall_timeout).count()});
   }
 
   Replicas replicas_;
@@ -160,6 +161,9 @@ absl::StatusOr<Loader> Loader::Open(const std::vector<std::string>& addresses,
   }
   if (options.start_step < 0 || options.start_step >= kEndless) {
     return absl::InvalidArgumentError("start_step must be at least 0 and below 2^62");
+  }
+  if (options.stall_timeout.count() <= 0) {
+    return absl::InvalidArgumentError("stall_timeout must be above 0");
   }
   absl::StatusOr<Replicas> replicas = Replicas::Create(addresses, options);
   if (!replicas.ok()) return replicas.status();

@@ -37,7 +37,7 @@ struct LoaderOptions {
   // The most batches received ahead. Beyond 3, they must also fit in `prefetch_bytes`.
   int prefetch = 64;
   int64_t prefetch_bytes = 128 << 20;
-  // How long to go on trying when no replica can serve. One that is only slow is waited for.
+  // How long to go on trying when no replica can serve.
   std::chrono::milliseconds timeout = std::chrono::minutes(5);
   Credentials credentials = {};
   // Replaces the system's look-up of names.
@@ -45,6 +45,8 @@ struct LoaderOptions {
   // Told, within the loader's methods, of replicas that are left out and of long waits. By default
   // they go to standard error.
   std::function<void(const std::string&)> warn = {};
+  // How long to wait for one batch from replicas that answer pings but do not deliver it.
+  std::chrono::milliseconds stall_timeout = std::chrono::hours(1);
 };
 
 // Reads one rank's batches in order, from all replicas at once. An address is HOST:PORT, which

@@ -14,6 +14,9 @@ using Verdict = Schedule::Verdict;
 // Waits are this short so that overdue steps are noticed.
 constexpr Seconds kPoll(0.05);
 constexpr double kSlowSeconds = 30;
+constexpr double kLongestReminderGapSeconds = 300;
+// A warning about one replica is not repeated sooner.
+constexpr double kRepeatSeconds = 600;
 
 }  // namespace
 
@@ -37,6 +40,7 @@ absl::Status Prefetcher::Take(Batch& batch) {
   if (absl::Status status = WaitForNext(lock); !status.ok()) return status;
   absl::StatusOr<Batch> result = std::move(results_.extract(schedule_.next_step()).mapped());
   if (!result.ok()) return result.status();
+  for (const std::shared_ptr<Link>& link : links_) ReportSkips(*link);
   std::swap(batch, *result);
   if (std::ssize(spares_) <= options_.window) spares_.push_back(*std::move(result));
   schedule_.Take();
@@ -44,28 +48,44 @@ absl::Status Prefetcher::Take(Batch& batch) {
   return absl::OkStatus();
 }
 
+bool Prefetcher::NextIsReady() const {
+  return results_.contains(schedule_.next_step()) && !schedule_.InDoubt(schedule_.next_step());
+}
+
 absl::Status Prefetcher::WaitForNext(std::unique_lock<std::mutex>& lock) {
   const double began = Now();
   double last = began;
   double waited = 0;
-  for (bool announced = false; !results_.contains(schedule_.next_step());) {
+  const double stall = options_.stall_seconds;
+  double remind_at = std::min(kSlowSeconds, stall / 4);
+  for (bool announced = false; !NextIsReady();) {
     const bool out_of_time = waited >= replicas_.timeout_seconds();
     Dispatch(out_of_time ? std::optional(began) : std::nullopt);
+    if (NextIsReady()) break;
     Errors errors;
     bool asking = false;
+    bool stalled = false;
     for (const std::shared_ptr<Link>& link : links_) {
       if (!link->failures.error.ok()) errors[link->replica->label] = link->failures.error;
       asking |= !link->queue.empty();
+      // Replicas that are down are asked afresh again and again, so only `timeout` ends that wait.
+      stalled |= !link->queue.empty() && std::min(waited, last - link->since) >= stall;
     }
     if (schedule_.AllRefuse() || (out_of_time && !asking)) return replicas_.GiveUp(errors);
-    if (!announced && waited >= kQuietSeconds && errors.size() == links_.size()) {
+    if (stalled) {
+      return absl::UnavailableError(
+          absl::StrCat(replicas_.Names(), " did not deliver step ", schedule_.next_step(), " in ",
+                       stall, " s (stall_timeout); the storage behind it may be stuck"));
+    }
+    const bool all_fail = errors.size() == links_.size();
+    if (all_fail && (waited >= remind_at || (!announced && waited >= kQuietSeconds))) {
       announced = true;
       replicas_.AnnounceWait(errors);
-    } else if (!announced && waited >= kSlowSeconds) {
-      announced = true;
+    } else if (waited >= remind_at) {
       replicas_.Warn(absl::StrCat(replicas_.Names(), " is slow: step ", schedule_.next_step(),
-                                  " has taken ", kSlowSeconds, " s"));
+                                  " has taken ", static_cast<int64_t>(waited), " s"));
     }
+    if (waited >= remind_at) remind_at = waited + std::min(waited, kLongestReminderGapSeconds);
     news_.wait_for(lock, kPoll);
     // A longer gap means that this process was suspended.
     const double now = Now();
@@ -119,7 +139,7 @@ void Prefetcher::Watch(Link& link, double now) {
     Fail(link, absl::UnavailableError(absl::StrCat("it has been frozen for ", patience, " s")));
   }
   const Failures& failures = link.failures;
-  if (failures.error.ok() || now - link.announced_at < 600) return;
+  if (failures.error.ok() || now - link.announced_at < kRepeatSeconds) return;
   const bool lasting =
       IsRefusal(failures.error) || failures.last_at - failures.first_at > kQuietSeconds;
   const auto serves = [](const auto& other) { return other->trusted && other->delivered; };
@@ -128,6 +148,18 @@ void Prefetcher::Watch(Link& link, double now) {
     replicas_.Warn(absl::StrCat("going on without ", link.replica->label,
                                 " for now: ", failures.error.message()));
   }
+}
+
+void Prefetcher::ReportSkips(Link& link) {
+  const auto report = [&](std::optional<int64_t>& noted, double& said_at, const char* finding) {
+    const std::optional<int64_t> step = std::exchange(noted, std::nullopt);
+    if (!step || Now() - said_at < kRepeatSeconds) return;
+    said_at = Now();
+    replicas_.Warn(absl::StrCat(link.replica->label, " skipped rows of step ", *step, finding));
+  };
+  report(link.outdone_step, link.outdone_at,
+         " that another replica could read, so its copy of the data is damaged");
+  report(link.unchecked_step, link.unchecked_at, ", and no other replica could check them");
 }
 
 void Prefetcher::ReleaseHeld() {
@@ -205,7 +237,10 @@ absl::Status Prefetcher::ReceiveBatch(Link& link, Stream& stream) {
   lock.lock();
   if (link.stream != &stream) return absl::CancelledError();
   link.replica->NoteContact(true);
-  if (schedule_.Finish(link, Now())) results_.try_emplace(header->step(), std::move(batch));
+  if (schedule_.Finish(link, Now(), header->skipped_rows())) {
+    absl::StatusOr<Batch>& result = results_.try_emplace(header->step(), Batch()).first->second;
+    if (result.ok()) result = std::move(batch);
+  }
   ReleaseHeld();
   if (header->step() == schedule_.next_step() || link.queue.empty()) news_.notify_one();
   return absl::OkStatus();

@@ -28,6 +28,7 @@ class Prefetcher {
     // Batches received ahead of the next.
     int window = 1;
     bool finish = true;
+    double stall_seconds = 0;
   };
 
   Prefetcher(Replicas& replicas, v1::StreamBatchesRequest opening, Options options);
@@ -46,6 +47,8 @@ class Prefetcher {
     Stream* stream = nullptr;
     std::condition_variable may_go_on;
     double announced_at = kLongAgo;
+    double outdone_at = kLongAgo;
+    double unchecked_at = kLongAgo;
   };
 
   // Outlives its link's use of the stream, until the thread has ended.
@@ -57,10 +60,12 @@ class Prefetcher {
   };
 
   // These need `mu_`.
+  bool NextIsReady() const;
   absl::Status WaitForNext(std::unique_lock<std::mutex>& lock);
   void Dispatch(std::optional<double> failed_before = {});
   void FollowReplicas();
   void Watch(Link& link, double now);
+  void ReportSkips(Link& link);
   void ReleaseHeld();
   void OpenStream(const std::shared_ptr<Link>& link);
   static void DropStream(Link& link);

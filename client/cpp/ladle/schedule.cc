@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <ranges>
+#include <tuple>
 
 namespace ladle::client {
 namespace {
@@ -11,6 +12,8 @@ constexpr double kLeastPatienceSeconds = 0.5;
 constexpr double kPatiencePaces = 4;
 // Steps that each further replica adds to those asked for: one to make while one is sent.
 constexpr int kStepsPerReplica = 2;
+// A batch in doubt does not wait for a lane that has delivered nothing for this long.
+constexpr double kCheckSeconds = 10;
 
 double Patience(double pace) { return std::max(kLeastPatienceSeconds, kPatiencePaces * pace); }
 
@@ -20,6 +23,12 @@ bool IsDue(const Lane& lane, double now, std::optional<double> failed_before,
   if (failures.error.ok()) return true;
   if (needed && IsRefusal(failures.error) && lane.failed_step != needed) return true;
   return failed_before ? failures.last_at < *failed_before : now >= failures.RetryAt();
+}
+
+bool CanCheck(const Lane& lane, double now) {
+  const bool stuck = !lane.queue.empty() && !lane.held_since &&
+                     now - lane.since > std::max(kCheckSeconds, Patience(lane.pace));
+  return lane.failures.error.ok() && !stuck;
 }
 
 }  // namespace
@@ -41,6 +50,7 @@ Schedule::Asks Schedule::Assign(double now, std::optional<double> failed_before)
   Asks asks(lanes_.size());
   if (trusted > 0) Share(FreeSteps(now), run, best_pace, asks);
   if (trusted < lanes_.size()) HoldTrials(now, failed_before, trusted == 0, asks);
+  CheckDoubts(now, asks);
   for (size_t i = 0; i < lanes_.size(); ++i) {
     if (!asks[i].empty()) Enqueue(*lanes_[i], asks[i], now);
   }
@@ -49,7 +59,7 @@ Schedule::Asks Schedule::Assign(double now, std::optional<double> failed_before)
 
 Schedule::Verdict Schedule::Judge(const Lane& lane) const {
   const int64_t step = lane.queue.front();
-  if (!IsMissing(step)) return Verdict::kSkip;
+  if (!IsMissing(step) || (InDoubt(step) && doubts_.at(step).lane == &lane)) return Verdict::kSkip;
   if (step > last_held()) {
     return std::ranges::count(lane.queue, step) > 1 ? Verdict::kSkip : Verdict::kWait;
   }
@@ -70,11 +80,10 @@ Schedule::Verdict Schedule::Admit(Lane& lane, double now) const {
   return verdict;
 }
 
-bool Schedule::Finish(Lane& lane, double now) {
+bool Schedule::Finish(Lane& lane, double now, int skipped_rows) {
   const int64_t step = lane.queue.front();
   lane.queue.pop_front();
-  const bool keep = lane.reading && IsMissing(step);
-  if (keep) arrived_.insert(step);
+  const bool keep = lane.reading && IsMissing(step) && Weigh(lane, step, skipped_rows);
   double took = std::max(now - lane.since, 1e-6);
   if (lane.pace > 0) {
     // It may have made this batch during any part of the time that we held up the last.
@@ -144,7 +153,7 @@ std::vector<int64_t> Schedule::FreeSteps(double now) const {
   }
   std::vector<int64_t> steps;
   for (int64_t step = next_step_; step < released_; ++step) {
-    if (!covered[step - next_step_] && IsMissing(step)) steps.push_back(step);
+    if (!covered[step - next_step_] && IsMissing(step) && !InDoubt(step)) steps.push_back(step);
   }
   return steps;
 }
@@ -178,7 +187,7 @@ void Schedule::HoldTrials(double now, std::optional<double> failed_before, bool 
   // The last step leaves a lane on trial the most time; with no other, the first is due.
   std::optional<int64_t> step;
   for (int64_t held = next_step_; held < std::min(released_, last_held() + 1); ++held) {
-    if (IsMissing(held) && !(alone && step)) step = held;
+    if (IsMissing(held) && !InDoubt(held) && !(alone && step)) step = held;
   }
   for (size_t i = 0; step && i < lanes_.size(); ++i) {
     const Lane& lane = *lanes_[i];
@@ -188,6 +197,52 @@ void Schedule::HoldTrials(double now, std::optional<double> failed_before, bool 
       asks[i] = {*step};
     }
   }
+}
+
+// Asks a second lane for each step in doubt.
+void Schedule::CheckDoubts(double now, Asks& asks) {
+  for (auto entry = doubts_.begin(); entry != doubts_.end();) {
+    const int64_t step = entry->first;
+    const Lane* first = entry->second.lane;
+    const auto asked = [&](size_t i) { return std::ranges::count(lanes_[i]->queue, step) > 0; };
+    const auto rank = [&](size_t i) {
+      const Lane& lane = *lanes_[i];
+      return std::tuple(lane.late, !asked(i), !lane.trusted, lane.queue.size() + asks[i].size());
+    };
+    auto others = std::views::iota(size_t{0}, lanes_.size()) | std::views::filter([&](size_t i) {
+                    return lanes_[i] != first && CanCheck(*lanes_[i], now);
+                  });
+    if (!others.empty()) {
+      const size_t i = std::ranges::min(others, {}, rank);
+      if (!asked(i)) asks[i].insert(std::ranges::lower_bound(asks[i], step), step);
+    } else if (step == next_step_) {
+      for (Lane* lane : lanes_) {
+        if (lane == first && lanes_.size() > 1) lane->unchecked_step = step;
+      }
+      arrived_.insert(step);
+      entry = doubts_.erase(entry);
+      continue;
+    }
+    ++entry;
+  }
+}
+
+// Whether the lane's batch is the best so far of a step that is missing.
+bool Schedule::Weigh(Lane& lane, int64_t step, int skipped_rows) {
+  const auto doubt = doubts_.extract(step);
+  if (!doubt && skipped_rows > 0) {
+    doubts_[step] = {&lane, skipped_rows};
+    return true;
+  }
+  arrived_.insert(step);
+  if (!doubt) return true;
+  const Doubt& first = doubt.mapped();
+  if (skipped_rows > first.skipped_rows) lane.outdone_step = step;
+  if (skipped_rows >= first.skipped_rows) return false;
+  for (Lane* other : lanes_) {
+    if (other == first.lane) other->outdone_step = step;
+  }
+  return true;
 }
 
 void Schedule::Enqueue(Lane& lane, std::vector<int64_t>& steps, double now) const {

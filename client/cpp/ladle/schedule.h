@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <deque>
+#include <map>
 #include <optional>
 #include <set>
 #include <vector>
@@ -34,11 +35,18 @@ struct Lane {
   bool delivered = false;
   Failures failures = {};
   std::optional<int64_t> failed_step = {};
+  // For the caller to report and clear: a step in which it skipped more rows than another lane,
+  // and one whose skipped rows no other lane could check.
+  std::optional<int64_t> outdone_step = {};
+  std::optional<int64_t> unchecked_step = {};
 };
 
 // At most `window` batches after the trainer's next are received. More steps than that are asked
 // for when there are several replicas; those wait at the servers until they fit. Holds no lock,
 // thread or clock.
+//
+// Skipped rows may come from one replica's damaged copy, so a batch that has some is in doubt until
+// a second lane has made it, or the trainer needs it and no other lane can.
 class Schedule {
  public:
   // What to do with a batch whose header has come.
@@ -59,18 +67,26 @@ class Schedule {
   Verdict Judge(const Lane& lane) const;
   // Gives the verdict and notes it. After kWait, call again once that has changed.
   Verdict Admit(Lane& lane, double now) const;
-  // The lane has read or skipped a batch. Returns whether to keep it.
-  bool Finish(Lane& lane, double now);
+  // The lane has read or skipped a batch. Returns whether to keep it, in place of any before it.
+  bool Finish(Lane& lane, double now, int skipped_rows = 0);
   // The lane's stream has ended.
   static void Fail(Lane& lane, const absl::Status& error, double now);
   // The trainer has taken the next step.
   void Take() { arrived_.erase(next_step_++); }
 
+  // Whether the batch that was kept for the step may yet be replaced.
+  bool InDoubt(int64_t step) const { return doubts_.contains(step); }
   // Whether every replica has refused the trainer's next step.
   bool AllRefuse() const;
 
  private:
   using Asks = std::vector<std::vector<int64_t>>;
+
+  struct Doubt {
+    // Only for comparing, as it may have gone.
+    const Lane* lane;
+    int skipped_rows;
+  };
 
   int64_t last_held() const { return next_step_ + window_; }
   bool IsMissing(int64_t step) const { return step >= next_step_ && !arrived_.contains(step); }
@@ -79,6 +95,8 @@ class Schedule {
   std::vector<int64_t> FreeSteps(double now) const;
   void Share(const std::vector<int64_t>& steps, int run, double best_pace, Asks& asks) const;
   void HoldTrials(double now, std::optional<double> failed_before, bool alone, Asks& asks) const;
+  void CheckDoubts(double now, Asks& asks);
+  bool Weigh(Lane& lane, int64_t step, int skipped_rows);
   void Enqueue(Lane& lane, std::vector<int64_t>& steps, double now) const;
 
   const int64_t end_;
@@ -87,6 +105,7 @@ class Schedule {
   int64_t next_step_;
   int64_t released_;
   std::set<int64_t> arrived_;
+  std::map<int64_t, Doubt> doubts_;
   double spared_until_ = kLongAgo;
 };
 

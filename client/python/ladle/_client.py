@@ -1,35 +1,25 @@
 """The calls that ask a server about its pipelines."""
 
 import json
+import math
 import os
 import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import grpc
 from google.protobuf import json_format
 
 from ladle import _schema, _survey
+from ladle._asking import QuestionInTurn, unary
 from ladle._credentials import Credentials
 from ladle._errors import ConfigError, DataError, NotFoundError
 from ladle._labels import LabelWriter
-from ladle._replicas import DEFAULT_TIMEOUT_SECONDS, Replicas
+from ladle._replicas import DEFAULT_STALL_TIMEOUT_SECONDS, DEFAULT_TIMEOUT_SECONDS, Replicas
 from ladle._schema import Message
 
 Pipeline = str | Mapping[str, Any]
 
-
-def _call_label_store(
-    replicas: Replicas, method: str, request: Message, response_type: Any
-) -> Message:
-    def attempt(channel: grpc.Channel) -> Message:
-        call = channel.unary_unary(f"/ladle.v1.LabelStore/{method}")
-        # Even a caller who will not wait for a server needs time for an answer.
-        return response_type.FromString(
-            call(request.SerializeToString(), timeout=max(replicas.timeout, 10))
-        )
-
-    return replicas.call(attempt)
+_LISTING_PATIENCE_SECONDS = 1.0
 
 
 def describe_request(
@@ -87,9 +77,10 @@ class Client:
         address: str | Sequence[str],
         *,
         timeout: float = DEFAULT_TIMEOUT_SECONDS,
+        stall_timeout: float = DEFAULT_STALL_TIMEOUT_SECONDS,
         credentials: Credentials | None = None,
     ) -> None:
-        self._replicas = Replicas(address, timeout, credentials)
+        self._replicas = Replicas(address, timeout, credentials, stall_timeout)
 
     def pipelines(self) -> list[str]:
         request = _schema.ListPipelinesRequest()
@@ -155,12 +146,9 @@ class Client:
     def list_labels(self, dataset: str) -> list[dict[str, Any]]:
         """The dataset's label versions, published or not, sorted by name."""
         request = _schema.ListLabelVersionsRequest(dataset=dataset)
-        listing = _call_label_store(
-            self._replicas,
-            "ListLabelVersions",
-            request,
-            _schema.ListLabelVersionsResponse,
-        )
+        send = unary(self._replicas, "LabelStore/ListLabelVersions", request)
+        answer = QuestionInTurn(self._replicas, send, _LISTING_PATIENCE_SECONDS).first_answer()
+        listing = _schema.ListLabelVersionsResponse.FromString(answer)
         return [_schema.as_dict(version) for version in listing.versions]
 
     def wait_for_labels(self, dataset: str, version: str, timeout: float = 3600) -> dict[str, Any]:
@@ -183,9 +171,6 @@ class Client:
     def delete_labels(self, dataset: str, version: str) -> None:
         """Removes a version, or all that has been written of one. No run can resume on it after."""
         request = _schema.DeleteLabelVersionRequest(dataset=dataset, version=version)
-        _call_label_store(
-            self._replicas,
-            "DeleteLabelVersion",
-            request,
-            _schema.DeleteLabelVersionResponse,
-        )
+        send = unary(self._replicas, "LabelStore/DeleteLabelVersion", request)
+        # A slow replica that was overtaken could go on to delete the version's successor.
+        QuestionInTurn(self._replicas, send, patience=math.inf).first_answer()

@@ -10,6 +10,8 @@ log = logging.getLogger("ladle")
 
 # Shorter troubles, such as a restart, are not worth a warning.
 QUIET_SECONDS = 2.0
+_SLOW_SECONDS = 30.0
+_LONGEST_REMINDER_GAP_SECONDS = 300.0
 _MOST_NAMED = 4
 
 
@@ -39,6 +41,19 @@ class Failures:
     def retry_at(self) -> float:
         first, longest = (1.0, 30.0) if is_refusal(self.error) else (0.02, 1.0)
         return self.last_at + min(first * (1 << min(self._count, 10)) / 2, longest)
+
+
+class Reminder:
+    """When to say again that a wait goes on."""
+
+    def __init__(self, stall_timeout: float) -> None:
+        self._due = min(_SLOW_SECONDS, stall_timeout / 4)
+
+    def is_due(self, waited: float) -> bool:
+        if waited < self._due:
+            return False
+        self._due = waited + min(waited, _LONGEST_REMINDER_GAP_SECONDS)
+        return True
 
 
 def causes(errors: Mapping[str, LadleError]) -> str:

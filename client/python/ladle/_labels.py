@@ -1,8 +1,10 @@
 """Sends a teacher's predictions to the server."""
 
+import math
 import queue
 import threading
 from collections.abc import Iterator
+from concurrent.futures import Future
 from typing import Any
 
 import grpc
@@ -10,13 +12,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ladle import _schema
+from ladle._addresses import Replica
+from ladle._asking import Attempt, QuestionInTurn
 from ladle._errors import ConfigError, LadleError
-from ladle._replicas import Replicas, check_not_forked
+from ladle._pulse import Pulse
+from ladle._replicas import Replicas
 from ladle._schema import Message
 
 # Within the server's limit of 1 MiB a request.
 _REQUEST_BYTES = 1_000_000
 _INDEX_FIELD, _PROBABILITIES_FIELD, _CLASSES_FIELD = 2, 3, 4
+# Rows that have had no answer for this long go to another replica too.
+_PATIENCE_SECONDS = 3.0
 
 
 def _as_array(value: Any) -> NDArray[Any]:
@@ -77,58 +84,41 @@ def _requests(index: Any, probabilities: Any, classes: Any) -> Iterator[bytes]:
         )
 
 
-class _Connection:
-    """A thread that keeps one stream open, and opens another wherever it can if that one breaks."""
+class _Conversation:
+    """One call of WriteLabels, with a thread that waits for its answers."""
 
-    def __init__(self, replicas: Replicas, opening: Message) -> None:
-        self._opening = opening
+    def __init__(self, replica: Replica, channel: grpc.Channel, opening: Message) -> None:
+        self.replica = replica
+        self.channel = channel
         self._requests: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
-        self._answers: queue.SimpleQueue[bytes | BaseException] = queue.SimpleQueue()
-        self._unanswered: bytes | None = None
-        self._answered = 0
-        self._stop = threading.Event()
-        threading.Thread(
-            target=self._run, args=(replicas,), name="ladle-labels", daemon=True
-        ).start()
+        self._awaited: queue.SimpleQueue[Future[bytes] | None] = queue.SimpleQueue()
+        method = channel.stream_stream("/ladle.v1.LabelStore/WriteLabels")
+        self.call = method(iter(self._requests.get, None))
+        # Messages merge when they are joined, so the opening can lead any request.
+        self._lead: bytes = _schema.WriteLabelsRequest(opening=opening).SerializeToString()
+        threading.Thread(target=self._listen, name="ladle-labels", daemon=True).start()
 
-    def ask(self, request: bytes) -> bytes:
-        self._requests.put(request)
-        answer = self._answers.get()
-        if isinstance(answer, BaseException):
-            raise answer
+    def ask(self, request: bytes) -> Future[bytes]:
+        answer: Future[bytes] = Future()
+        self._requests.put(self._lead + request)
+        self._awaited.put(answer)
+        self._lead = b""
         return answer
 
     def close(self) -> None:
-        self._stop.set()
+        """Leaves gRPC to the thread, as the garbage collector may call this, even after a fork."""
         self._requests.put(None)
+        self._awaited.put(None)
 
-    def _run(self, replicas: Replicas) -> None:
-        try:
-            replicas.call(self._converse, lambda: self._answered, self._stop)
-        except BaseException as error:
-            self._answers.put(error)
-
-    def _converse(self, channel: grpc.Channel) -> None:
-        outgoing: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
-        call = channel.stream_stream("/ladle.v1.LabelStore/WriteLabels")(iter(outgoing.get, None))
-        # Messages merge when they are joined, so the opening can lead any request.
-        lead = _schema.WriteLabelsRequest(opening=self._opening).SerializeToString()
-        try:
-            while not self._stop.is_set():
-                if self._unanswered is None:
-                    self._unanswered = self._requests.get()
-                    continue
-                outgoing.put(lead + self._unanswered)
-                answer = next(call, None)
-                if answer is None:
-                    raise LadleError("the server ended the stream early")
-                self._opening.draft = _schema.WriteLabelsResponse.FromString(answer).draft
-                lead, self._unanswered = b"", None
-                self._answered += 1
-                self._answers.put(answer)
-        finally:
-            outgoing.put(None)
-            call.cancel()
+    def _listen(self) -> None:
+        with self.channel:
+            for answer in iter(self._awaited.get, None):
+                try:
+                    answer.set_result(next(self.call))
+                except StopIteration:
+                    answer.set_exception(LadleError("the server ended the stream early"))
+                except grpc.RpcError as failure:
+                    answer.set_exception(failure)
 
 
 class LabelWriter:
@@ -140,7 +130,7 @@ class LabelWriter:
     def __init__(self, replicas: Replicas, opening: Message) -> None:
         self._replicas = replicas
         self._opening = opening
-        self._connection: _Connection | None = None
+        self._conversation: _Conversation | None = None
         self._closed: dict[str, Any] | None = None
         # A mistake shows now, and not after the first batch has been scored.
         self._ask(b"")
@@ -165,8 +155,9 @@ class LabelWriter:
         The last rank to close publishes the version. The others do not wait for it.
         """
         if self._closed is None:
-            answer = self._ask(_schema.WriteLabelsRequest(close=True).SerializeToString())
-            self._closed = _schema.as_dict(_schema.WriteLabelsResponse.FromString(answer).version)
+            request = _schema.WriteLabelsRequest(close=True).SerializeToString()
+            # Publishing may take minutes, and a second replica would only do it all again.
+            self._closed = _schema.as_dict(self._ask(request, patience=math.inf).version)
             self._disconnect()
         return self._closed
 
@@ -181,17 +172,34 @@ class LabelWriter:
     def __del__(self) -> None:
         self._disconnect()
 
-    def _ask(self, request: bytes) -> bytes:
-        check_not_forked()
-        self._connection = self._connection or _Connection(self._replicas, self._opening)
-        try:
-            return self._connection.ask(request)
-        except BaseException:
-            # A refusal ends the stream, so the next call opens another.
-            self._disconnect()
-            raise
+    def _ask(self, request: bytes, patience: float = _PATIENCE_SECONDS) -> Message:
+        if self._conversation is not None:
+            self._replicas.favourite = self._conversation.replica
+        question = QuestionInTurn(
+            self._replicas, lambda replica, _: self._send(replica, request), patience
+        )
+        answer = _schema.WriteLabelsResponse.FromString(question.first_answer())
+        self._opening.draft = answer.draft
+        return answer
+
+    def _send(self, replica: Replica, request: bytes) -> Attempt:
+        kept = self._conversation
+        if kept is not None and kept.replica is replica and not kept.call.done():
+            conversation, self._conversation = kept, None
+        else:
+            conversation = _Conversation(replica, self._replicas.connect(replica), self._opening)
+
+        def end(answered: bool) -> None:
+            if answered:
+                self._disconnect()
+                self._conversation = conversation
+            else:
+                conversation.call.cancel()
+                conversation.close()
+
+        return Attempt(conversation.ask(request), Pulse(conversation.channel), end)
 
     def _disconnect(self) -> None:
-        if self._connection is not None:
-            self._connection.close()
-            self._connection = None
+        if self._conversation is not None:
+            self._conversation.close()
+            self._conversation = None

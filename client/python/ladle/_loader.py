@@ -14,7 +14,12 @@ from ladle._client import Pipeline, config_text, describe_request, description_a
 from ladle._credentials import Credentials
 from ladle._errors import ConfigError, MismatchError
 from ladle._prefetch import Prefetcher
-from ladle._replicas import DEFAULT_TIMEOUT_SECONDS, Replicas, check_not_forked
+from ladle._replicas import (
+    DEFAULT_STALL_TIMEOUT_SECONDS,
+    DEFAULT_TIMEOUT_SECONDS,
+    Replicas,
+    check_not_forked,
+)
 from ladle._schema import Message
 from ladle._tensors import Batch, Form
 
@@ -54,7 +59,8 @@ class Loader:
         start_step: The first step to deliver. No step costs more to reach than another.
         overrides: Fields that replace the pipeline's, such as `{"seed": 3}`.
         prefetch: Batches held ahead. By default about 128 MiB of them, and at least 3.
-        timeout: Seconds to go on trying when no replica can serve. A slow one is waited for.
+        timeout: Seconds to go on trying when no replica can serve.
+        stall_timeout: Seconds to wait for one batch from replicas that answer pings.
         credentials: For TLS and tokens. By default from the environment.
     """
 
@@ -69,11 +75,12 @@ class Loader:
         overrides: Mapping[str, Any] | None = None,
         prefetch: int | None = None,
         timeout: float = DEFAULT_TIMEOUT_SECONDS,
+        stall_timeout: float = DEFAULT_STALL_TIMEOUT_SECONDS,
         credentials: Credentials | None = None,
     ) -> None:
         if prefetch is not None and prefetch < 1:
             raise ConfigError(f"prefetch is {prefetch}; it must be at least 1")
-        self._replicas = Replicas(address, timeout, credentials)
+        self._replicas = Replicas(address, timeout, credentials, stall_timeout)
         self._request = describe_request(pipeline, overrides, rank, world_size)
         self._prefetch = prefetch
         self._form = Form()

@@ -9,8 +9,8 @@ import weakref
 import grpc
 
 from ladle._addresses import Replica
-from ladle._errors import DataError, LadleError, UnavailableError
-from ladle._failures import QUIET_SECONDS, is_refusal, log
+from ladle._errors import DataError, LadleError
+from ladle._failures import QUIET_SECONDS, Reminder, is_refusal, log
 from ladle._memory import ArrayMemory
 from ladle._replicas import Replicas
 from ladle._schedule import Lane, Schedule, Verdict
@@ -20,7 +20,8 @@ from ladle._tensors import BatchReader, Form, Received
 
 # Waits are this short so that overdue steps, and Ctrl-C on every platform, are noticed.
 _POLL_SECONDS = 0.05
-_SLOW_SECONDS = 30.0
+# A warning about one replica is not repeated sooner.
+_REPEAT_SECONDS = 600.0
 
 _running: "weakref.WeakSet[Prefetcher]" = weakref.WeakSet()
 
@@ -33,7 +34,7 @@ class _Link(Lane):
         self.replica = replica
         self.stream: Stream | None = None
         self.may_go_on = threading.Condition(lock)
-        self.announced_at = -math.inf
+        self.announced_at = self.outdone_at = self.unchecked_at = -math.inf
 
 
 class Prefetcher:
@@ -70,13 +71,16 @@ class Prefetcher:
     def take(self, step: int) -> Received:
         """The batch of `step`, which must follow the one taken last."""
         with self._lock:
-            if step in self._results:
+            if self._is_ready(step):
                 self._dispatch()
             else:
                 self._wait_for(step)
             result = self._results.pop(step)
             if isinstance(result, BaseException):
                 raise result
+            for link in self._links.values():
+                if link.outdone_step is not None or link.unchecked_step is not None:
+                    self._report_skips(link)
             self._schedule.take()
             self._release_held()
             return result
@@ -91,24 +95,36 @@ class Prefetcher:
             if thread is not threading.current_thread():
                 thread.join(timeout=max(0, deadline - time.monotonic()))
 
+    def _is_ready(self, step: int) -> bool:
+        return step in self._results and not self._schedule.in_doubt(step)
+
     def _wait_for(self, step: int) -> None:
         began = last = time.monotonic()
         waited, announced = 0.0, False
-        while step not in self._results:
+        stall = self._replicas.stall_timeout
+        reminder = Reminder(stall)
+        while not self._is_ready(step):
             if self._closed:
                 raise LadleError("the loader was closed")
             out_of_time = waited >= self._replicas.timeout
             self._dispatch(began if out_of_time else None)
+            if self._is_ready(step):
+                return
             links = self._links.values()
             errors = {link.replica.label: e for link in links if (e := link.failures.error)}
             if self._schedule.all_refuse() or (out_of_time and not any(k.queue for k in links)):
                 raise self._replicas.give_up(errors)
-            if not announced and waited >= QUIET_SECONDS and len(errors) == len(links):
+            # Replicas that are down are asked afresh again and again, so only `timeout` ends that.
+            if waited >= stall and any(k.queue and last - k.since >= stall for k in links):
+                raise self._replicas.stalled(f"deliver step {step}")
+            remind = reminder.is_due(waited)
+            if len(errors) == len(links) and (
+                remind or (not announced and waited >= QUIET_SECONDS)
+            ):
                 announced = True
                 self._replicas.announce_wait(errors)
-            elif not announced and waited >= _SLOW_SECONDS:
-                announced = True
-                log.warning("%s is slow: step %d has taken %d s", self._replicas, step, waited)
+            elif remind:
+                self._replicas.announce_slowness(f"step {step}", waited)
             self._news.wait(_POLL_SECONDS)
             # A longer gap means that this process was suspended.
             now = time.monotonic()
@@ -137,13 +153,12 @@ class Prefetcher:
         self._schedule.lanes = list(links.values())
 
     def _watch(self, link: _Link, now: float) -> None:
-        if link.late and link.stream is not None:
-            patience = min(max(self._replicas.timeout, 2), 10)
-            if link.stream.is_frozen(now, patience):
-                link.delivered = False
-                self._fail(link, UnavailableError(f"it has been frozen for {patience:g} s"))
+        suspect = link.stream if link.late else None
+        if suspect and (frozen := suspect.pulse.check(now, self._replicas.timeout)):
+            link.delivered = False
+            self._fail(link, frozen)
         error = link.failures.error
-        if error is None or now - link.announced_at < 600:
+        if error is None or now - link.announced_at < _REPEAT_SECONDS:
             return
         lasting = (
             is_refusal(error) or link.failures.last_at - link.failures.first_at > QUIET_SECONDS
@@ -151,6 +166,19 @@ class Prefetcher:
         if lasting and any(other.trusted and other.delivered for other in self._links.values()):
             link.announced_at = now
             log.warning("going on without %s for now: %s", link.replica.label, error)
+
+    @staticmethod
+    def _report_skips(link: _Link) -> None:
+        now, start = time.monotonic(), "%s skipped rows of step %d%s"
+        if link.outdone_step is not None and now - link.outdone_at >= _REPEAT_SECONDS:
+            link.outdone_at = now
+            finding = " that another replica could read, so its copy of the data is damaged"
+            log.warning(start, link.replica.label, link.outdone_step, finding)
+        if link.unchecked_step is not None and now - link.unchecked_at >= _REPEAT_SECONDS:
+            link.unchecked_at = now
+            finding = ", and no other replica could check them"
+            log.warning(start, link.replica.label, link.unchecked_step, finding)
+        link.outdone_step = link.unchecked_step = None
 
     def _release_held(self) -> None:
         for link in self._links.values():
@@ -224,8 +252,9 @@ class Prefetcher:
             if link.stream is not stream:
                 return False
             link.replica.answers = True
-            if self._schedule.finish(link, time.monotonic()) and received is not None:
-                self._results.setdefault(header.step, received)
+            keep = self._schedule.finish(link, time.monotonic(), header.skipped_rows)
+            if keep and received and not isinstance(self._results.get(header.step), BaseException):
+                self._results[header.step] = received
             self._release_held()
             if header.step == self._schedule.next_step or not link.queue:
                 self._news.notify()

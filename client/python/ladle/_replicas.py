@@ -1,11 +1,7 @@
-"""The servers behind a loader's addresses, and calls that any one of them can answer."""
+"""The servers behind a loader's addresses."""
 
-import collections
 import os
-import threading
-import time
-from collections.abc import Callable, Mapping, Sequence
-from typing import TypeVar
+from collections.abc import Mapping, Sequence
 
 import grpc
 
@@ -13,14 +9,15 @@ from ladle import _tls_mistakes
 from ladle._addresses import Address, Replica
 from ladle._credentials import Credentials, Dialer
 from ladle._errors import AccessError, ConfigError, LadleError, UnavailableError, from_rpc_error
-from ladle._failures import QUIET_SECONDS, Failures, causes, is_refusal, log, refusal_among
-
-T = TypeVar("T")
+from ladle._failures import causes, is_refusal, log, refusal_among
 
 DEFAULT_TIMEOUT_SECONDS = 300.0
-_POLL_SECONDS = 0.01
+DEFAULT_STALL_TIMEOUT_SECONDS = 3600.0
 _CHANNEL_OPTIONS = [
     ("grpc.keepalive_time_ms", 30_000),
+    ("grpc.keepalive_timeout_ms", 20_000),
+    # By default this is a minute, whatever the one above says.
+    ("grpc.http2.ping_timeout_ms", 20_000),
     ("grpc.http2.max_pings_without_data", 0),
     # A proxy set for downloads would break, or throttle, traffic within the cluster.
     ("grpc.enable_http_proxy", 0),
@@ -56,11 +53,18 @@ class Replicas:
         addresses: str | Sequence[str],
         timeout: float,
         credentials: Credentials | None = None,
+        stall_timeout: float = DEFAULT_STALL_TIMEOUT_SECONDS,
     ) -> None:
         texts = [addresses] if isinstance(addresses, str) else list(addresses)
         if not texts:
             raise ConfigError("no address was given")
+        if not stall_timeout > 0:
+            raise ConfigError(f"stall_timeout is {stall_timeout}; it must be above 0")
         self.timeout = timeout
+        self.stall_timeout = stall_timeout
+        #: Asked first when one is enough.
+        self.favourite: Replica | None = None
+        self._announced_refusals: dict[str, str] = {}
         self._addresses = [Address(text) for text in texts]
         self._dialer = Dialer(credentials)
         self._has_worked = False
@@ -89,6 +93,7 @@ class Replicas:
 
     def note_success(self, replica: Replica) -> None:
         replica.answers = self._has_worked = True
+        self.favourite = replica
 
     def error_of(self, failure: grpc.RpcError) -> LadleError:
         # A rotated token may reach the server some time before it reaches us.
@@ -115,50 +120,20 @@ class Replicas:
             f"no answer from {self} in {self.timeout:g} s: {self._causes(errors)}"
         )
 
-    def call(
-        self,
-        attempt: Callable[[grpc.Channel], T],
-        progress: Callable[[], object] = lambda: None,
-        stop: threading.Event | None = None,
-    ) -> T:
-        """Runs `attempt` on one replica after another until it ends for a reason of its own.
+    def announce_slowness(self, task: str, waited: float) -> None:
+        log.warning("%s is slow: %s has taken %d s", self, task, waited)
 
-        The timeout starts again whenever `progress` gives a new value.
-        """
-        check_not_forked()
-        stop = stop or threading.Event()
-        failures: dict[Replica, Failures] = collections.defaultdict(Failures)
-        reached, since, announced = progress(), time.monotonic(), False
-        while True:
-            listed = self.current()
-            replica = min(listed, key=lambda r: (failures[r].retry_at, not r.answers), default=None)
-            if replica is None or failures[replica].retry_at > time.monotonic():
-                if stop.wait(_POLL_SECONDS):
-                    raise UnavailableError("the call was given up")
-            else:
-                with self.connect(replica) as channel:
-                    try:
-                        result = attempt(channel)
-                    except grpc.RpcError as failure:
-                        self._has_worked |= reached != progress()
-                        error = self.note_failure(replica, failure)
-                    else:
-                        self.note_success(replica)
-                        return result
-                if stop.is_set() or is_refusal(error):
-                    raise error
-                failures[replica].note(error, time.monotonic())
-            if reached != progress():
-                reached, since, announced = progress(), time.monotonic(), False
-            errors = {r.label: cause for r in listed if (cause := failures[r].error)}
-            waited = time.monotonic() - since
-            if len(errors) < len(listed) or (not listed and self.resolving):
-                continue
-            if waited >= self.timeout:
-                raise self.give_up(errors)
-            if waited >= QUIET_SECONDS and not announced:
-                announced = True
-                self.announce_wait(errors)
+    def announce_refusal(self, label: str, error: LadleError) -> None:
+        """Only once, as a caller may ask the same thing again and again."""
+        if self._announced_refusals.get(label) != str(error):
+            self._announced_refusals[label] = str(error)
+            log.warning("%s refuses what another replica accepts: %s", label, error)
+
+    def stalled(self, task: str) -> LadleError:
+        return UnavailableError(
+            f"{self} did not {task} in {self.stall_timeout:g} s (stall_timeout); "
+            "the storage behind it may be stuck"
+        )
 
     def _causes(self, errors: Mapping[str, LadleError]) -> str:
         unresolved = [address.error for address in self._addresses if address.error]

@@ -1,5 +1,6 @@
 """Decides which replica is asked for which step. client/cpp/ladle/schedule.cc does the same."""
 
+import bisect
 import collections
 import enum
 import math
@@ -13,6 +14,8 @@ _LEAST_PATIENCE_SECONDS = 0.5
 _PATIENCE_PACES = 4
 # Steps that each further replica adds to those asked for: one to make while one is sent.
 _STEPS_PER_REPLICA = 2
+# A batch in doubt does not wait for a lane that has delivered nothing for this long.
+_CHECK_SECONDS = 10.0
 
 
 class Verdict(enum.Enum):
@@ -47,6 +50,10 @@ class Lane:
         self.delivered = False
         self.failures = Failures()
         self.failed_step: int | None = None
+        #: For the caller to report and clear: a step in which it skipped more rows than another
+        #: lane, and one whose skipped rows no other lane could check.
+        self.outdone_step: int | None = None
+        self.unchecked_step: int | None = None
 
 
 class Schedule:
@@ -54,6 +61,9 @@ class Schedule:
 
     At most `window` batches after the trainer's next are received. More steps than that are asked
     for when there are several replicas; those wait at the servers until they fit.
+
+    Skipped rows may come from one replica's damaged copy, so a batch that has some is in doubt
+    until a second lane has made it, or the trainer needs it and no other lane can.
     """
 
     def __init__(self, start: int, end: int | None, window: int) -> None:
@@ -63,6 +73,8 @@ class Schedule:
         self._window = window
         self._released = start
         self._arrived: set[int] = set()
+        # By step: the lane that made it, and the rows that it skipped.
+        self._doubts: dict[int, tuple[Lane, int]] = {}
         self._spared_until = -math.inf
 
     def assign(
@@ -84,6 +96,8 @@ class Schedule:
         missing = [s for s in range(self.next_step, self._released) if s not in self._arrived]
         if not missing:
             return []
+        if self._doubts:
+            missing = [step for step in missing if step not in self._doubts]
         covering = self.lanes if now < self._spared_until else trusted
         covered = set().union(*(lane.queue for lane in covering))
         free = [step for step in missing if step not in covered]
@@ -99,12 +113,13 @@ class Schedule:
                     asks[lane] = [step]
             elif self._is_due(lane, now, failed_before, None if trusted else step):
                 asks[lane] = [step]
+        self._check_doubts(now, asks)
         return [(lane, self._enqueue(lane, steps, now)) for lane, steps in asks.items()]
 
     def verdict(self, lane: Lane) -> Verdict:
         """On the first step in the lane's queue."""
         step = lane.queue[0]
-        if not self._is_missing(step):
+        if not self._is_missing(step) or (step in self._doubts and self._doubts[step][0] is lane):
             return Verdict.SKIP
         if step > self._last_held:
             return Verdict.SKIP if lane.queue.count(step) > 1 else Verdict.WAIT
@@ -124,12 +139,10 @@ class Schedule:
         lane.reading = verdict is Verdict.READ
         return verdict
 
-    def finish(self, lane: Lane, now: float) -> bool:
-        """The lane has read or skipped a batch. Returns whether to keep it."""
+    def finish(self, lane: Lane, now: float, skipped_rows: int = 0) -> bool:
+        """The lane has read or skipped a batch. Returns whether to keep it, in place of another."""
         step = lane.queue.popleft()
-        keep = lane.reading and self._is_missing(step)
-        if keep:
-            self._arrived.add(step)
+        keep = lane.reading and self._is_missing(step) and self._weigh(lane, step, skipped_rows)
         took = max(now - lane.since, 1e-6)
         if lane.pace:
             # It may have made this batch during any part of the time that we held up the last.
@@ -165,6 +178,10 @@ class Schedule:
         """The trainer has taken `next_step`."""
         self._arrived.remove(self.next_step)
         self.next_step += 1
+
+    def in_doubt(self, step: int) -> bool:
+        """Whether the batch that was kept for the step may yet be replaced."""
+        return step in self._doubts
 
     def all_refuse(self) -> bool:
         """Whether every replica has refused the trainer's next step."""
@@ -230,6 +247,43 @@ class Schedule:
         return (
             now >= failures.retry_at if failed_before is None else failures.last_at < failed_before
         )
+
+    def _can_check(self, lane: Lane, now: float) -> bool:
+        patience = max(_CHECK_SECONDS, self._patience(lane.pace or 0))
+        stuck = lane.queue and lane.held_since is None and now - lane.since > patience
+        return lane.failures.error is None and not stuck
+
+    def _check_doubts(self, now: float, asks: dict[Lane, list[int]]) -> None:
+        """Asks a second lane for each step in doubt."""
+        for step, (first, _) in sorted(self._doubts.items()):
+            ranks = {
+                k: (k.late, step not in k.queue, not k.trusted, len(k.queue) + len(asks.get(k, ())))
+                for k in self.lanes
+                if k is not first and self._can_check(k, now)
+            }
+            if ranks:
+                second = min(ranks, key=ranks.__getitem__)
+                if step not in second.queue:
+                    bisect.insort(asks.setdefault(second, []), step)
+            elif step == self.next_step:
+                if len(self.lanes) > 1:
+                    first.unchecked_step = step
+                self._arrived.add(step)
+                del self._doubts[step]
+
+    def _weigh(self, lane: Lane, step: int, skipped_rows: int) -> bool:
+        """Whether the lane's batch is the best so far of a step that is missing."""
+        doubt = self._doubts.pop(step, None)
+        if doubt is None and skipped_rows:
+            self._doubts[step] = lane, skipped_rows
+            return True
+        self._arrived.add(step)
+        if doubt is None:
+            return True
+        first, first_skipped = doubt
+        if skipped_rows != first_skipped:
+            (lane if skipped_rows > first_skipped else first).outdone_step = step
+        return skipped_rows < first_skipped
 
     def _enqueue(self, lane: Lane, steps: list[int], now: float) -> list[int]:
         # A batch that does not fit the window would block those behind it, so it is asked for again

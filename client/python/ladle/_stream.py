@@ -8,9 +8,8 @@ from collections.abc import Iterator, Sequence
 import grpc
 
 from ladle import _schema
+from ladle._pulse import Pulse
 from ladle._schema import Message
-
-_PING_PERIOD_SECONDS = 1.0
 
 
 class Stream:
@@ -22,13 +21,11 @@ class Stream:
         self._requests: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         method = channel.stream_stream("/ladle.v1.Ladle/StreamBatches")
         self._call = method(iter(self._requests.get, None))
-        self._heard_at = time.monotonic()
-        self._ping: grpc.Future | None = None
-        self._pinged_at = 0.0
+        self.pulse = Pulse(channel)
 
     def messages(self) -> Iterator[bytes]:
         for message in self._call:
-            self._heard_at = time.monotonic()
+            self.pulse.heard_at = time.monotonic()
             yield message
 
     def ask(self, steps: Sequence[int]) -> None:
@@ -39,21 +36,6 @@ class Stream:
                 request.MergeFrom(self._opening)
                 self._opening = None
             self._requests.put(request.SerializeToString())
-
-    def is_frozen(self, now: float, patience: float) -> bool:
-        """Call repeatedly while a batch is overdue. A server that is only slow answers pings."""
-        if self._ping is None:
-            if now - self._heard_at >= _PING_PERIOD_SECONDS:
-                check = self._channel.unary_unary("/grpc.health.v1.Health/Check")
-                self._ping, self._pinged_at = check.future(b"", timeout=patience), now
-            return False
-        if not self._ping.done():
-            return False
-        ping, self._ping = self._ping, None
-        if ping.code() == grpc.StatusCode.DEADLINE_EXCEEDED and self._heard_at < self._pinged_at:
-            return True
-        self._heard_at = now
-        return False
 
     def cancel(self) -> None:
         self._call.cancel()
