@@ -44,6 +44,7 @@ dependencies:
   - google-crc32c
   - psutil=7.2
   - grpcurl=1.9.3
+  - curl
   - minio-server
   - clang-format=22.1
   - clang-tools=22.1

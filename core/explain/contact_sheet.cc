@@ -8,9 +8,9 @@
 #include "absl/strings/str_split.h"
 #include "core/base/status.h"
 #include "core/explain/inspector.h"
-#include "core/explain/png.h"
 #include "core/kernels/copy.h"
 #include "core/kernels/resize.h"
+#include "core/pack/encode.h"
 
 namespace ladle {
 namespace {
@@ -105,7 +105,7 @@ std::string Arrange(const std::vector<Tile>& tiles) {
                   cv::LINE_AA);
     }
   }
-  return Png(sheet);
+  return EncodePng(sheet);
 }
 
 }  // namespace

@@ -6,8 +6,6 @@
 
 namespace ladle {
 
-std::string Png(ImageView picture);
-
 // Shrinks the picture to a million pixels first, if need be, so that even noise fits in a message.
 std::string SmallPng(ImageView picture);
 

@@ -123,7 +123,7 @@ absl::Status LabelWriter::CloseDraft() {
 
 absl::StatusOr<v1::LabelVersionInfo> LabelWriter::Close() {
   if (draft_ != nullptr) LADLE_RETURN_IF_ERROR(Located(UnlessPublished(CloseDraft())));
-  const v1::LabelVersionInfo info = store_->Describe(options_.version);
+  v1::LabelVersionInfo info = store_->Describe(options_.version);
   if (!info.published()) return info;
   if (!info.error().empty()) return Located(absl::FailedPreconditionError(info.error()));
   if (last_added_) {

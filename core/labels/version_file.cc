@@ -110,8 +110,8 @@ LabelVersion::LabelVersion(std::shared_ptr<const File> file, VersionSummary summ
       top_labels_{summary_.format().pair(), ""} {}
 
 absl::StatusOr<std::shared_ptr<const LabelVersion>> LabelVersion::Load(
-    std::shared_ptr<const File> file, VersionSummary summary) {
-  const std::shared_ptr<LabelVersion> version(new LabelVersion(file, std::move(summary)));
+    const std::shared_ptr<const File>& file, VersionSummary summary) {
+  std::shared_ptr<LabelVersion> version(new LabelVersion(file, std::move(summary)));
   const v1::LabelFileHeader& header = version->summary_.header;
   const Sections sections(header);
   LADLE_ASSIGN_OR_RETURN(

@@ -36,8 +36,8 @@ struct VersionSummary {
 // A version with its top labels in memory. The details are read when asked for. Thread-safe.
 class LabelVersion {
  public:
-  static absl::StatusOr<std::shared_ptr<const LabelVersion>> Load(std::shared_ptr<const File> file,
-                                                                  VersionSummary summary);
+  static absl::StatusOr<std::shared_ptr<const LabelVersion>> Load(
+      const std::shared_ptr<const File>& file, VersionSummary summary);
 
   const VersionSummary& summary() const { return summary_; }
   const TopLabels& top_labels() const { return top_labels_; }

@@ -91,7 +91,7 @@ v1::LabelVersionInfo VersionStore::Describe(const std::string& version) const {
 }
 
 absl::StatusOr<bool> VersionStore::IsPublished(const std::string& version) const {
-  const absl::Status status = folder_.Open(FileOf(version)).status();
+  absl::Status status = folder_.Open(FileOf(version)).status();
   if (status.ok() || absl::IsNotFound(status)) return status.ok();
   return status;
 }
