@@ -2,13 +2,18 @@
 
 #include <sys/stat.h>
 
+#include <algorithm>
+
 #include "absl/strings/str_cat.h"
 #include "core/base/choices.h"
+#include "core/base/stopwatch.h"
 
 namespace ladle {
 namespace {
 
 constexpr absl::Duration kPollInterval = absl::Milliseconds(250);
+constexpr double kFirstRetrySeconds = 2;
+constexpr double kLongestRetrySeconds = 60;
 
 }  // namespace
 
@@ -25,7 +30,7 @@ FileStamps StampsOf(const std::vector<std::string>& paths) {
   return stamps;
 }
 
-FileWatcher::FileWatcher(FileStamps known, std::function<void()> on_change)
+FileWatcher::FileWatcher(FileStamps known, std::function<bool()> on_change)
     : thread_(&FileWatcher::Watch, this, std::move(known), std::move(on_change)) {}
 
 FileWatcher::~FileWatcher() {
@@ -38,7 +43,10 @@ void FileWatcher::Trigger() {
   triggered_ = true;
 }
 
-void FileWatcher::Watch(FileStamps known, const std::function<void()>& on_change) {
+void FileWatcher::Watch(FileStamps known, const std::function<bool()>& on_change) {
+  // Zero after a success.
+  double retry_seconds = 0;
+  Stopwatch since_call;
   for (FileStamps previous = known;;) {
     bool triggered = false;
     {
@@ -48,9 +56,14 @@ void FileWatcher::Watch(FileStamps known, const std::function<void()>& on_change
       triggered = std::exchange(triggered_, false);
     }
     FileStamps now = StampsOf(KeysOf(known));
-    if (triggered || (now != known && now == previous)) {
+    const bool changed = now != known;
+    const bool due = retry_seconds > 0 && since_call.Elapsed() >= retry_seconds;
+    if (triggered || ((changed || due) && now == previous)) {
       known = now;
-      on_change();
+      if (changed) retry_seconds = 0;
+      retry_seconds =
+          on_change() ? 0 : std::clamp(2 * retry_seconds, kFirstRetrySeconds, kLongestRetrySeconds);
+      since_call.Lap();
     }
     previous = std::move(now);
   }

@@ -18,8 +18,9 @@ FileStamps StampsOf(const std::vector<std::string>& paths);
 // moment. It polls, which unlike inotify sees through symbolic links and works on any file system.
 class FileWatcher {
  public:
-  // Take `known` before reading the files, so that no change goes unnoticed.
-  FileWatcher(FileStamps known, std::function<void()> on_change);
+  // Take `known` before reading the files, so that no change goes unnoticed. While `on_change`
+  // returns false it is called again, ever more rarely: the cause may lie outside these files.
+  FileWatcher(FileStamps known, std::function<bool()> on_change);
   // Waits for a call in progress.
   ~FileWatcher();
 
@@ -27,7 +28,7 @@ class FileWatcher {
   void Trigger();
 
  private:
-  void Watch(FileStamps known, const std::function<void()>& on_change);
+  void Watch(FileStamps known, const std::function<bool()>& on_change);
 
   absl::Mutex mu_;
   bool triggered_ ABSL_GUARDED_BY(mu_) = false;

@@ -22,7 +22,7 @@ absl::Status CheckNothingBreaks(Catalog& old, Catalog& next) {
       return At("pipeline " + Quoted(name), status);
     }
   }
-  return CheckSomePipelineWorks(next);
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -32,7 +32,7 @@ std::shared_ptr<Catalog> LiveCatalog::current() const {
   return current_;
 }
 
-absl::Status LiveCatalog::Reload() {
+absl::Status LiveCatalog::Reload(bool strict) {
   if (std::error_code ignored; std::filesystem::is_other(path_, ignored)) {
     return Invalid(path_, " is not a file, so it cannot be read again");
   }
@@ -41,6 +41,7 @@ absl::Status LiveCatalog::Reload() {
                          Catalog::Load(path_, storage_, custom_ops_));
   next->OpenDatasets(old.get());
   LADLE_RETURN_IF_ERROR(At(path_, CheckNothingBreaks(*old, *next)));
+  LADLE_RETURN_IF_ERROR(At(path_, CheckWorthServing(*next, strict)));
   const absl::MutexLock lock(mu_);
   current_ = std::move(next);
   return absl::OkStatus();

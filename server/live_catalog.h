@@ -24,7 +24,8 @@ class LiveCatalog {
 
   // Reads the file again and indexes what is new, while the old catalog goes on serving. Changes
   // nothing if the file is invalid, or would break a dataset or pipeline that works now.
-  absl::Status Reload();
+  // `strict` is as for CheckWorthServing().
+  absl::Status Reload(bool strict);
 
  private:
   const std::string path_;

@@ -66,7 +66,8 @@ Metrics::Metrics(const WorkerPool& pool, const MemoryBudget& budget, int max_str
                                 "Time that streams had sent all that was asked for.")),
       bad_records_(AddCounters("ladle_bad_records_total",
                                "Times that a bad record was skipped or ended a stream.")),
-      errors_(AddCounters("ladle_stream_errors_total", "Open streams ended by an error.")),
+      errors_(AddCounters("ladle_stream_errors_total",
+                          "Streams that failed to open or ended by an error.")),
       label_rows_(AddCounters("ladle_label_rows_written_total", "Rows of labels stored.")),
       open_streams_(AddGauges("ladle_open_streams", "Streams that are open.")),
       certificate_expiry_(AddGauges("ladle_certificate_expiry_timestamp_seconds",
@@ -98,6 +99,10 @@ Metrics::Metrics(const WorkerPool& pool, const MemoryBudget& budget, int max_str
 void Metrics::CountMemoryRefusal(const absl::Status& status) {
   if (!absl::IsResourceExhausted(status)) return;
   CountRefusal(IsShortForNow(status) ? Refusal::kMemory : Refusal::kTooLarge);
+}
+
+void Metrics::CountStreamError(const std::string& pipeline, absl::StatusCode code) {
+  errors_.Add({{"pipeline", pipeline}, {"code", absl::StatusCodeToString(code)}}).Increment();
 }
 
 void Metrics::CountLabelRows(const std::string& dataset, double rows) {
@@ -199,7 +204,7 @@ void StreamMetrics::AddSentBatch(const Batch& batch) {
 
 void StreamMetrics::AddError(const absl::Status& status) {
   if (IsBadRecord(status)) bad_records_.Increment();
-  metrics_.errors_.Add(With(labels_, "code", absl::StatusCodeToString(status.code()))).Increment();
+  metrics_.CountStreamError(labels_.at("pipeline"), status.code());
 }
 
 }  // namespace ladle

@@ -33,6 +33,7 @@ class Metrics : public prometheus::Collectable {
   void CountRefusal(Refusal reason) { refusals_[static_cast<int>(reason)]->Increment(); }
   // Does nothing unless `status` is RESOURCE_EXHAUSTED.
   void CountMemoryRefusal(const absl::Status& status);
+  void CountStreamError(const std::string& pipeline, absl::StatusCode code);
   void CountEviction(Eviction action) { evictions_[static_cast<int>(action)]->Increment(); }
   void CountAuthFailure(AuthFailure why) { auth_failures_[static_cast<int>(why)]->Increment(); }
   // `dataset` must be one of the config's.

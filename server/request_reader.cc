@@ -58,10 +58,11 @@ Catalog::Built RequestReader::Build(const v1::DescribePipelineRequest& request) 
 }
 
 Catalog::Built RequestReader::Build(const v1::SwitchPipelineRequest& request) {
-  LADLE_ASSIGN_OR_RETURN(const Course course, Switched(request.plan(), request.change()));
+  LADLE_ASSIGN_OR_RETURN(const v1::Plan plan, catalog_.WithCurrentNames(request.plan()));
+  LADLE_ASSIGN_OR_RETURN(const Course course, Switched(plan, request.change()));
   LADLE_RETURN_IF_ERROR(Prepare(course.spec));
   LADLE_ASSIGN_OR_RETURN(auto pipeline, catalog_.Build(course));
-  LADLE_RETURN_IF_ERROR(At(kOtherBatches, CheckOnlySwitched(request.plan(), pipeline->plan())));
+  LADLE_RETURN_IF_ERROR(At(kOtherBatches, CheckOnlySwitched(plan, pipeline->plan())));
   return pipeline;
 }
 

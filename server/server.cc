@@ -36,9 +36,6 @@ ServerOptions Resolved(ServerOptions options) {
   if (options.memory_budget == 0) options.memory_budget = available / 4 * 3;
   LOG_IF(WARNING, options.memory_budget > available)
       << "--memory-budget is more than the " << (available >> 20) << " MiB that there are";
-  // Decoded images are never evicted, so they must leave room for batches.
-  const size_t spare = options.memory_budget - std::min(options.memory_budget, ResidentBytes());
-  options.decoded_cache_bytes = std::min(options.decoded_cache_bytes, spare / 4 * 3);
   return options;
 }
 
@@ -101,6 +98,7 @@ std::unique_ptr<FileWatcher> Server::Parts::Watch(Reloadable what, std::string n
         LOG_IF(INFO, status.ok()) << "reloaded the " << name;
         LOG_IF(ERROR, !status.ok()) << "keeping the old " << name << ": " << status.message();
         metrics->CountReload(what, status.ok());
+        return status.ok();
       });
 }
 
@@ -152,7 +150,8 @@ absl::Status Server::Parts::ExposeMetrics() {
 
 absl::Status Server::Parts::Index() {
   catalog.current()->OpenDatasets();
-  LADLE_RETURN_IF_ERROR(At(options.config_path, CheckSomePipelineWorks(*catalog.current())));
+  LADLE_RETURN_IF_ERROR(
+      At(options.config_path, CheckWorthServing(*catalog.current(), options.strict)));
   budget->Settle();
   const MemoryBudget::Usage usage = budget->usage();
   if (usage.other < usage.limit) return absl::OkStatus();
@@ -174,12 +173,12 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const ServerOptions& given
   LADLE_RETURN_IF_ERROR(CheckExposure(given));
   const ServerOptions options = Resolved(given);
   const StorageOptions storage = StorageOptions::ForWorkers(options.storage, options.threads);
-  *storage.decoded_budget = std::min<size_t>(options.decoded_cache_bytes, INT64_MAX);
   FileStamps config_as_read = StampsOf({options.config_path});
   LADLE_ASSIGN_OR_RETURN(auto catalog,
                          Catalog::Load(options.config_path, storage, options.custom_ops));
 
   auto parts = std::make_unique<Parts>(options, storage, std::move(catalog));
+  parts->budget->FeedCache(storage.decoded_budget, options.decoded_cache_bytes);
   LADLE_RETURN_IF_ERROR(parts->LoadCredentials());
   LADLE_RETURN_IF_ERROR(parts->OpenPorts());
   LOG(INFO) << options.threads << " workers, using " << InstructionSets().front()
@@ -187,7 +186,7 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const ServerOptions& given
   LADLE_RETURN_IF_ERROR(parts->Index());
   parts->watchers.push_back(
       parts->Watch(Reloadable::kConfig, "config", std::move(config_as_read), [&live = *parts] {
-        LADLE_RETURN_IF_ERROR(live.catalog.Reload());
+        LADLE_RETURN_IF_ERROR(live.catalog.Reload(live.options.strict));
         live.budget->Settle();
         return absl::OkStatus();
       }));

@@ -31,6 +31,8 @@ struct ServerOptions {
   // Of batches and of labels together.
   int max_streams = 1024;
   SecurityOptions security = {};
+  // Takes a config only if all its datasets and pipelines work, not just some.
+  bool strict = false;
   // Allows listening beyond loopback without both TLS and a way to tell who calls.
   bool insecure = false;
   CustomOps custom_ops = {};

@@ -118,13 +118,19 @@ class StreamReactor : public BatchReactor, public std::enable_shared_from_this<S
                                 backend_.budget, WhileAlive(&StreamReactor::Review)}));
       return absl::OkStatus();
     });
+    // Only the config's names become labels, so that clients cannot create series without end.
+    const std::string name =
+        catalog->HasPipeline(request_.pipeline()) ? request_.pipeline() : "custom";
     backend_.metrics.CountMemoryRefusal(status);
+    if (!status.ok() && !IsShortForNow(status) && !absl::IsUnavailable(status)) {
+      LOG(ERROR) << "pipeline " << Quoted(name) << ": cannot open a stream: " << status.message();
+      backend_.metrics.CountStreamError(name, status.code());
+    }
     const absl::MutexLock lock(mu_);
     if (outcome_) return;
     if (status.ok()) {
       stream_ = std::move(stream);
-      // Only the config's names become labels, so that clients cannot create series without end.
-      name_ = catalog->HasPipeline(request_.pipeline()) ? request_.pipeline() : "custom";
+      name_ = name;
       metrics_.emplace(backend_.metrics, name_, pipeline->spec());
       listing_.emplace(backend_.open_streams, peer_, request_, pipeline);
       status = TakeRequest();

@@ -90,7 +90,10 @@ absl::Status CheckServable(const Catalog& catalog, const std::string& name) {
   return absl::IsResourceExhausted(status) ? absl::OkStatus() : status;
 }
 
-absl::Status CheckSomePipelineWorks(const Catalog& catalog) {
+absl::Status CheckWorthServing(const Catalog& catalog, bool strict) {
+  for (const std::string& name : catalog.DatasetNames()) {
+    if (strict) LADLE_RETURN_IF_ERROR(catalog.FindDataset(name).status());
+  }
   absl::Status first_error;
   bool any_works = false;
   for (const std::string& name : catalog.PipelineNames()) {
@@ -104,7 +107,7 @@ absl::Status CheckSomePipelineWorks(const Catalog& catalog) {
     first_error.Update(status);
     any_works |= status.ok();
   }
-  return any_works ? absl::OkStatus() : first_error;
+  return any_works && !strict ? absl::OkStatus() : first_error;
 }
 
 }  // namespace ladle

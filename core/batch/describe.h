@@ -19,7 +19,8 @@ absl::Status CheckServable(const Catalog& catalog, const std::string& name);
 // its teacher has yet to write.
 bool AwaitsLabels(const Catalog& catalog, const std::string& name, const absl::Status& status);
 
-// Logs each pipeline that cannot be served, and fails if that is all of them.
-absl::Status CheckSomePipelineWorks(const Catalog& catalog);
+// Logs each pipeline that cannot be served, and fails if that is all of them. If `strict`, fails
+// for any one, and for any dataset that could not be opened.
+absl::Status CheckWorthServing(const Catalog& catalog, bool strict);
 
 }  // namespace ladle

@@ -1,16 +1,22 @@
 #include "core/pipeline/catalog.h"
 
+#include <google/protobuf/util/message_differencer.h>
+
 #include <algorithm>
 #include <set>
 
 #include "absl/log/log.h"
+#include "core/annotations/annotations.h"
 #include "core/base/choices.h"
+#include "core/base/hash.h"
 #include "core/base/status.h"
 #include "core/config/checks.h"
 #include "core/config/yaml.h"
+#include "core/import/absolute_paths.h"
 #include "core/import/config_file.h"
 #include "core/labels/dataset_labels.h"
 #include "core/pipeline/plan_check.h"
+#include "core/pipeline/resolve.h"
 #include "core/records/class_names.h"
 #include "core/storage/glob.h"
 #include "core/storage/paths.h"
@@ -59,7 +65,7 @@ absl::StatusOr<std::unique_ptr<Catalog>> Catalog::Load(const std::string& path,
   for (const std::string& name : SortedKeys(config.assets())) {
     LADLE_ASSIGN_OR_RETURN(catalog->resources_.assets[name],
                            At(absl::StrCat(path, ": assets.", name),
-                              Asset::Load(catalog->base_ / config.assets().at(name))));
+                              Asset::Load(ResolvePath(catalog->base_, config.assets().at(name)))));
   }
   for (const std::string& name : SortedKeys(config.pipelines())) {
     LADLE_RETURN_IF_ERROR(At(path + ": pipelines", CheckName(name)));
@@ -111,12 +117,22 @@ int Catalog::NumClassesOf(const std::string& dataset) const {
   return stated.size() == 1 ? *stated.begin() : 0;
 }
 
+OpenedDataset Catalog::FindAlike(const v1::Dataset& spec) const {
+  const absl::MutexLock lock(mu_);
+  for (const auto& [name, opened] : datasets_) {
+    if (opened.ok() &&
+        google::protobuf::util::MessageDifferencer::Equals(config_.datasets().at(name), spec)) {
+      return *opened;
+    }
+  }
+  return {};
+}
+
 void Catalog::OpenDataset(const std::string& name, const Catalog* previous) {
   const absl::MutexLock opening(opening_mu_);
   if (FindDataset(name).ok()) return;
-  const OpenedDataset old = previous != nullptr && previous->config_.datasets().contains(name)
-                                ? previous->FindOpened(name).value_or(OpenedDataset())
-                                : OpenedDataset();
+  const OpenedDataset old =
+      previous != nullptr ? previous->FindAlike(config_.datasets().at(name)) : OpenedDataset();
   absl::StatusOr<OpenedDataset> opened = OpenedDataset::Open(
       config_.datasets().at(name), base_, storage_, old.records != nullptr ? &old : nullptr);
   if (opened.ok()) {
@@ -128,7 +144,10 @@ void Catalog::OpenDataset(const std::string& name, const Catalog* previous) {
     const Dataset::Probe& probe = opened->records->probe();
     LOG_IF(INFO, opened->records != old.records)
         << "dataset " << Quoted(name) << ": " << opened->records->shards().num_records()
-        << " records" << (probe.label_key.empty() ? " without labels; " + probe.keys : "");
+        << " records"
+        << (probe.label_key.empty() && !opened->annotations->has_boxes()
+                ? " without labels; " + probe.keys
+                : "");
   } else {
     LOG(ERROR) << "dataset " << Quoted(name) << ": " << opened.status().message();
   }
@@ -186,14 +205,9 @@ absl::StatusOr<v1::Config> Catalog::Dump(const std::string& name,
         const std::vector<std::string> paths,
         ExpandPaths({dataset.input_path().begin(), dataset.input_path().end()}, base_));
     dataset.mutable_input_path()->Assign(paths.begin(), paths.end());
-    if (!dataset.classes_from().empty()) {
-      dataset.set_classes_from(ResolvePath(base_, dataset.classes_from()));
-    }
-    if (!dataset.labels_dir().empty()) {
-      dataset.set_labels_dir(Folder(dataset.labels_dir(), base_, storage_).path());
-    }
   }
-  for (const auto& [asset, path] : config_.assets()) (*dump.mutable_assets())[asset] = base_ / path;
+  *dump.mutable_assets() = config_.assets();
+  LADLE_RETURN_IF_ERROR(MakePathsAbsolute(base_, dump));
   return dump;
 }
 
@@ -209,7 +223,42 @@ Catalog::Built Catalog::Build(const std::string& name) const {
   return Build(spec);
 }
 
-Catalog::Built Catalog::Build(const v1::Plan& plan) const {
+absl::StatusOr<v1::Plan> Catalog::WithCurrentNames(v1::Plan plan) const {
+  const absl::MutexLock lock(mu_);
+  for (int s = 0; s < std::min(plan.pipeline().sources_size(), plan.data_size()); ++s) {
+    v1::Source& source = *plan.mutable_pipeline()->mutable_sources(s);
+    const v1::DataFingerprint& data = plan.data(s);
+    const auto matches = [&](const auto& entry) {
+      if (!entry.second.ok()) return false;
+      const Dataset& dataset = *entry.second->records;
+      return HashAsText(dataset.shards().records_hash()) == data.records_hash() &&
+             (data.label_field_key().empty() ||
+              (dataset.probe().label_key == data.label_field_key() &&
+               dataset.spec().label_offset() == data.label_offset())) &&
+             dataset.probe().image_key == data.image_field_key();
+    };
+    const auto named = datasets_.find(source.dataset());
+    if (named != datasets_.end() && matches(*named)) continue;
+    if (const auto other = std::ranges::find_if(datasets_, matches); other != datasets_.end()) {
+      source.set_dataset(other->first);
+    } else if (named == datasets_.end()) {
+      for (const auto& [name, opened] : datasets_) {
+        if (absl::IsUnavailable(opened.status()))
+          return At("dataset " + Quoted(name), opened.status());
+      }
+    }
+  }
+  return plan;
+}
+
+Catalog::Built Catalog::Build(const v1::Plan& given) const {
+  LADLE_ASSIGN_OR_RETURN(v1::Plan plan, WithCurrentNames(given));
+  for (v1::Source& source : *plan.mutable_pipeline()->mutable_sources()) {
+    // A source that is turned off has no fingerprint, and is never read.
+    if (!IsActive(source) && !config_.datasets().contains(source.dataset())) {
+      source.set_dataset(DatasetNames().front());
+    }
+  }
   LADLE_ASSIGN_OR_RETURN(auto pipeline, Build(Course{plan.pipeline(), plan.segment()}));
   LADLE_RETURN_IF_ERROR(At("this server would give other batches than the stream began with",
                            CheckSameBatches(plan, pipeline->plan())));

@@ -58,13 +58,18 @@ class Catalog {
   Built Build(const v1::Pipeline& spec) const { return Build(Course{spec, {}}); }
   Built Build(const std::string& name) const;
   // Fails unless this server gives exactly the plan's batches.
-  Built Build(const v1::Plan& plan) const;
+  Built Build(const v1::Plan& given) const;
+
+  // Follows datasets that have been renamed since the plan was made, by their fingerprints.
+  absl::StatusOr<v1::Plan> WithCurrentNames(v1::Plan plan) const;
 
  private:
   Catalog(v1::Config config, std::filesystem::path base, StorageOptions storage);
 
   absl::StatusOr<Program> Compile(const v1::Pipeline& spec) const;
   absl::StatusOr<OpenedDataset> FindOpened(const std::string& name) const;
+  // One that is open and has these settings, under any name; or else an empty one.
+  OpenedDataset FindAlike(const v1::Dataset& spec) const;
   void OpenDataset(const std::string& name, const Catalog* previous = nullptr);
   void ReopenIfFailed(const std::string& name);
 

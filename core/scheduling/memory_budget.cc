@@ -65,7 +65,7 @@ void MemoryBudget::Reservation::ShrinkToStalled(size_t bytes) {
 void MemoryBudget::Reservation::Change(Use use, int64_t bytes, int64_t resident) {
   if (budget_ == nullptr || (use == use_ && bytes == bytes_ && resident == resident_)) return;
   const absl::MutexLock lock(budget_->mu_);
-  if (bytes_ > bytes && !budget_->queue_.empty()) budget_->queue_may_move_ = true;
+  if (bytes_ > bytes && !budget_->queue_.empty()) budget_->has_work_ = true;
   if (use_ == Use::kBatches) budget_->since_batches_held_.Lap();
   budget_->reserved_[static_cast<int>(std::exchange(use_, use))] -= std::exchange(bytes_, bytes);
   budget_->reserved_[static_cast<int>(use)] += bytes;
@@ -93,11 +93,21 @@ MemoryBudget::Reservation MemoryBudget::Take(Use use, int64_t bytes) {
 }
 
 absl::Status MemoryBudget::CheckCanEverFit(int64_t bytes) const {
-  if (bytes <= limit_ - least_other_) return absl::OkStatus();
-  return absl::ResourceExhaustedError(
-      absl::StrCat("this needs at least ", InMiB(bytes), ", but the memory budget is ",
-                   InMiB(limit_), ", of which the server itself takes ", InMiB(least_other_),
-                   "; use smaller batches or more ranks, or raise --memory-budget"));
+  if (bytes <= limit_ - least_other_ - cached()) return absl::OkStatus();
+  const bool cache_is_the_cause = bytes <= limit_ - least_other_;
+  return absl::ResourceExhaustedError(absl::StrCat(
+      "this needs at least ", InMiB(bytes), ", but the memory budget is ", InMiB(limit_),
+      ", of which the server itself takes ", InMiB(least_other_),
+      cache_is_the_cause
+          ? absl::StrCat(" and decoded images ", InMiB(cached()), "; lower --decoded-cache-bytes")
+          : "; use smaller batches or more ranks",
+      ", or raise --memory-budget"));
+}
+
+int64_t MemoryBudget::LargestBatch() const {
+  int64_t largest = 0;
+  for (const Member& member : members_) largest = std::max(largest, member.batch_bytes);
+  return largest;
 }
 
 absl::Status MemoryBudget::Shortage() const {
@@ -113,8 +123,7 @@ absl::StatusOr<MemoryBudget::Reservation> MemoryBudget::Admit(size_t state_bytes
   const absl::MutexLock lock(mu_);
   LADLE_RETURN_IF_ERROR(CheckCanEverFit(state + batch));
   std::erase_if(members_, [](const Member& member) { return member.holder.expired(); });
-  int64_t largest = batch;
-  for (const Member& member : members_) largest = std::max(largest, member.batch_bytes);
+  const int64_t largest = std::max(batch, LargestBatch());
   // What stalled streams keep can be taken from them, so it keeps nobody out.
   if (state + largest > room() + reserved(Use::kStalled) ||
       (!queue_.empty() && queue_.front().waited.Elapsed() > kLongQueueSeconds)) {
@@ -122,6 +131,7 @@ absl::StatusOr<MemoryBudget::Reservation> MemoryBudget::Admit(size_t state_bytes
   }
   members_.push_back({std::move(holder), batch});
   ++active_members_;
+  TopUpCache();
   return Take(Use::kStreams, state);
 }
 
@@ -146,7 +156,7 @@ std::shared_ptr<const MemoryBudget::Claim> MemoryBudget::Queue(size_t bytes, Cla
   auto kept = std::make_shared<const Claim>(std::move(claim));
   const absl::MutexLock lock(mu_);
   queue_.push_back({kept, static_cast<int64_t>(bytes)});
-  queue_may_move_ = true;
+  has_work_ = true;
   return kept;
 }
 
@@ -178,14 +188,32 @@ void MemoryBudget::Measure() {
   const auto total = static_cast<int64_t>(resident_bytes_());
   const absl::MutexLock lock(mu_);
   other_ = std::max<int64_t>(total - std::min(before, resident_), 0);
-  least_other_ = std::min(least_other_, other_);
+  least_other_ = std::min(least_other_, std::max<int64_t>(other_ - cached(), 0));
+  cached_when_measured_ = cached();
+  TopUpCache();
+}
+
+void MemoryBudget::FeedCache(std::shared_ptr<std::atomic<int64_t>> allowance, size_t max_bytes) {
+  const absl::MutexLock lock(mu_);
+  allowance_ = std::move(allowance);
+  cache_fed_ = *allowance_;
+  cache_limit_ = static_cast<int64_t>(std::min<size_t>(max_bytes, limit_));
+  TopUpCache();
+}
+
+void MemoryBudget::TopUpCache() {
+  // One batch to make while another is sent, and a quarter for the streams that are yet to come.
+  const int64_t for_batches = std::max(2 * LargestBatch(), (limit_ - least_other_) / 4);
+  const int64_t total =
+      std::max(cached(), std::min(cache_limit_, cached_when_measured_ + room() - for_batches));
+  *allowance_ += total - std::exchange(cache_fed_, total);
 }
 
 void MemoryBudget::Settle() {
   FreeUnusedMemory();
   Measure();
   const absl::MutexLock lock(mu_);
-  least_other_ = other_;
+  least_other_ = std::max<int64_t>(other_ - cached(), 0);
 }
 
 bool MemoryBudget::StalledAreInTheWay() const {
@@ -257,9 +285,9 @@ void MemoryBudget::Tend() {
 
 void MemoryBudget::WaitForWork() {
   const absl::MutexLock lock(mu_);
-  mu_.AwaitWithTimeout(absl::Condition(&queue_may_move_),
+  mu_.AwaitWithTimeout(absl::Condition(&has_work_),
                        absl::Seconds(kReviewSeconds - since_review_.Elapsed()));
-  queue_may_move_ = false;
+  has_work_ = false;
 }
 
 MemoryBudget::Usage MemoryBudget::usage() const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <deque>
@@ -89,6 +90,10 @@ class MemoryBudget : public std::enable_shared_from_this<MemoryBudget> {
   void Tend();
   void WaitForWork();
 
+  // For a cache that never evicts, and that takes what it spends off `allowance`. That is kept
+  // topped up, to `max_bytes` in all, for as long as it leaves batches enough.
+  void FeedCache(std::shared_ptr<std::atomic<int64_t>> allowance, size_t max_bytes);
+
   // Says that datasets have been loaded, so that what the process needs at least is measured anew.
   void Settle();
 
@@ -119,6 +124,10 @@ class MemoryBudget : public std::enable_shared_from_this<MemoryBudget> {
   bool StalledAreInTheWay() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
   absl::Status Shortage() const;
 
+  int64_t LargestBatch() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
+  int64_t cached() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_) { return cache_fed_ - *allowance_; }
+  void TopUpCache() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
+
   void Measure();
   void ReviewHolders();
   // Returns false if the first in the queue has to wait.
@@ -129,15 +138,21 @@ class MemoryBudget : public std::enable_shared_from_this<MemoryBudget> {
 
   mutable absl::Mutex mu_;
   std::array<int64_t, 3> reserved_ ABSL_GUARDED_BY(mu_) = {};
-  // The part of the reservations that is resident, the rest of the process, and its lowest value.
+  // The part of the reservations that is resident, the rest of the process, and the lowest that
+  // this has been without the cache.
   int64_t resident_ ABSL_GUARDED_BY(mu_) = 0;
   int64_t other_ ABSL_GUARDED_BY(mu_) = 0;
   int64_t least_other_ ABSL_GUARDED_BY(mu_) = INT64_MAX;
+  std::shared_ptr<std::atomic<int64_t>> allowance_ ABSL_GUARDED_BY(mu_) =
+      std::make_shared<std::atomic<int64_t>>(0);
+  int64_t cache_limit_ ABSL_GUARDED_BY(mu_) = 0;
+  int64_t cache_fed_ ABSL_GUARDED_BY(mu_) = 0;
+  int64_t cached_when_measured_ ABSL_GUARDED_BY(mu_) = 0;
   std::vector<Member> members_ ABSL_GUARDED_BY(mu_);
   int active_members_ ABSL_GUARDED_BY(mu_) = 0;
   std::deque<Waiter> queue_ ABSL_GUARDED_BY(mu_);
   Stopwatch since_batches_held_ ABSL_GUARDED_BY(mu_);
-  bool queue_may_move_ ABSL_GUARDED_BY(mu_) = false;
+  bool has_work_ ABSL_GUARDED_BY(mu_) = false;
 
   // Only Tend() uses these.
   Stopwatch since_review_;

@@ -68,6 +68,8 @@ monitoring:
   # Added to all three, for the selectors of your Prometheus.
   labels: {}
 
+# For a cluster whose pods are scraped over IPv6. The gRPC ports take both families anyway.
+ipv6: false
 drainSeconds: 20
 logFormat: json
 # Further flags of `ladle serve`, such as --max-streams=256.

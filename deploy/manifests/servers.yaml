@@ -151,6 +151,8 @@ spec:
             - --listen=0.0.0.0:50051
             - --probe-listen=0.0.0.0:50052
             - --metrics-listen=0.0.0.0:9090
+            # A config that running pods have refused must not become ready in new ones.
+            - --strict
             - --drain-seconds=20
             - --log-format=json
             - --tls-cert=/etc/ladle/secrets/tls.crt

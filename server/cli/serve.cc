@@ -136,6 +136,8 @@ void AddServe(CLI::App& app, const CustomOps& custom_ops, absl::Status& status) 
   AddSize(command, "--prefetch-bytes", options->prefetch_bytes, "Batch memory for each stream");
   AddSize(command, "--decoded-cache-bytes", options->decoded_cache_bytes,
           "Memory shared by the datasets with cache_decoded");
+  command.add_flag("--strict", options->strict,
+                   "Take a config only if all its datasets and pipelines work");
   AddSecurityFlags(command, *options);
   const std::vector<std::string> sets = InstructionSets();
   command

@@ -174,6 +174,24 @@ def test_only_a_lone_server_with_a_claim_stops_before_its_successor_starts():
     assert unavailable(**ONE_SERVER) == 1
 
 
+def test_the_indexing_job_of_an_upgrade_goes_where_a_lone_server_holds_the_claims():
+    def affinity(*flags, **values):
+        indexed = {"indexDir": "s3://bucket/indexes", "indexJob": {"enabled": True}}
+        objects = render(*flags, **indexed, **values, affinity={"nodeAffinity": {}})
+        return find(objects, "Job", "ladle-index")["spec"]["template"]["spec"]["affinity"]
+
+    assert affinity(**ONE_SERVER) == affinity("--is-upgrade") == {"nodeAffinity": {}}
+    beside = affinity("--is-upgrade", **ONE_SERVER)
+    (term,) = beside["podAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]
+    assert term["labelSelector"] == find(render(), "Deployment")["spec"]["selector"]
+    assert "nodeAffinity" in beside
+
+
+def test_servers_start_strictly_and_can_be_scraped_over_ipv6():
+    server = find(render(ipv6=True), "Deployment")["spec"]["template"]["spec"]["containers"][0]
+    assert {"--strict", "--metrics-listen=[::]:9090"} <= set(server["args"])
+
+
 def test_the_manual_names_values_that_exist():
     page = (ROOT / "docs/kubernetes.md").read_text()
     lines = re.findall(r"^helm (?:install|upgrade) .*?[^\\]$", page, re.MULTILINE | re.DOTALL)

@@ -8,6 +8,7 @@ import subprocess
 import grpc
 import pytest
 
+import ladle
 from devtools import tfrecord
 from devtools.raw_client import RawStream, connect, may_retry, unary
 from ladle import _schema
@@ -205,22 +206,63 @@ def test_a_config_that_is_invalid_or_breaks_something_is_not_taken(serve, config
     server = serve(config)
     before = first_batch(server)
     too_wide = pipeline("pool", 4, [{"random_crop": {"size": 500}}])
-    for failures, (spoil, cause) in enumerate(
-        [
-            (lambda: config.write_text("datasets: ["), "config.json"),
-            (lambda: configure({"pool": {"input_path": "typo-*"}}), "matches no file"),
-            (lambda: configure(train=too_wide, other=LARGE), "pipeline 'train'"),
-            (config.unlink, "config.json"),
-        ],
-        start=1,
-    ):
+    for spoil, cause in [
+        (lambda: config.write_text("datasets: ["), "config.json:1"),
+        (lambda: configure({"pool": {"input_path": "typo-*"}}), "matches no file"),
+        (lambda: configure(train=too_wide, other=LARGE), "pipeline 'train'"),
+        (config.unlink, "No such file"),
+    ]:
         spoil()
-        wait_until(lambda failures=failures: reloads(server, "failed") == failures)
-        assert cause in capfd.readouterr().err.partition("keeping the old config")[2]
+        wait_until(lambda c=cause: c in capfd.readouterr().err.partition("keeping the old")[2])
         assert first_batch(server) == before
     assert metrics(server)['ladle_last_reload_successful{what="config"}'] == 0
     configure()
     wait_until(lambda: metrics(server)['ladle_last_reload_successful{what="config"}'] == 1)
+
+
+def test_a_config_that_comes_before_its_shards_is_taken_when_they_do(serve, configure, tmp_path):
+    server = serve(configure())
+    configure({"pool": {"input_path": "later-*"}})
+    wait_until(lambda: reloads(server, "failed") > 0)
+    write_shard(tmp_path / "later-0")
+    wait_until(lambda: reloads(server) == 1)
+
+
+def test_a_plan_follows_a_renamed_dataset_but_not_other_records(serve, configure, tmp_path):
+    def rename(name, shards):
+        count = reloads(server)
+        sources = [{"dataset": name}, {"dataset": name, "data_ratio": 0}]
+        configure({name: {"input_path": shards}}, train=pipeline(name, sources=sources))
+        wait_until(lambda: reloads(server) > count)
+
+    def batch():
+        with RawStream(channel, plan=plan, num_steps=1) as stream:
+            return stream.batch()
+
+    server = serve(configure())
+    rename("old", "pool-*")
+    with connect(server.address) as channel:
+        plan = unary(channel, "Ladle.DescribePipeline", pipeline="train").plan
+        before = batch()
+        rename("new", "pool-*")
+        assert batch() == before
+        write_shard(tmp_path / "other-0", first=10)
+        rename("other", "other-*")
+        assert "unknown dataset 'old'" in failure_of(batch)[1]
+    failed = 'ladle_stream_errors_total{code="INVALID_ARGUMENT",pipeline="custom"}'
+    assert metrics(server)[failed] == 1
+
+
+def test_a_strict_server_starts_only_if_everything_works_or_awaits_labels(serve, configure):
+    student = [{"dataset": "pool", "labels": {"version": "unwritten"}}]
+    serve(configure(train=LARGE, student={**LARGE, "sources": student}), strict=True)
+    too_wide = pipeline("pool", 4, [{"random_crop": {"size": 500}}])
+    datasets = {"pool": {"input_path": "pool-*"}, "lost": {"input_path": "lost-*"}}
+    for spoil in (lambda: configure(train=LARGE, wide=too_wide), lambda: configure(datasets)):
+        config = spoil()
+        serve(config)
+        with pytest.raises(ladle.LadleError):
+            serve(config, strict=True)
 
 
 def test_a_reload_opens_only_the_datasets_that_have_changed(serve, configure, tmp_path, capfd):

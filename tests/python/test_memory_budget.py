@@ -8,10 +8,13 @@ import sys
 import grpc
 import psutil
 import pytest
+from PIL import Image
 
 import ladle
+import support
 from bench import many_streams
 from bench.load import MIB, write_config
+from devtools import images, tfrecord
 from devtools.raw_client import RawStream, connect, may_retry, plan_of, unary
 from support import metrics, wait_until
 
@@ -122,6 +125,22 @@ def test_what_can_never_fit_is_refused_for_good(with_room):
         ]:
             request = {"pipeline": "mixed", "overrides": overrides}
             assert not shortage(lambda m=method, r=request: unary(channel, f"Ladle.{m}", **r))
+    assert_stayed_within_budget(server)
+
+
+@pytest.mark.unsanitized
+def test_decoded_images_leave_a_stream_its_batches(serve, own_bytes, tmp_path):
+    flat = images.encode(Image.new("RGB", (512, 512)), "PNG")
+    tfrecord.write_shard(tmp_path / "flat", [support.record(flat, 0)] * 400)
+    datasets = {"flat": {"input_path": "flat", "cache_decoded": True}}
+    config = support.write_config(tmp_path, datasets, {"train": support.pipeline("flat", 80)})
+    server = serve(config, threads=2, memory_budget=own_bytes + 200 * MIB)
+    with (
+        connect(server.address) as channel,
+        RawStream(channel, pipeline="train", num_steps=6) as stream,
+    ):
+        assert [stream.batch()[0] for _ in range(6)] == list(range(6))
+    assert metrics(server)['ladle_memory_used_bytes{use="other"}'] > own_bytes + 40 * MIB
     assert_stayed_within_budget(server)
 
 

@@ -153,7 +153,7 @@ def test_tokens_are_reloaded_and_a_withdrawn_one_loses_its_stream(serve, config,
     ):
         stream.batch()
         tokens["token_file"].write_text("not a token\n")
-        wait_until(lambda: reloads(server, "tokens", "failed") == 1)
+        wait_until(lambda: reloads(server, "tokens", "failed") > 0)
         assert rights(server, READ) == "read"
         tokens["token_file"].write_bytes(b"\xef\xbb\xbf# team a\r\n\r\n newer \r\nnewest")
         assert code_of(stream.batch) == "UNAVAILABLE"
@@ -191,7 +191,7 @@ def test_certificates_are_reloaded_but_never_half_a_pair(serve, config, authorit
         stream.batch()
         renewed = authority.issue("renewed", days=9)
         renewed.cert.replace(tls["tls_cert"])
-        wait_until(lambda: reloads(server, "tls", "failed") == 1)
+        wait_until(lambda: reloads(server, "tls", "failed") > 0)
         assert (presented(), days_left()) == ("server", 2)
         renewed.key.replace(tls["tls_key"])
         wait_until(lambda: reloads(server, "tls") == 1)

@@ -99,3 +99,13 @@ volumeMounts:
 {{ toYaml . }}
 {{- end }}
 {{- end -}}
+
+{{/* Not empty if the pods mount a claim that is not known to attach to several nodes. */}}
+{{- define "ladle.hasOneNodeClaim" -}}
+{{- range $volume := include "ladle.volumes" . | fromYamlArray -}}
+  {{- with $volume.persistentVolumeClaim -}}
+    {{- $modes := dig "spec" "accessModes" list (lookup "v1" "PersistentVolumeClaim" $.Release.Namespace .claimName) -}}
+    {{- if not (or (has "ReadWriteMany" $modes) (has "ReadOnlyMany" $modes)) }}true{{ end -}}
+  {{- end -}}
+{{- end -}}
+{{- end -}}

@@ -45,7 +45,9 @@ spec:
             {{- include "ladle.storageArgs" . | nindent 12 }}
             - --listen=0.0.0.0:50051
             - --probe-listen=0.0.0.0:50052
-            - --metrics-listen=0.0.0.0:9090
+            - --metrics-listen={{ ternary "[::]" "0.0.0.0" .Values.ipv6 }}:9090
+            # A config that running pods have refused must not become ready in new ones.
+            - --strict
             - --drain-seconds={{ int .Values.drainSeconds }}
             - --log-format={{ .Values.logFormat }}
             {{- if $security.insecure }}

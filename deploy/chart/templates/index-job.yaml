@@ -35,7 +35,15 @@ spec:
       annotations: {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
-      {{- include "ladle.pod" . | nindent 6 }}
+      {{- $values := deepCopy .Values }}
+      {{- if and .Release.IsUpgrade (not (include "ladle.several" .)) (include "ladle.hasOneNodeClaim" .) }}
+      {{- /* The lone server has the claim attached, so no other node can. */}}
+      {{- $beside := dict "topologyKey" "kubernetes.io/hostname" "labelSelector" (dict "matchLabels" (include "ladle.labels" (list . "server") | fromYaml)) }}
+      {{- $affinity := $values.affinity | default dict }}
+      {{- $terms := append (dig "podAffinity" "requiredDuringSchedulingIgnoredDuringExecution" list $affinity) $beside }}
+      {{- $_ := set $values "affinity" (mergeOverwrite $affinity (dict "podAffinity" (dict "requiredDuringSchedulingIgnoredDuringExecution" $terms))) }}
+      {{- end }}
+      {{- include "ladle.pod" (dict "Values" $values) | nindent 6 }}
       restartPolicy: Never
       containers:
         - name: ladle

@@ -82,6 +82,22 @@ TEST_F(Budget, ServesTheQueueInOrderSoThatLargeBatchesGetTheirTurn) {
   EXPECT_EQ(budget->usage().batches, 0);
 }
 
+TEST_F(Budget, FeedsACacheOnlyWhileThatLeavesTwoOfTheLargestBatches) {
+  const auto allowance = std::make_shared<std::atomic<int64_t>>(0);
+  budget->FeedCache(allowance, 5000);
+  EXPECT_EQ(*allowance, 900 * 3 / 4);
+  const Reservation state = Must(budget->Admit(0, 300, holder));
+  EXPECT_EQ(*allowance, 300);
+  *allowance -= 300;
+  resident += 300;
+  budget->Tend();
+  EXPECT_EQ(*allowance, 0);
+  // The cache gives nothing back, so waiting would not help.
+  const absl::Status refusal = budget->Admit(0, 601, holder).status();
+  EXPECT_THAT(refusal, FailsWith("--decoded-cache-bytes"));
+  EXPECT_FALSE(IsShortForNow(refusal));
+}
+
 TEST(MemoryNeeds, CountArraysThatAreGoneByTheEndAndImagesBetweenOps) {
   const TempDir dir;
   const auto needs = [&](const std::string& overrides) {
