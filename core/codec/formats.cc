@@ -78,19 +78,24 @@ Size BmpSize(std::string_view bmp) {
   return Sides(std::abs(height), LittleEndian(bmp, 18, 4));
 }
 
-// The sides are decimal, among white space and comments.
-Size PnmSize(std::string_view pnm) {
-  std::array<uint64_t, 2> sides = {};
+// Width, height and the value of white are decimal, among white space and comments.
+std::array<uint64_t, 3> PnmHeader(std::string_view pnm) {
+  std::array<uint64_t, 3> numbers = {};
   size_t at = 2;
-  for (uint64_t& side : sides) {
+  for (uint64_t& number : numbers) {
     while (at < pnm.size() && !absl::ascii_isdigit(pnm[at])) {
       at = pnm[at] == '#' ? pnm.find_first_of("\r\n", at) : at + 1;
     }
     for (; at < pnm.size() && absl::ascii_isdigit(pnm[at]); ++at) {
-      side = std::min<uint64_t>(10 * side + pnm[at] - '0', INT32_MAX);
+      number = std::min<uint64_t>(10 * number + pnm[at] - '0', INT32_MAX);
     }
   }
-  return Sides(sides[1], sides[0]);
+  return numbers;
+}
+
+Size PnmSize(std::string_view pnm) {
+  const auto header = PnmHeader(pnm);
+  return Sides(header[1], header[0]);
 }
 
 Size TiffSize(std::string_view tiff, TiffTag height, TiffTag width) {
@@ -146,6 +151,8 @@ absl::Status CheckHeader(std::string_view encoded) {
   return At("a tile",
             CheckDeclaredSize(TiffSize(encoded, TiffTag::kTileHeight, TiffTag::kTileWidth)));
 }
+
+int PnmMaxValue(std::string_view pnm) { return static_cast<int>(PnmHeader(pnm)[2]); }
 
 std::string DescribeBytes(std::string_view bytes) {
   const std::string guess = Guess(bytes);

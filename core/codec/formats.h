@@ -18,6 +18,9 @@ std::string_view FormatOf(std::string_view encoded);
 // Refuses an image of any format but JPEG that is plainly cut off or declares too large a size.
 absl::Status CheckHeader(std::string_view encoded);
 
+// The value of white in a PGM or PPM image.
+int PnmMaxValue(std::string_view pnm);
+
 // "its 20 bytes start with '...'", and what they seem to be, for messages.
 std::string DescribeBytes(std::string_view bytes);
 

@@ -8,6 +8,8 @@ namespace ladle {
 enum class TiffTag {
   kWidth = 256,
   kHeight = 257,
+  kBitsPerSample = 258,
+  kCompression = 259,
   kOrientation = 274,
   kTileWidth = 322,
   kTileHeight = 323,

@@ -9,8 +9,28 @@
 #include "core/codec/limits.h"
 #include "core/codec/raw_pixels.h"
 #include "core/codec/segments.h"
+#include "core/codec/tiff_strips.h"
+#include "core/codec/tiff_tags.h"
 
 namespace ladle {
+namespace {
+
+// The value that OpenCV leaves white at, if it does not scale it to 255 itself; otherwise 0.
+int UnscaledWhite(std::string_view pnm) {
+  if (pnm[1] == '1' || pnm[1] == '4') return 0;
+  const int white = PnmMaxValue(pnm);
+  const bool is_text = pnm[1] < '4';
+  return white == UINT8_MAX || white == UINT16_MAX || (is_text && white < UINT8_MAX) ? 0 : white;
+}
+
+absl::Status WhyUndecodable(std::string_view encoded, std::string_view format) {
+  const uint64_t bits = format == "TIFF" ? ReadTiffTag(encoded, TiffTag::kBitsPerSample) : 0;
+  if (bits != 32 && bits != 64) return DamagedImage(format);
+  return BadRecord(absl::StrCat("the TIFF image has ", bits, "-bit samples, which have no set ",
+                                "range; save it with integers of 8 or 16 bits"));
+}
+
+}  // namespace
 
 absl::StatusOr<ImageView> DecodeWithOpenCv(std::string_view encoded, ImageBuffer& buffer) {
   // It would log each oddity and each bad image, in every pass.
@@ -25,16 +45,20 @@ absl::StatusOr<ImageView> DecodeWithOpenCv(std::string_view encoded, ImageBuffer
     without_profile = encoded;
     encoded = without_profile.erase(profile.data() - encoded.data(), profile.size());
   }
+  const int white = format == "PNM" ? UnscaledWhite(encoded) : 0;
   cv::Mat decoded;
   try {
     decoded = cv::imdecode(
         {reinterpret_cast<const uint8_t*>(encoded.data()), static_cast<int>(encoded.size())},
-        cv::IMREAD_COLOR_RGB | cv::IMREAD_IGNORE_ORIENTATION);
+        cv::IMREAD_COLOR_RGB | cv::IMREAD_IGNORE_ORIENTATION |
+            (white > 0 ? cv::IMREAD_ANYDEPTH : 0));
+    if (white > 0 && !decoded.empty()) decoded.convertTo(decoded, CV_8U, 255.0 / white);
   } catch (const cv::Exception& error) {
     if (error.code == cv::Error::StsNoMem) throw std::bad_alloc();
     return BadRecord(absl::StrCat("cannot decode the ", format, " image: ", error.err));
   }
-  if (decoded.empty() || decoded.type() != CV_8UC3) return DamagedImage(format);
+  if (decoded.empty() || decoded.type() != CV_8UC3) return WhyUndecodable(encoded, format);
+  if (format == "TIFF" && !TiffStripsAreSound(encoded)) return DamagedImage(format);
   const Size size = {decoded.rows, decoded.cols};
   LADLE_RETURN_IF_ERROR(CheckDeclaredSize(size));
   const MutableImageView image = buffer.Reset(size);

@@ -260,3 +260,29 @@ def test_a_raw_shape_with_channels_first_is_refused(serve_shards):
     server = serve_shards(a=([record(PHOTO.tobytes(), 0)], {"raw_shape": [3, 37, 53]}))
     with pytest.raises(ladle.ConfigError, match=r"is \[height, width, channels\]"):
         pixels(server, "a")
+
+
+def test_a_tiff_with_a_damaged_strip_or_wide_samples_is_bad(tmp_path):
+    contents = []
+    for compression in ("tiff_lzw", "tiff_adobe_deflate"):
+        content = encoded(PHOTO, "TIFF", compression=compression)
+        contents.append(content[:1000] + bytes(2000) + content[3000:])
+    contents += [encoded(GRAY.convert(mode), "TIFF") for mode in "FI"]
+    causes, _ = bad_records(tmp_path, contents)
+    assert ["or cut off" in causes[i] for i in range(4)] == [True, True, False, False]
+    assert all("32-bit samples" in causes[i] for i in (2, 3))
+
+
+def test_pnm_samples_are_scaled_by_their_stated_maximum(serve_shards):
+    contents = []
+    for white in (15, 255, 1023, 65535):
+        for text, binary, samples in ((2, 5, [white // 3] * 2), (3, 6, [0, white // 3, white] * 2)):
+            header = b" 2 1 # a comment\n%d\n" % white
+            contents.append(b"P%d" % text + header + b"".join(b"%d " % s for s in samples))
+            stored = np.array(samples, ">u2" if white > 255 else "u1").tobytes()
+            contents.append(b"P%d" % binary + header + stored)
+    server = serve_shards(data=[record(content, 0) for content in contents])
+    for i in range(len(contents)):
+        assert pixels(server, "data", i)[0, 1].tolist() == (
+            [85] * 3 if i % 4 < 2 else [0, 85, 255]
+        ), i
