@@ -207,7 +207,8 @@ absl::StatusOr<std::unique_ptr<PackInput>> OpenNpyInput(const NpyOptions& option
   if (!options.labels_path.empty()) {
     LADLE_ASSIGN_OR_RETURN(const MappedArray stored, MapArray(options.labels_path));
     LADLE_ASSIGN_OR_RETURN(
-        labels, At(options.labels_path, ReadNpyLabels(stored.array, images.array.shape()[0])));
+        labels, At(options.labels_path,
+                   ReadNpyLabels(stored.array, images.array.shape()[0], options.classes)));
   }
   LADLE_ASSIGN_OR_RETURN(const Values range, At(path, FindRange(images.array, options, threads)));
   return std::make_unique<NpyInput>(std::move(images), axes, range, std::move(labels));

@@ -14,6 +14,8 @@ struct NpyOptions {
   std::string images_path;
   // Empty for unlabeled images.
   std::string labels_path = {};
+  // Numbers labels that are names. Empty for their sorted order.
+  std::vector<std::string> classes = {};
   // "hwc" or "chw". Empty to tell it from the shape.
   std::string layout = {};
   // Of one image, for an array with a flat row for each.

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "absl/strings/numbers.h"
+#include "core/base/choices.h"
 #include "core/base/status.h"
 
 namespace ladle {
@@ -22,16 +23,22 @@ absl::StatusOr<NpyLabels> FromNumbers(const NpyArray& array) {
   return labels;
 }
 
-NpyLabels FromText(const NpyArray& array) {
+absl::StatusOr<NpyLabels> FromText(const NpyArray& array, const std::vector<std::string>& classes) {
   std::map<std::string, int64_t> numbers;
   for (int64_t i = 0; i < array.num_elements(); ++i) numbers.emplace(array.Text(i), 0);
   NpyLabels labels;
   // Digits mean their number: as names, '10' would come before '2'.
   if (!std::ranges::all_of(numbers,
                            [](auto& each) { return absl::SimpleAtoi(each.first, &each.second); })) {
+    labels.class_names = classes.empty() ? KeysOf(numbers) : classes;
+    std::multimap<std::string_view, int64_t> listed;
+    for (const std::string& name : labels.class_names) listed.emplace(name, listed.size());
     for (auto& [name, number] : numbers) {
-      number = std::ssize(labels.class_names);
-      labels.class_names.push_back(name);
+      if (listed.count(name) != 1) {
+        return Invalid("it has the class ", Quoted(name), ", which --classes ",
+                       listed.contains(name) ? "names twice" : "lacks");
+      }
+      number = listed.find(name)->second;
     }
   }
   for (int64_t i = 0; i < array.num_elements(); ++i)
@@ -60,11 +67,12 @@ absl::StatusOr<NpyLabels> FromHotRows(const NpyArray& array) {
 
 }  // namespace
 
-absl::StatusOr<NpyLabels> ReadNpyLabels(const NpyArray& array, int64_t num_images) {
+absl::StatusOr<NpyLabels> ReadNpyLabels(const NpyArray& array, int64_t num_images,
+                                        const std::vector<std::string>& classes) {
   const std::vector<int64_t>& shape = array.shape();
   if (array.num_elements() == num_images &&
       (num_images == 1 || std::ranges::count(shape, num_images) > 0)) {
-    return array.holds_text() ? FromText(array) : FromNumbers(array);
+    return array.holds_text() ? FromText(array, classes) : FromNumbers(array);
   }
   if (shape.size() == 2 && shape[0] == num_images && !array.holds_text()) return FromHotRows(array);
   return Invalid("its shape is ", array.ShapeText(), ", but there are ", num_images, " images");

@@ -20,6 +20,7 @@ class Staging {
   Staging& operator=(const Staging&) = delete;
   ~Staging();
 
+  const std::string& output() const { return output_.path(); }
   const Folder& folder() const { return draft_; }
 
   // Moves the files into the output folder, in place of all earlier ones of that name.

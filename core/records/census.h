@@ -28,6 +28,9 @@ struct Census {
   int64_t without_label = 0;
   // With an empty list of labels, or several.
   int64_t not_one_label = 0;
+  // Detection data's objects: by their stored class, and by their name.
+  std::map<int64_t, Class> object_classes;
+  std::map<std::string, int64_t> object_names;
   std::map<std::string_view, int64_t> formats;
   // By height and width.
   std::map<std::pair<int, int>, int64_t> sizes;

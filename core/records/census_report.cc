@@ -15,7 +15,9 @@ constexpr size_t kShownClasses = 20;
 constexpr size_t kShownSizes = 3;
 constexpr int kBarWidth = 30;
 
-using Class = std::map<int64_t, Census::Class>::value_type;
+using Classes = std::map<int64_t, Census::Class>;
+using Class = Classes::value_type;
+using IdsByName = std::map<std::string, int64_t, std::less<>>;
 
 std::string Spread(const std::map<int, int64_t>& counts, int64_t total) {
   auto median = counts.begin();
@@ -56,10 +58,10 @@ std::string DescribeImages(const Dataset& dataset, const Census& census) {
   return text;
 }
 
-std::string Histogram(const Census& census, bool all_classes) {
+std::string Histogram(const Classes& classes, bool all_classes) {
   std::vector<const Class*> shown;
-  shown.reserve(census.classes.size());
-  for (const Class& each : census.classes) shown.push_back(&each);
+  shown.reserve(classes.size());
+  for (const Class& each : classes) shown.push_back(&each);
   const auto count_of = [](const Class* each) { return each->second.count; };
   const int64_t most = count_of(std::ranges::max(shown, {}, count_of));
   std::string text;
@@ -91,7 +93,7 @@ std::string DescribeLabels(const Dataset& dataset, const Census& census, bool al
   if (census.not_one_label > 0) {
     absl::StrAppend(&text, "; records with several or an empty list: ", census.not_one_label);
   }
-  absl::StrAppend(&text, "\n", Histogram(census, all_classes));
+  absl::StrAppend(&text, "\n", Histogram(census.classes, all_classes));
   const std::vector<std::string>& names = dataset.source().class_names;
   std::vector<std::string> empty;
   for (int64_t label = 0; label < std::ssize(names); ++label) {
@@ -102,11 +104,40 @@ std::string DescribeLabels(const Dataset& dataset, const Census& census, bool al
   return text;
 }
 
+std::string DescribeObjects(const Census& census, const IdsByName* label_map, bool all_classes) {
+  Classes classes = label_map == nullptr ? census.object_classes : Classes();
+  std::vector<std::string> unknown;
+  int64_t without_class = 0;
+  for (const auto& [name, count] : census.object_names) {
+    if (label_map != nullptr && label_map->contains(name)) {
+      classes.try_emplace(label_map->at(name), Census::Class{0, name}).first->second.count += count;
+    } else if (label_map != nullptr || census.object_classes.empty()) {
+      unknown.push_back(name);
+      without_class += count;
+    }
+  }
+  int64_t total = without_class;
+  for (const Class& each : classes) total += each.second.count;
+  std::string text = absl::StrCat("  objects: ", total, ", in ", classes.size(), " classes\n",
+                                  classes.empty() ? "" : Histogram(classes, all_classes));
+  if (unknown.empty()) return text;
+  return absl::StrCat(text,
+                      label_map != nullptr
+                          ? "  objects that get class -1, as the label map lacks their names: "
+                          : "  objects that have only names, and need decoder.label_map: ",
+                      without_class, ", named ", QuotedList(unknown), "\n");
+}
+
 }  // namespace
 
-std::string DescribeCensus(const Dataset& dataset, const Census& census, bool all_classes) {
+std::string DescribeCensus(const Dataset& dataset, const Census& census, bool all_classes,
+                           const IdsByName* label_map) {
   if (census.sizes.empty()) return "";
-  return DescribeImages(dataset, census) + DescribeLabels(dataset, census, all_classes);
+  const bool has_objects = !census.object_classes.empty() || !census.object_names.empty();
+  std::string text = DescribeImages(dataset, census);
+  if (!has_objects || !census.classes.empty()) text += DescribeLabels(dataset, census, all_classes);
+  if (has_objects) text += DescribeObjects(census, label_map, all_classes);
+  return text;
 }
 
 std::string StoredLabelRange(const Census& census) {

@@ -25,12 +25,22 @@ absl::StatusOr<ClassNames> ParseClassNames(std::string_view text) {
   return names;
 }
 
+std::string TreeOf(const v1::Dataset& spec, const std::filesystem::path& base) {
+  const std::string path = ResolvePath(base, spec.input_path(0));
+  return spec.split().empty() ? path : JoinPath(path, spec.split());
+}
+
+std::filesystem::path RealPath(const std::string& path) {
+  std::error_code unreadable;
+  if (IsBucketPath(path)) return path;
+  return std::filesystem::weakly_canonical(AbsolutePath(path), unreadable);
+}
+
 // Empty unless the dataset is a tree.
 ClassNames FoldersOf(const v1::Dataset& spec, const std::filesystem::path& base) {
   if (spec.has_file_type() && spec.file_type() != v1::Dataset::FILE_TYPE_IMAGE_FOLDER) return {};
   if (!spec.classes_from().empty() || spec.input_path_size() != 1) return {};
-  std::string path = ResolvePath(base, spec.input_path(0));
-  if (!spec.split().empty()) path = JoinPath(path, spec.split());
+  const std::string path = TreeOf(spec, base);
   return IsFolder(path) ? ReadClassNames(path).value_or(ClassNames()) : ClassNames();
 }
 
@@ -62,6 +72,14 @@ std::optional<std::string> FindRenumberedClass(const ClassNames& a, const ClassN
   return std::nullopt;
 }
 
+absl::Status CheckOutsideTree(const std::string& folder, const std::string& tree) {
+  const std::string below = RealPath(folder).lexically_relative(RealPath(tree));
+  // A dot starts both the way out and a hidden folder.
+  if (below.empty() || below.starts_with('.')) return absl::OkStatus();
+  return Invalid(folder, " lies among the class folders of ", tree,
+                 " and would count as a class; move it out of that tree");
+}
+
 absl::Status CheckNoClassIsMissing(const std::string& name, const ClassNames& classes,
                                    const google::protobuf::Map<std::string, v1::Dataset>& datasets,
                                    const std::filesystem::path& base) {
@@ -69,6 +87,11 @@ absl::Status CheckNoClassIsMissing(const std::string& name, const ClassNames& cl
   std::vector<std::string> others = KeysOf(datasets);
   std::ranges::sort(others);
   for (const std::string& other : others) {
+    if (const std::string& labels = datasets.at(other).labels_dir(); !labels.empty()) {
+      LADLE_RETURN_IF_ERROR(
+          At("labels_dir of dataset " + Quoted(other),
+             CheckOutsideTree(ResolvePath(base, labels), TreeOf(datasets.at(name), base))));
+    }
     const ClassNames theirs = FoldersOf(datasets.at(other), base);
     if (!std::ranges::includes(theirs, classes)) continue;
     if (const auto difference = FindRenumberedClass(classes, theirs)) {

@@ -20,8 +20,12 @@ absl::StatusOr<ClassNames> ReadClassNames(const std::string& path);
 // "'dog' is class 1 in one and 2 in the other", if the two number a class differently.
 std::optional<std::string> FindRenumberedClass(const ClassNames& a, const ClassNames& b);
 
+// Refuses a folder that Ladle writes to, if it would pass for a class of `tree` once it exists.
+absl::Status CheckOutsideTree(const std::string& folder, const std::string& tree);
+
 // Refuses the tree `name`, which opened with `classes`, if it looks like another of the `datasets`
-// with classes missing, so that the same class would have another number.
+// with classes missing, so that the same class would have another number, or if one of them
+// keeps its label versions in it.
 absl::Status CheckNoClassIsMissing(const std::string& name, const ClassNames& classes,
                                    const google::protobuf::Map<std::string, v1::Dataset>& datasets,
                                    const std::filesystem::path& base);

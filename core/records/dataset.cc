@@ -108,7 +108,11 @@ absl::StatusOr<std::shared_ptr<const Dataset>> Dataset::Open(const v1::Dataset& 
   for (const std::string& note : source.notes) {
     LOG_IF(WARNING, are_files) << spec.input_path(0) << ": " << note;
   }
-  LADLE_ASSIGN_OR_RETURN(Probe probe, ProbeShards(spec, settings, *source.records));
+  // Model Garden's configs state the first key. Files answer to it, but keep their own, so that
+  // mixing them with ImageNet's shards still asks for the offsets.
+  v1::Dataset keys = spec;
+  if (are_files && spec.label_field_key() == kLabelKeys[0]) keys.set_label_field_key(kLabelKeys[1]);
+  LADLE_ASSIGN_OR_RETURN(Probe probe, ProbeShards(keys, settings, *source.records));
   return std::shared_ptr<const Dataset>(
       new Dataset(std::move(source), settings, std::move(probe), spec, options));
 }

@@ -36,6 +36,12 @@ class MapReader {
     LADLE_ASSIGN_OR_RETURN(const std::string folder, TakeStart(name));
     ImageFile file = {.name = std::string(name), .line = row.line, .label = row.label};
     if (at == std::string_view::npos) {
+      if (list_.files.empty() && !row.label &&
+          name.find_first_of(",;|") != std::string_view::npos &&
+          !StatFile(ResolvePath(folder, file.name)).ok()) {
+        return Invalid("there is no file ", Quoted(name), "; if these are columns, put the class ",
+                       "last, or name them in a header such as label,path");
+      }
       const auto [origin, is_new] = folders_.emplace(folder, list_.origins.size());
       if (is_new) list_.origins.push_back({.folder = folder, .map_path = path_});
       file.origin = origin->second;

@@ -20,8 +20,8 @@ struct MapRow {
   bool operator==(const MapRow&) const = default;
 };
 
-// Parses CNTK's rows of `path, class` or `key, path, class`, or a list of paths alone. Errors
-// start with the line.
+// Parses CNTK's rows of `path, class` or `key, path, class`, or a list of paths alone. A header
+// may name other columns. Errors start with the line.
 absl::StatusOr<std::vector<MapRow>> ParseMapRows(std::string_view text);
 
 }  // namespace ladle

@@ -2,7 +2,10 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
+#include <set>
 
+#include "absl/log/log.h"
 #include "core/base/status.h"
 #include "core/records/class_names.h"
 #include "core/records/image_tree.h"
@@ -27,6 +30,29 @@ bool HasMapExtension(std::string_view path) {
   return std::ranges::count(kMapExtensions, ExtensionOf(path)) > 0;
 }
 
+// Empty unless one of the lists covers all the others.
+absl::StatusOr<ClassNames> JoinClassLists(const std::set<std::string>& paths) {
+  std::map<std::string, ClassNames> lists;
+  ClassNames longest;
+  for (const std::string& path : paths) {
+    // The names only describe the labels, so the shards can do without them.
+    ClassNames names = ReadClassNames(path).value_or(ClassNames());
+    if (names.empty() || names == longest) continue;
+    for (const auto& [other, theirs] : lists) {
+      if (const auto difference = FindRenumberedClass(theirs, names)) {
+        return Invalid(other, " and ", path, " number their classes differently: ", *difference,
+                       "; pack them with the same --classes");
+      }
+    }
+    if (names.size() > longest.size()) longest = names;
+    lists.emplace(path, std::move(names));
+  }
+  for (const auto& [path, names] : lists) {
+    if (!std::equal(names.begin(), names.end(), longest.begin())) return ClassNames();
+  }
+  return longest;
+}
+
 // Opens one dataset as each kind of source.
 class Opener {
  public:
@@ -34,10 +60,12 @@ class Opener {
       : spec_(spec), base_(base), options_(options) {}
 
   absl::StatusOr<Source> Shards(const Paths& paths, bool by_split) const {
-    Split split = {paths};
+    Split split;
     if (by_split || !spec_.split().empty() || std::ranges::any_of(paths, DescribesShards)) {
       const std::string_view key = spec_.label_field_key();
       LADLE_ASSIGN_OR_RETURN(split, ChooseSplit(paths, spec_.split(), key.empty() ? "label" : key));
+    } else {
+      split = TakeAsNamed(paths);
     }
     LADLE_RETURN_IF_ERROR(RefuseClassesFrom());
     LADLE_ASSIGN_OR_RETURN(ShardSet shards,
@@ -52,9 +80,10 @@ class Opener {
     Source source;
     for (const absl::Status& loss : shards.losses()) source.notes.emplace_back(loss.message());
     source.records = std::make_unique<ShardRecords>(std::move(shards));
-    // The names only describe the labels, so the shards can do without them.
-    if (!split.class_list.empty()) {
-      source.class_names = ReadClassNames(split.class_list).value_or(ClassNames());
+    LADLE_ASSIGN_OR_RETURN(source.class_names, JoinClassLists(split.class_lists));
+    for (const std::string& warning : split.warnings) {
+      LOG(WARNING) << warning;
+      source.notes.push_back(warning);
     }
     return source;
   }
@@ -68,6 +97,11 @@ class Opener {
                      ": is a folder without images; if it holds shards, name them, as in ",
                      "folder/*, and if a map file, name that");
     }
+    if (!list.class_names.empty() && (tree.classes_from.empty() || IsFolder(tree.classes_from))) {
+      for (const auto& root : list.origins) {
+        LADLE_RETURN_IF_ERROR(CheckNothingIsWrittenIn(root.folder));
+      }
+    }
     return Loose(std::move(list), paths, v1::Dataset::FILE_TYPE_IMAGE_FOLDER);
   }
 
@@ -79,6 +113,13 @@ class Opener {
   }
 
  private:
+  absl::Status CheckNothingIsWrittenIn(const std::string& tree) const {
+    const std::string cache = options_.cache.PathOf({}).parent_path();
+    if (!cache.empty()) LADLE_RETURN_IF_ERROR(At("--cache-dir", CheckOutsideTree(cache, tree)));
+    if (spec_.labels_dir().empty()) return absl::OkStatus();
+    return At("labels_dir", CheckOutsideTree(ResolvePath(base_, spec_.labels_dir()), tree));
+  }
+
   absl::Status RefuseClassesFrom() const {
     if (spec_.classes_from().empty()) return absl::OkStatus();
     return Invalid("classes_from numbers class folders, and this dataset has none; remove it");

@@ -32,10 +32,15 @@ struct ShardName {
   int total = 0;
 };
 
+std::string_view WithoutCompression(std::string_view name) {
+  for (const std::string_view end : {".gz", ".zlib"}) absl::ConsumeSuffix(&name, end);
+  return name;
+}
+
 // TFDS writes NAME-SPLIT.tfrecord-00003-of-00008, and others SPLIT-00003-of-00008 or
 // SPLIT.tfrecord.
 std::optional<ShardName> ParseShardName(std::string_view name) {
-  for (const std::string_view end : {".gz", ".zlib"}) absl::ConsumeSuffix(&name, end);
+  name = WithoutCompression(name);
   const bool has_extension = std::ranges::count(kShardExtensions, ExtensionOf(name)) > 0;
   if (has_extension) name = name.substr(0, name.rfind('.'));
   ShardName shard;
@@ -88,31 +93,63 @@ std::vector<std::string> FilesIfAnyIsAShard(const std::string& folder,
   return paths;
 }
 
-absl::Status CheckWhole(const std::vector<std::string>& shards) {
-  std::map<std::string, std::pair<int, std::set<int>>> series;
+absl::Status CheckOneSeries(const std::vector<std::string>& shards) {
+  std::map<std::string_view, std::pair<std::string, std::string_view>> first_in_folder;
   for (const std::string& path : shards) {
-    const ShardName name = ParseShardName(NameOf(path)).value_or(ShardName());
-    if (name.total == 0) continue;
-    if (std::ranges::count(kOtherTfdsFormats, ExtensionOf(name.series)) > 0) {
-      return Invalid(path, ": is ", ExtensionOf(name.series),
+    const std::string series = ParseShardName(NameOf(path)).value_or(ShardName()).series;
+    if (std::ranges::count(kOtherTfdsFormats, ExtensionOf(series)) > 0) {
+      return Invalid(path, ": is ", ExtensionOf(series),
                      ", not TFRecord; build the dataset with file_format='tfrecord'");
     }
-    auto& [total, numbers] = series[JoinPath(FolderOf(path), name.series)];
-    if (total != 0 && total != name.total) {
-      return absl::DataLossError(absl::StrCat(path, ": beside it lie shards of a set of ", total,
-                                              "; remove the set that is out of date"));
-    }
-    total = name.total;
-    numbers.insert(name.number);
-  }
-  for (const auto& [name, found] : series) {
-    const auto& [total, numbers] = found;
-    if (std::ssize(numbers) >= total) continue;
-    return absl::DataLossError(
-        absl::StrCat(name, ": only ", numbers.size(), " of its ", total,
-                     " shards are there; to read those, name them by a glob"));
+    const auto& [first_series, first] =
+        first_in_folder.try_emplace(FolderOf(path), series, NameOf(path)).first->second;
+    if (series == first_series) continue;
+    return Invalid(FolderOf(path), ": ", Quoted(first), " and ", Quoted(NameOf(path)),
+                   " are of different sets of shards; name the one to read by a glob");
   }
   return absl::OkStatus();
+}
+
+// A sentence for each set that has a gap, or that would give records twice.
+std::vector<std::string> FindFlaws(const std::vector<std::string>& shards) {
+  std::map<std::string, std::map<int, std::set<int>>> numbers_by_series_and_total;
+  std::map<std::string_view, std::string_view> by_plain_name;
+  std::vector<std::string> flaws;
+  for (const std::string& path : shards) {
+    const std::string_view twin =
+        by_plain_name.emplace(WithoutCompression(path), path).first->second;
+    if (twin != path && flaws.empty()) {
+      flaws.push_back(absl::StrCat(path, ": looks like a copy of ", Quoted(NameOf(twin)),
+                                   ", so its records would count twice"));
+    }
+    const ShardName name = ParseShardName(NameOf(path)).value_or(ShardName());
+    if (name.total == 0) continue;
+    numbers_by_series_and_total[JoinPath(FolderOf(path), name.series)][name.total].insert(
+        name.number);
+  }
+  for (const auto& [series, sets] : numbers_by_series_and_total) {
+    const auto& [total, numbers] = *sets.begin();
+    if (sets.size() > 1) {
+      flaws.push_back(absl::StrCat(series, ": has shards of a set of ", total, " and of a set of ",
+                                   sets.rbegin()->first, ", so one may be out of date"));
+    } else if (std::ssize(numbers) < total) {
+      flaws.push_back(absl::StrCat(series, ": only ", numbers.size(), " of its ", total,
+                                   " shards are among the files"));
+    }
+  }
+  return flaws;
+}
+
+// Where `ladle pack` would have listed the classes of these shards.
+std::set<std::string> ClassListsOf(const std::vector<std::string>& shards) {
+  std::set<std::string> lists;
+  for (const std::string& path : shards) {
+    const auto name = ParseShardName(NameOf(path));
+    if (!name) continue;
+    lists.insert(JoinPath(
+        FolderOf(path), absl::StrCat(name->total > 0 ? name->series : name->split, kClassListEnd)));
+  }
+  return lists;
 }
 
 }  // namespace
@@ -148,8 +185,13 @@ absl::StatusOr<Split> ChooseSplit(const std::vector<std::string>& paths, const s
                                   std::string_view label_key) {
   const std::string folder(FolderOf(paths.at(0)));
   std::map<std::string, std::vector<std::string>> splits;
+  std::vector<std::string> others;
   for (const std::string& path : paths) {
-    if (const auto shard = ParseShardName(NameOf(path))) splits[shard->split].push_back(path);
+    if (const auto shard = ParseShardName(NameOf(path))) {
+      splits[shard->split].push_back(path);
+    } else if (!DescribesShards(path) && ExtensionOf(path) != "json") {
+      others.emplace_back(NameOf(path));
+    }
   }
   if (splits.empty())
     return absl::NotFoundError(folder + ": no file is named like a split's shard");
@@ -168,16 +210,29 @@ absl::StatusOr<Split> ChooseSplit(const std::vector<std::string>& paths, const s
       return absl::NotFoundError(
           absl::StrCat(folder, ": ", UnknownName("split", part, KeysOf(splits))));
     }
-    LADLE_RETURN_IF_ERROR(CheckWhole(split->second));
+    LADLE_RETURN_IF_ERROR(CheckOneSeries(split->second));
+    if (const std::vector<std::string> flaws = FindFlaws(split->second); !flaws.empty()) {
+      return absl::DataLossError(flaws[0] +
+                                 "; put that right, or name the files to read by a glob");
+    }
     chosen.shards.insert(chosen.shards.end(), split->second.begin(), split->second.end());
   }
+  const std::set<std::string> packed = ClassListsOf(chosen.shards);
   for (const std::string& path : paths) {
     std::string_view owner = NameOf(path);
-    if (absl::ConsumeSuffix(&owner, kClassListEnd) && (owner == wanted || owner == label_key)) {
-      chosen.class_list = path;
-    }
+    if (!absl::ConsumeSuffix(&owner, kClassListEnd)) continue;
+    if (owner == wanted || owner == label_key || packed.contains(path))
+      chosen.class_lists.insert(path);
+  }
+  if (!others.empty()) {
+    chosen.warnings.push_back(absl::StrCat(folder, ": files that are not named like shards are ",
+                                           "passed over: ", QuotedList(others)));
   }
   return chosen;
+}
+
+Split TakeAsNamed(const std::vector<std::string>& shards) {
+  return {shards, ClassListsOf(shards), FindFlaws(shards)};
 }
 
 }  // namespace ladle

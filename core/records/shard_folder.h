@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -18,13 +19,18 @@ absl::StatusOr<std::vector<std::string>> ListShardFolder(const std::string& fold
 
 struct Split {
   std::vector<std::string> shards;
-  // The file of class names; empty if there is none.
-  std::string class_list = {};
+  // Where files of class names may lie.
+  std::set<std::string> class_lists = {};
+  // What the user may not have meant, a sentence each.
+  std::vector<std::string> warnings = {};
 };
 
 // `name` may join several splits with '+', and may be empty if there is only one. Fails if a
-// numbered shard is missing.
+// numbered shard is missing, or if files that do not belong together would be read as one split.
 absl::StatusOr<Split> ChooseSplit(const std::vector<std::string>& paths, const std::string& name,
                                   std::string_view label_key);
+
+// Takes the shards as they were named. A part of a set may be meant, so that is only a warning.
+Split TakeAsNamed(const std::vector<std::string>& shards);
 
 }  // namespace ladle

@@ -162,6 +162,7 @@ absl::StatusOr<ZipArchive::Directory> ZipArchive::ReadDirectory(const Cache& cac
 }
 
 absl::Status ZipArchive::Read(const Member& member, std::span<char> content) const {
+  if (content.empty()) return absl::OkStatus();
   std::string deflated(
       member.method == kDeflated ? std::min(member.stored_bytes, file_->size()) : 0, '\0');
   const std::span<char> stored = member.method == kDeflated ? deflated : content;

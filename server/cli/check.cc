@@ -66,7 +66,7 @@ class Checker {
     LADLE_ASSIGN_OR_RETURN(const auto dataset, Dataset::Open(spec, "", storage_));
     const size_t others = options_.paths.size() - 1;
     CheckDataset(options_.paths[0] + (others > 0 ? absl::StrCat(" and ", others, " more") : ""),
-                 *dataset, {});
+                 *dataset, "", {});
     return Outcome();
   }
 
@@ -82,7 +82,7 @@ class Checker {
     for (const std::string& name : catalog->DatasetNames()) {
       const auto dataset = catalog->FindDataset(name);
       if (dataset.ok()) {
-        CheckDataset(name, **dataset, std::move(uses[name]));
+        CheckDataset(name, **dataset, FolderOf(options_.paths[0]), std::move(uses[name]));
       } else {
         faults_.emplace_back(dataset.status().message());
       }
@@ -125,7 +125,17 @@ class Checker {
     });
   }
 
-  void CheckDataset(const std::string& name, const Dataset& dataset, std::vector<Use> uses) {
+  void CheckDataset(const std::string& name, const Dataset& dataset,
+                    const std::filesystem::path& base, std::vector<Use> uses) {
+    std::optional<LabelMap> label_map;
+    if (!dataset.spec().decoder().label_map().empty()) {
+      const auto annotations = Annotations::Open(dataset, base);
+      if (annotations.ok()) {
+        label_map = (*annotations)->label_map;
+      } else {
+        faults_.push_back(absl::StrCat(name, ": ", annotations.status().message()));
+      }
+    }
     const int64_t total = dataset.shards().num_records();
     const Stopwatch stopwatch;
     const absl::StatusOr<Census> census = ReadAll(name, dataset, uses);
@@ -136,7 +146,8 @@ class Checker {
     std::cout << absl::StrFormat("%s: %d records, %.1f MB, in %.1f s; %d bad\n", name, total,
                                  census->bytes / 1e6, stopwatch.Elapsed(), census->bad.size());
     for (const std::string& note : dataset.source().notes) std::cout << "  " << note << '\n';
-    std::cout << DescribeCensus(dataset, *census, options_.all_classes);
+    std::cout << DescribeCensus(dataset, *census, options_.all_classes,
+                                label_map ? &*label_map : nullptr);
     for (const auto& [record, verdict] : census->bad) {
       std::cout << "  bad record " << record << ": " << verdict.message() << '\n';
     }

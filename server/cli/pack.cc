@@ -13,6 +13,7 @@
 #include "core/records/class_names.h"
 #include "core/records/listing.h"
 #include "core/scheduling/worker_pool.h"
+#include "core/storage/glob.h"
 #include "server/cli/commands.h"
 #include "server/cli/flags.h"
 #include "server/cli/progress.h"
@@ -35,12 +36,14 @@ struct PackCommand {
   StorageSettings storage;
 };
 
-absl::StatusOr<std::unique_ptr<PackInput>> OpenInput(const PackCommand& command, int threads) {
+absl::StatusOr<std::unique_ptr<PackInput>> OpenInput(const PackCommand& command,
+                                                     const ClassNames& classes, int threads) {
   NpyOptions npy = command.npy;
   if (const std::string extension = ExtensionOf(command.input);
       extension == "npy" || extension == "npz") {
     if (!command.split.empty()) return Invalid("an array has no splits; use --name");
     npy.images_path = command.input;
+    npy.classes = classes;
     return OpenNpyInput(npy, threads);
   }
   if (!npy.labels_path.empty() || !npy.layout.empty() || !npy.shape.empty() || !npy.range.empty()) {
@@ -52,8 +55,13 @@ absl::StatusOr<std::unique_ptr<PackInput>> OpenInput(const PackCommand& command,
   if (IsFolder(command.input)) {
     spec.set_file_type(v1::Dataset::FILE_TYPE_IMAGE_FOLDER);
     spec.set_classes_from(command.classes);
-  } else if (!HasImageExtension(command.input)) {
-    spec.set_file_type(v1::Dataset::FILE_TYPE_MAP_FILE);
+  } else {
+    LADLE_ASSIGN_OR_RETURN(const std::vector<std::string> paths, ExpandPaths({command.input}, ""));
+    const bool are_images = std::ranges::all_of(paths, HasImageExtension);
+    if (!are_images && std::ranges::any_of(paths, IsFolder)) {
+      return Invalid(command.input, ": matches folders; name the one folder above the classes");
+    }
+    if (!are_images) spec.set_file_type(v1::Dataset::FILE_TYPE_MAP_FILE);
   }
   LADLE_ASSIGN_OR_RETURN(
       std::shared_ptr<const Dataset> dataset,
@@ -71,6 +79,22 @@ absl::Status CheckOutputIsApart(const PackCommand& command) {
   return Invalid(command.output, ": lies inside the input; choose a folder beside it");
 }
 
+// Splits in one folder are used together, so a class must have one number in all of them.
+absl::Status CheckClassesMatchOtherSplits(const std::string& output, const PackOptions& options) {
+  LADLE_ASSIGN_OR_RETURN(const std::vector<FolderEntry> entries, ListFolder(output));
+  for (const FolderEntry& entry : entries) {
+    if (!entry.name.ends_with(ClassListName("")) || entry.name == ClassListName(options.name))
+      continue;
+    const std::string path = JoinPath(output, entry.name);
+    const ClassNames theirs = ReadClassNames(path).value_or(ClassNames());
+    if (const auto difference = FindRenumberedClass(options.class_names, theirs)) {
+      return Invalid("the input and ", path, " number their classes differently: ", *difference,
+                     "; give that file as --classes, or pack into another folder");
+    }
+  }
+  return absl::OkStatus();
+}
+
 absl::Status RunPack(const PackCommand& command) {
   PackOptions options = command.pack;
   if (options.threads == 0) options.threads = WorkerPool::DefaultThreads();
@@ -80,16 +104,13 @@ absl::Status RunPack(const PackCommand& command) {
   const Stopwatch stopwatch;
   LADLE_ASSIGN_OR_RETURN(const std::unique_ptr<Staging> staging,
                          Staging::Begin(command.output, options.name, command.overwrite));
-  LADLE_ASSIGN_OR_RETURN(const std::unique_ptr<PackInput> input,
-                         OpenInput(command, options.threads));
-  options.class_names = input->class_names();
   if (!command.classes.empty()) {
-    LADLE_ASSIGN_OR_RETURN(options.class_names, ReadClassNames(command.classes));
-    if (!input->class_names().empty() && input->class_names() != options.class_names) {
-      return Invalid("--classes differs from the labels' own names, which are numbered in sorted ",
-                     "order; save the labels as numbers");
-    }
+    LADLE_ASSIGN_OR_RETURN(options.class_names, At("--classes", ReadClassNames(command.classes)));
   }
+  LADLE_ASSIGN_OR_RETURN(const std::unique_ptr<PackInput> input,
+                         OpenInput(command, options.class_names, options.threads));
+  if (command.classes.empty()) options.class_names = input->class_names();
+  LADLE_RETURN_IF_ERROR(CheckClassesMatchOtherSplits(staging->output(), options));
   PackCounts counts;
   {
     Progress progress(options.name, input->num_images());

@@ -90,3 +90,21 @@ def test_a_terminal_gets_a_bar_that_is_erased_at_the_end(tmp_path):
     os.close(theirs)
     assert b"[##########          ] 1 of 2 records" in shown
     assert shown.endswith(b"\r\x1b[Kend")
+
+
+def test_objects_are_counted_by_class_and_so_are_names_without_one(tmp_path):
+    box = {f"image/object/bbox/{side}": [0.5] * 3 for side in ("ymin", "xmin", "ymax", "xmax")}
+    classes = {
+        "image/object/class/label": [1, 1, 2],
+        "image/object/class/text": [b"cat", b"cat", b"Dog"],
+    }
+    example = tfrecord.example({"image/encoded": dot(0)} | box | classes)
+    tfrecord.write_shard(tmp_path / "shard", [example] * 2)
+    report = run("check", tmp_path / "shard").stdout
+    assert re.search(r"objects: 6, in 2 classes\n +1 +4 .*'cat'\n +2 +2 .*'Dog'\n", report)
+    assert "labels: none" not in report
+
+    write_files(tmp_path, {"map.csv": b"17,cat\n18,dog\n"})
+    datasets = {"a": {"input_path": "shard", "decoder": {"label_map": "map.csv"}}}
+    report = run("check", write_config(tmp_path, datasets)).stdout
+    assert re.search(r"in 1 classes\n +17 +4 .*'cat'\n.*class -1.*: 2, named 'Dog'\n", report)

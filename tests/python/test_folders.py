@@ -221,3 +221,69 @@ def test_mixing_a_tree_with_imagenet_keys_needs_the_offsets(serve_paths, tmp_pat
     sources = [{"dataset": "tree"}, {"dataset": "shard"}]
     with pytest.raises(ladle.ConfigError, match="state label_offset"):
         read(serve_paths(tree="tree", shard="shard"), pipeline("", sources=sources), 1)
+
+
+def write_shards(folder, *names):
+    folder.mkdir()
+    for name in names:
+        tfrecord.write_shard(folder / name, [record(dot(1), 1)])
+
+
+@pytest.mark.parametrize(
+    ("names", "message"),
+    [
+        (["pets.train-00000-of-00001", "pets.val-00000-of-00001"], "different sets"),
+        (["train-2017.tfrecord-0-of-1", "val-2017.tfrecord-0-of-1"], "different sets"),
+        (["v1.0_train.tfrecord-0-of-1", "v1.0_test.tfrecord-0-of-1"], "different sets"),
+        (["train.tfrecord", "train-00000-of-00001"], "different sets"),
+        (["train.tfrecord", "train.tfrecord.gz"], "would count twice"),
+        (["train-0-of-1", "train-0-of-2", "train-1-of-2"], "a set of 1 and of a set of 2"),
+    ],
+)
+def test_shards_that_do_not_belong_together_are_no_split(tmp_path, names, message):
+    write_shards(tmp_path / "data", *names)
+    result = run("check", tmp_path / "data")
+    assert result.returncode == 1
+    assert message in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("path", "names", "warning"),
+    [
+        ("data", ["train-0-of-1", "train-extra"], "passed over: 'train-extra'"),
+        ("data/*", ["train-0-of-3", "train-2-of-3"], "only 2 of its 3 shards"),
+        ("data/*", ["train-0-of-1", "train-0-of-2", "train-1-of-2"], "may be out of date"),
+        ("data/*", ["train.tfrecord", "train.tfrecord.gz"], "would count twice"),
+    ],
+)
+def test_a_doubtful_choice_of_shards_is_logged_and_reported(tmp_path, path, names, warning):
+    write_shards(tmp_path / "data", *names)
+    result = run("check", path, cwd=tmp_path)
+    assert result.returncode == 0
+    assert warning in result.stdout
+    assert warning in result.stderr
+
+
+def test_what_ladle_writes_cannot_become_a_class(serve_paths, tmp_path):
+    tree = write_files(tmp_path / "tree", TREE)
+    write_files(tmp_path / "pool", {"a.png": 1})
+    inside = {"input_path": "tree", "labels_dir": "tree/labels"}
+    for datasets in ({"a": inside}, {"a": "tree", "b": inside | {"input_path": "pool"}}):
+        with pytest.raises(ladle.LadleError, match=r"labels_dir.*would count as a class"):
+            dots(serve_paths(**datasets), "a")
+    server = serve_paths(
+        hidden=inside | {"labels_dir": "tree/.labels"},
+        pool={"input_path": "pool", "labels_dir": "pool/labels"},
+    )
+    assert (len(dots(server, "hidden")), len(dots(server, "pool"))) == (4, 1)
+    assert "would count as a class" in run("check", tree, "--cache-dir", tree / "cache").stderr
+
+
+def test_files_answer_to_model_gardens_label_key_and_keep_the_guard(serve_paths, tmp_path):
+    write_files(tmp_path / "tree", TREE)
+    tfrecord.write_shard(tmp_path / "shard", [record(dot(1), 1)])
+    stated = {"input_path": "tree", "label_field_key": "image/class/label"}
+    server = serve_paths(tree=stated, shard="shard")
+    assert dots(server, "tree") == [(1, 0), (2, 0), (3, 1), (4, 2)]
+    with pytest.raises(ladle.ConfigError, match="state label_offset"):
+        read(server, pipeline("", sources=[{"dataset": "tree"}, {"dataset": "shard"}]), 1)

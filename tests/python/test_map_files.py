@@ -38,6 +38,9 @@ def test_map_files_as_people_save_them(serve, tmp_path):
         "old_mac": rows("{path}\t{label}", "\r"),
         "spreadsheet": "Birds 2024;\n;\nPath;Class\n" + rows("{path};{label},0;"),
         "pandas": ",path,label\n" + rows('7,"{path}",{label}.0'),
+        "class_first": "label,path,fold\n" + rows('{label},"{path}",1'),
+        "more_columns": "Birds\n;File Name;Note;Class ID;Width\n" + rows("7;{path};;{label};640"),
+        "named_tabs": "target\tphoto\n" + rows("{label}\t\t{path}"),
         "savetxt": rows("{path} {label:.18e}"),
         "caffe": rows("{path} {label}").rstrip(),
         "stored": rows(".../stored.zip@/{path}\t{label}"),
@@ -62,6 +65,10 @@ def test_map_files_as_people_save_them(serve, tmp_path):
         (b"C:\\data\\a.png\t1\n", "line 1: 'C:/data/a.png' is on a Windows drive"),
         ("img/a.png\t1\n".encode("utf-16"), "UTF-16"),
         ("img/été, 2.png\t1\n".encode("cp1252"), "save the map as UTF-8"),
+        (b"1,img/a.png\n", "line 1: there is no file '1,img/a.png'; if these are columns"),
+        (b"label,path,fold\ncat,img/a.png,0\n", "line 2: the header puts the class in column 1"),
+        (b"label,path,fold\nimg/a.png,0\n", "line 2: the header has 3 columns"),
+        (b"label,class,path\n1,2,img/a.png\n", "several columns like a class"),
         (b"\n", "it lists no image"),
         (b"a.zip@/img/b.png\t1\n", "line 1: ./a.zip has no member 'img/b.png'"),
         (b"cut.zip@/img/a.png\t1\n", "cut.zip: cannot read the archive"),
@@ -109,3 +116,9 @@ def test_the_fingerprint_covers_the_labels_but_not_where_the_images_lie(serve, t
     other = ladle.Loader(server.address, pipeline("other"))
     with other, pytest.raises(ladle.LadleError, match="records_hash was"):
         other.load_state_dict(state)
+
+
+def test_an_empty_member_is_called_empty(tmp_path):
+    write_zip(tmp_path / "a.zip", {"a.png": 1, "b.png": b""}, zipfile.ZIP_DEFLATED)
+    write_files(tmp_path, {"map.txt": b"a.zip@/a.png\t0\na.zip@/b.png\t0\n"})
+    assert "the image is empty" in run("check", tmp_path / "map.txt").stdout

@@ -11,9 +11,10 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
+import ladle
 from devtools import images, tfrecord
 from files import dot, dots, run, with_orientation, write_files
-from support import decode, jpeg, largest_difference, write_config
+from support import decode, jpeg, largest_difference, pipeline, read, write_config
 
 TREE = {f"{'abc'[i // 10]}/{i:02}.png": i for i in range(30)}
 PIXELS = np.stack([np.asarray(images.photo(i, 6, 5)) for i in range(7)])
@@ -210,3 +211,40 @@ def test_arrays_that_would_need_a_guess_are_refused(tmp_path, pixels, labels, me
     assert result.returncode == 1
     assert message in result.stderr
     assert list(tmp_path.glob("out/*")) == []
+
+
+def test_splits_cannot_number_a_class_differently(serve, tmp_path):
+    write_files(tmp_path / "all", TREE)
+    write_files(tmp_path / "some", {"a/1.png": 1, "c/2.png": 2})
+    run("pack", "all", "out", cwd=tmp_path)
+    held_out = ["pack", "some", "out", "--name", "test"]
+    assert "'c' is class 1 in one and 2" in run(*held_out, cwd=tmp_path).stderr
+    assert run(*held_out, "--classes", "out/train.labels.txt", cwd=tmp_path).returncode == 0
+    assert "'c'" in run("check", "out", "--split", "train+test", cwd=tmp_path).stdout
+
+    run("pack", "some", "apart", "--name", "test", cwd=tmp_path)
+    for path in (tmp_path / "apart").iterdir():
+        path.replace(tmp_path / "out" / path.name)
+    for joined in (["out", "--split", "train+test"], ["out/*-of-*"]):
+        assert "number their classes differently" in run("check", *joined, cwd=tmp_path).stderr
+    datasets = {name: {"input_path": f"out/{name}-*"} for name in ("train", "test")}
+    server = serve(write_config(tmp_path, datasets))
+    with pytest.raises(ladle.ConfigError, match="number their classes differently"):
+        read(server, pipeline("", sources=[{"dataset": name} for name in datasets]), 1)
+
+
+def test_classes_number_an_arrays_names(tmp_path):
+    np.save(tmp_path / "x.npy", PIXELS[:2])
+    np.save(tmp_path / "y.npy", np.array(["zebra", "dog"]))
+    write_files(tmp_path, {"all.txt": b"zebra\ncat\ndog\n", "few.txt": b"dog\n"})
+    command = ["pack", "x.npy", "out", "--labels", "y.npy", "--classes"]
+    assert "'zebra', which --classes lacks" in run(*command, "few.txt", cwd=tmp_path).stderr
+    assert run(*command, "all.txt", cwd=tmp_path).returncode == 0
+    labels = {name: each["image/class/label"] for name, each in features(tmp_path / "out").items()}
+    assert labels == {"0": [0], "1": [2]}
+
+
+def test_a_glob_may_match_images_but_not_folders(tmp_path):
+    write_files(tmp_path / "tree", TREE)
+    assert "name the one folder above" in run("pack", "tree/*", "out", cwd=tmp_path).stderr
+    assert "10 records" in run("pack", "tree/a/*", "out", cwd=tmp_path).stdout
