@@ -20,6 +20,7 @@ dependencies:
   - libdeflate=1.25
   - libhwy=1.4
   - libcrc32c=1.1
+  - libtiff=4.7
   - libzip=1.11
   - xxhash=0.8
   - yaml-cpp=0.8

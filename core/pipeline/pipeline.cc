@@ -54,7 +54,7 @@ absl::Status CheckClassesAgree(const std::string& name, const Dataset& dataset,
             FindRenumberedClass(other->source().class_names, dataset.source().class_names)) {
       return Invalid("datasets ", Quoted(other_name), " and ", Quoted(name),
                      " number their classes differently: ", *difference,
-                     "; set classes_from so that they agree");
+                     "; set classes_from so that they agree, or pack them with the same --classes");
     }
   }
   return absl::OkStatus();

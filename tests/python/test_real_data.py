@@ -64,6 +64,7 @@ def test_evaluation_is_within_one_level_of_pillow(real, originals):
         assert largest_difference(ours, square.resize((224, 224), Image.Resampling.BILINEAR)) <= 1
 
 
+@pytest.mark.unsanitized
 def test_the_server_stays_under_400_mb(serve):
     own = serve(FOLDER / "pipelines.yaml")
     with ladle.Loader(own.address, "full") as loader:

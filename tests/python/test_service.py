@@ -88,6 +88,7 @@ def test_metrics_count_what_was_served(serve, config):
         assert found[f'ladle_stage_seconds_total{{pipeline="eval",stage="{stage}"}}'] > 0
 
 
+@pytest.mark.unsanitized
 def test_a_client_that_never_reads_holds_bounded_memory_and_no_worker(serve, config):
     own = serve(config, threads=2)
     described = _schema.DescribePipelineRequest(
