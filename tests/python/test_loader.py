@@ -165,7 +165,7 @@ def test_a_private_server_dies_with_its_trainer(config):
     script = """
         import sys, time, ladle
         server = ladle.serve(sys.argv[1])
-        print("pid", server.process.pid, flush=True)
+        print(f"\\npid {server.process.pid} ", flush=True)
         time.sleep(60)
     """
     with python(script, config) as trainer:

@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 
 #include "absl/synchronization/mutex.h"
+#include "absl/synchronization/notification.h"
 
 // NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming)
 extern "C" void __tsan_acquire(void* address);
@@ -58,4 +59,16 @@ bool absl::CondVar::WaitCommon(Mutex* mutex, KernelTimeout t) {
   const bool result = kOriginal(this, mutex, t);
   __tsan_acquire(mutex);
   return result;
+}
+
+void absl::Notification::Notify() {
+  static auto* const kOriginal = Original<void(Notification*)>();
+  __tsan_release(this);
+  kOriginal(this);
+}
+
+void absl::Notification::WaitForNotification() const {
+  static auto* const kOriginal = Original<void(const Notification*)>();
+  kOriginal(this);
+  __tsan_acquire(const_cast<Notification*>(this));
 }
