@@ -38,7 +38,7 @@ def write_configs(options: argparse.Namespace, folder: Path) -> tuple[int, int]:
             records += options.copies * sum(1 for _ in tfrecord.read_shard(shard))
             size += options.copies * shard.stat().st_size
             for copy in range(options.copies):
-                (folder / "data" / name / f"{copy:03}-{shard.name}").symlink_to(shard)
+                (folder / "data" / name / f"{copy:03}-{shard.name}.copy").symlink_to(shard)
 
     def rooted(root: str) -> str:
         return DATASET.sub(
@@ -107,10 +107,14 @@ def main() -> None:
             local = time_passes(folder / "local.yaml", *job, 2)
             fits = time_passes(folder / "bucket.yaml", *job, 2, **shared)
             small = time_passes(folder / "bucket.yaml", *job, 1, cache_bytes=size // 4, **shared)
+            indexed = time_passes(folder / "bucket.yaml", *job, 1)
+            none = time_passes(folder / "bucket.yaml", *job, 1, cache_bytes=size // 25, **shared)
             for case, (speed, cpu), (local_speed, local_cpu) in [
-                ("first pass, cold cache", fits[0], local[0]),
+                ("first pass after indexing", indexed[0], local[0]),
+                ("first pass with a shared index", fits[0], local[0]),
                 ("later pass", fits[1], local[1]),
                 ("first pass, cache of 1/4 the data", small[0], local[0]),
+                ("first pass, cache of 1/25 the data", none[0], local[0]),
             ]:
                 print(
                     f"{order} order, {case}: {speed:.0f} images/s, {speed / local_speed:.0%} of "

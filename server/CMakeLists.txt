@@ -11,7 +11,7 @@ add_library(ladle_cli STATIC ${cli_sources})
 target_compile_definitions(ladle_cli PRIVATE CLI11_COMPILE LADLE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(ladle_cli
   PUBLIC ladle_core
-  PRIVATE ladle_server ladle_client CLI11::CLI11 absl::log_initialize)
+  PRIVATE ladle_server ladle_client CLI11::CLI11 absl::log_initialize OpenSSL::Crypto)
 
 add_executable(ladle cli/main.cc)
 target_link_libraries(ladle PRIVATE ladle_cli)

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <ranges>
 #include <set>
 
 #include "absl/log/log.h"
@@ -81,10 +82,12 @@ class Opener {
     for (const absl::Status& loss : shards.losses()) source.notes.emplace_back(loss.message());
     source.records = std::make_unique<ShardRecords>(std::move(shards));
     LADLE_ASSIGN_OR_RETURN(source.class_names, JoinClassLists(split.class_lists));
-    for (const std::string& warning : split.warnings) {
+    source.notes.insert(source.notes.end(), split.warnings.begin(), split.warnings.end());
+    constexpr size_t kMaxLogged = 5;
+    for (const std::string& warning : split.warnings | std::views::take(kMaxLogged)) {
       LOG(WARNING) << warning;
-      source.notes.push_back(warning);
     }
+    LOG_IF(WARNING, split.warnings.size() > kMaxLogged) << "`ladle check` lists more such warnings";
     return source;
   }
 

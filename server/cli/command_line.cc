@@ -1,5 +1,7 @@
 #include "server/cli/command_line.h"
 
+#include <openssl/crypto.h>
+
 #include <CLI/CLI.hpp>
 #include <iostream>
 #include <memory>
@@ -11,6 +13,8 @@
 namespace ladle {
 
 int RunCommandLine(int argc, char** argv, const CustomOps& custom_ops) {
+  // gRPC's threads may still be using OpenSSL when the process exits.
+  OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
   absl::InitializeLog();
   absl::SetStderrThreshold(absl::LogSeverity::kInfo);
 
