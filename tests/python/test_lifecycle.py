@@ -23,6 +23,11 @@ def write_shard(path, first=0):
     tfrecord.write_shard(path, [record(jpeg(i), i) for i in range(first, first + 4)])
 
 
+def log_so_far():
+    """What `capfd` holds. Its own reading empties it, which loses lines that are on their way."""
+    return os.pread(2, 1 << 20, 0).decode()
+
+
 @pytest.fixture
 def configure(tmp_path):
     write_shard(tmp_path / "pool-0")
@@ -212,8 +217,9 @@ def test_a_config_that_is_invalid_or_breaks_something_is_not_taken(serve, config
         (lambda: configure(train=too_wide, other=LARGE), "pipeline 'train'"),
         (config.unlink, "No such file"),
     ]:
+        start = len(log_so_far())
         spoil()
-        wait_until(lambda c=cause: c in capfd.readouterr().err.partition("keeping the old")[2])
+        wait_until(lambda c=cause, s=start: c in log_so_far()[s:].partition("keeping the old")[2])
         assert first_batch(server) == before
     assert metrics(server)['ladle_last_reload_successful{what="config"}'] == 0
     configure()
@@ -274,11 +280,10 @@ def test_a_reload_opens_only_the_datasets_that_have_changed(serve, configure, tm
     server = serve(configure(datasets))
 
     def opened_by(change):
-        capfd.readouterr()
-        count = reloads(server)
+        start = len(log_so_far())
         change()
-        wait_until(lambda: reloads(server) > count)
-        log = capfd.readouterr().err
+        wait_until(lambda: "reloaded the config" in log_so_far()[start:])
+        log = log_so_far()[start:]
         return [name for name in datasets if f"dataset '{name}'" in log]
 
     def hang_up():
