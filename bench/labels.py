@@ -51,7 +51,9 @@ def time_publishing(server: ladle.LocalServer, version: str, order: np.ndarray, 
     top = (rng.random(len(order)) ** 1.5 * CLASSES).astype(np.int16)
     classes = (top[:, None] + np.arange(5, dtype=np.int16)) % CLASSES
     confidence = rng.uniform(0.15, 1, (len(order), 1)).astype(np.float32)
-    probabilities = np.hstack([confidence, (1 - confidence) * np.array([0.16, 0.1, 0.05, 0.02], np.float32)])
+    probabilities = np.hstack(
+        [confidence, (1 - confidence) * np.array([0.16, 0.1, 0.05, 0.02], np.float32)]
+    )
     start = time.monotonic()
     with ladle.Client(server.address).write_labels("pool", version, num_classes=CLASSES) as writer:
         for first in range(0, len(order), rows):
