@@ -9,6 +9,7 @@ using std::string_view_literals::operator""sv;
 
 TEST(LabelMap, ReadsFilesAsPeopleSaveThem) {
   const LabelMap expected = {{"cat", 1}, {"crème brûlée", 2}};
+  // NOLINTBEGIN(bugprone-suspicious-missing-comma): some files take several lines.
   for (const std::string_view text : {
            "1,cat\n2,crème brûlée",
            "\xef\xbb\xbf"
@@ -31,6 +32,7 @@ TEST(LabelMap, ReadsFilesAsPeopleSaveThem) {
        }) {
     EXPECT_EQ(Must(ParseLabelMap(text)), expected) << text;
   }
+  // NOLINTEND(bugprone-suspicious-missing-comma)
 }
 
 TEST(LabelMap, KeepsWhatNamesHold) {
