@@ -8,8 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from google.protobuf.empty_pb2 import Empty
-from google.protobuf.unknown_fields import UnknownFieldSet
 
 from bench.job import IMAGE_KEY, LABEL_KEY, Shards
 from bench.workloads import SMALL_SIDE, Workload
@@ -53,20 +51,13 @@ def generate_images(kind: Pictures) -> list[bytes]:
     ]
 
 
-def _fields(message: bytes, number: int) -> list[bytes]:
-    """Parses without tf.Example's schema: to `Empty`, every field is an unknown one."""
-    fields: Any = UnknownFieldSet(Empty.FromString(message))
-    return [field.data for field in fields if field.field_number == number]
-
-
 def _stored_images(shard: Path) -> Iterator[bytes]:
     for record in tfrecord.read_shard(shard):
-        entries = _fields(_fields(record, 1)[0], 1)
-        features = {_fields(entry, 1)[0].decode(): _fields(entry, 2)[0] for entry in entries}
+        features = tfrecord.parse(record)
         feature = features.get(IMAGE_KEY) or features.get("image")
         if feature is None:
             raise SystemExit(f"{shard}: no `{IMAGE_KEY}` or `image` among {sorted(features)}")
-        yield _fields(_fields(feature, 1)[0], 1)[0]
+        yield feature[0]
 
 
 def _is_shard(path: Path) -> bool:
