@@ -4,13 +4,13 @@
 """
 
 import argparse
+import asyncio
 import collections
 import contextlib
 import re
 import tempfile
-import threading
 import time
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -18,7 +18,19 @@ import grpc
 
 import ladle
 from bench.load import MIB, write_config
-from devtools.raw_client import RawStream, connect, may_retry, scrape
+from devtools.raw_client import (
+    CHANNEL_OPTIONS,
+    STREAM_BATCHES,
+    BatchHash,
+    RawStream,
+    connect,
+    may_retry,
+    scrape,
+)
+from ladle import _schema
+
+# Is given each reader's batches and the seconds that they took.
+IsEnough = Callable[[list[int], float], bool]
 
 
 @dataclass
@@ -40,68 +52,69 @@ def peak_resident_bytes(pid: int) -> int:
     return int(found[1]) * 1024
 
 
-def run(
-    server: ladle.LocalServer,
-    pipeline: str,
-    readers: int,
-    stalled: int,
-    is_enough: Callable[[list[int], float], bool],
+async def _batches(address: str, pipeline: str) -> AsyncIterator[tuple[int, str]]:
+    request = _schema.StreamBatchesRequest(pipeline=pipeline, num_steps=10**9)
+    async with grpc.aio.insecure_channel(address, CHANNEL_OPTIONS) as channel:
+        call = channel.stream_stream(STREAM_BATCHES)(iter([request.SerializeToString()]))
+        while True:
+            summary = BatchHash(_schema.StreamBatchesResponse.FromString(await call.read()).header)
+            while summary.missing_bytes > 0:
+                summary.add(await call.read())
+            yield summary.step_and_hash()
+
+
+async def _compete(
+    server: ladle.LocalServer, pipeline: str, readers: int, is_enough: IsEnough
 ) -> Outcome:
-    """`is_enough` is given each reader's batches and the seconds that they took."""
-    outcome, counts, stop = Outcome(), [0] * readers, threading.Event()
-    failures: list[grpc.RpcError] = []
+    """One event loop reads for all, in the order that data arrives.
 
-    def open_stream() -> RawStream:
-        return RawStream(connect(server.address), pipeline=pipeline, num_steps=10**9)
+    With a thread each, the shares would show who won Python's lock, not what the server did.
+    """
+    outcome, counts = Outcome(), [0] * readers
 
-    def note(stream: RawStream) -> None:
-        step, digest = stream.batch()
-        outcome.hashes[step].add(digest)
-
-    def read(reader: int) -> None:
-        while not stop.is_set():
+    async def read(reader: int) -> None:
+        while True:
             try:
-                with open_stream() as stream:
-                    while not stop.is_set():
-                        note(stream)
-                        counts[reader] += 1
+                async for step, digest in _batches(server.address, pipeline):
+                    outcome.hashes[step].add(digest)
+                    counts[reader] += 1
             except grpc.RpcError as error:
                 if not may_retry(error):
-                    failures.append(error)
-                    return
+                    raise
                 outcome.refusals += 1
-                stop.wait(0.5)
+                await asyncio.sleep(0.5)
 
-    def wait_for(condition: Callable[[], bool]) -> None:
-        while not condition():
-            if failures:
-                raise failures[0]
-            time.sleep(0.05)
-
-    with contextlib.ExitStack() as stack:
-        # They come first, so that they take all the memory they can.
-        idlers = [stack.enter_context(open_stream()) for _ in range(stalled)]
-        threads = [threading.Thread(target=read, args=[i], daemon=True) for i in range(readers)]
-        stack.callback(stop.set)
-        for thread in threads:
-            thread.start()
-        wait_for(lambda: min(counts) > 0)
+    async with asyncio.TaskGroup() as group:
+        tasks = [group.create_task(read(reader)) for reader in range(readers)]
+        while min(counts) == 0:
+            await asyncio.sleep(0.05)
         first, start = list(counts), time.monotonic()
-
-        def since_then() -> list[int]:
-            return [now - then for now, then in zip(counts, first, strict=True)]
-
-        wait_for(lambda: is_enough(since_then(), time.monotonic() - start))
-        outcome.batches = since_then()
+        while not is_enough(outcome.batches, time.monotonic() - start):
+            await asyncio.sleep(0.05)
+            outcome.batches = [now - then for now, then in zip(counts, first, strict=True)]
         assert server.metrics_url is not None
         outcome.metrics = scrape(server.metrics_url)
-        stop.set()
-        for thread in threads:
-            thread.join()
+        for task in tasks:
+            task.cancel()
+    return outcome
+
+
+def run(
+    server: ladle.LocalServer, pipeline: str, readers: int, stalled: int, is_enough: IsEnough
+) -> Outcome:
+    with contextlib.ExitStack() as stack:
+        # They come first, so that they take all the memory they can.
+        idlers = [
+            stack.enter_context(
+                RawStream(connect(server.address), pipeline=pipeline, num_steps=10**9)
+            )
+            for _ in range(stalled)
+        ]
+        outcome = asyncio.run(_compete(server, pipeline, readers, is_enough))
         for stream in idlers:
             with contextlib.suppress(grpc.RpcError):
-                note(stream)
-                note(stream)
+                for step, digest in (stream.batch(), stream.batch()):
+                    outcome.hashes[step].add(digest)
                 outcome.stalled_that_went_on += 1
             stream.close()
     outcome.peak_bytes = peak_resident_bytes(server.process.pid)

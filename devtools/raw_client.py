@@ -12,17 +12,19 @@ import grpc
 from ladle import _schema
 from ladle._schema import Message
 
+STREAM_BATCHES = "/ladle.v1.Ladle/StreamBatches"
+# A connection of its own, which takes in little that the caller has not read.
+CHANNEL_OPTIONS = [
+    ("grpc.use_local_subchannel_pool", 1),
+    ("grpc.enable_http_proxy", 0),
+    ("grpc.http2.bdp_probe", 0),
+]
+
 
 def connect(address: str, credentials: grpc.ChannelCredentials | None = None) -> grpc.Channel:
-    """A connection of its own, which takes in little that the caller has not read."""
-    options = [
-        ("grpc.use_local_subchannel_pool", 1),
-        ("grpc.enable_http_proxy", 0),
-        ("grpc.http2.bdp_probe", 0),
-    ]
     if credentials is None:
-        return grpc.insecure_channel(address, options)
-    return grpc.secure_channel(address, credentials, options)
+        return grpc.insecure_channel(address, CHANNEL_OPTIONS)
+    return grpc.secure_channel(address, credentials, CHANNEL_OPTIONS)
 
 
 def bearer(token: str | None) -> list[tuple[str, str]]:
@@ -53,13 +55,30 @@ def scrape(url: str) -> dict[str, float]:
     return {series: float(value) for series, value in pairs}
 
 
+class BatchHash:
+    """Sums up a batch as its messages arrive."""
+
+    def __init__(self, header: Message) -> None:
+        self._step = header.step
+        self._hash = hashlib.sha256(header.SerializeToString())
+        self.missing_bytes = sum(tensor.chunked_bytes for tensor in header.tensors)
+
+    def add(self, response: bytes) -> None:
+        chunk = _schema.StreamBatchesResponse.FromString(response).chunk
+        self._hash.update(chunk)
+        self.missing_bytes -= len(chunk)
+
+    def step_and_hash(self) -> tuple[int, str]:
+        return self._step, self._hash.hexdigest()
+
+
 class RawStream:
     """A StreamBatches call that reads only when told to. `request` is its first request."""
 
     def __init__(self, channel: grpc.Channel, token: str | None = None, **request: Any) -> None:
         self._requests: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         self.ask(**request)
-        call = channel.stream_stream("/ladle.v1.Ladle/StreamBatches")
+        call = channel.stream_stream(STREAM_BATCHES)
         self._call = call(iter(self._requests.get, None), metadata=bearer(token))
 
     def ask(self, **request: Any) -> None:
@@ -70,13 +89,10 @@ class RawStream:
 
     def rest(self, header: Message) -> tuple[int, str]:
         """Reads the chunks that follow a header. Gives the step and a hash of the whole batch."""
-        summary = hashlib.sha256(header.SerializeToString())
-        missing = sum(tensor.chunked_bytes for tensor in header.tensors)
-        while missing > 0:
-            chunk = _schema.StreamBatchesResponse.FromString(next(self._call)).chunk
-            summary.update(chunk)
-            missing -= len(chunk)
-        return header.step, summary.hexdigest()
+        summary = BatchHash(header)
+        while summary.missing_bytes > 0:
+            summary.add(next(self._call))
+        return summary.step_and_hash()
 
     def batch(self) -> tuple[int, str]:
         return self.rest(self.header())

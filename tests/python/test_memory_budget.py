@@ -56,12 +56,16 @@ def shortage(action):
 
 
 @pytest.mark.unsanitized
-def test_200_streams_share_the_budget_fairly_though_some_never_read(with_room):
-    # Without a budget, these would take 200 times 37 MiB.
+@pytest.mark.parametrize("pipeline", ["plain", "mixed"])
+def test_200_streams_share_the_budget_fairly_though_some_never_read(with_room, pipeline):
+    # Without a budget, each would take 37 MiB or more. There is a batch for each of `plain`, while
+    # those of `mixed` must take turns.
     server = with_room(150)
-    found = many_streams.run(server, "plain", 160, 40, lambda batches, _: sum(batches) >= 160 * 6)
+    found = many_streams.run(server, pipeline, 160, 40, lambda got, _: sum(got) >= 160 * 6)
     assert_stayed_within_budget(server)
     assert min(found.batches) >= 2
+    if pipeline == "mixed":
+        assert found.metrics['ladle_stream_memory_wait_seconds_total{pipeline="mixed"}'] > 0
     assert found.stalled_that_went_on == 40
     assert {len(hashes) for hashes in found.hashes.values()} == {1}
     wait_until(lambda: metrics(server)["ladle_buffer_bytes"] == 0)
