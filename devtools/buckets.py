@@ -61,9 +61,16 @@ class Minio:
 
 
 @contextlib.contextmanager
+def _reserved_port() -> Iterator[int]:
+    """A port that a server may bind, but that the kernel gives to nobody who asks for any."""
+    with socket.socket() as holder:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        yield holder.getsockname()[1]
+
+
+@contextlib.contextmanager
 def minio(folder: Path) -> Iterator[Minio]:
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
     settings = {
         "PATH": os.environ["PATH"],
         "HOME": str(folder),
@@ -72,9 +79,12 @@ def minio(folder: Path) -> Iterator[Minio]:
         **dict.fromkeys(["MINIO_UPDATE", "MINIO_BROWSER", "MINIO_CALLHOME_ENABLE"], "off"),
         "MINIO_CI_CD": "on",  # Allows a folder on the root disk.
     }
-    command = ["minio", "server", "--quiet", "--address", f"127.0.0.1:{port}", str(folder / "data")]
+    command = ["minio", "server", "--quiet", str(folder / "data"), "--address"]
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with subprocess.Popen(command, env=settings) as process:
+    with (
+        _reserved_port() as port,
+        subprocess.Popen([*command, f"127.0.0.1:{port}"], env=settings) as process,
+    ):
         try:
             while True:
                 assert process.poll() is None, "minio did not start"

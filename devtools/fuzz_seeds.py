@@ -2,7 +2,6 @@
 
 import gzip
 import json
-import re
 import sys
 import zlib
 from pathlib import Path
@@ -10,9 +9,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from devtools import images, tfrecord
+from devtools import images, manual, tfrecord
 
-ROOT = Path(__file__).parents[1]
 TEXTS = {
     "map": 'path\tclass\n.../a.jpg\t1\n"b c.zip@/d.png"\t0\n',
     "label-map-csv": "1,cat\n2,dog\n",
@@ -44,11 +42,8 @@ def main(folder: Path) -> None:
     write_images(folder)
     for name, text in TEXTS.items():
         (folder / name).write_text(text)
-    for page in (ROOT / "docs").glob("*.md"):
-        for i, block in enumerate(
-            re.findall(r"^```ya?ml\n(.*?)^```", page.read_text(), re.S | re.M)
-        ):
-            (folder / f"{page.stem}-{i}").write_text(block)
+    for i, block in enumerate(manual.blocks("yaml")):
+        (folder / f"yaml-{i}").write_text(block)
     example = tfrecord.example({"image": b"pixels", "label": [1, -1], "probabilities": [0.5, 0.5]})
     (folder / "example").write_bytes(example)
     tfrecord.write_shard(folder / "shard", [example] * 3)

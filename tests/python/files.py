@@ -1,6 +1,4 @@
-"""Shortcuts for the tests of image files and of the commands that read them."""
-
-import subprocess
+"""Shortcuts for the tests of image files."""
 
 from PIL import Image
 
@@ -37,8 +35,3 @@ def with_orientation(image, orientation, file_format="JPEG", **options):
     exif = Image.Exif()
     exif[0x0112] = orientation
     return images.encode(image, file_format, exif=exif, **options)
-
-
-def run(*arguments, cwd=None):
-    command = ["ladle", *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, errors="replace", check=False, cwd=cwd)

@@ -1,21 +1,17 @@
 """Shortcuts for the tests of `ladle import`."""
 
-import re
-import subprocess
-from pathlib import Path
-
 import yaml
 
-MANUAL = (Path(__file__).parents[2] / "docs/migrating.md").read_text()
+from commands import run
+from devtools import manual
 
 
 def manual_blocks(language):
-    return re.findall(rf"^```{language}\n(.*?)^```", MANUAL, re.DOTALL | re.MULTILINE)
+    return manual.blocks(language, "docs/migrating.md")
 
 
 def run_import(path, *settings):
-    command = ["ladle", "import", path.name, *settings]
-    return subprocess.run(command, cwd=path.parent, capture_output=True, text=True)
+    return run("import", path.name, *settings, cwd=path.parent)
 
 
 def imported(path, *settings):

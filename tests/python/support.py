@@ -6,15 +6,13 @@ import itertools
 import json
 import re
 import time
-import urllib.request
 
-import grpc
 import numpy as np
 from PIL import Image
 
 import ladle
 from devtools import images, tfrecord
-from ladle import _schema
+from devtools.raw_client import connect, scrape, unary
 
 NORMALIZE = {"normalize": {"mean": [123.675, 116.28, 103.53], "std": [58.395, 57.12, 57.375]}}
 
@@ -73,11 +71,16 @@ def largest_difference(a, b):
 
 
 def metrics(server):
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with opener.open(server.metrics_url) as page:
-        lines = page.read().decode().splitlines()
-    pairs = (line.rsplit(" ", 1) for line in lines if not line.startswith("#"))
-    return {series: float(value) for series, value in pairs}
+    return scrape(server.metrics_url)
+
+
+def served(server, name="train"):
+    """The batches sent. The count may lag behind what a client has received."""
+    return metrics(server).get(f'ladle_batches_served_total{{pipeline="{name}"}}', 0)
+
+
+def reloads(server, what="config", result="ok"):
+    return metrics(server)[f'ladle_reloads_total{{result="{result}",what="{what}"}}']
 
 
 def wait_until(condition):
@@ -120,15 +123,8 @@ def ruler(height, width):
 
 def call(server, method, **request):
     """A unary RPC, with the answer as a message."""
-    descriptor = _schema._pool.FindMethodByName(f"ladle.v1.Ladle.{method}")
-    asked, answered = (
-        _schema._message(t.name) for t in (descriptor.input_type, descriptor.output_type)
-    )
-    with grpc.insecure_channel(server.address) as channel:
-        answer = channel.unary_unary(f"/ladle.v1.Ladle/{method}")(
-            asked(**request).SerializeToString()
-        )
-    return answered.FromString(answer)
+    with connect(server.address) as channel:
+        return unary(channel, f"Ladle.{method}", **request)
 
 
 def assert_crops_are_pillows(server, dataset, originals, size, passes):

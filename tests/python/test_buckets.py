@@ -2,7 +2,6 @@
 
 import gzip
 import itertools
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -10,6 +9,7 @@ import numpy as np
 import pytest
 
 import ladle
+from commands import run
 from devtools import buckets, tfrecord
 from support import column, digest, jpeg, pipeline, read, write_config
 
@@ -84,7 +84,7 @@ def on(*kinds):
 
 
 def refusal(config, *flags):
-    done = subprocess.run(["ladle", "index", config, *flags], capture_output=True, text=True)
+    done = run("index", config, *flags)
     assert done.returncode == 1
     return done.stdout + done.stderr
 
@@ -249,12 +249,13 @@ def test_loose_images_are_read_from_a_bucket(bucket, tmp_path, serve):
 def test_a_trainer_outlasts_an_outage(bucket, local, serve):
     bucket.fill(local[0][:1])
     server = serve(bucket.config(), cache_dir="")
-    one_record = {**TRAIN, "global_batch_size": 1}
-    expected = digest(read(server, one_record, 1))
+    # With one step there is one reader, and nothing is read ahead.
+    one_record = {**TRAIN, "global_batch_size": 1, "num_steps": 1}
+    expected = digest(read(serve(bucket.config(), cache_dir=""), one_record))
     # More than one read's retries.
     bucket.stand_in.faults += ["busy"] * 10
-    with ladle.Loader(server.address, one_record, prefetch=1) as loader:
-        assert digest([next(iter(loader))]) == expected
+    assert digest(read(server, one_record)) == expected
+    assert bucket.stand_in.faults == []
 
 
 def test_a_server_without_buckets_loads_no_sdk(server):

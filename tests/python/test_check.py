@@ -5,8 +5,9 @@ import pty
 import re
 import subprocess
 
+from commands import run
 from devtools import tfrecord
-from files import dot, run, write_files
+from files import dot, write_files
 from support import jpeg, pipeline, record, write_config
 
 

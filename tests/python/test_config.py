@@ -2,11 +2,11 @@
 
 import json
 import re
-import subprocess
 
 import pytest
 
 import ladle
+from commands import output_of, refusal_to_start
 from support import NORMALIZE, pipeline, write_config
 
 
@@ -125,12 +125,7 @@ def test_unknown_pipeline(server):
 
 
 def refusal(config, *flags):
-    defaults = {"--listen": "127.0.0.1:0", "--metrics-listen": "off"}
-    options = {**defaults, **dict(zip(flags[::2], flags[1::2], strict=True))}
-    command = ["ladle", "serve", config, *(word for pair in options.items() for word in pair)]
-    result = subprocess.run(command, capture_output=True, text=True, timeout=30)
-    assert result.returncode == 1
-    return result.stderr.splitlines()[-1]
+    return refusal_to_start(config, *flags).splitlines()[-1]
 
 
 def test_the_server_refuses_an_invalid_config(tmp_path):
@@ -149,17 +144,13 @@ def test_a_config_loads_however_it_was_saved(tmp_path, line_end, encoding):
     lines += ["    global_batch_size: 2", "", "    sources: [dataset: a]"]
     (tmp_path / "é 1").touch()
     (tmp_path / "config.yaml").write_bytes(line_end.join(lines).encode(encoding))
-    dump = subprocess.check_output(["ladle", "dump", tmp_path / "config.yaml", "p"])
+    dump = output_of("dump", tmp_path / "config.yaml", "p")
     assert json.loads(dump)["datasets"] == {"a": {"input_path": [f"{tmp_path}/é 1"]}}
 
 
 def test_the_server_stops_if_it_can_serve_nothing(tmp_path):
     path = write_config(tmp_path, {"a": {"input_path": "x"}}, {"p": pipeline("a")})
     assert refusal(path).endswith(f"dataset 'a': {tmp_path}/x: no such file")
-
-
-def test_listening_beyond_loopback_must_be_asked_for(config):
-    assert "--insecure" in refusal(config, "--listen", "0.0.0.0:0")
 
 
 def test_a_port_in_use_is_not_shared(server, config):

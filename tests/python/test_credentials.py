@@ -1,20 +1,22 @@
 """Both clients against servers with TLS and tokens."""
 
+import contextlib
 import dataclasses
 import os
 import shutil
 import signal
 import socket
 import subprocess
-from concurrent.futures import ThreadPoolExecutor
+import sys
 
 import pytest
 
 import ladle
 from certificates import Authority
+from commands import run
 from ladle._addresses import Address
 from ladle._credentials import Dialer
-from support import digest, metrics, read, take, wait_until
+from support import digest, metrics, read, served, take, wait_until
 
 NAME = "ladle.test"
 TOKEN = "first-token-0123456789abcdef"
@@ -69,11 +71,9 @@ def python_environment(address, settings):
             next(loader)
 
 
-def run_bench(address, flags=(), environment=(), steps=1):
-    command = ["ladle", "bench", address, "train", f"--steps={steps}", "--timeout=300", *flags]
-    result = subprocess.run(
-        command, capture_output=True, text=True, timeout=60, env={**os.environ, **dict(environment)}
-    )
+def run_bench(address, flags=(), environment=()):
+    arguments = ["bench", address, "train", "--steps=1", "--timeout=300", *flags]
+    result = run(*arguments, env={**os.environ, **dict(environment)})
     if result.returncode:
         raise ladle.LadleError(result.stderr.splitlines()[-1])
 
@@ -216,30 +216,38 @@ def test_renewed_files_are_used_by_the_next_stream(serve, config, files, tmp_pat
     assert digest(batches) == digest(read(server, "train", 9))
 
 
+@contextlib.contextmanager
+def training(client, address, token_file):
+    """A trainer that reads for as long as the context lasts, and must not fail."""
+    if client == "python":
+        program = "import ladle, sys\nfor _ in ladle.Loader(sys.argv[1], 'train', prefetch=1): pass"
+        command = [sys.executable, "-c", program, address]
+    else:
+        command = ["ladle", "bench", address, "train", "--prefetch=1", "--seconds=1e6"]
+        command += ["--timeout=300"]
+    with subprocess.Popen(command, env={**os.environ, "LADLE_TOKEN_FILE": token_file}) as trainer:
+        try:
+            yield
+            assert trainer.poll() is None
+        finally:
+            trainer.kill()
+
+
 @pytest.mark.parametrize("client", ["python", "c++"])
 def test_a_token_may_be_rotated_at_the_server_first(serve, config, tmp_path, client):
     theirs, ours = tmp_path / "theirs", tmp_path / "ours"
     theirs.write_text(TOKEN)
     ours.write_text(TOKEN)
     own = serve(config, token_file=theirs)
-
-    def train():
-        if client == "c++":
-            flags = [f"--token-file={ours}", "--prefetch=1", "--step-seconds=0.01"]
-            return run_bench(own.address, flags, steps=100)
-        credentials = ladle.Credentials(token_file=ours)
-        with ladle.Loader(own.address, "train", prefetch=1, credentials=credentials) as loader:
-            wait_until(lambda: next(loader) and ours.read_text() == OTHER_TOKEN)
-            take(loader, 5)
-
-    with ThreadPoolExecutor(1) as pool:
-        training = pool.submit(train)
-        wait_until(lambda: metrics(own).get('ladle_open_streams{pipeline="train"}'))
+    with training(client, own.address, ours):
+        wait_until(lambda: served(own))
         theirs.write_text(OTHER_TOKEN)
         own.process.send_signal(signal.SIGHUP)
-        wait_until(lambda: metrics(own).get('ladle_auth_failures_total{reason="unknown_token"}'))
+        # The first is the open stream's end; the others are attempts to open another.
+        wait_until(lambda: metrics(own)['ladle_auth_failures_total{reason="unknown_token"}'] > 2)
+        before = served(own)
         ours.write_text(OTHER_TOKEN)
-        training.result()
+        wait_until(lambda: served(own) > before + 5)
 
 
 def test_a_file_caught_being_rewritten_keeps_its_last_content(servers, files, tmp_path):

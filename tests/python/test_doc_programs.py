@@ -4,20 +4,15 @@ import json
 import re
 import shutil
 import subprocess
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import ladle
+from commands import output_of
 from devtools import tfrecord
+from devtools.manual import PAGES, ROOT, blocks
 from support import jpeg, record, write_config
-
-ROOT = Path(__file__).parents[2]
-
-
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.S | re.M)
 
 
 def write_tree(folder):
@@ -41,7 +36,7 @@ def run_one_step(program, **names):
 def test_the_readmes_program(tmp_path, monkeypatch):
     write_tree(tmp_path / "photos/train")
     monkeypatch.chdir(tmp_path)
-    names = run_one_step(blocks("README.md", "python")[0])
+    names = run_one_step(blocks("python", "README.md")[0])
     assert names["images"].shape == (64, 224, 224, 3)
     assert set(names["labels"]) == {0, 1}
     assert names["state"]["step"] == 1
@@ -50,9 +45,9 @@ def test_the_readmes_program(tmp_path, monkeypatch):
 def test_the_pseudo_label_loop(serve, tmp_path):
     write_shards(tmp_path)
     # The same, but with small images and without repeating six records 130,000 times.
-    config = blocks("docs/pseudo-labels.md", "yaml")[0].replace("224", "96").replace("130000", "9")
+    config = blocks("yaml", "docs/pseudo-labels.md")[0].replace("224", "96").replace("130000", "9")
     (tmp_path / "config.yaml").write_text(config)
-    loop, switches = blocks("docs/pseudo-labels.md", "python")
+    loop, switches = blocks("python", "docs/pseudo-labels.md")
     address = serve(tmp_path / "config.yaml").address
     names = run_one_step(
         loop,
@@ -87,7 +82,7 @@ def test_the_check_and_pack_commands(tmp_path, monkeypatch):
     np.save(tmp_path / "x_train.npy", np.zeros((2, 8, 8, 3), np.uint8))
     np.save(tmp_path / "y_train.npy", [0, 1])
 
-    lines = "".join(blocks("docs/data-formats.md", "sh")).splitlines()
+    lines = "".join(blocks("sh", "docs/data-formats.md")).splitlines()
     assert len(lines) >= 7
     for line in lines:
         subprocess.run(["bash", "-c", line], cwd=tmp_path, check=True)
@@ -95,14 +90,10 @@ def test_the_check_and_pack_commands(tmp_path, monkeypatch):
         shutil.rmtree(tmp_path / "shards", ignore_errors=True)
 
 
-@pytest.mark.parametrize(
-    "page",
-    ["README.md", "CONTRIBUTING.md", *ROOT.glob("docs/*.md")],
-    ids=lambda page: Path(page).name,
-)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CONTRIBUTING.md"], ids=lambda page: page.name)
 def test_the_flags_of_each_command_exist(page):
-    text = (ROOT / page).read_text().replace("\\\n", "")
+    text = page.read_text().replace("\\\n", "")
     for command, rest in re.findall(r"(?:^|`|\$ )ladle ((?:labels )?[a-z]+)([^`\n]*)", text, re.M):
-        usage = subprocess.check_output(["ladle", *command.split(), "--help"], text=True)
+        usage = output_of(*command.split(), "--help")
         assert f"ladle {command} [OPTIONS]" in usage
         assert set(re.findall(r" (--[a-z-]+)", rest)) <= set(re.findall(r"--[a-z-]+", usage))

@@ -3,21 +3,14 @@
 import re
 import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
 
 import ladle
+from commands import run
 from devtools import reference, tfrecord
+from devtools.manual import PAGES, ROOT, blocks
 from support import call, decode, jpeg, record
-
-ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-
-
-def blocks(language):
-    pattern = re.compile(rf"^```{language}\n(.*?)^```", re.DOTALL | re.MULTILINE)
-    return [block for page in PAGES for block in pattern.findall(page.read_text())]
 
 
 @pytest.fixture(scope="module")
@@ -79,8 +72,7 @@ def test_whole_configs_are_valid_up_to_their_files(tmp_path, text):
             f'<?xml version="1.0"?>\n<opencv_storage>{parts}</opencv_storage>'
         )
     (tmp_path / "config.yaml").write_text(text)
-    command = ["ladle", "dump", tmp_path / "config.yaml", "train"]
-    result = subprocess.run(command, capture_output=True, text=True)
+    result = run("dump", tmp_path / "config.yaml", "train")
     assert re.search("matches no file|unknown pipeline 'train'; known: none", result.stderr)
 
 

@@ -7,8 +7,9 @@ import psutil
 import pytest
 
 import ladle
+from commands import run
 from devtools import tfrecord
-from files import dot, dots, run, write_files
+from files import dot, dots, write_files
 from support import column, digest, pipeline, read, record, take, write_config
 
 TREE = {"cat/1.png": 1, "cat/2.png": 2, "dog/1.png": 3, "eel/1.png": 4}

@@ -11,8 +11,9 @@ import pytest
 from PIL import Image, ImageFile, ImageOps
 
 import ladle
+from commands import run
 from devtools import images, tfrecord
-from files import pixels, run, with_orientation, write_files
+from files import pixels, with_orientation, write_files
 from support import (
     assert_crops_are_pillows,
     decode,

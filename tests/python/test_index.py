@@ -1,7 +1,6 @@
 """`ladle index` fills the cache ahead and lists bad records."""
 
-import subprocess
-
+from commands import run
 from devtools import tfrecord
 from support import digest, jpeg, pipeline, read, record, write_config
 
@@ -14,8 +13,7 @@ def config_of(folder, records):
 
 
 def index(config, cache, *flags):
-    command = ["ladle", "index", config, "--cache-dir", cache, *flags]
-    return subprocess.run(command, capture_output=True, text=True, check=False)
+    return run("index", config, "--cache-dir", cache, *flags)
 
 
 def test_servers_use_the_seek_points_and_give_the_same_batches(serve, tmp_path):

@@ -2,7 +2,6 @@
 
 import resource
 import shutil
-import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -11,6 +10,7 @@ import psutil
 import pytest
 
 import ladle
+from commands import output_of, run
 from devtools import tfrecord
 from support import pipeline, read, write_config
 from teachers import CLASSES, RECORDS, flat, one_pass, predictions, publish, student, write_pool
@@ -204,11 +204,8 @@ def test_datasets_of_other_records_cannot_share_a_folder(tmp_path):
         "a": {"input_path": "a", "labels_dir": "l"},
         "b": {"input_path": "b", "labels_dir": "./l/"},
     }
-    command = ["ladle", "labels", "list", write_config(tmp_path, datasets), "a"]
-    assert (
-        "b: labels_dir is also that of 'a'"
-        in subprocess.run(command, capture_output=True, text=True).stderr
-    )
+    result = run("labels", "list", write_config(tmp_path, datasets), "a")
+    assert "b: labels_dir is also that of 'a'" in result.stderr
 
 
 def test_unscored_records_are_counted_and_never_selected(own, client):
@@ -318,11 +315,11 @@ def test_deleting(own, client, pool):
         state = loader.state_dict()
     writer = client.write_labels("pool", "draft")
     writer.add(ALL[:9], P[:9])
-    listing = subprocess.check_output(["ladle", "labels", "list", pool, "pool"], text=True)
+    listing = output_of("labels", "list", pool, "pool")
     assert "draft: not published; open ranks: [0]\nround-1: 90 of 90 records scored" in listing
 
     client.delete_labels("pool", "draft")
-    subprocess.run(["ladle", "labels", "delete", pool, "pool", "round-1"], check=True)
+    output_of("labels", "delete", pool, "pool", "round-1")
     assert client.list_labels("pool") == []
     with pytest.raises(ladle.NotFoundError, match="deleted while it was being written"):
         writer.close()

@@ -9,12 +9,14 @@ import grpc
 import pytest
 
 import ladle
+from commands import refusal_to_start
 from devtools import tfrecord
 from devtools.raw_client import RawStream, connect, may_retry, unary
 from ladle import _schema
-from support import jpeg, metrics, pipeline, record, wait_until, write_config
+from support import jpeg, metrics, pipeline, record, reloads, wait_until, write_config
 
 SERVING, NOT_SERVING = b"\x08\x01", b"\x08\x02"
+CLOSING = ("UNAVAILABLE", "the server is shutting down")
 # 12 MB a batch: far more than a connection holds.
 LARGE = pipeline("pool", 4, [{"resize": {"size": 1000}}])
 
@@ -49,10 +51,6 @@ def failure_of(action):
     with pytest.raises(grpc.RpcError) as caught:
         action()
     return caught.value.code().name, caught.value.details()
-
-
-def reloads(server, result="ok"):
-    return metrics(server)[f'ladle_reloads_total{{result="{result}",what="config"}}']
 
 
 def first_batch(server, name="train"):
@@ -114,6 +112,14 @@ def test_the_probes_port_has_nothing_but_health(launch, configure):
             assert failure_of(lambda call=call: call(b""))[0] == "UNIMPLEMENTED"
 
 
+def refuses_calls(channel):
+    try:
+        unary(channel, "Ladle.ListPipelines")
+    except grpc.RpcError as error:
+        return (error.code().name, error.details()) == CLOSING
+    return False
+
+
 def test_a_drain_ends_streams_after_a_whole_batch(launch, configure):
     process = launch(configure(), "--probe-listen", "127.0.0.1:0", "--drain-seconds", "600")
     address, probes = logged(process, "listening on "), logged(process, "probes on ")
@@ -126,12 +132,11 @@ def test_a_drain_ends_streams_after_a_whole_batch(launch, configure):
         expected = idle.batch()
         header = busy.header()
         process.terminate()
-        wait_until(lambda: health(probes, "readiness") == NOT_SERVING)
+        wait_until(lambda: refuses_calls(channel))
+        assert health(probes, "readiness") == NOT_SERVING
         assert health(probes, "liveness") == SERVING
-        closing = ("UNAVAILABLE", "the server is shutting down")
-        assert failure_of(lambda: unary(channel, "Ladle.ListPipelines")) == closing
         assert busy.rest(header) == expected
-        assert failure_of(busy.batch) == failure_of(idle.batch) == closing
+        assert failure_of(busy.batch) == failure_of(idle.batch) == CLOSING
     assert process.wait(timeout=60) == 0
 
 
@@ -229,7 +234,7 @@ def test_a_config_that_is_invalid_or_breaks_something_is_not_taken(serve, config
 def test_a_config_that_comes_before_its_shards_is_taken_when_they_do(serve, configure, tmp_path):
     server = serve(configure())
     configure({"pool": {"input_path": "later-*"}})
-    wait_until(lambda: reloads(server, "failed") > 0)
+    wait_until(lambda: reloads(server, result="failed") > 0)
     write_shard(tmp_path / "later-0")
     wait_until(lambda: reloads(server) == 1)
 
@@ -317,10 +322,8 @@ def test_a_config_from_a_pipe_starts_at_the_working_folder_and_is_never_read_aga
 def test_json_logs_hold_the_libraries_lines_and_the_last_error(launch, serve, configure):
     config = configure()
     taken = serve(config).address
-    command = ["ladle", "serve", config, "--listen", taken, "--log-format", "json"]
-    result = subprocess.run(command, capture_output=True, text=True, timeout=60)
-    *earlier, last = map(json.loads, result.stderr.splitlines())
-    assert result.returncode == 1
+    log = refusal_to_start(config, "--listen", taken, "--log-format", "json")
+    *earlier, last = map(json.loads, log.splitlines())
     assert any("Failed to add port" in line["message"] for line in earlier)
     assert last.keys() == {"time", "severity", "source", "message"}
     assert (last["severity"], last["message"].split(";")[0]) == (

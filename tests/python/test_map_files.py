@@ -5,7 +5,8 @@ import zipfile
 import pytest
 
 import ladle
-from files import dot, dots, run, write_files
+from commands import run
+from files import dot, dots, write_files
 from support import column, jpeg, pipeline, read, write_config
 
 IMAGES = {"img/a.png": 1, "img/été, 2.png": 2, "img/c d.png": 3}

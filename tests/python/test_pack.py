@@ -3,7 +3,6 @@
 import fcntl
 import io
 import os
-import resource
 import signal
 import subprocess
 
@@ -12,8 +11,9 @@ import pytest
 from PIL import Image, ImageOps
 
 import ladle
+from commands import run
 from devtools import images, tfrecord
-from files import dot, dots, run, with_orientation, write_files
+from files import dot, dots, with_orientation, write_files
 from support import decode, jpeg, largest_difference, pipeline, read, write_config
 
 TREE = {f"{'abc'[i // 10]}/{i:02}.png": i for i in range(30)}
@@ -110,20 +110,16 @@ def test_shards_are_replaced_only_when_asked_and_only_by_whole_ones(tmp_path):
     assert set(contents(out)) == {"train-00000-of-00001", "train.labels.txt", *others}
 
 
-@pytest.mark.parametrize("on_limit", [signal.SIG_IGN, signal.SIG_DFL], ids=["full", "killed"])
-def test_a_pack_that_stops_midway_leaves_no_shard(tmp_path, on_limit):
-    def limit_files():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        signal.signal(signal.SIGXFSZ, on_limit)
-
-    tree, out = (
-        write_files(tmp_path / "tree", TREE | {"a/big.jpg": jpeg(0, 99, 99)}),
-        tmp_path / "out",
-    )
-    command = ["ladle", "pack", tree, out, "--shards", "10"]
-    stopped = subprocess.run(command, preexec_fn=limit_files, capture_output=True, check=False)
-    assert stopped.returncode == (1 if on_limit == signal.SIG_IGN else -signal.SIGXFSZ)
+@pytest.mark.parametrize(
+    ("on_limit", "status"), [("''", 1), ("-", -signal.SIGXFSZ)], ids=["full", "killed"]
+)
+def test_a_pack_that_stops_midway_leaves_no_shard(tmp_path, on_limit, status):
+    tree = write_files(tmp_path / "tree", TREE | {"a/big.jpg": jpeg(0, 99, 99)})
+    out = tmp_path / "out"
+    # Files of up to 2 KiB. A preexec_fn would run Python in a fork of gRPC's threads.
+    limited = ["sh", "-c", f'trap {on_limit} XFSZ; ulimit -c 0; ulimit -f 4; exec "$@"', "sh"]
+    command = [*limited, "ladle", "pack", tree, out, "--shards", "10"]
+    assert subprocess.run(command, capture_output=True).returncode == status
     assert list(out.glob("[!.]*")) == []
     assert run("pack", tree, out).returncode == 0
     assert set(contents(out)) == {"train-00000-of-00001", "train.labels.txt"}

@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
+from commands import run
 from devtools import tfrecord
-from files import pixels, run
+from files import pixels
 from support import assert_crops_are_pillows, column, decode, pipeline, read, write_config
 
 DATA = Path(os.environ.get("LADLE_REAL_DATA", "")) / "data"

@@ -3,11 +3,11 @@
 import contextlib
 import itertools
 import json
+import logging
 import re
 import shutil
 import signal
 import socket
-import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -17,21 +17,21 @@ import pytest
 import ladle
 from bench import chaos
 from bench.fleet import Link, Replica
+from commands import run
 from conftest import TRAIN
 from ladle import _addresses, _prefetch, _schedule
-from support import digest, metrics, read, take, wait_until
-
-BATCHES = 'ladle_batches_served_total{pipeline="train"}'
-
-
-def served(server):
-    return metrics(server).get(BATCHES, 0)
+from support import digest, read, served, take, wait_until
 
 
 def read_until(loader, condition):
     batches = []
     wait_until(lambda: batches.extend(take(loader, 4)) or condition())
     return batches
+
+
+def said_by_ladle(caplog):
+    """Without what gRPC's threads still log of an earlier test's calls."""
+    return [record.message for record in caplog.records if record.name == "ladle"]
 
 
 def assert_undisturbed(batches, server, start_step=0):
@@ -128,18 +128,18 @@ def front(stack, server):
 
 
 def bench(address, *flags):
-    command = ["ladle", "bench", address, "train", "--checksums", *flags]
-    return subprocess.run(command, capture_output=True, text=True, timeout=60)
+    return run("bench", address, "train", "--checksums", *flags)
 
 
 def read_by(client, address, steps, timeout=30):
-    """Each batch's checksum. An error of the C++ client is raised as the base class."""
+    """Each batch's checksum. The C++ client's errors are raised here, and its warnings logged."""
     if client == "python":
         with ladle.Loader(address.split(","), "train", timeout=timeout) as loader:
             return [chaos.checksum(batch) for batch in take(loader, steps)]
     result = bench(address, f"--steps={steps}", f"--timeout={timeout}")
     if result.returncode:
         raise ladle.LadleError(result.stderr)
+    logging.getLogger("ladle").warning(result.stderr)
     lines = [line.split() for line in result.stdout.splitlines()]
     return [int(words[3], 16) for words in lines if words[0] == "step"]
 
@@ -235,9 +235,9 @@ def test_replicas_that_answer_pings_but_never_deliver_run_out_the_stall_timeout(
     released = threading.Event()
     addresses = [front(lambda _: released.wait()) for _ in range(2)]
     stack.callback(released.set)
-    message = "did not deliver step 0 in 2 s (stall_timeout)"
-    with ThreadPoolExecutor(1) as pool, ladle.Loader(addresses, "train", stall_timeout=2) as loader:
-        in_cpp = pool.submit(bench, ",".join(addresses), "--steps=1", "--stall-timeout=2")
+    message = "did not deliver step 0 in 4 s (stall_timeout)"
+    with ThreadPoolExecutor(1) as pool, ladle.Loader(addresses, "train", stall_timeout=4) as loader:
+        in_cpp = pool.submit(bench, ",".join(addresses), "--steps=1", "--stall-timeout=4")
         with pytest.raises(ladle.UnavailableError, match=re.escape(message)):
             next(loader)
         assert message in in_cpp.result().stderr
@@ -271,7 +271,7 @@ def test_a_stream_closed_in_a_pause_does_not_count_against_the_timeout(link, ser
             batches += take(loader, 5)
             relay.cut()
     assert_undisturbed(batches, server)
-    assert not caplog.text
+    assert not said_by_ladle(caplog)
 
 
 def test_with_none_left_it_says_so_and_waits(replica, server, caplog, monkeypatch):
@@ -303,7 +303,8 @@ def test_a_name_is_followed_as_replicas_come_and_go(replica, hosts, server):
         replica(4, first.port)
         hosts.append("127.0.0.4")
         batches += take(loader, 20)
-        assert [r.label for r in loader._replicas.current()] == [f"127.0.0.4:{first.port}"]
+        last = [f"127.0.0.4:{first.port}"]
+        batches += read_until(loader, lambda: [r.label for r in loader._replicas.current()] == last)
     assert_undisturbed(batches, server)
 
 
@@ -320,7 +321,7 @@ def test_both_families_of_a_name_are_one_replica(hosts, server, caplog):
         assert [replica.label for replica in loader._replicas.current()] == [server.address]
     with pytest.raises(ladle.NotFoundError, match=r"^unknown pipeline"):
         ladle.Loader(address, "other", timeout=3600)
-    assert not caplog.text
+    assert not said_by_ladle(caplog)
 
 
 @both_clients
@@ -329,8 +330,7 @@ def test_a_broken_copy_is_left_out_unless_it_is_the_only_one(replica, copy, serv
     broken = replica(2, config=copy)
     both = f"{broken.address},{server.address}"
     assert read_by(client, both, 150) == read_by(client, server.address, 150)
-    said = caplog.text if client == "python" else bench(both, "--steps=150").stderr
-    assert f"going on without {broken.address} for now: " in said
+    assert f"going on without {broken.address} for now: " in caplog.text
     with pytest.raises(ladle.LadleError, match=r"pseudo-013, record 0.*checksum"):
         read_by(client, f"{broken.address},{replica(3, config=copy).address}", 50, timeout=3600)
 
@@ -354,10 +354,7 @@ def skipping(config):
 
 def read_and_warnings(client, address, steps, caplog):
     caplog.clear()
-    checksums = read_by(client, address, steps)
-    return checksums, caplog.text if client == "python" else bench(
-        address, f"--steps={steps}"
-    ).stderr
+    return read_by(client, address, steps), caplog.text
 
 
 @both_clients

@@ -1,19 +1,20 @@
 """Who may call the server, and what they may do."""
 
 import json
+import re
 import socket
 import ssl
-import subprocess
 import time
 
 import grpc
 import pytest
 
 from certificates import Authority
+from commands import grpcurl, refusal_to_start
 from devtools import tfrecord
 from devtools.raw_client import RawStream, bearer, connect, unary
 from ladle import _schema
-from support import jpeg, metrics, pipeline, record, wait_until, write_config
+from support import jpeg, metrics, pipeline, record, reloads, wait_until, write_config
 
 READ, WRITE = "reader-4f1c9a7be02d", "writer-d83e5c06a1f7"
 
@@ -80,19 +81,6 @@ def rights(server, token=None, credentials=None):
     return code
 
 
-def reloads(server, what, result="ok"):
-    return metrics(server)[f'ladle_reloads_total{{result="{result}",what="{what}"}}']
-
-
-def refusal_to_start(config, *flags):
-    command = ["ladle", "serve", config, "--metrics-listen", "off", *flags]
-    if "--listen" not in flags:
-        command += ["--listen", "127.0.0.1:0"]
-    result = subprocess.run(command, capture_output=True, text=True, timeout=60)
-    assert result.returncode != 0
-    return result.stderr
-
-
 def test_every_method_checks_the_token(serve, config, tokens):
     server = serve(config, **tokens)
     assert rights(server) == "UNAUTHENTICATED"
@@ -128,14 +116,8 @@ def test_a_client_certificate_alone_may_only_read(serve, config, authority, tls,
 
 def test_reflection_needs_a_token_and_health_does_not(serve, config, tokens):
     server = serve(config, **tokens)
-
-    def grpcurl(*flags):
-        command = ["grpcurl", "-plaintext", *flags, server.address, "list"]
-        result = subprocess.run(command, capture_output=True, text=True, timeout=60)
-        return result.stdout + result.stderr
-
-    assert "ladle.v1.Ladle" in grpcurl("-H", f"authorization: bearer {READ}")
-    assert "needs a token" in grpcurl()
+    assert "ladle.v1.Ladle" in grpcurl(server, "list", "-H", f"authorization: bearer {READ}")
+    assert "needs a token" in grpcurl(server, "list")
     with connect(server.address) as channel:
         for version in ("v1", "v1alpha"):
             method = f"/grpc.reflection.{version}.ServerReflection/ServerReflectionInfo"
@@ -207,7 +189,7 @@ def test_it_will_not_listen_beyond_loopback_half_protected(tmp_path, tls, tokens
 
     certificate = ["--tls-cert", tls["tls_cert"], "--tls-key", tls["tls_key"]]
     token = ["--token-file", tokens["token_file"]]
-    assert "anyone who can reach" in refusal()
+    assert re.search("anyone who can reach.*--insecure", refusal())
     assert "give --token-file or --tls-client-ca" in refusal(*certificate)
     assert "unencrypted" in refusal(*token)
     assert "missing" in refusal(*certificate, *token)
@@ -224,12 +206,12 @@ def test_unusable_credentials_stop_the_start(config, authority, tls, tmp_path):
         (["--tls-cert", other.key, "--tls-key", other.key], "holds no certificate"),
         (["--tls-cert", other.cert, "--tls-key", other.cert], "no unencrypted private key"),
         (["--token-file", tmp_path / "empty"], "holds no token"),
-        (["--token-file", ""], "the path is empty"),
         (["--write-token-file", tmp_path / "spaced"], "line 2 is not a token"),
     ]:
         said = refusal_to_start(config, *flags)
         assert message in said
         assert WRITE not in said
+    assert "the path is empty" in refusal_to_start(config, "--token-file", "", status=105)
 
 
 def test_no_secret_is_told(serve, config, authority, tls, tokens, capfd):

@@ -1,12 +1,12 @@
 """Selecting by labels, labels inside records, and soft targets."""
 
 import json
-import subprocess
 
 import numpy as np
 import pytest
 
 import ladle
+from commands import run
 from devtools import tfrecord
 from devtools.selection import numpy_selection
 from support import call, column, pipeline, read
@@ -311,8 +311,9 @@ def write_teacher_files(folder, probabilities, workers):
 
 
 def run_import(config, version, *more):
-    command = ["ladle", "labels", "import", config, "pool", version, "train-info-*", *more]
-    return subprocess.run(command, cwd=config.parent, capture_output=True, text=True)
+    return run(
+        "labels", "import", config, "pool", version, "train-info-*", *more, cwd=config.parent
+    )
 
 
 @pytest.mark.parametrize("workers", [1, 3])

@@ -2,23 +2,19 @@
 
 import base64
 import json
-import queue
 import re
-import subprocess
 
-import grpc
 import psutil
 import pytest
 
-from ladle import _schema
-from support import NORMALIZE, metrics, read, wait_until
+import ladle
+from commands import grpcurl, output_of
+from devtools.raw_client import RawStream, connect, plan_of
+from support import NORMALIZE, metrics, read, served, take, wait_until
 
 
-def grpcurl(server, method, request=None):
-    data = ["-d", json.dumps(request)] if request is not None else []
-    command = ["grpcurl", "-plaintext", *data, server.address, method]
-    result = subprocess.run(command, capture_output=True, text=True, timeout=60)
-    return result.stdout + result.stderr
+def ask(server, method, request):
+    return grpcurl(server, method, "-d", json.dumps(request))
 
 
 def messages(text):
@@ -28,7 +24,7 @@ def messages(text):
 def test_reflection_and_health(server):
     assert "ladle.v1.Ladle" in grpcurl(server, "list")
     for service in ("", "ladle.v1.Ladle"):
-        answer = grpcurl(server, "grpc.health.v1.Health/Check", {"service": service})
+        answer = ask(server, "grpc.health.v1.Health/Check", {"service": service})
         assert json.loads(answer) == {"status": "SERVING"}
 
 
@@ -37,11 +33,9 @@ def test_other_clients_get_finished_tensors_within_default_limits(server, layout
     overrides = {"transforms": [{"resize": {"size": 200}}, NORMALIZE], "global_batch_size": 12}
     overrides.update(sources=[{"dataset": "pseudo"}], is_training=False, layout=layout)
     request = {"pipeline": "train", "overrides": json.dumps(overrides)}
-    plan = json.loads(grpcurl(server, "ladle.v1.Ladle/DescribePipeline", request))["plan"]
+    plan = json.loads(ask(server, "ladle.v1.Ladle/DescribePipeline", request))["plan"]
     request = {"plan": plan, "start_step": 4, "num_steps": 9}
-    header, _confidence, *chunks = messages(
-        grpcurl(server, "ladle.v1.Ladle/StreamBatches", request)
-    )
+    header, _confidence, *chunks = messages(ask(server, "ladle.v1.Ladle/StreamBatches", request))
     assert header["header"]["step"] == "4"
     received = b"".join(base64.b64decode(message["chunk"]) for message in chunks)
     assert len(received) > 4 << 20
@@ -62,12 +56,15 @@ def test_other_clients_get_finished_tensors_within_default_limits(server, layout
     ],
 )
 def test_bad_requests(server, request_fields, message):
-    assert message in grpcurl(server, "ladle.v1.Ladle/StreamBatches", request_fields)
+    assert message in ask(server, "ladle.v1.Ladle/StreamBatches", request_fields)
 
 
 def test_metrics_count_what_was_served(serve, config):
     own = serve(config, threads=3)
-    read(own, "eval")
+    with ladle.Loader(own.address, "eval") as loader:
+        take(loader, 4)
+        # A batch is not counted if its client hangs up before gRPC has reported it sent.
+        wait_until(lambda: served(own, "eval") >= 4)
     wait_until(lambda: metrics(own)['ladle_open_streams{pipeline="eval"}'] == 0)
     found = metrics(own)
     assert found['ladle_batches_served_total{pipeline="eval"}'] == 4
@@ -91,23 +88,17 @@ def test_metrics_count_what_was_served(serve, config):
 @pytest.mark.unsanitized
 def test_a_client_that_never_reads_holds_bounded_memory_and_no_worker(serve, config):
     own = serve(config, threads=2)
-    described = _schema.DescribePipelineRequest(
-        pipeline="train",
-        overrides=json.dumps({"global_batch_size": 64, "transforms": [{"resize": {"size": 224}}]}),
-    )
-    with grpc.insecure_channel(own.address) as channel:
-        describe = channel.unary_unary("/ladle.v1.Ladle/DescribePipeline")
-        plan = _schema.PipelineDescription.FromString(describe(described.SerializeToString())).plan
-        requests = queue.SimpleQueue()
-        requests.put(_schema.StreamBatchesRequest(plan=plan, num_steps=10**9).SerializeToString())
-        stalled = channel.stream_stream("/ladle.v1.Ladle/StreamBatches")(iter(requests.get, None))
-        next(stalled)
+    large = {"global_batch_size": 64, "transforms": [{"resize": {"size": 224}}]}
+    with (
+        connect(own.address) as channel,
+        RawStream(channel, plan=plan_of(channel, "train", large), num_steps=10**9) as stalled,
+    ):
+        stalled.header()
         assert metrics(own)["ladle_buffer_bytes"] // (64 * 224 * 224 * 3 * 4) == 3
         assert len(read(own, "train", 200)) == 200
         wait_until(lambda: metrics(own)['ladle_open_streams{pipeline="train"}'] == 0)
         assert metrics(own)["ladle_buffer_bytes"] // (64 * 224 * 224 * 3 * 4) <= 3
         assert psutil.Process(own.process.pid).memory_info().rss < 400e6
-        requests.put(None)
     wait_until(lambda: metrics(own)["ladle_buffer_bytes"] == 0)
 
 
@@ -118,6 +109,5 @@ def test_sigterm_stops_it_cleanly(serve, config):
 
 
 def test_bench_reports_the_speed(server):
-    command = ["ladle", "bench", server.address, "eval"]
-    report = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    report = output_of("bench", server.address, "eval")
     assert re.match(r"61 images in 4 batches, [\d.]+ s\n\d+ images/s", report)
