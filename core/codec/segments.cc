@@ -5,8 +5,6 @@
 namespace ladle {
 namespace {
 
-constexpr int kFirstRestart = 0xd0;
-constexpr int kEndOfImage = 0xd9;
 constexpr int kStartOfScan = 0xda;
 
 struct Segment {
@@ -62,6 +60,19 @@ std::string_view FindFramedPngChunk(std::string_view png, std::string_view type)
     if (BytesAt(png, at + 4, 4) == type) return BytesAt(png, at, length);
   }
   return {};
+}
+
+std::string_view FindGifFrameFlags(std::string_view gif) {
+  const uint64_t screen_flags = LittleEndian(gif, 10, 1);
+  const uint64_t palette_colours = screen_flags < 0x80 ? 0 : 2 << screen_flags % 8;
+  std::string_view flags;
+  // An extension is '!', its kind, and pieces that start with their length, up to an empty one.
+  for (uint64_t at = 13 + 3 * palette_colours; BytesAt(gif, at, 1) == "!"; ++at) {
+    if (BytesAt(gif, at + 1, 2) == "\xf9\x04") flags = BytesAt(gif, at + 3, 1);
+    at += 2;
+    while (const uint64_t length = LittleEndian(gif, at, 1)) at += 1 + length;
+  }
+  return flags;
 }
 
 }  // namespace ladle

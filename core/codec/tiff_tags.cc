@@ -18,7 +18,7 @@ uint64_t Read(std::string_view tiff, uint64_t offset, int count) {
 
 }  // namespace
 
-uint64_t ReadTiffTag(std::string_view tiff, TiffTag tag) {
+std::string_view FindTiffTag(std::string_view tiff, TiffTag tag) {
   // BigTIFF widens offsets and counts. An entry is a tag, a type, a count and a value.
   const bool is_big = Read(tiff, 2, 2) == 43;
   const int word = is_big ? 8 : 4;
@@ -30,12 +30,17 @@ uint64_t ReadTiffTag(std::string_view tiff, TiffTag tag) {
     if (Read(tiff, entry, 2) != static_cast<uint64_t>(tag)) continue;
     const uint64_t type = Read(tiff, entry + 2, 2);
     const int bytes = type < kIntegerBytes.size() ? kIntegerBytes[type] : 0;
-    if (bytes == 0) return 0;
+    if (bytes == 0) return {};
     const uint64_t value = entry + 4 + word;
     const bool is_inline = Read(tiff, entry + 4, word) <= static_cast<uint64_t>(word / bytes);
-    return Read(tiff, is_inline ? value : Read(tiff, value, word), bytes);
+    return BytesAt(tiff, is_inline ? value : Read(tiff, value, word), bytes);
   }
-  return 0;
+  return {};
+}
+
+uint64_t ReadTiffTag(std::string_view tiff, TiffTag tag) {
+  const std::string_view bytes = FindTiffTag(tiff, tag);
+  return bytes.empty() ? 0 : Read(tiff, bytes.data() - tiff.data(), static_cast<int>(bytes.size()));
 }
 
 }  // namespace ladle

@@ -8,7 +8,7 @@
 #include "core/codec/formats.h"
 #include "core/codec/limits.h"
 #include "core/codec/raw_pixels.h"
-#include "core/codec/segments.h"
+#include "core/codec/stored_colours.h"
 #include "core/codec/tiff_strips.h"
 #include "core/codec/tiff_tags.h"
 
@@ -38,13 +38,8 @@ absl::StatusOr<ImageView> DecodeWithOpenCv(std::string_view encoded, ImageBuffer
       cv::utils::logging::setLogLevel(cv::utils::logging::LOG_LEVEL_SILENT);
   LADLE_RETURN_IF_ERROR(CheckHeader(encoded));
   const std::string_view format = FormatOf(encoded);
-  // The colour profile is never applied, but libpng would print a warning about many, every time.
-  std::string without_profile;
-  if (const std::string_view profile = format == "PNG" ? FindFramedPngChunk(encoded, "iCCP") : "";
-      !profile.empty()) {
-    without_profile = encoded;
-    encoded = without_profile.erase(profile.data() - encoded.data(), profile.size());
-  }
+  std::string altered;
+  encoded = WithOnlyStoredColours(encoded, altered);
   const int white = format == "PNM" ? UnscaledWhite(encoded) : 0;
   cv::Mat decoded;
   try {

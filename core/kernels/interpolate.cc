@@ -213,8 +213,8 @@ void InterpolateWith(ImageView source, const PillowAffine& affine, ImageView pad
       }
       // A shear in x keeps to the centres of one source row.
       const bool one_row = affine.yx == 0 && piece.down[0] == 0;
-      const auto filter = one_row ? FilterPiece<kCubic, 1> : FilterPiece < kCubic,
-                 kCubic ? 4 : 2 > ;
+      constexpr int kAllRows = kCubic ? 4 : 2;
+      const auto filter = one_row ? FilterPiece<kCubic, 1> : FilterPiece<kCubic, kAllRows>;
       filter(padded, piece, count, destination.Pixel(y, left));
     }
   }

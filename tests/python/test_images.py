@@ -69,6 +69,9 @@ KINDS = {
     "BMP with alpha": encoded(RGBA, "BMP"),
     "GIF": encoded(PALETTE, "GIF"),
     "GIF with transparency": encoded(PALETTE, "GIF", transparency=3),
+    "transparent GIF after extensions": encoded(
+        PALETTE, "GIF", frames=2, transparency=3, loop=0, comment=b"!\xf9\x04\x01" * 99
+    ),
     "animated GIF": encoded(PHOTO, "GIF", frames=2),
     "TIFF": encoded(PHOTO, "TIFF"),
     "BigTIFF": encoded(PHOTO, "TIFF", big_tiff=True),
@@ -79,20 +82,13 @@ KINDS = {
     "one-bit TIFF": encoded(PHOTO.convert("1"), "TIFF"),
     "palette TIFF": encoded(PALETTE, "TIFF"),
     "TIFF with alpha": encoded(RGBA, "TIFF"),
+    "LZW TIFF with alpha": encoded(RGBA, "TIFF", compression="tiff_lzw"),
+    "BigTIFF with alpha": encoded(RGBA, "TIFF", big_tiff=True),
     "CMYK TIFF": encoded(CMYK, "TIFF"),
     "TIFF of two pages": encoded(PHOTO, "TIFF", frames=2),
     "PPM": encoded(PHOTO, "PPM"),
     "PGM": encoded(GRAY, "PPM"),
 }
-
-
-def expected(name, content):
-    if name not in ("TIFF with alpha", "GIF with transparency"):
-        return decode(content)
-    image = Image.open(io.BytesIO(content))
-    background = tuple(image.getpalette()[:3]) if image.format == "GIF" else "black"
-    canvas = Image.new("RGBA", image.size, background)
-    return Image.alpha_composite(canvas, image.convert("RGBA")).convert("RGB")
 
 
 def bad_records(folder, contents, *flags):
@@ -110,7 +106,7 @@ def test_every_kind_is_told_from_its_bytes_and_equals_pillow(serve_shards):
     server = serve_shards(a=[as_jpeg(image) for image in [*KINDS.values(), *trailed]])
     batch = read(server, pipeline("a", 2 * len(KINDS), is_training=False))[0]["image"]
     differences = {
-        name: largest_difference(ours, expected(name, content))
+        name: largest_difference(ours, decode(content))
         for (name, content), ours in zip(KINDS.items(), batch, strict=False)
     }
     # Pillow and libtiff round CMYK differently.

@@ -1,5 +1,9 @@
 #include "core/codec/baseline/scan.h"
 
+#include <algorithm>
+
+#include "core/codec/segments.h"
+
 // Compiles the rest of this file once per instruction set.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "core/codec/baseline/scan.cc"
@@ -49,8 +53,6 @@ namespace ladle::baseline {
 HWY_EXPORT(CopyUntilMarker);
 
 bool Scan::Unstuff(std::string_view stuffed) {
-  constexpr int kFirstRestart = 0xd0;
-  constexpr int kEndOfImage = 0xd9;
   const auto* from = reinterpret_cast<const uint8_t*>(stuffed.data());
   const uint8_t* const end = from + stuffed.size();
   uint8_t* to = bytes_.Reset(stuffed.size() + kPaddingBytes);
