@@ -239,6 +239,11 @@ absl::StatusOr<std::unique_ptr<Setting>> ParseCntk(std::string_view text, std::s
   std::unique_ptr<Setting> root = Setting::Root(origin);
   LADLE_RETURN_IF_ERROR(Parser(text, origin).ParseAll(*root));
   for (const std::string& assignment : assignments) {
+    // It would be one more variable, which nothing reads.
+    if (assignment.find('.') < assignment.find('=')) {
+      return Invalid("command line: ", Quoted(assignment), ": CNTK's names have no dots; nest ",
+                     "sections, as in 'Train=[SGD=[minibatchSize=64]]'");
+    }
     LADLE_RETURN_IF_ERROR(Parser(assignment, "command line").ParseAll(*root));
   }
   LADLE_RETURN_IF_ERROR(ReplaceCntkVariables(*root));

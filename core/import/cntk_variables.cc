@@ -33,10 +33,21 @@ class Replacer {
  private:
   enum class State { kUntouched, kStarted, kDone };
 
+  // A scope and a name in it.
+  using Key = std::pair<const Setting*, std::string>;
+
+  Key KeyIn(const Setting* section, std::string_view name) const {
+    const auto found = scopes_.find(section);
+    return {found == scopes_.end() ? section : found->second, absl::AsciiStrToLower(name)};
+  }
+
   void Collect(Setting& setting) {
+    const Key key = KeyIn(setting.parent, setting.name);
     if (setting.kind == Setting::Kind::kText) {
       texts_.push_back(&setting);
-      by_name_[{setting.parent, absl::AsciiStrToLower(setting.name)}] = &setting;
+      by_name_[key] = &setting;
+    } else if (!setting.name.empty()) {
+      scopes_[&setting] = first_sections_.try_emplace(key, &setting).first->second;
     }
     for (const auto& child : setting.children) Collect(*child);
   }
@@ -44,7 +55,7 @@ class Replacer {
   // `file = $file$` means the one further out.
   Setting* Find(const Setting& user, std::string_view name) const {
     for (const Setting* scope = user.parent; scope != nullptr; scope = scope->parent) {
-      const auto found = by_name_.find({scope, absl::AsciiStrToLower(name)});
+      const auto found = by_name_.find(KeyIn(scope, name));
       if (found != by_name_.end() && found->second != &user) return found->second;
     }
     return nullptr;
@@ -87,7 +98,10 @@ class Replacer {
   }
 
   std::vector<Setting*> texts_;
-  std::map<std::pair<const Setting*, std::string>, Setting*> by_name_;
+  std::map<Key, Setting*> by_name_;
+  // Sections of one name are one scope, for which the first of them stands.
+  std::map<Key, const Setting*> first_sections_;
+  std::map<const Setting*, const Setting*> scopes_;
   std::map<const Setting*, State> states_;
   size_t replaced_bytes_ = 0;
 };

@@ -84,5 +84,18 @@ TEST(ImportConfig, RefusesCntkFilesPastItsLimits) {
   EXPECT_THAT(ImportConfig(chain, "f"), FailsWith("variables are nested over 64"));
 }
 
+TEST(ImportConfig, CntkAssignmentsReachIntoSections) {
+  const std::string text = R"(
+      Train = [ action = train; rows = 64; SGD = [ minibatchSize = $rows$ ]
+        reader = [ readerType = ImageReader; file = map.txt
+          features = [ width = 8; height = 8; channels = 3 ]; labels = [ labelDim = 2 ] ] ])";
+  for (const char* assignment :
+       {"train=[rows=8]", "Train=[SGD=[rows=8]]", "Train=[SGD=[minibatchSize=8]]"}) {
+    const v1::Config config = Must(ImportConfig(text, "f", {assignment})).config;
+    EXPECT_EQ(config.pipelines().at("train").global_batch_size(), 8) << assignment;
+  }
+  EXPECT_THAT(ImportConfig(text, "f", {"Train.SGD.minibatchSize=8"}), FailsWith("nest sections"));
+}
+
 }  // namespace
 }  // namespace ladle
