@@ -1,6 +1,5 @@
 #include "core/import/model_garden.h"
 
-#include <array>
 #include <ranges>
 
 #include "absl/strings/str_join.h"
@@ -14,9 +13,6 @@ namespace ladle {
 namespace {
 
 using Datasets = std::vector<WeightedDataset>;
-
-constexpr std::array<std::string_view, 2> kBlocks = {"train_data", "validation_data"};
-constexpr std::string_view kPseudo = "pseudo_label_data";
 
 // Other keys are passed over, so misspelt or misplaced data settings would go unnoticed.
 void CheckNoStrayData(const Section& section, const Section::Names& expected) {
@@ -49,15 +45,15 @@ void CheckComplete(const Section& section, const ModelGardenTask& task) {
   };
   bool any = false;
   bool needs_classes = false;
-  for (const std::string_view name : kBlocks) {
+  for (const std::string_view name : kDataBlocks) {
     const Section data = section.Child(name);
     if (!data.exists()) continue;
     any = true;
-    task.CheckKeys(data, {kPseudo});
+    task.CheckKeys(data, {kPseudoLabelData});
     require_files(data);
     require(data.Get<int>("global_batch_size", {0, kMaxGlobalBatchSize}).value_or(0) > 0, data,
             "global_batch_size");
-    if (const Section pseudo = data.Child(kPseudo); pseudo.exists() && IsTraining(data)) {
+    if (const Section pseudo = data.Child(kPseudoLabelData); pseudo.exists() && IsTraining(data)) {
       task.CheckKeys(pseudo, {"data_ratio"});
       require_files(pseudo);
     }
@@ -168,7 +164,7 @@ class Importer {
 
   v1::Config Run() {
     CheckComplete(section_, task_);
-    for (const std::string_view name : kBlocks) {
+    for (const std::string_view name : kDataBlocks) {
       if (const Section data = section_.Child(name); data.exists()) {
         (*config_.mutable_pipelines())[name] = ReadPipeline(data);
       }
@@ -204,7 +200,7 @@ class Importer {
       return pipeline;
     }
     SetOrder(data, pipeline);
-    if (const Section pseudo = data.Child(kPseudo); pseudo.exists()) {
+    if (const Section pseudo = data.Child(kPseudoLabelData); pseudo.exists()) {
       AddPseudoLabeled(pseudo, data, datasets, pipeline);
     } else if (datasets.size() > 1) {
       for (int i = 0; const double ratio : Ratios(data, datasets)) {
@@ -255,7 +251,7 @@ class Importer {
 bool IsModelGardenExperiment(const Setting& root) {
   Findings unused;
   const Section top(root, Section::Rules::kYaml, unused);
-  return top.HasAny({"task", "trainer", "runtime", kBlocks[0], kBlocks[1]}) &&
+  return top.HasAny({"task", "trainer", "runtime", kDataBlocks[0], kDataBlocks[1]}) &&
          !top.HasAny({"datasets", "pipelines"});
 }
 
@@ -265,7 +261,7 @@ v1::Config ImportModelGarden(const Setting& root, Findings& findings) {
   const Section inner = top.Child("task");
   if (inner.exists()) CheckNoStrayData(top, {"task"});
   const Section task = inner.exists() ? inner : top;
-  CheckNoStrayData(task, {kBlocks[0], kBlocks[1]});
+  CheckNoStrayData(task, {kDataBlocks[0], kDataBlocks[1]});
   return Importer(task).Run();
 }
 

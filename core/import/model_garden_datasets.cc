@@ -14,7 +14,7 @@ constexpr size_t kMaxNamedPaths = 1024;
 constexpr std::string_view kImageKey = "image/encoded";
 constexpr std::string_view kLabelKey = "image/class/label";
 
-bool IsPseudo(const Section& data) { return data.setting().name == "pseudo_label_data"; }
+bool IsPseudo(const Section& data) { return data.setting().name == kPseudoLabelData; }
 
 std::string FeatureKey(const Section& data, const Section& parent, std::string_view name,
                        std::string_view usual) {
@@ -44,7 +44,10 @@ void SetLabels(const Section& data, const Section& parent, v1::Dataset& dataset)
                            ", so they may count classes differently; add label_offset here: 0 if "
                            "they count alike, 1 if these count from 0 and those from 1"));
   }
-  dataset.set_label_offset(offset.value_or(0));
+  // The pseudo-labeled block's offset is relative to its parent's labels, so it settles both.
+  if (offset || data.Over(parent).Child(kPseudoLabelData).Given("label_offset") != nullptr) {
+    dataset.set_label_offset(offset.value_or(0));
+  }
 }
 
 void SetDecoder(const Section& decoder, v1::Dataset& dataset) {

@@ -53,7 +53,7 @@ Kind KindOf(const Section& task) {
                     "roi_generator", "roi_sampler", "roi_aligner", "mask_head", "mask_sampler",
                     "mask_roi_aligner"}) ||
       losses.HasAny({"rpn_huber_loss_delta", "frcnn_huber_loss_delta", "mask_weight"});
-  for (const char* name : {"train_data", "validation_data"}) {
+  for (const std::string_view name : kDataBlocks) {
     const Section data = task.Child(name);
     if (data.HasAny({"output_size", "crop_size", "train_on_crops", "resize_eval_groundtruth",
                      "feature_shape"}) ||

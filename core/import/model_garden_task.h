@@ -1,11 +1,16 @@
 #pragma once
 
+#include <array>
 #include <string_view>
 #include <vector>
 
 #include "core/import/section.h"
 
 namespace ladle {
+
+inline constexpr std::array<std::string_view, 2> kDataBlocks = {"train_data", "validation_data"};
+// May be inside either.
+inline constexpr std::string_view kPseudoLabelData = "pseudo_label_data";
 
 // What a Model Garden experiment's data depends on outside its data blocks. An experiment file does
 // not name its task, so that is told from the keys that only one task has.

@@ -170,7 +170,7 @@ def test_every_classification_field(tmp_path):
     # Model Garden saves its default keys in validation_data, and then uses train_data's.
     validation = {"image_field_key": "image/encoded", "is_multilabel": False, "aug_crop": False}
     config = imported(experiment(tmp_path, validation=validation, **fields))
-    keys = {"image_field_key": "jpeg", "label_field_key": "classes", "label_offset": 0}
+    keys = {"image_field_key": "jpeg", "label_field_key": "classes"}
     dataset = {"input_path": f"{tmp_path}/train-*", **keys}
     assert config["datasets"] == {
         "train_data": {**dataset, "cache_decoded": True},
@@ -251,11 +251,10 @@ def test_shares_of_the_batch(tmp_path, fields, shares):
 def test_label_offsets_follow_their_keys(tmp_path):
     def offsets(**fields):
         datasets = imported(experiment(tmp_path, validation={}, **fields))["datasets"]
-        return [
-            datasets[f"{n}_data"]["label_offset"] for n in ("train", "pseudo_label", "validation")
-        ]
+        names = ("train_data", "pseudo_label_data", "validation_data")
+        return [datasets[name].get("label_offset") for name in names]
 
-    assert offsets(**pseudo()) == [0, 0, 0]
+    assert offsets(**pseudo()) == [None, None, None]
     assert offsets(label_offset=-1, **pseudo()) == [-1, -1, -1]
     assert offsets(**pseudo(label_field_key="label", label_offset=1)) == [0, 1, 0]
 
