@@ -79,7 +79,8 @@ def decoders(server: Server) -> Iterator[Finding]:
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder) / "map.csv"
             names = [name for name in _names(records) if name != "yak"]
-            path.write_text("".join(f'{7 + i},"{name}"\n' for i, name in enumerate(names)))
+            rows = [f'{7 + i},"{name}"\n' for i, name in enumerate(names)]
+            path.write_text("".join(["-1,yak\n", *rows]))
             cases: dict[str, tuple[Any, dict[str, Any]]] = {
                 "`simple_decoder`": (Decoder, {}),
                 "`regenerate_source_id`": (Decoder, {"regenerate_source_id": True}),
