@@ -48,6 +48,7 @@ void AddDump(CLI::App& app, const CustomOps& custom_ops, absl::Status& status) {
   CLI::App& command =
       *app.add_subcommand("dump", "Print a resolved pipeline as a JSON config that loads anywhere");
   AddConfigPipeline(command, *pipeline);
+  command.footer("Example:\n  ladle dump config.yaml train > resolved.json");
   command.callback([pipeline, &custom_ops, &status] { status = Dump(*pipeline, custom_ops); });
 }
 

@@ -61,13 +61,15 @@ void AddImport(CLI::App& app, const CustomOps& custom_ops, absl::Status& status)
   const auto flags = std::make_shared<ImportFlags>();
   CLI::App& command = *app.add_subcommand(
       "import", "Print a Model Garden experiment or a CNTK config as a native config");
-  command.add_option("file", flags->path, "The experiment's YAML, or the CNTK config")->required();
+  command.add_option("file", flags->path, "The experiment's YAML, or the CNTK config")
+      ->type_name("PATH")
+      ->required();
   command
-      .add_option(
-          "settings", flags->assignments,
-          "Replace the file's, as in task.train_data.input_path=/data/train* or DataDir=/data")
+      .add_option("settings", flags->assignments,
+                  "Values that replace the file's, as in task.train_data.seed=1 or DataDir=/data")
       ->type_name("NAME=VALUE")
       ->default_str("");
+  command.footer("Example:\n  ladle import experiment.yaml > config.yaml");
   command.callback([flags, &custom_ops, &status] { status = Import(*flags, custom_ops); });
 }
 

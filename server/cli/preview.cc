@@ -48,13 +48,14 @@ void AddPreview(CLI::App& app, const CustomOps& custom_ops, absl::Status& status
   CLI::App& command = *app.add_subcommand(
       "preview", "Draw a batch with each row's source, label and applied ops; needs no server");
   AddConfigPipeline(command, options->pipeline);
-  command.add_option("-o,--output", options->output, "The PNG file to write");
+  command.add_option("-o,--output", options->output, "The PNG file to write")->type_name("PATH");
   command.add_option("--step", options->step, "The step to draw");
   command.add_option("--rank", options->rank, "The rank whose slice is drawn");
   command.add_option("--world-size", options->world_size, "The number of ranks");
   command.add_option("--rows", options->rows, "Most rows to draw, spread evenly over the batch")
       ->check(CLI::Range(1, 1024));
   AddStorageFlags(command, options->storage);
+  command.footer("Example:\n  ladle preview config.yaml train --rows 8 -o preview.png");
   command.callback([options, &custom_ops, &status] { status = Preview(*options, custom_ops); });
 }
 
