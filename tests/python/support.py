@@ -127,6 +127,16 @@ def call(server, method, **request):
         return unary(channel, f"Ladle.{method}", **request)
 
 
+def first_rows(server, spec, steps):
+    """The explanation of each step's first row."""
+    overrides = json.dumps(spec)
+    with connect(server.address) as channel:
+        return [
+            unary(channel, "Ladle.ExplainRow", overrides=overrides, step=step)
+            for step in range(steps)
+        ]
+
+
 def assert_crops_are_pillows(server, dataset, originals, size, passes):
     """Random crops equal those from Pillow's full decode, on the first pass and on later ones."""
     spec = pipeline(dataset, len(originals), [{"random_crop": {"size": size}}], shuffle=False)

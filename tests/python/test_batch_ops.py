@@ -1,13 +1,11 @@
 """Mixup, CutMix and the ops on fields."""
 
-import json
-
 import numpy as np
 import pytest
 
 import ladle
 from devtools import tfrecord
-from support import NORMALIZE, call, column, digest, jpeg, pipeline, read
+from support import NORMALIZE, column, digest, first_rows, jpeg, pipeline, read
 
 NUMBER_TYPES = ["bool", "float16", "float32", "float64"]
 NUMBER_TYPES += [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
@@ -69,10 +67,8 @@ def test_mixup_weights_are_beta(server, alpha):
 
 
 def test_prob_and_switch_prob_are_drawn_for_each_batch(server):
-    overrides = json.dumps(mixing(2, prob=0.6, switch_prob=0.25))
-    methods = [
-        call(server, "ExplainRow", overrides=overrides, step=i).mix.method for i in range(500)
-    ]
+    spec = mixing(2, prob=0.6, switch_prob=0.25)
+    methods = [row.mix.method for row in first_rows(server, spec, 500)]
     counts = [methods.count(method) for method in ("", "mixup", "cutmix")]
     assert counts == pytest.approx([200, 225, 75], abs=35)
 

@@ -14,6 +14,7 @@ from support import (
     column,
     decode,
     each_once,
+    first_rows,
     largest_difference,
     pipeline,
     read,
@@ -64,12 +65,8 @@ def cntk(tmp_path_factory, photos):
 
 def crops(cntk, rows, **fields):
     """Columns of height, width, top and left of crops from a 200x250 image, and of mirroring."""
-    overrides = json.dumps(
-        pipeline("ruler", 1, [{"cntk_crop": fields}, {"cntk_scale": {"size": 4}}])
-    )
-    told = (
-        call(cntk, "ExplainRow", overrides=overrides, step=i).views[0].ops[0] for i in range(rows)
-    )
+    spec = pipeline("ruler", 1, [{"cntk_crop": fields}, {"cntk_scale": {"size": 4}}])
+    told = (row.views[0].ops[0] for row in first_rows(cntk, spec, rows))
     return np.array(
         [[*map(int, re.findall(r"\d+", op.arguments)), "mirror" in op.arguments] for op in told]
     ).T

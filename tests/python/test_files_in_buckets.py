@@ -12,7 +12,7 @@ from files import dot, dots, write_files
 from support import pipeline, write_config
 
 
-def test_every_kind_of_source_reads_as_from_a_disk(serve, tmp_path):
+def test_every_kind_of_source_reads_as_from_a_disk(tmp_path):
     images = {"train/cat/a b.png": 1, "train/cat/deep/é.png": 2, "train/dog/no_extension": 3}
     data = write_files(tmp_path / "local", images | {"val/dog/1.png": 4, "train/cat/.x.png": b""})
     with zipfile.ZipFile(data / "a.zip", "w", zipfile.ZIP_DEFLATED) as archive:
@@ -28,25 +28,26 @@ def test_every_kind_of_source_reads_as_from_a_disk(serve, tmp_path):
         "toy": [(6, 2)],
     }
 
-    def serve_from(root):
+    def serving(root):
         datasets = {path[:3]: {"input_path": f"{root}/{path}"} for path in expected}
-        return serve(write_config(tmp_path, datasets))
+        return ladle.serve(write_config(tmp_path, datasets))
 
-    with ladle.Loader(serve_from(data).address, pipeline("tra")) as loader:
-        state = loader.state_dict()
+    with serving(data) as server:
+        state = ladle.Loader(server.address, pipeline("tra")).state_dict()
     with buckets.minio(tmp_path) as minio, buckets.pointed_at(minio.port):
         minio.request("PUT", "files")
         for path in filter(Path.is_file, data.rglob("*")):
             minio.request("PUT", f"files/d/{path.relative_to(data)}", path.read_bytes())
-        server = serve_from("s3://files/d")
-        assert {path: dots(server, path[:3]) for path in expected} == expected
-        with ladle.Loader(server.address, pipeline("tra")) as loader:
-            loader.load_state_dict(state)
+        with serving("s3://files/d") as server:
+            assert {path: dots(server, path[:3]) for path in expected} == expected
+            ladle.Loader(server.address, pipeline("tra")).load_state_dict(state)
 
         minio.request("PUT", "files/d/train/cat/a b.png", dot(99))
-        changed = ladle.Loader(serve_from("s3://files/d").address, pipeline("tra"))
-        with changed, pytest.raises(ladle.MismatchError, match="records_hash was"):
-            changed.load_state_dict(state)
+        with (
+            serving("s3://files/d") as server,
+            pytest.raises(ladle.MismatchError, match="records_hash was"),
+        ):
+            ladle.Loader(server.address, pipeline("tra")).load_state_dict(state)
 
 
 def test_settled_objects_are_known_from_the_listing(serve, tmp_path):

@@ -2,14 +2,13 @@
 
 import collections
 import colorsys
-import json
 
 import numpy as np
 import pytest
 from PIL import ImageOps
 
 import model_garden
-from support import assert_gives_exactly, call, pipeline, samples
+from support import assert_gives_exactly, first_rows, pipeline, samples
 
 MODEL_GARDEN_OPS = {*model_garden.OPS, "Cutout"}
 TORCHVISION_OPS = MODEL_GARDEN_OPS - {"Cutout", "SolarizeAdd", "Invert"}
@@ -17,8 +16,7 @@ TORCHVISION_OPS = MODEL_GARDEN_OPS - {"Cutout", "SolarizeAdd", "Invert"}
 
 def drawn(server, transform, rows):
     """For each row, the names and arguments of the ops that the transform applied."""
-    overrides = json.dumps(pipeline("odd", 1, [transform]))
-    views = (call(server, "ExplainRow", overrides=overrides, step=i).views[0] for i in range(rows))
+    views = (row.views[0] for row in first_rows(server, pipeline("odd", 1, [transform]), rows))
     return [[(op.name, op.arguments) for op in view.ops if not op.no_change] for view in views]
 
 
@@ -206,8 +204,7 @@ def test_random_erasing_draws_its_count_from_min_to_max(server):
     spec = pipeline(
         "odd", 1, [{"random_erasing": {"probability": 1, "min_count": 2, "max_count": 4}}]
     )
-    overrides = json.dumps({**spec, "dtype": "float32"})
-    rows = (call(server, "ExplainRow", overrides=overrides, step=step) for step in range(60))
+    rows = first_rows(server, {**spec, "dtype": "float32"}, 60)
     assert {row.views[0].ops[0].arguments.count("erase") for row in rows} == {2, 3, 4}
 
 
