@@ -1,17 +1,20 @@
 #include "core/pipeline/plan_check.h"
 
+#include <memory>
 #include <string>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "core/base/status.h"
+#include "google/protobuf/reflection.h"
 #include "google/protobuf/text_format.h"
 #include "google/protobuf/util/message_differencer.h"
 
 namespace ladle {
 namespace {
 
+using google::protobuf::FieldDescriptor;
 using google::protobuf::Message;
 using google::protobuf::util::MessageDifferencer;
 using Path = std::vector<MessageDifferencer::SpecificField>;
@@ -91,6 +94,23 @@ class Differences : public MessageDifferencer::Reporter {
   std::vector<std::string> lines_;
 };
 
+// In every op, `size: 16` stands for `size: [16, 16]`.
+class SameSize : public MessageDifferencer::IgnoreCriteria {
+  bool IsIgnored(const Message& was, const Message& is, const FieldDescriptor* field,
+                 const Path&) override {
+    if (field->name() != "size" || !field->is_repeated() ||
+        field->cpp_type() != FieldDescriptor::CPPTYPE_INT32) {
+      return false;
+    }
+    const auto sides = [field](const Message& op) {
+      const auto given = op.GetReflection()->GetRepeatedFieldRef<int32_t>(op, field);
+      return given.size() == 1 ? std::vector(2, given.Get(0))
+                               : std::vector<int32_t>(given.begin(), given.end());
+    };
+    return sides(was) == sides(is);
+  }
+};
+
 }  // namespace
 
 absl::Status CheckSameBatches(const v1::Plan& expected, const v1::Plan& actual) {
@@ -103,6 +123,7 @@ absl::Status CheckSameBatches(const v1::Plan& expected, const v1::Plan& actual) 
   differencer.IgnoreField(v1::Source::descriptor()->FindFieldByName("dataset"));
   // The segment is given to the server, not made by it.
   differencer.IgnoreField(v1::Plan::descriptor()->FindFieldByName("segment"));
+  differencer.AddIgnoreCriteria(std::make_unique<SameSize>());
   if (differencer.Compare(expected, actual)) return absl::OkStatus();
   return absl::FailedPreconditionError(differences.Summary());
 }
