@@ -23,7 +23,10 @@ bool IsBadRecord(const absl::Status& status) {
 }
 
 absl::Status WithMessage(const absl::Status& status, std::string_view message) {
-  return IsBadRecord(status) ? BadRecord(message) : absl::Status(status.code(), message);
+  absl::Status changed(status.code(), message);
+  status.ForEachPayload(
+      [&](std::string_view mark, const absl::Cord& value) { changed.SetPayload(mark, value); });
+  return changed;
 }
 
 absl::Status At(std::string_view place, const absl::Status& status) {

@@ -55,18 +55,6 @@ void DescribeTensors(const BatchMaker& maker, v1::PipelineDescription& descripti
 
 }  // namespace
 
-bool AwaitsLabels(const Catalog& catalog, const std::string& name, const absl::Status& status) {
-  if (!absl::IsNotFound(status)) return false;
-  v1::Pipeline spec = catalog.FindSpec(name).value_or(v1::Pipeline());
-  spec.clear_batch_transforms();
-  for (v1::Source& source : *spec.mutable_sources()) {
-    if (source.labels().version().empty()) continue;
-    source.clear_labels();
-    source.set_unlabeled(true);
-  }
-  return catalog.Build(spec).ok();
-}
-
 absl::StatusOr<v1::PipelineDescription> Describe(const std::shared_ptr<const Pipeline>& pipeline,
                                                  int rank, int world_size) {
   LADLE_ASSIGN_OR_RETURN(const BatchMaker finished,
@@ -98,7 +86,7 @@ absl::Status CheckWorthServing(const Catalog& catalog, bool strict) {
   bool any_works = false;
   for (const std::string& name : catalog.PipelineNames()) {
     const absl::Status status = At("pipeline " + Quoted(name), CheckServable(catalog, name));
-    if (AwaitsLabels(catalog, name, status)) {
+    if (AwaitsLabels(status)) {
       LOG(INFO) << "cannot yet serve " << status.message();
       any_works = true;
       continue;

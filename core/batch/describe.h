@@ -15,10 +15,6 @@ absl::StatusOr<v1::PipelineDescription> Describe(const std::shared_ptr<const Pip
 // Whether the named pipeline can be served at all.
 absl::Status CheckServable(const Catalog& catalog, const std::string& name);
 
-// Whether `status`, from CheckServable(), is only that a student's pipeline names a version that
-// its teacher has yet to write.
-bool AwaitsLabels(const Catalog& catalog, const std::string& name, const absl::Status& status);
-
 // Logs each pipeline that cannot be served, and fails if that is all of them. If `strict`, fails
 // for any one, and for any dataset that could not be opened.
 absl::Status CheckWorthServing(const Catalog& catalog, bool strict);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "absl/strings/cord.h"
 #include "core/annotations/annotator.h"
 #include "core/base/status.h"
 #include "core/pipeline/fingerprint.h"
@@ -13,6 +14,8 @@ namespace ladle {
 namespace {
 
 using Sources = std::vector<Pipeline::Source>;
+
+constexpr std::string_view kAwaitsLabelsMark = "ladle/awaits_labels";
 
 // Tries the ops on the dataset's first image, which also sets any size that no op fixes.
 absl::StatusOr<std::vector<Size>> NodeSizes(const ViewTree& tree, Size first_image) {
@@ -122,6 +125,10 @@ SamplerOptions SamplerOptionsFor(const v1::Pipeline& spec, const v1::Segment& se
 
 }  // namespace
 
+bool AwaitsLabels(const absl::Status& status) {
+  return status.GetPayload(kAwaitsLabelsMark).has_value();
+}
+
 Pipeline::Pipeline(Program program, const v1::Segment& segment, std::vector<Source> sources,
                    Annotator annotator)
     : sources_(std::move(sources)),
@@ -150,6 +157,8 @@ absl::StatusOr<std::shared_ptr<const Pipeline>> Pipeline::Create(Program program
   const v1::Pipeline& resolved = program.resolved;
   Sources sources(program.trees.size());
   std::vector<Annotator::Source> annotated(sources.size());
+  // Told last, so that a fault does not hide behind it until the teacher has finished.
+  absl::Status awaited;
   for (size_t s = 0; s < sources.size(); ++s) {
     if (!IsActive(resolved.sources(s))) continue;
     Source& source = sources[s];
@@ -160,9 +169,13 @@ absl::StatusOr<std::shared_ptr<const Pipeline>> Pipeline::Create(Program program
     source.annotations = opened.annotations;
     annotated[s] = {opened.records, opened.annotations};
     if (!resolved.has_detection()) {
-      LADLE_ASSIGN_OR_RETURN(source.labels,
-                             At("dataset " + Quoted(given.dataset()),
-                                SourceLabels::Create(opened.labels, resolved, given)));
+      auto labels = At("dataset " + Quoted(given.dataset()),
+                       SourceLabels::Create(opened.labels, resolved, given));
+      if (absl::IsNotFound(labels.status()) && !given.labels().version().empty()) {
+        awaited.Update(labels.status());
+      } else {
+        LADLE_ASSIGN_OR_RETURN(source.labels, std::move(labels));
+      }
     }
     LADLE_ASSIGN_OR_RETURN(source.sizes,
                            NodeSizes(source.tree, source.dataset->probe().image_size));
@@ -177,7 +190,9 @@ absl::StatusOr<std::shared_ptr<const Pipeline>> Pipeline::Create(Program program
     return Invalid(
         "drop_remainder leaves no batch: there are fewer records than global_batch_size");
   }
-  return pipeline;
+  if (awaited.ok()) return pipeline;
+  awaited.SetPayload(kAwaitsLabelsMark, absl::Cord());
+  return awaited;
 }
 
 std::optional<int64_t> Pipeline::num_steps() const {

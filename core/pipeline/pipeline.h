@@ -22,6 +22,10 @@ class Annotator;
 // replicas of different releases from being mixed, and a resumed run from changing unnoticed.
 inline constexpr int kPixelVersion = 1;
 
+// Whether all that kept a pipeline from being made is that it names a label version that its
+// teacher has yet to write.
+bool AwaitsLabels(const absl::Status& status);
+
 // A pipeline bound to its data and checked against it, for all ranks and for one segment of a run.
 // Immutable.
 class Pipeline {

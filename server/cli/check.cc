@@ -94,7 +94,7 @@ class Checker {
   void AddUses(const Catalog& catalog, const std::string& name,
                std::map<std::string, std::vector<Use>>& uses) {
     const absl::Status servable = At("pipeline " + Quoted(name), CheckServable(catalog, name));
-    if (AwaitsLabels(catalog, name, servable)) {
+    if (AwaitsLabels(servable)) {
       std::cout << "not checked: " << servable.message() << '\n';
     } else if (!servable.ok()) {
       faults_.emplace_back(servable.message());
