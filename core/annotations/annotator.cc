@@ -8,6 +8,7 @@
 #include "core/annotations/object_fields.h"
 #include "core/base/status.h"
 #include "core/config/checks.h"
+#include "core/labels/soft_target.h"
 
 namespace ladle {
 namespace {
@@ -85,6 +86,10 @@ absl::StatusOr<Annotator> Annotator::Create(const v1::Pipeline& resolved,
     columns.push_back({feature.name(), feature.row()});
     annotator.features_.push_back(std::move(feature));
   }
+  if (resolved.has_soft_targets()) {
+    columns.push_back({"target", {v1::DATA_TYPE_FLOAT32, {resolved.num_classes()}}});
+    annotator.soft_targets_ = resolved.soft_targets();
+  }
   if (resolved.has_detection()) {
     for (int s = 0; s < std::ssize(sources); ++s) {
       if (sources[s].dataset == nullptr) continue;
@@ -114,13 +119,23 @@ absl::StatusOr<std::vector<StoredObject>> Annotator::Read(int source, const Exam
   return ReadObjects(spec_, source, *dataset, *annotations, example, image);
 }
 
-absl::Status Annotator::WriteRecord(int source, const Example& example, RowOf row_of) const {
+absl::Status Annotator::WriteRecord(int source, const Example& example,
+                                    const Prediction& prediction, RowOf row_of) const {
   int column = 0;
   for (const PassedFeature& feature : features_) {
     LADLE_RETURN_IF_ERROR(feature.Write(source, example, row_of(column++)));
   }
+  WriteTarget(prediction, row_of);
   if (!spec_.has_detection()) return absl::OkStatus();
   return WriteSourceId(*sources_[source].dataset, example, row_of(column));
+}
+
+void Annotator::WriteTarget(const Prediction& prediction, RowOf row_of) const {
+  if (!soft_targets_) return;
+  const int column = std::ssize(features_);
+  WriteSoftTarget(
+      prediction, *soft_targets_,
+      std::span(reinterpret_cast<float*>(row_of(column)), columns_[column].row.elements()));
 }
 
 absl::Status Annotator::WriteSourceId(const Dataset& dataset, const Example& example,
@@ -151,6 +166,7 @@ absl::Status Annotator::WriteView(int source, const std::string& view,
 absl::Status Annotator::WritePadding(RowOf row_of) const {
   int column = 0;
   for (const PassedFeature& feature : features_) feature.WritePadding(row_of(column++));
+  WriteTarget({}, row_of);
   if (!spec_.has_detection()) return absl::OkStatus();
   // Empty text, or -1.
   std::memset(row_of(column), spec_.detection().integer_source_id() ? 0xff : 0,
@@ -165,7 +181,7 @@ absl::Status Annotator::WritePadding(RowOf row_of) const {
 
 absl::Status Annotator::Check(int source, const Example& example, Size image) const {
   std::vector<uint8_t> scratch;
-  LADLE_RETURN_IF_ERROR(WriteRecord(source, example, [&](int column) {
+  LADLE_RETURN_IF_ERROR(WriteRecord(source, example, {}, [&](int column) {
     scratch.resize(columns_[column].row.bytes());
     return scratch.data();
   }));

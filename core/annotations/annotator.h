@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -10,6 +11,7 @@
 #include "absl/status/statusor.h"
 #include "core/annotations/objects.h"
 #include "core/annotations/passed_feature.h"
+#include "core/labels/prediction.h"
 #include "ladle/v1/config.pb.h"
 
 namespace ladle {
@@ -18,7 +20,8 @@ namespace ladle {
 // `is_training` must be set.
 absl::Status ResolveAnnotations(v1::Pipeline& pipeline);
 
-// Writes the fields that a pipeline's `detection` and `features` add to its batches. Thread-safe.
+// Writes the fields that a pipeline's `features`, `soft_targets` and `detection` add to its
+// batches. Thread-safe.
 class Annotator {
  public:
   // Both null for a source that is turned off.
@@ -47,8 +50,9 @@ class Annotator {
   absl::StatusOr<std::vector<StoredObject>> Read(int source, const Example& example,
                                                  Size image) const;
 
-  // The columns that belong to no view.
-  absl::Status WriteRecord(int source, const Example& example, RowOf row_of) const;
+  // The columns that belong to no view. `prediction` is that of SourceLabels::Read().
+  absl::Status WriteRecord(int source, const Example& example, const Prediction& prediction,
+                           RowOf row_of) const;
   // Only with `detection`.
   absl::Status WriteView(int source, const std::string& view,
                          const std::vector<StoredObject>& objects, const Scene& scene,
@@ -66,12 +70,15 @@ class Annotator {
     int column_count;
   };
 
+  void WriteTarget(const Prediction& prediction, RowOf row_of) const;
   absl::Status WriteSourceId(const Dataset& dataset, const Example& example, uint8_t* to) const;
   static std::vector<uint8_t*> RowsOf(const View& view, RowOf row_of);
 
+  std::optional<v1::SoftTargets> soft_targets_;
+  // These two are empty without `detection`.
   v1::Pipeline spec_;
   std::vector<Source> sources_;
-  // Their columns come first, and then `source_id`.
+  // Their columns come first, and then `target` or `source_id`.
   std::vector<PassedFeature> features_;
   std::map<std::string, View> views_;
   std::vector<Column> columns_;

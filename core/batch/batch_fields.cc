@@ -74,11 +74,6 @@ absl::StatusOr<Fields> GatherFields(const Pipeline& pipeline, const BatchLayout&
                            RowField<float>(v1::DATA_TYPE_FLOAT32, rows, batch,
                                            [](const Row& row) { return row.label.confidence; }));
   }
-  if (layout.target_classes > 0) {
-    Field& field =
-        fields["target"] = {v1::DATA_TYPE_FLOAT32, {rows, pipeline.spec().num_classes()}};
-    if (batch != nullptr) field.data = {field.data, batch->memory.data() + layout.target_offset};
-  }
   LADLE_ASSIGN_OR_RETURN(fields["source"],
                          RowField<int32_t>(v1::DATA_TYPE_INT32, rows, batch, &Row::source));
   LADLE_ASSIGN_OR_RETURN(fields["index"],

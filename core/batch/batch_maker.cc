@@ -100,11 +100,11 @@ absl::Status BatchMaker::FillFromRecord(const Draw& draw, int64_t record, Batch&
   Stopwatch stopwatch;
 
   LADLE_ASSIGN_OR_RETURN(const Example example, dataset.Read(record, workspace.record));
-  LADLE_ASSIGN_OR_RETURN(const SampleLabel label,
-                         source.labels.Read(record, example, TargetOf(batch, first_row)));
+  Prediction prediction;
+  LADLE_ASSIGN_OR_RETURN(const SampleLabel label, source.labels.Read(record, example, &prediction));
   for (int row = first_row; row < first_row + copies; ++row) {
     LADLE_RETURN_IF_ERROR(
-        annotator.WriteRecord(draw.source, example, RowInColumns(layout_, batch, row)));
+        annotator.WriteRecord(draw.source, example, prediction, RowInColumns(layout_, batch, row)));
   }
   info.times.read += stopwatch.Lap();
 
@@ -138,8 +138,6 @@ absl::Status BatchMaker::FillFromRecord(const Draw& draw, int64_t record, Batch&
     batch.rows[row].source = draw.source;
     batch.rows[row].index = record;
     batch.rows[row].label = label;
-    if (row > first_row)
-      std::ranges::copy(TargetOf(batch, first_row), TargetOf(batch, row).begin());
   }
   info.times.transform += stopwatch.Lap();
   return absl::OkStatus();
@@ -149,7 +147,6 @@ absl::Status BatchMaker::FillFromRecord(const Draw& draw, int64_t record, Batch&
 absl::Status BatchMaker::FillWithPadding(Batch& batch, int first_row) const {
   const Pipeline::Source& source = pipeline_->sources().front();
   for (int row = first_row; row < first_row + pipeline_->rows_per_sample(); ++row) {
-    std::ranges::fill(TargetOf(batch, row), 0);
     LADLE_RETURN_IF_ERROR(pipeline_->annotator().WritePadding(RowInColumns(layout_, batch, row)));
   }
   ImageBuffer buffer;
@@ -174,11 +171,6 @@ Destination BatchMaker::DestinationOf(const ViewTree::Node& view, const Batch& b
   if (image.finish) format.type = ElementType::kUint8;
   const size_t row_bytes = image.field.bytes() / image.field.shape[0];
   return {batch.memory.data() + image.offset + image.slots[row] * row_bytes, format};
-}
-
-std::span<float> BatchMaker::TargetOf(const Batch& batch, int row) const {
-  auto* const targets = reinterpret_cast<float*>(batch.memory.data() + layout_.target_offset);
-  return {targets + row * layout_.target_classes, layout_.target_classes};
 }
 
 absl::Status BatchMaker::Complete(Batch& batch, RowNotes* notes) const {

@@ -40,8 +40,6 @@ class BatchMaker {
   absl::Status FillFromRecord(const Draw& draw, int64_t record, Batch& batch, int first_row) const;
   absl::Status FillWithPadding(Batch& batch, int first_row) const;
   Destination DestinationOf(const ViewTree::Node& view, const Batch& batch, int row) const;
-  // Empty without `soft_targets`.
-  std::span<float> TargetOf(const Batch& batch, int row) const;
 
   std::shared_ptr<const Pipeline> pipeline_;
   Slice slice_;

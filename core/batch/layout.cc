@@ -99,11 +99,6 @@ absl::StatusOr<BatchLayout> BatchLayout::Create(const Pipeline& pipeline, const 
     image.offset = Aligned(layout.bytes);
     layout.bytes = image.offset + image.field.bytes();
   }
-  if (spec.has_soft_targets()) {
-    layout.target_offset = Aligned(layout.bytes);
-    layout.target_classes = spec.num_classes();
-    layout.bytes = layout.target_offset + layout.rows * layout.target_classes * sizeof(float);
-  }
   for (const auto& [name, row, view] : pipeline.annotator().columns()) {
     const Image* image = layout.Find(view);
     Field field = row;

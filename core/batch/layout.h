@@ -61,9 +61,6 @@ struct BatchLayout {
   int rows = 0;
   // Sorted by name.
   std::vector<Image> images;
-  // Where `target` lies, and the elements in each of its rows: none without `soft_targets`.
-  size_t target_offset = 0;
-  size_t target_classes = 0;
   std::vector<Column> columns;
   size_t bytes = 0;
 };

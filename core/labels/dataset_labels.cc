@@ -1,5 +1,8 @@
 #include "core/labels/dataset_labels.h"
 
+#include <algorithm>
+#include <map>
+
 #include "core/base/status.h"
 #include "core/config/checks.h"
 
@@ -13,6 +16,22 @@ absl::StatusOr<std::shared_ptr<const T>> Shared(absl::StatusOr<T> made) {
 }
 
 }  // namespace
+
+absl::Status CheckLabelFolders(const v1::Config& config) {
+  std::map<std::filesystem::path, std::string> owners;
+  for (const auto& [name, dataset] : std::map(config.datasets().begin(), config.datasets().end())) {
+    if (dataset.labels_dir().empty()) continue;
+    const auto folder = std::filesystem::path(dataset.labels_dir() + "/").lexically_normal();
+    const std::string& owner = owners.emplace(folder, name).first->second;
+    const v1::Dataset& other = config.datasets().at(owner);
+    if (!std::ranges::equal(dataset.input_path(), other.input_path()) ||
+        dataset.split() != other.split()) {
+      return Invalid("datasets.", name, ": labels_dir is also that of ", Quoted(owner),
+                     ", which has other records; give each its own folder");
+    }
+  }
+  return absl::OkStatus();
+}
 
 absl::StatusOr<std::shared_ptr<DatasetLabels>> DatasetLabels::Open(
     const std::shared_ptr<const Dataset>& dataset, const std::filesystem::path& base,

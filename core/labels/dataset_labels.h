@@ -8,8 +8,13 @@
 #include "core/labels/record_labels.h"
 #include "core/labels/selection.h"
 #include "core/labels/version_store.h"
+#include "ladle/v1/config.pb.h"
 
 namespace ladle {
+
+// Datasets that shared a `labels_dir` would take each other's names, and delete each other's
+// versions.
+absl::Status CheckLabelFolders(const v1::Config& config);
 
 // All the labels of one dataset: those in its records, its versions, and selections from either.
 // Every method may wait for storage. Thread-safe.

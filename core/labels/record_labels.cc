@@ -8,12 +8,12 @@
 #include "core/base/hash.h"
 #include "core/base/parallel.h"
 #include "core/base/status.h"
+#include "core/labels/stored_class.h"
+#include "core/records/first_records.h"
 
 namespace ladle {
 namespace {
 
-// So that damage at the start does not keep `on_error: skip` from working.
-constexpr int64_t kMaxProbedRecords = 100;
 constexpr int64_t kRecordsScannedAtATime = 256;
 
 // The stated key, or else Noisy Student's if the example has it. Empty for none.
@@ -34,14 +34,10 @@ absl::Status Mislabeled(std::string_view key, const absl::Status& cause) {
   return absl::DataLossError(absl::StrCat("feature ", Quoted(key), ": ", cause.message()));
 }
 
-absl::StatusOr<int> ClassOf(int64_t stored, int64_t offset, int num_classes) {
-  const int64_t limit = num_classes > 0 ? num_classes : std::numeric_limits<int>::max();
-  if (stored >= -offset && stored < limit - offset) return stored + offset;
-  return absl::DataLossError(absl::StrCat(
-      "label ", stored, offset == 0 ? "" : absl::StrCat(" with label_offset ", offset),
-      " is outside 0 to ", limit - 1,
-      "; check num_classes and label_offset (-1 for shards that count from 1), or mark the "
-      "source `unlabeled: true`"));
+absl::StatusOr<int> ClassOfImage(int64_t stored, int64_t offset, int num_classes) {
+  return ClassOf(stored, offset, num_classes, "label",
+                 "check num_classes and label_offset (-1 for shards that count from 1), or mark "
+                 "the source `unlabeled: true`");
 }
 
 absl::Status CheckStatedKeys(const v1::Dataset& spec, const Example& example) {
@@ -68,20 +64,12 @@ absl::StatusOr<RecordLabels> RecordLabels::Open(std::shared_ptr<const Dataset> d
   RecordLabels labels(std::move(dataset));
   const Dataset& data = *labels.dataset_;
   labels.key_ = data.probe().label_key;
-  absl::Status first_error;
-  std::string buffer;
-  for (int64_t record = 0; record < std::min(data.shards().num_records(), kMaxProbedRecords);
-       ++record) {
-    const absl::StatusOr<Example> example = data.ReadWithoutImage(record, buffer);
-    const absl::Status status =
-        example.ok() ? CheckStatedKeys(data.spec(), *example) : example.status();
-    if (status.ok()) {
-      if (labels.key_.empty()) labels.key_ = ProbabilitiesKey(data.spec(), *example);
-      return labels;
-    }
-    if (!IsBadRecord(status)) first_error.Update(At(data.shards().Place(record), status));
-  }
-  LADLE_RETURN_IF_ERROR(first_error);
+  const auto look = [&](int64_t, const Example& example) -> absl::StatusOr<bool> {
+    LADLE_RETURN_IF_ERROR(CheckStatedKeys(data.spec(), example));
+    if (labels.key_.empty()) labels.key_ = ProbabilitiesKey(data.spec(), example);
+    return true;
+  };
+  LADLE_RETURN_IF_ERROR(LookAtFirstRecords(data.shards(), look));
   return labels;
 }
 
@@ -99,7 +87,7 @@ absl::StatusOr<Prediction> RecordLabels::ReadPrediction(const Example& example,
     LADLE_ASSIGN_OR_RETURN(Example::Integers classes, example.Int64s(spec.top_classes_field_key()));
     if (classes.empty()) return Mislabeled(spec.top_classes_field_key(), Invalid("is empty"));
     for (int64_t& label : classes) {
-      LADLE_ASSIGN_OR_RETURN(label, ClassOf(label, spec.label_offset(), num_classes));
+      LADLE_ASSIGN_OR_RETURN(label, ClassOfImage(label, spec.label_offset(), num_classes));
     }
     prediction = Prediction::Checked(classes, stored, std::numeric_limits<int>::max());
   }
@@ -130,7 +118,7 @@ absl::StatusOr<SampleLabel> RecordLabels::Read(const Example& example, const Dem
   if (!stored) label.classes = {predicted.Top().label};
   for (const int64_t each : stored.value_or(Example::Integers())) {
     LADLE_ASSIGN_OR_RETURN(label.classes.emplace_back(),
-                           ClassOf(each, spec.label_offset(), demands.num_classes));
+                           ClassOfImage(each, spec.label_offset(), demands.num_classes));
   }
   if (is_predicted) label.confidence = predicted.ProbabilityOf(label.classes[0]);
   const std::string_view key =
@@ -143,7 +131,9 @@ absl::StatusOr<SampleLabel> RecordLabels::Read(const Example& example, const Dem
     }
     LADLE_RETURN_IF_ERROR(Mislabeled(key, CheckProbability(label.confidence = values[0])));
   }
-  if (prediction != nullptr) *prediction = std::move(predicted);
+  if (prediction != nullptr) {
+    *prediction = is_predicted ? std::move(predicted) : Prediction{{label.classes[0]}, {1}};
+  }
   return label;
 }
 

@@ -35,7 +35,8 @@ class RecordLabels {
     // Otherwise a record may have no label.
     bool required = false;
   };
-  // If there is a `prediction`, it gets the record's probabilities, or is left empty.
+  // Any `prediction` gets the record's probabilities, or else its one class as certain; it is left
+  // alone if the record has no label. Not with `is_multilabel`.
   absl::StatusOr<SampleLabel> Read(const Example& example, const Demands& demands,
                                    Prediction* prediction = nullptr) const;
 

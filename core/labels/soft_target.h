@@ -10,8 +10,8 @@ namespace ladle {
 
 absl::Status CheckSoftTargets(const v1::SoftTargets& spec);
 
-// Fills one row of the batch's `target`, which has an element for each class. A hard label is a
-// prediction of one class. With an empty prediction, the row is zeros.
+// Fills one row of the batch's `target`, which has an element for each class. With an empty
+// prediction, the row is zeros.
 void WriteSoftTarget(const Prediction& prediction, const v1::SoftTargets& spec,
                      std::span<float> target);
 

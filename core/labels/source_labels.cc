@@ -1,8 +1,5 @@
 #include "core/labels/source_labels.h"
 
-#include <algorithm>
-#include <map>
-
 #include "core/base/hash.h"
 #include "core/base/status.h"
 #include "core/labels/dataset_labels.h"
@@ -24,22 +21,6 @@ absl::Status CheckSource(const v1::Pipeline& pipeline, const v1::Source& source)
 
 }  // namespace
 
-absl::Status CheckLabelFolders(const v1::Config& config) {
-  std::map<std::filesystem::path, std::string> owners;
-  for (const auto& [name, dataset] : std::map(config.datasets().begin(), config.datasets().end())) {
-    if (dataset.labels_dir().empty()) continue;
-    const auto folder = std::filesystem::path(dataset.labels_dir() + "/").lexically_normal();
-    const std::string& owner = owners.emplace(folder, name).first->second;
-    const v1::Dataset& other = config.datasets().at(owner);
-    if (!std::ranges::equal(dataset.input_path(), other.input_path()) ||
-        dataset.split() != other.split()) {
-      return Invalid("datasets.", name, ": labels_dir is also that of ", Quoted(owner),
-                     ", which has other records; give each its own folder");
-    }
-  }
-  return absl::OkStatus();
-}
-
 absl::Status CheckLabelSettings(const v1::Pipeline& pipeline) {
   for (int s = 0; s < pipeline.sources_size(); ++s) {
     if (!pipeline.sources(s).has_labels()) continue;
@@ -60,7 +41,7 @@ absl::StatusOr<SourceLabels> SourceLabels::Create(const std::shared_ptr<DatasetL
   if (source.unlabeled()) return result;
   result.labels_ = labels;
   result.demands_ = {pipeline.num_classes(), pipeline.is_multilabel(), pipeline.is_training()};
-  if (pipeline.has_soft_targets()) result.soft_targets_ = pipeline.soft_targets();
+  result.has_soft_targets_ = pipeline.has_soft_targets();
   if (!source.has_labels()) return result;
   LADLE_RETURN_IF_ERROR(source.labels().version().empty()
                             ? result.SelectFromRecords(source.labels(), pipeline)
@@ -111,28 +92,21 @@ bool SourceLabels::imported() const {
 }
 
 absl::StatusOr<SampleLabel> SourceLabels::Read(int64_t record, const Example& example,
-                                               std::span<float> target) const {
-  SampleLabel label;
-  Prediction prediction;
+                                               Prediction* prediction) const {
+  if (labels_ == nullptr) return SampleLabel();
+  if (!has_soft_targets_) prediction = nullptr;
   if (version_ != nullptr) {
-    const TopLabel top = version_->top_labels()[record];
-    label = {{top.label}, top.confidence};
-    if (!target.empty()) {
-      LADLE_ASSIGN_OR_RETURN(prediction, version_->Read(record));
+    if (prediction != nullptr) {
+      LADLE_ASSIGN_OR_RETURN(*prediction, version_->Read(record));
     }
-  } else if (labels_ != nullptr) {
-    LADLE_ASSIGN_OR_RETURN(label, labels_->in_records().Read(example, demands_, &prediction));
+    const TopLabel top = version_->top_labels()[record];
+    return SampleLabel{{top.label}, top.confidence};
   }
-  if (target.empty()) return label;
-  if (prediction.probabilities.empty() && !label.classes.empty()) {
-    prediction = {{label.classes[0]}, {1}};
-  }
-  WriteSoftTarget(prediction, soft_targets_.value_or(v1::SoftTargets()), target);
-  return label;
+  return labels_->in_records().Read(example, demands_, prediction);
 }
 
 void SourceLabels::Prefetch(int64_t record) const {
-  if (version_ != nullptr && soft_targets_) version_->Prefetch(record);
+  if (version_ != nullptr && has_soft_targets_) version_->Prefetch(record);
 }
 
 }  // namespace ladle

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <memory>
-#include <span>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -16,10 +15,6 @@ class LabelVersion;
 
 // Checks a pipeline's `soft_targets` and its sources' `labels`, as far as that needs no data.
 absl::Status CheckLabelSettings(const v1::Pipeline& pipeline);
-
-// Datasets that shared a `labels_dir` would take each other's names, and delete each other's
-// versions.
-absl::Status CheckLabelFolders(const v1::Config& config);
 
 // Where one source of a pipeline gets its labels, and which records it keeps. Immutable.
 class SourceLabels {
@@ -41,9 +36,9 @@ class SourceLabels {
   // Whether they are those of a teacher that was trained elsewhere.
   bool imported() const;
 
-  // Also fills in `target`, unless that is empty.
+  // With `soft_targets`, any `prediction` gets what the row's target is made from.
   absl::StatusOr<SampleLabel> Read(int64_t record, const Example& example,
-                                   std::span<float> target) const;
+                                   Prediction* prediction = nullptr) const;
   void Prefetch(int64_t record) const;
 
  private:
@@ -55,7 +50,7 @@ class SourceLabels {
   std::shared_ptr<const Selection> selection_;
   std::string hash_;
   RecordLabels::Demands demands_;
-  std::optional<v1::SoftTargets> soft_targets_;
+  bool has_soft_targets_ = false;
 };
 
 }  // namespace ladle
