@@ -1,11 +1,9 @@
 #include "core/annotations/annotations.h"
 
-#include <algorithm>
-
 #include "absl/strings/str_format.h"
-#include "core/base/choices.h"
 #include "core/base/hash.h"
 #include "core/base/status.h"
+#include "core/records/first_records.h"
 #include "core/storage/paths.h"
 #include "core/storage/text_file.h"
 
@@ -43,33 +41,6 @@ void NoteFeatures(const Example& example, Annotations& annotations) {
   }
 }
 
-absl::Status Survey(const Dataset& dataset, Annotations& annotations) {
-  const std::optional<LabelMap>& map = annotations.label_map;
-  bool any_name_known = false;
-  std::string unknown_name;
-  const auto goes_on = [&](int64_t record) {
-    if (record >= std::min(dataset.shards().num_records(), kMaxSurveyedRecords)) return false;
-    return record < kSurveyedRecords ||
-           (dataset.spec().has_decoder() && !annotations.has_boxes()) || (map && !any_name_known);
-  };
-  std::string buffer;
-  for (int64_t record = 0; goes_on(record); ++record) {
-    const absl::StatusOr<Example> example = dataset.ReadWithoutImage(record, buffer);
-    if (IsBadRecord(example.status())) continue;
-    if (!example.ok()) return At(dataset.shards().Place(record), example.status());
-    NoteFeatures(*example, annotations);
-    if (!map) continue;
-    for (const auto name :
-         example->Strings(kClassNameKey).value_or(std::vector<std::string_view>())) {
-      if (map->contains(name)) any_name_known = true;
-      if (unknown_name.empty()) unknown_name = name;
-    }
-  }
-  if (any_name_known || unknown_name.empty()) return absl::OkStatus();
-  return Invalid("decoder.label_map has none of the names in the first records: ",
-                 UnknownName("class", unknown_name, KeysOf(*map)));
-}
-
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<const Annotations>> Annotations::Open(
@@ -86,7 +57,12 @@ absl::StatusOr<std::shared_ptr<const Annotations>> Annotations::Open(
                            At("decoder.label_map", ReadTextFile(path, kMaxLabelMapBytes)));
     LADLE_ASSIGN_OR_RETURN(annotations->label_map, At(path, ParseLabelMap(text)));
   }
-  LADLE_RETURN_IF_ERROR(Survey(dataset, *annotations));
+  const auto look = [&](int64_t record, const Example& example) {
+    NoteFeatures(example, *annotations);
+    return record + 1 >= kSurveyedRecords &&
+           (annotations->has_boxes() || !dataset.spec().has_decoder());
+  };
+  LADLE_RETURN_IF_ERROR(LookAtFirstRecords(dataset.shards(), look, kMaxSurveyedRecords));
   return annotations;
 }
 
@@ -94,10 +70,12 @@ std::map<std::string, std::string> Annotations::DecoderSettings(
     const v1::ObjectDecoder& decoder) const {
   std::map<std::string, std::string> settings;
   if (label_map) {
-    // Of the classes, so that saving the file another way is no change.
+    // Of the classes, so that saving the file another way is no change. Nor is listing a name
+    // without a class, which lets a run go on that its absence ended.
     std::string all;
-    for (const auto& [name, id] : *label_map)
-      absl::StrAppend(&all, id, ",", name.size(), ",", name);
+    for (const auto& [name, id] : *label_map) {
+      if (id != kNoClass) absl::StrAppend(&all, id, ",", name.size(), ",", name);
+    }
     settings["decoder.label_map"] = HashAsText(Hash(all));
   }
   if (decoder.regenerate_source_id()) settings["decoder.regenerate_source_id"] = "true";

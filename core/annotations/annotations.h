@@ -14,7 +14,6 @@
 namespace ladle {
 
 inline constexpr std::string_view kBoxKeyPrefix = "image/object/bbox/";
-inline constexpr std::string_view kClassNameKey = "image/object/class/text";
 
 // What a dataset holds besides images, learnt once when it is opened. Immutable.
 struct Annotations {

@@ -29,7 +29,7 @@ constexpr std::string_view kSeparators = ",;\t";
 
 absl::Status AddClass(LabelMap& map, const std::string& name, int64_t id) {
   if (name.empty()) return Invalid("id ", id, " has no name");
-  if (id < -1 || id > INT32_MAX) return Invalid(Quoted(name), " cannot have id ", id);
+  if (id < kNoClass || id > INT32_MAX) return Invalid(Quoted(name), " cannot have id ", id);
   const int64_t known = map.emplace(name, id).first->second;
   if (known == id) return absl::OkStatus();
   return Invalid(Quoted(name), " has id ", id, " here, but id ", known, " earlier");

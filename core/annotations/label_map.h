@@ -9,6 +9,9 @@
 
 namespace ladle {
 
+// The id of a name whose objects are to be kept without a class.
+inline constexpr int64_t kNoClass = -1;
+
 // Each class's id, by name.
 using LabelMap = std::map<std::string, int64_t, std::less<>>;
 

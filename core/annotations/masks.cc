@@ -6,6 +6,7 @@
 #include <ranges>
 
 #include "core/base/status.h"
+#include "core/codec/formats.h"
 #include "core/kernels/convert.h"
 
 namespace ladle {
@@ -139,10 +140,7 @@ Rect TracedGrid::Reach(Size image) const {
 }
 
 absl::Status MaskReader::Open(std::string_view png, Size image, std::optional<double> threshold) {
-  if (!png.starts_with("\x89PNG")) {
-    return BadRecord(absl::StrCat("it is not a PNG; its ", png.size(), " bytes start with ",
-                                  Quoted(png.substr(0, 16))));
-  }
+  if (FormatOf(png) != "PNG") return BadRecord("it is not a PNG; " + DescribeBytes(png));
   LADLE_ASSIGN_OR_RETURN(image_, decoder_.Open(png));
   if (image_ != image) {
     return BadRecord(absl::StrCat("it is ", ToText(image_), ", but the image is ", ToText(image)));

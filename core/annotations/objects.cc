@@ -1,16 +1,17 @@
 #include "core/annotations/objects.h"
 
 #include <array>
-#include <limits>
 
-#include "absl/log/log.h"
 #include "core/annotations/farm_hash.h"
+#include "core/base/choices.h"
 #include "core/base/status.h"
+#include "core/labels/stored_class.h"
 
 namespace ladle {
 namespace {
 
 constexpr std::string_view kClassKey = "image/object/class/label";
+constexpr std::string_view kClassNameKey = "image/object/class/text";
 constexpr std::string_view kSourceIdKey = "image/source_id";
 
 // A feature that is absent, or has no list, holds no values.
@@ -83,19 +84,16 @@ absl::StatusOr<std::vector<StoredObject>> ReadBoxes(const Example& example, Size
     const float covered = (xmax[i] - xmin[i]) * (ymax[i] - ymin[i]) * stated[0] * stated[1];
     objects.push_back(
         {.box = {ymin[i] * height, xmin[i] * width, ymax[i] * height, xmax[i] * width},
-         .class_id = -1,
+         .class_id = kNoClass,
          .area = areas.empty() ? covered : areas[i]});
   }
   return objects;
 }
 
-absl::StatusOr<int64_t> WithOffset(int64_t stored, int64_t offset, int num_classes) {
-  const int64_t limit = num_classes > 0 ? num_classes : std::numeric_limits<int>::max();
-  if (stored >= -offset && stored < limit - offset) return stored + offset;
-  return absl::DataLossError(absl::StrCat(
-      "class ", stored, offset == 0 ? "" : absl::StrCat(" with label_offset ", offset),
-      " is outside 0 to ", limit - 1, "; check num_classes, which counts a background class 0 ",
-      "too, and label_offset (-1 to count from 0 instead)"));
+absl::StatusOr<int> ClassOfObject(int64_t stored, int64_t offset, int num_classes) {
+  return ClassOf(stored, offset, num_classes, "class",
+                 "check num_classes, which counts a background class 0 too, and label_offset (-1 "
+                 "to count from 0 instead)");
 }
 
 absl::Status ReadClasses(const Lists& lists, const std::optional<LabelMap>& map, int64_t offset,
@@ -108,7 +106,7 @@ absl::Status ReadClasses(const Lists& lists, const std::optional<LabelMap>& map,
                            lists.Read(kClassKey, &Example::Int64s, Need::kRequired,
                                       "; set decoder.label_map if classes are stored as names"));
     for (size_t i = 0; i < objects.size(); ++i) {
-      LADLE_ASSIGN_OR_RETURN(objects[i].class_id, WithOffset(ids[i], offset, num_classes));
+      LADLE_ASSIGN_OR_RETURN(objects[i].class_id, ClassOfObject(ids[i], offset, num_classes));
     }
     return absl::OkStatus();
   }
@@ -116,11 +114,13 @@ absl::Status ReadClasses(const Lists& lists, const std::optional<LabelMap>& map,
   for (StoredObject& object : objects) {
     const auto found = map->find(object.class_name);
     if (found == map->end()) {
-      LOG_EVERY_N_SEC(WARNING, 600)
-          << "the label map lacks " << Quoted(object.class_name) << ", which gets class -1";
-    } else if (found->second != -1) {
-      LADLE_ASSIGN_OR_RETURN(object.class_id, WithOffset(found->second, offset, num_classes));
+      // As with a class out of range, the record is not to blame, so it is never skipped.
+      return absl::DataLossError(
+          absl::StrCat("decoder.label_map: ", UnknownName("class", object.class_name, KeysOf(*map)),
+                       " (add it to the map, with id -1 if its objects are to have no class)"));
     }
+    if (found->second == kNoClass) continue;
+    LADLE_ASSIGN_OR_RETURN(object.class_id, ClassOfObject(found->second, offset, num_classes));
   }
   return absl::OkStatus();
 }

@@ -21,7 +21,7 @@ inline constexpr int kMaxObjects = 10000;
 struct StoredObject {
   // In the image's pixels.
   Box box;
-  // -1 if the label map lacks its name.
+  // May be kNoClass, with a label map.
   int64_t class_id;
   // Empty if the record has none.
   std::string_view class_name = {};

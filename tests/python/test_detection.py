@@ -2,7 +2,6 @@
 
 import csv
 import os
-import re
 import subprocess
 from pathlib import Path
 
@@ -154,7 +153,7 @@ def test_a_label_map_decides_classes_and_belongs_to_the_plan(serve, tmp_path, ca
         dataset = {"input_path": "d", "label_offset": -1, "decoder": {"label_map": "my map.csv"}}
         return serve(write_config(tmp_path, {"d": dataset}, {"p": detect(is_training=True)}))
 
-    with ladle.Loader(served("5,dog\n9,bête\n").address, "p") as loader:
+    with ladle.Loader(served("5,dog\n9,bête\n-1,yak").address, "p") as loader:
         assert take(loader, 1)[0]["classes"].tolist() == [[4, -1, 8, -1]]
         state = loader.state_dict()
 
@@ -164,13 +163,32 @@ def test_a_label_map_decides_classes_and_belongs_to_the_plan(serve, tmp_path, ca
             return take(loader, 1)[0]
 
     same = "\ufeffitem { id: 9 name: 'bête' }\r\nitem { id: 5 name: 'dog' }"
+    same += "\r\nitem { id: -1 name: 'yak' }"
     assert resume(served(same))["num_objects"] == [3]
     with pytest.raises(ladle.LadleError, match="label_map"):
-        resume(served("6,dog\n9,bête\n"))
-    for text, cause in [("5,Dog", "none of the names.*'dog'"), ("5,dog\nyak", "map.csv: line 2")]:
-        with pytest.raises(ladle.LadleError, match="did not start"):
-            served(text)
-        assert re.search(cause, capfd.readouterr().err)
+        resume(served("6,dog\n9,bête\n-1,yak"))
+    with pytest.raises(ladle.LadleError, match="did not start"):
+        served("5,dog\nyak")
+    assert "map.csv: line 2" in capfd.readouterr().err
+
+
+def test_a_name_that_the_label_map_lacks_ends_the_stream_until_it_is_listed(serve_shards, tmp_path):
+    records = [three(class_text=[b"dog"] * 3), three(class_text=[b"dog", b"Dog", b"dog"])]
+    spec = detect(more={"on_error": "skip"})
+
+    def loader(text):
+        (tmp_path / "map.csv").write_text(text)
+        server = serve_shards(d=(records, {"decoder": {"label_map": "map.csv"}}))
+        return ladle.Loader(server.address, spec)
+
+    with loader("5,dog") as first:
+        next(first)
+        state = first.state_dict()
+        with pytest.raises(ladle.DataError, match=r"record 1.*class 'Dog'; did you mean 'dog'"):
+            next(first)
+    with loader("5,dog\n-1,Dog") as second:
+        second.load_state_dict(state)
+        assert next(second)["classes"].tolist() == [[5, -1, 5, -1]]
 
 
 GOOD = np.zeros((40, 48), np.uint8)
