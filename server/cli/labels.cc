@@ -106,8 +106,13 @@ void AddLabels(CLI::App& app, const CustomOps& custom_ops, absl::Status& status)
       ->required();
   importer.add_option("--top-k", options->writer.top_k, "Classes kept a record; 0 keeps all");
   importer.add_option("--label-offset", options->files.label_offset, "Added to each class");
-  importer.add_option("--num-classes", options->writer.num_classes,
-                      "After the offset; 0 takes that of the dataset's pipelines");
+  importer.add_option(
+      "--num-classes", options->writer.num_classes,
+      "The number of classes after the offset; 0 takes that of the dataset's pipelines");
+  importer.footer(
+      "Example:\n  ladle labels import config.yaml pool round-1 'teacher/train-info-*' --top-k 5");
+  // Last, or the subcommands would inherit it.
+  labels.footer("Example:\n  ladle labels list config.yaml pool");
 }
 
 }  // namespace ladle
