@@ -3,7 +3,7 @@
     ./dev run python packaging/bundle.py build dist/ladle
 
 The folder gets bin/, lib/ and licenses/. It needs nothing of its host but the C library and, for
-buckets over HTTPS, the certificates in /etc/ssl/certs/ca-certificates.crt.
+buckets over HTTPS, its CA certificates.
 """
 
 import argparse
@@ -23,7 +23,6 @@ PROGRAMS = {"ladle": "bin", "libladle_buckets.so": "lib"}
 C_LIBRARY = re.compile(r"(ld-linux.*|lib(c|dl|m|mvec|pthread|resolv|rt|util))\.so\.\d+")
 # Compiled into the program, so no library stands for them.
 HEADER_PACKAGES = ("cli11",)
-SYSTEM_CERTIFICATES = b"/etc/ssl/certs/ca-certificates.crt"
 # Where libraries look for optional settings and plug-ins. Only root can put any there.
 NEUTRAL_PREFIX = b"/opt/ladle"
 
@@ -70,8 +69,7 @@ def forget_prefix(library: Path, prefix: Path) -> None:
     old = os.fsencode(prefix)
 
     def replace(match: re.Match[bytes]) -> bytes:
-        text = match[0].rstrip(b"\0").replace(old + b"/ssl/cacert.pem", SYSTEM_CERTIFICATES)
-        text = text.replace(old, NEUTRAL_PREFIX)
+        text = match[0].rstrip(b"\0").replace(old, NEUTRAL_PREFIX)
         if len(text) >= len(match[0]):
             raise BundleError(f"{library.name} has no room for the path {os.fsdecode(text)}")
         return text.ljust(len(match[0]), b"\0")

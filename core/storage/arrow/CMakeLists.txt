@@ -1,6 +1,8 @@
 # Loaded at the first bucket path, so nothing else links Arrow or the clouds' SDKs.
 find_package(Arrow CONFIG REQUIRED)
-add_library(ladle_buckets MODULE arrow_store.cc connect.cc errors.cc)
-target_link_libraries(ladle_buckets PRIVATE Arrow::arrow_shared absl::statusor absl::synchronization)
+find_package(CURL REQUIRED)
+add_library(ladle_buckets MODULE arrow_store.cc authorities.cc connect.cc errors.cc)
+target_link_libraries(ladle_buckets PRIVATE
+  Arrow::arrow_shared CURL::libcurl absl::statusor absl::synchronization ${CMAKE_DL_LIBS})
 set_target_properties(ladle_buckets PROPERTIES
   CXX_VISIBILITY_PRESET hidden LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
