@@ -2,12 +2,21 @@ import lightning
 import pytest
 import torch
 from lightning.pytorch.callbacks import ModelCheckpoint
+from lightning.pytorch.loops import utilities
+from torch.utils.data import DataLoader
 from torchdata.stateful_dataloader import StatefulDataLoader
 
+import ladle
 from ladle.torch import Dataset
 from specs import RECORDS, indexes, plain
 
 STEPS = 7
+QUIET = {
+    "accelerator": "cpu",
+    "logger": False,
+    "enable_progress_bar": False,
+    "enable_model_summary": False,
+}
 
 
 class Recorder(lightning.LightningModule):
@@ -27,17 +36,14 @@ class Recorder(lightning.LightningModule):
         return torch.optim.SGD(self.parameters(), 0.1)
 
 
-def fit(folder, train, validation=None, resume=None, **options):
-    model = Recorder()
+def fit(folder, train, validation=None, resume=None, model=None, **options):
+    model = model or Recorder()
     saver = ModelCheckpoint(folder, "{step}", every_n_train_steps=1, save_top_k=-1)
     trainer = lightning.Trainer(
         max_steps=STEPS,
-        accelerator="cpu",
-        logger=False,
-        enable_progress_bar=False,
-        enable_model_summary=False,
         callbacks=[] if resume else [saver],
         enable_checkpointing=not resume,
+        **QUIET,
         **options,
     )
     trainer.fit(model, train, validation, ckpt_path=resume)
@@ -72,3 +78,67 @@ def test_each_validation_is_whole_after_the_sanity_check(address, tmp_path):
     train = Dataset(address, "train", steps_per_epoch=3)
     model = fit(tmp_path, train, Dataset(address, "eval", fields=("index",)))
     assert model.validated == [*range(16), *range(RECORDS), *range(RECORDS)]
+
+
+@pytest.mark.parametrize("read", [next, lambda dataset: next(iter(dataset))])
+def test_the_batch_read_ahead_is_not_lost_when_fit_returns(address, tmp_path, read):
+    dataset = Dataset(address, "train")
+    trainer = fit(tmp_path, dataset).trainer
+    saved = tmp_path / "after.ckpt"
+    trainer.save_checkpoint(saved)
+    assert (
+        torch.load(saved)["loops"]["fit_loop"]["state_dict"]["combined_loader"][0]["step"] == STEPS
+    )
+    assert indexes([read(dataset)]) == indexes(plain(address, steps=1, start_step=STEPS))
+    assert dataset.step == STEPS + 1
+
+
+def test_an_unknown_way_of_reading_ahead_is_an_error(address, tmp_path, monkeypatch):
+    class Renamed(utilities._PrefetchDataFetcher):
+        pass
+
+    monkeypatch.setattr(utilities, "_PrefetchDataFetcher", Renamed)
+    with pytest.raises(ladle.ConfigError, match="steps_per_epoch"):
+        fit(tmp_path, Dataset(address, "train"))
+    assert len(fit(tmp_path, Dataset(address, "train", steps_per_epoch=3)).trained) == STEPS
+
+
+class Estimator(Recorder):
+    def configure_optimizers(self):
+        assert self.trainer.estimated_stepping_batches == STEPS
+        return super().configure_optimizers()
+
+
+def test_estimating_the_steps_does_not_lose_the_position(address, tmp_path):
+    def run(resume=None):
+        data = Dataset(address, "train", steps_per_epoch=3)
+        return indexes(fit(tmp_path, data, None, resume, Estimator(), max_epochs=9).trained)
+
+    assert run()[4:] == run(tmp_path / "step=4.ckpt")
+
+
+@pytest.mark.parametrize(("wrap", "model"), [(DataLoader, Recorder), (lambda it: it, Estimator)])
+def test_a_resume_that_would_start_again_is_an_error(address, tmp_path, wrap, model):
+    def run(resume=None, **options):
+        data = wrap(Dataset(address, "train", **options))
+        return indexes(fit(tmp_path, data, None, resume, model(), max_epochs=9).trained)
+
+    whole = run()
+    with pytest.raises(ladle.ConfigError, match="no state"):
+        run(tmp_path / "step=4.ckpt")
+    assert run(tmp_path / "step=4.ckpt", start_step=4) == whole[4:]
+
+
+@pytest.mark.parametrize("wrapped", [False, True])
+def test_a_checkpoint_from_the_end_of_an_epoch_resumes_exactly(address, tmp_path, wrapped):
+    def run(epochs):
+        data = Dataset(address, "train", steps_per_epoch=3)
+        if epochs == 4:
+            next(iter(data))  # A look at the data first changes nothing.
+        data = StatefulDataLoader(data, batch_size=None) if wrapped else data
+        model, saver = Recorder(), ModelCheckpoint(tmp_path, save_last=True)
+        trainer = lightning.Trainer(max_epochs=epochs, callbacks=[saver], **QUIET)
+        trainer.fit(model, data, ckpt_path="last")
+        return indexes(model.trained)
+
+    assert run(2) + run(4) == indexes(plain(address, steps=12))

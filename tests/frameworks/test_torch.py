@@ -166,6 +166,19 @@ def test_workers_say_what_to_change(address, wrapper, method):
         assert indexes([first, next(dataset)]) == indexes(plain(address, steps=2))
 
 
+def test_accelerate_may_not_split_a_ranks_batches_or_hide_its_reading_ahead(address):
+    # A stand-in for its module, which is known by name.
+    accelerate = {"__name__": "accelerate.data_loader"}
+    exec("def call(function): return function()", accelerate)
+    with pytest.raises(ladle.ConfigError, match="out of prepare"):
+        accelerate["call"](DataLoader(Dataset(address, "train", rank=0, world_size=2)).__iter__)
+    with Dataset(address, "train") as dataset:
+        next(accelerate["call"](DataLoader(dataset).__iter__))
+        with pytest.raises(ladle.ConfigError, match="reads ahead"):
+            dataset.state_dict()
+        assert accelerate["call"](dataset.state_dict) == dataset.state_dict(1)
+
+
 @pytest.mark.parametrize("consumed", range(8))
 def test_stateful_dataloader_resumes_at_every_step(address, consumed):
     def make():

@@ -34,7 +34,6 @@ def _message(name: str) -> Any:
 
 
 DeleteLabelVersionRequest = _message("DeleteLabelVersionRequest")
-DeleteLabelVersionResponse = _message("DeleteLabelVersionResponse")
 DescribePipelineRequest = _message("DescribePipelineRequest")
 ListLabelVersionsRequest = _message("ListLabelVersionsRequest")
 ListLabelVersionsResponse = _message("ListLabelVersionsResponse")

@@ -5,7 +5,7 @@ for images, labels in ladle.torch.Dataset(address, "train", fields=("image", "la
 
 import contextlib
 import functools
-import inspect
+import math
 import os
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,6 +15,7 @@ import numpy as np
 import torch  # type: ignore[import-not-found]
 from torch.utils.data._utils.collate import default_collate_fn_map  # type: ignore[import-not-found]
 
+from ladle import _trainers
 from ladle._adapter import Adapter, Fields, StepsPerEpoch, select
 from ladle._client import Pipeline
 from ladle._errors import ConfigError
@@ -80,18 +81,6 @@ def _finishes_on_host(device: torch.device) -> bool:
     return bool(device.type == "cpu")
 
 
-def _find_lightning_fetcher() -> Any:
-    """Lightning reads one batch ahead of data without a length, and has no way to say so."""
-    frame = inspect.currentframe()
-    while frame is not None:
-        if frame.f_globals.get("__name__", "").endswith(".loops.fetchers"):
-            fetcher = frame.f_locals.get("self")
-            if hasattr(fetcher, "batches"):
-                return fetcher
-        frame = frame.f_back
-    return None
-
-
 class Dataset(Adapter, torch.utils.data.IterableDataset):  # type: ignore[misc]
     """Takes a DataLoader's place: each item is one rank's batch, as a dict of tensors.
 
@@ -121,36 +110,95 @@ class Dataset(Adapter, torch.utils.data.IterableDataset):  # type: ignore[misc]
     ) -> None:
         super().__init__(address, pipeline, fields, steps_per_epoch, options)
         self._device = torch.device(device)
-        self._fetcher: weakref.ref[Any] | None = None
+        self._fetcher: _trainers.Fetcher | None = None
+        self._is_prepared_by_accelerate = False
+        self._loop_is_new = False
+        # The Lightning trainer that read last, and whether a state has been loaded since.
+        self._trainer: weakref.ref[Any] | None = None
+        self._was_loaded = False
 
     def __iter__(self) -> Iterator[Any]:
-        if self._held_by_lightning():
-            # It is about to throw them away.
+        self._is_prepared_by_accelerate = _trainers.is_called_by_accelerate()
+        if self._is_prepared_by_accelerate and self._loader._request.world_size > 1:
+            raise ConfigError(
+                "Accelerate would share out batches that are this process's share already, and "
+                "rows would be lost: leave the DataLoader out of prepare(), and loop over the "
+                "dataset itself, with device=accelerator.device"
+            )
+        if self._held_by_lightning:
+            # It is about to throw them away, or has.
             self._loader._go_back_to(self.step)
-        fetcher = _find_lightning_fetcher()
-        self._fetcher = None if fetcher is None else weakref.ref(fetcher)
+        self._fetcher = _trainers.Fetcher.find()
+        self._loop_is_new = True
         return super().__iter__()
+
+    def __next__(self) -> Any:
+        if self._loop_is_new:
+            self._meet_lightning()
+            self._loop_is_new = False
+        if self._fetcher is not None and (lost := self._fetcher.follow()):
+            self._loader._go_back_to(self._loader.step - lost)
+        return super().__next__()
 
     @property
     def step(self) -> int:
         """The step of the next batch that the trainer gets."""
-        return super().step - self._held_by_lightning()
+        return super().step - self._held_by_lightning
 
     def state_dict(self, step: int | None = None) -> dict[str, Any]:
         """As `ladle.Loader.state_dict`."""
-        return super().state_dict(self.step if step is None and self._held_by_lightning() else step)
+        if step is None and self._started:
+            self._check_position_is_known()
+        return super().state_dict(self.step if step is None and self._held_by_lightning else step)
 
     def load_state_dict(self, state: Mapping[str, Any], *, allow_changes: bool = False) -> None:
         """As `ladle.Loader.load_state_dict`. The next loop finishes the epoch that was saved."""
         super().load_state_dict(state, allow_changes=allow_changes)
-        self._fetcher = None
+        self._fetcher, self._was_loaded = None, True
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**super().__getstate__(), "_fetcher": None}
+        return {**super().__getstate__(), "_fetcher": None, "_trainer": None}
 
+    @property
     def _held_by_lightning(self) -> int:
-        fetcher = None if self._fetcher is None else self._fetcher()
-        return 0 if fetcher is None else len(fetcher.batches)
+        return 0 if self._fetcher is None else self._fetcher.held
+
+    def _meet_lightning(self) -> None:
+        trainer = _trainers.trainer_fitting_on(self)
+        if trainer is None:
+            return
+        is_new = self._trainer is None or self._trainer() is not trainer
+        if is_new and trainer.ckpt_path and not self._was_loaded:
+            self._resume_with(trainer)
+        self._trainer, self._was_loaded = weakref.ref(trainer), False
+
+    def _resume_with(self, trainer: Any) -> None:
+        has_start = "start_step" in self._arguments
+        # A dataset that is made for a later epoch is not the one that was saved.
+        is_later = has_start or not getattr(trainer.fit_loop, "is_resuming", True)
+        if trainer.reload_dataloaders_every_n_epochs and is_later:
+            return
+        if state := _trainers.state_left_unloaded(trainer, self):
+            super().load_state_dict(state)
+        elif not has_start:
+            raise ConfigError(
+                "Lightning is resuming, but has no state for this dataset, which would repeat the "
+                "batches from step 0: give Lightning the dataset itself, with steps_per_epoch, "
+                "rather than a DataLoader; to go on from this checkpoint, give it a start_step"
+            )
+
+    def _check_position_is_known(self) -> None:
+        if self._is_prepared_by_accelerate and not _trainers.is_called_by_accelerate():
+            raise ConfigError(
+                "Accelerate reads ahead of the trainer: leave the DataLoader out of prepare() and "
+                "loop over the dataset itself, or give state_dict the step of the next batch"
+            )
+        trainer = None if self._fetcher else _trainers.trainer_fitting_on(self)
+        if trainer and trainer.num_training_batches == math.inf:
+            raise ConfigError(
+                "Lightning reads ahead of data without a length, and how far cannot be told here: "
+                "give the dataset steps_per_epoch"
+            )
 
     def _find_rank(self) -> tuple[int, int] | None:
         if torch.distributed.is_available() and torch.distributed.is_initialized():
