@@ -27,23 +27,6 @@ def test_the_model_learns(example, monkeypatch):
     assert float(re.search(r"test accuracy: (\S+)", run(example))[1]) > 0.9
 
 
-@pytest.mark.unsanitized
-def test_the_cpp_example_builds_against_the_installed_library(address, tmp_path):
-    prefix, build = tmp_path / "installed", tmp_path / "build"
-    for arguments in (
-        ["--install", ROOT / "build", "--prefix", prefix],
-        ["-S", ROOT / "examples/cpp_client", "-B", build, "-G", "Ninja", f"-Dladle_ROOT={prefix}"],
-        ["--build", build],
-    ):
-        subprocess.run(["cmake", *arguments], check=True, stdout=subprocess.DEVNULL)
-    output = subprocess.check_output([build / "read_batches", address, "train"], text=True)
-    lines = re.findall(r"mean (\S+), records (.*)", output)
-    expected = plain(address, steps=5)
-    assert [list(map(int, records.split())) for _, records in lines] == indexes(expected)
-    means = [batch["image"].mean(dtype=float) for batch in expected]
-    assert [float(mean) for mean, _ in lines] == pytest.approx(means, rel=1e-4)
-
-
 def test_importing_ladle_imports_no_framework():
     script = "import sys, ladle; print(*{'torch', 'tensorflow', 'jax'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script]) == b"\n"

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -36,7 +37,7 @@ def away(tmp_path):
         shards = Path(real, "data/imagenet/train-*")
     train = {
         "global_batch_size": 4,
-        "num_steps": 3,
+        "num_steps": 5,
         "sources": [{"dataset": "data"}],
         "transforms": [{"resize": {"size": 32}}],
     }
@@ -81,19 +82,19 @@ def unpacked(tmp_path_factory):
 
 def test_the_wheels_serve_and_read(away, venv):
     pip_install(away, venv, *ROOT.glob("dist/*.whl"))
-    assert away(venv / "bin/python", "-c", READ) == "3 (4, 32, 32, 3)\n"
+    assert away(venv / "bin/python", "-c", READ) == "5 (4, 32, 32, 3)\n"
     assert away(venv / "bin/ladle", "--version").startswith("ladle ")
 
 
 def test_the_client_from_git_reads_from_the_tarball(away, venv, unpacked):
     pip_install(away, venv, f"git+{ROOT.as_uri()}#subdirectory=client/python")
-    assert away(venv / "bin/python", "-c", READ, path=str(unpacked / "bin")) == "3 (4, 32, 32, 3)\n"
+    assert away(venv / "bin/python", "-c", READ, path=str(unpacked / "bin")) == "5 (4, 32, 32, 3)\n"
 
 
 def test_installing_from_the_clone_twice(away, venv):
     for _ in range(2):
         subprocess.run([sys.executable, ROOT / "packaging/release.py", "install", venv], check=True)
-    assert away(venv / "bin/python", "-c", READ, path=str(venv / "bin")) == "3 (4, 32, 32, 3)\n"
+    assert away(venv / "bin/python", "-c", READ, path=str(venv / "bin")) == "5 (4, 32, 32, 3)\n"
     assert not list((venv / "lib").glob("*.so*"))
 
 
@@ -115,11 +116,11 @@ def test_an_outside_project_links_the_client(away, tmp_path, unpacked):
         tmp_path / "config.json", program=unpacked / "bin/ladle", cache_dir=tmp_path / "cache"
     ) as server:
         printed = away("build/read_batches", server.address, "train")
-    assert [line.partition(":")[0] for line in printed.splitlines()] == [
-        "step 0",
-        "step 1",
-        "step 2",
-    ]
+        expected = list(ladle.Loader(server.address, "train", overrides={"dtype": "float32"}))
+    lines = re.findall(r"mean (\S+), records (.*)", printed)
+    for (mean, records), batch in zip(lines, expected, strict=True):
+        assert list(map(int, records.split())) == batch["index"].tolist()
+        assert float(mean) == pytest.approx(batch["image"].mean(dtype=float), rel=1e-4)
 
 
 def test_an_outside_project_builds_a_server_with_its_own_op(away, tmp_path, unpacked):
