@@ -98,7 +98,6 @@ def main() -> None:
         shared: dict[str, Any] = {"index_dir": folder / "indexes"}
         for place, flags in ("local", {}), ("bucket", shared):
             started = time.monotonic()
-
             with ladle.serve(folder / f"{place}.yaml", cache_dir="", **flags):
                 speed = size / 1e9 / (time.monotonic() - started)
             print(f"start with indexing, {place}: {speed:.1f} GB/s")

@@ -149,13 +149,12 @@ class Chaos:
         self._random = random.Random(seed)
         self._config = write_data(folder)
         self._cache = folder / "cache"
-        flags = ["--cache-dir", str(self._cache)]
+        self._replicas: list[Replica] = []
+        for number in range(2, 6):
+            self._replicas.append(Replica(self._config, f"127.0.0.{number}", cache_dir=self._cache))
+            stack.callback(self._replicas[-1].stop)
         # The trainers know a fourth address, at which no server runs for now.
-        self._replicas = [Replica(self._config, f"127.0.0.{2 + i}", flags=flags) for i in range(4)]
-        for replica in self._replicas:
-            stack.callback(replica.stop)
-        for replica in self._replicas[:3]:
-            replica.start()
+        self._replicas[-1].stop()
         self._link = stack.enter_context(contextlib.closing(Link(self._replicas[0].address)))
         addresses = [self._link.address, *(replica.address for replica in self._replicas[1:])]
         self._addresses = ",".join(addresses)
@@ -239,9 +238,9 @@ class Chaos:
     @contextlib.contextmanager
     def _frozen(self) -> Iterator[None]:
         replica = self._random.choice(self._running())
-        replica.send(signal.SIGSTOP)
+        replica.freeze()
         yield
-        replica.send(signal.SIGCONT)
+        replica.thaw()
 
     @contextlib.contextmanager
     def _cut(self) -> Iterator[None]:

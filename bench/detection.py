@@ -69,8 +69,7 @@ def _ladle(shard: Path, masks: bool) -> float:
             {"normalize": {"mean": MEAN, "std": STD}},
         ],
     }
-    config = shard.with_name("config.json")
-    config.write_text(json.dumps({"datasets": {"scenes": {"input_path": shard.name}}}))
+    config = {"datasets": {"scenes": {"input_path": shard}}}
     with (
         ladle.serve(config, cache_dir=shard.with_name("cache")) as server,
         ladle.Loader(server.address, pipeline) as loader,

@@ -1,13 +1,15 @@
 """Real servers on loopback that can be killed, frozen, cut off and started again."""
 
 import contextlib
+import os
 import signal
 import socket
-import subprocess
 import threading
 import time
-from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
+
+import ladle
 
 
 def _close(connection: socket.socket) -> None:
@@ -84,52 +86,41 @@ class Link:
             _close(sink)
 
 
+def freeze(server: ladle.LocalServer) -> None:
+    """Returns once all its threads have stopped, which is some time after the signal."""
+    server.process.send_signal(signal.SIGSTOP)
+    os.waitid(os.P_PID, server.process.pid, os.WSTOPPED)
+
+
 class Replica:
-    """A server that keeps its address from one start to the next.
+    """A server that starts at once, and keeps its address from one start to the next.
 
     Give it a host other than 127.0.0.1, whose ports outgoing connections may take meanwhile.
     """
 
-    def __init__(self, config: Path, host: str, port: int = 0, flags: Sequence[str] = ()) -> None:
-        if port == 0:
-            with socket.create_server((host, 0)) as probe:
-                port = probe.getsockname()[1]
+    def __init__(self, config: Path, host: str, port: int = 0, **options: Any) -> None:
         self.config = config
-        self.port = port
         self.address = f"{host}:{port}"
-        self.metrics_url = ""
-        self._flags = list(flags)
-        self._process: subprocess.Popen[str] | None = None
+        self._options = options
+        self.start()
+        self.port = int(self.address.rpartition(":")[2])
 
     @property
     def running(self) -> bool:
-        return self._process is not None
+        return self._server.process.returncode is None
 
     def start(self) -> None:
         """Returns once it serves."""
-        command = ["ladle", "serve", str(self.config), "--exit-with-stdin", "--threads", "1"]
-        command += ["--listen", self.address, "--metrics-listen", "127.0.0.1:0", *self._flags]
-        with self.config.with_name("servers.log").open("a") as log:
-            self._process = subprocess.Popen(
-                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, text=True
-            )
-        assert self._process.stdout is not None
-        for line in self._process.stdout:
-            what, _, where = line.strip().partition(" on ")
-            if what == "serving":
-                return
-            if what == "metrics":
-                self.metrics_url = where
-        raise RuntimeError(f"{self.address} did not start: {Path(log.name).read_text()[-500:]}")
+        self._server = ladle.serve(self.config, listen=self.address, threads=1, **self._options)
+        self.address, self.metrics_url = self._server.address, self._server.metrics_url
 
-    def send(self, number: signal.Signals) -> None:
-        assert self._process is not None
-        self._process.send_signal(number)
+    def freeze(self) -> None:
+        freeze(self._server)
+
+    def thaw(self) -> None:
+        self._server.process.send_signal(signal.SIGCONT)
 
     def stop(self, number: signal.Signals = signal.SIGKILL) -> None:
         """Returns once it has exited."""
-        if self._process is not None:
-            with self._process as process:
-                process.send_signal(number)
-                process.wait()
-            self._process = None
+        self._server.process.send_signal(number)
+        self._server.stop()

@@ -1,9 +1,7 @@
 """Times publishing top-5 labels for a large pool, and selecting from them."""
 
 import argparse
-import json
 import os
-import re
 import tempfile
 import time
 from pathlib import Path
@@ -12,6 +10,7 @@ import numpy as np
 from PIL import Image
 
 import ladle
+from bench.many_streams import peak_resident_bytes
 from devtools import images, tfrecord
 
 CLASSES = 1000
@@ -28,21 +27,18 @@ RULES: dict[str, dict[str, object]] = {
 }
 
 
-def write_pool(folder: Path, records: int) -> Path:
+def write_pool(folder: Path, records: int) -> dict[str, object]:
     record = tfrecord.example({"image": images.encode(Image.new("RGB", (8, 8)), "PNG")})
     tfrecord.write_shard(folder / "shard", [record] * SHARD_RECORDS)
     for shard in range(records // SHARD_RECORDS):
         os.link(folder / "shard", folder / f"pool-{shard:05}")
-    config = folder / "config.json"
-    config.write_text(
-        json.dumps({"datasets": {"pool": {"input_path": "pool-*", "labels_dir": "labels"}}})
-    )
-    return config
+    return {
+        "datasets": {"pool": {"input_path": folder / "pool-*", "labels_dir": folder / "labels"}}
+    }
 
 
 def peak_megabytes(server: ladle.LocalServer) -> float:
-    status = Path(f"/proc/{server.process.pid}/status").read_text()
-    return int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) * 1024 / 1e6
+    return peak_resident_bytes(server.process.pid) / 1e6
 
 
 def time_publishing(server: ladle.LocalServer, version: str, order: np.ndarray, rows: int) -> None:

@@ -4,7 +4,6 @@ python -m bench.tools [--images 6000] [--files 200000]
 """
 
 import argparse
-import json
 import os
 import resource
 import subprocess
@@ -48,8 +47,7 @@ def _time(name: str, count: int, *arguments: str | Path) -> None:
 
 def _time_opening(folder: Path, count: int) -> None:
     _write_tree(folder / "many", [images.encode(images.photo(0, 8, 8))], count)
-    config = folder / "config.json"
-    config.write_text(json.dumps({"datasets": {"many": {"input_path": "many"}}}))
+    config = {"datasets": {"many": {"input_path": folder / "many"}}}
     for name in ("first", "warm"):
         start = time.perf_counter()
         with ladle.serve(config, cache_dir=folder / "cache"):

@@ -220,7 +220,10 @@ class _Handler(http.server.BaseHTTPRequestHandler):
     def _write(self, bucket: str, name: str, content: bytes) -> dict[str, str]:
         path = self.server.root / bucket / name
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(content)
+        # As in a real bucket, no reader sees half an object.
+        draft = self.server.root / f".upload-{threading.get_ident()}"
+        draft.write_bytes(content)
+        draft.replace(path)
         return self._describe(bucket, name)
 
     def _gcs(self, parts: list[str], query: dict[str, str], body: bytes) -> None:

@@ -19,6 +19,8 @@ CHANNEL_OPTIONS = [
     ("grpc.enable_http_proxy", 0),
     ("grpc.http2.bdp_probe", 0),
 ]
+# Made once, since each would load the system's certificates.
+_HTTP = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 def connect(address: str, credentials: grpc.ChannelCredentials | None = None) -> grpc.Channel:
@@ -49,7 +51,7 @@ def may_retry(error: grpc.RpcError) -> bool:
 
 
 def scrape(url: str) -> dict[str, float]:
-    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url) as page:
+    with _HTTP.open(url) as page:
         lines = page.read().decode().splitlines()
     pairs = (line.rsplit(" ", 1) for line in lines if not line.startswith("#"))
     return {series: float(value) for series, value in pairs}

@@ -1,5 +1,7 @@
 import contextlib
+from concurrent.futures import ThreadPoolExecutor
 
+import grpc
 import pytest
 
 import ladle
@@ -82,10 +84,31 @@ def server(config):
 
 
 @pytest.fixture
+def stack():
+    with contextlib.ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
 def serve():
     """Starts servers that stop when the test ends."""
     with contextlib.ExitStack() as stack:
         yield lambda config, **options: stack.enter_context(ladle.serve(config, **options))
+
+
+@pytest.fixture
+def serve_handlers(stack):
+    """Starts a stand-in for one of Ladle's services, and gives its address."""
+
+    def start(service, **methods):
+        handler = grpc.method_handlers_generic_handler(f"ladle.v1.{service}", methods)
+        server = grpc.server(stack.enter_context(ThreadPoolExecutor(8)), [handler])
+        port = server.add_insecure_port("127.0.0.1:0")
+        server.start()
+        stack.callback(lambda: server.stop(0).wait())
+        return f"127.0.0.1:{port}"
+
+    return start
 
 
 @pytest.fixture

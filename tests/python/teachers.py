@@ -1,28 +1,22 @@
 """Pools of unlabeled records, and predictions for them."""
 
 import numpy as np
-from PIL import Image
 
 import ladle
-from devtools import images, tfrecord
+from devtools import tfrecord
+from files import dot
 from support import column, pipeline, read, write_config
 
 CLASSES = 7
 RECORDS = 90
 
 
-def flat(value):
-    return images.encode(Image.new("RGB", (4, 4), (value % 256,) * 3), "PNG")
-
-
 def write_pool(folder, records=RECORDS, **settings):
     """A config with `pool`, whose record i is all of value i, and `labeled`, of class i % 7."""
-    pool = [tfrecord.example({"image/encoded": flat(i)}) for i in range(records)]
+    pool = [tfrecord.example({"image/encoded": dot(i)}) for i in range(records)]
     for shard, start in enumerate(range(0, records, 40)):
         tfrecord.write_shard(folder / f"pool-{shard}", pool[start : start + 40])
-    labeled = (
-        {"image/encoded": flat(200 + i), "image/class/label": i % CLASSES} for i in range(33)
-    )
+    labeled = ({"image/encoded": dot(200 + i), "image/class/label": i % CLASSES} for i in range(33))
     tfrecord.write_shard(folder / "labeled", map(tfrecord.example, labeled))
     datasets = {
         "pool": {"input_path": "pool-*", "labels_dir": "labels", **settings},

@@ -133,8 +133,6 @@ def test_a_replica_takes_over_mid_stream(server, serve, config):
 def test_a_replica_with_other_data_is_refused(serve, config, tmp_path):
     shutil.copytree(config.parent, tmp_path, dirs_exist_ok=True)
     (tmp_path / "pseudo-013").unlink()
-    first, other = serve(config), serve(tmp_path / config.name)
-    with ladle.Loader([first.address, other.address], "train", prefetch=1) as loader:
-        first.stop()
-        with pytest.raises(ladle.MismatchError, match="num_records was 50 and is now 37"):
-            next(loader)
+    addresses = [serve(config).address, serve(tmp_path / config.name).address]
+    with pytest.raises(ladle.MismatchError, match="num_records was 50 and is now 37"):
+        next(ladle.Loader(addresses, "train"))

@@ -1,7 +1,5 @@
 """Label calls when some replicas are frozen, stuck or lack the data."""
 
-import contextlib
-import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,6 +8,7 @@ import numpy as np
 import pytest
 
 import ladle
+from bench.fleet import freeze
 from ladle import _labels, _replicas, _schema
 from support import write_config
 from teachers import RECORDS, predictions, write_pool
@@ -24,25 +23,19 @@ def pool(tmp_path):
 
 
 @pytest.fixture
-def stand_in():
+def stand_in(serve_handlers):
     """Starts a replica that answers pings, and calls `before(request, context)` on each write."""
-    with contextlib.ExitStack() as stack:
 
-        def start(before):
-            def write(requests, context):
-                for request in requests:
-                    before(_schema.WriteLabelsRequest.FromString(request), context)
-                    yield b""
+    def start(before):
+        def write(requests, context):
+            for request in requests:
+                before(_schema.WriteLabelsRequest.FromString(request), context)
+                yield b""
 
-            methods = {"WriteLabels": grpc.stream_stream_rpc_method_handler(write)}
-            handler = grpc.method_handlers_generic_handler("ladle.v1.LabelStore", methods)
-            server = grpc.server(stack.enter_context(ThreadPoolExecutor(4)), [handler])
-            port = server.add_insecure_port("127.0.0.1:0")
-            server.start()
-            stack.callback(lambda: server.stop(0).wait())
-            return f"127.0.0.1:{port}"
+        handler = grpc.stream_stream_rpc_method_handler(write)
+        return serve_handlers("LabelStore", WriteLabels=handler)
 
-        yield start
+    return start
 
 
 def hang(context):
@@ -63,7 +56,7 @@ def test_every_call_passes_over_a_frozen_replica(serve, pool, monkeypatch):
     adding, closing, doomed = (client().write_labels("pool", name) for name in "abc")
     for writer in (adding, closing, doomed):
         writer.add(ALL[:40], P[:40])
-    frozen.process.send_signal(signal.SIGSTOP)
+    freeze(frozen)
     try:
         with ThreadPoolExecutor(4) as threads:
             calls = [

@@ -12,8 +12,9 @@ import pytest
 import ladle
 from commands import output_of, run
 from devtools import tfrecord
+from files import dot
 from support import pipeline, read, write_config
-from teachers import CLASSES, RECORDS, flat, one_pass, predictions, publish, student, write_pool
+from teachers import CLASSES, RECORDS, one_pass, predictions, publish, student, write_pool
 
 P = predictions(0)
 ALL = np.arange(RECORDS)
@@ -229,7 +230,7 @@ def test_top_k_is_the_same_from_dense_rows_or_pairs_in_any_order(own, client):
 @pytest.mark.parametrize("classes", [1000, 65535, 65536])
 def test_many_records_of_many_classes(serve, tmp_path, classes):
     pool = write_pool(tmp_path, 40)
-    tfrecord.write_shard(tmp_path / "pool-0", [tfrecord.example({"image": flat(0)})] * 30_000)
+    tfrecord.write_shard(tmp_path / "pool-0", [tfrecord.example({"image": dot(0)})] * 30_000)
     own = serve(pool)
     index = np.random.default_rng(0).permutation(30_000)
     top = (classes - 1 - index[:, None] - np.arange(5)) % classes
@@ -244,7 +245,7 @@ def test_many_records_of_many_classes(serve, tmp_path, classes):
 
 def test_dense_rows_in_any_order_past_what_is_merged_at_a_time(serve, tmp_path):
     pool = write_pool(tmp_path, 40)
-    tfrecord.write_shard(tmp_path / "pool-0", [tfrecord.example({"image": flat(0)})] * 5000)
+    tfrecord.write_shard(tmp_path / "pool-0", [tfrecord.example({"image": dot(0)})] * 5000)
     own = serve(pool)
     dense = predictions(0, 5000, 2000)[:, ::-1]
     index = np.random.default_rng(0).permutation(5000)[:4900]

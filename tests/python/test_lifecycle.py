@@ -124,19 +124,17 @@ def test_a_drain_ends_streams_after_a_whole_batch(launch, configure):
     process = launch(configure(), "--probe-listen", "127.0.0.1:0", "--drain-seconds", "600")
     address, probes = logged(process, "listening on "), logged(process, "probes on ")
     logged(process, "ready")
-    with (
-        connect(address) as channel,
-        RawStream(channel, pipeline="train", num_steps=1) as idle,
-        RawStream(channel, pipeline="train", num_steps=100) as busy,
-    ):
+    with connect(address) as channel, RawStream(channel, pipeline="train", num_steps=1) as idle:
         expected = idle.batch()
-        header = busy.header()
-        process.terminate()
-        wait_until(lambda: refuses_calls(channel))
-        assert health(probes, "readiness") == NOT_SERVING
-        assert health(probes, "liveness") == SERVING
-        assert busy.rest(header) == expected
-        assert failure_of(busy.batch) == failure_of(idle.batch) == CLOSING
+        # Only now, because a drain cuts off a stream that has not been read for a second.
+        with RawStream(channel, pipeline="train", num_steps=100) as busy:
+            header = busy.header()
+            process.terminate()
+            wait_until(lambda: refuses_calls(channel))
+            assert health(probes, "readiness") == NOT_SERVING
+            assert health(probes, "liveness") == SERVING
+            assert busy.rest(header) == expected
+            assert failure_of(busy.batch) == failure_of(idle.batch) == CLOSING
     assert process.wait(timeout=60) == 0
 
 

@@ -6,7 +6,6 @@ import json
 import logging
 import re
 import shutil
-import signal
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -19,6 +18,7 @@ from bench import chaos
 from bench.fleet import Link, Replica
 from commands import run
 from conftest import TRAIN
+from devtools.raw_client import STREAM_BATCHES, connect
 from ladle import _addresses, _prefetch, _schedule
 from support import digest, read, served, take, wait_until
 
@@ -39,12 +39,6 @@ def assert_undisturbed(batches, server, start_step=0):
 
 
 @pytest.fixture
-def stack():
-    with contextlib.ExitStack() as stack:
-        yield stack
-
-
-@pytest.fixture
 def link(stack):
     return lambda server: stack.enter_context(contextlib.closing(Link(server.address)))
 
@@ -54,7 +48,6 @@ def replica(stack, config):
     def start(number, port=0, config=config):
         made = Replica(config, f"127.0.0.{number}", port)
         stack.callback(made.stop)
-        made.start()
         return made
 
     return start
@@ -98,14 +91,14 @@ def hosts(monkeypatch):
 
 
 @pytest.fixture
-def front(stack, server):
+def front(stack, serve_handlers, server):
     """Starts a stand-in for `server` that calls `before(context)` ahead of each message."""
 
     def start(before):
-        channel = stack.enter_context(grpc.insecure_channel(server.address))
+        channel = stack.enter_context(connect(server.address))
 
         def stream(requests, context):
-            call = channel.stream_stream("/ladle.v1.Ladle/StreamBatches")(requests)
+            call = channel.stream_stream(STREAM_BATCHES)(requests)
             context.add_callback(call.cancel)
             with contextlib.suppress(grpc.RpcError):
                 for message in call:
@@ -113,16 +106,11 @@ def front(stack, server):
                     yield message
 
         describe = channel.unary_unary("/ladle.v1.Ladle/DescribePipeline")
-        handlers = {
-            "StreamBatches": grpc.stream_stream_rpc_method_handler(stream),
-            "DescribePipeline": grpc.unary_unary_rpc_method_handler(lambda r, _: describe(r)),
-        }
-        handler = grpc.method_handlers_generic_handler("ladle.v1.Ladle", handlers)
-        stand_in = grpc.server(stack.enter_context(ThreadPoolExecutor(8)), [handler])
-        port = stand_in.add_insecure_port("127.0.0.1:0")
-        stand_in.start()
-        stack.callback(lambda: stand_in.stop(0).wait())
-        return f"127.0.0.1:{port}"
+        return serve_handlers(
+            "Ladle",
+            StreamBatches=grpc.stream_stream_rpc_method_handler(stream),
+            DescribePipeline=grpc.unary_unary_rpc_method_handler(lambda r, _: describe(r)),
+        )
 
     return start
 
@@ -198,9 +186,9 @@ def test_a_frozen_replica_is_passed_over_and_used_again(replica, server):
     frozen, sound = replica(2), replica(3)
     with ladle.Loader([frozen.address, sound.address], "train", prefetch=4) as loader:
         batches = take(loader, 5)
-        frozen.send(signal.SIGSTOP)
+        frozen.freeze()
         batches += take(loader, 30)
-        frozen.send(signal.SIGCONT)
+        frozen.thaw()
         before = served(frozen)
         batches += read_until(loader, lambda: served(frozen) > before + 20)
     assert_undisturbed(batches, server)
@@ -215,7 +203,7 @@ def test_a_frozen_server_alone_runs_out_the_timeout(replica):
         in_cpp = pool.submit(bench, only.address, "--seconds=60", "--timeout=0.1")
         next(loader)
         wait_until(lambda: served(only) > 10)
-        only.send(signal.SIGSTOP)
+        only.freeze()
         with pytest.raises(ladle.UnavailableError, match="frozen"):
             take(loader, 5)
         assert "frozen" in in_cpp.result().stderr

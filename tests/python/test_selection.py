@@ -9,11 +9,11 @@ import ladle
 from commands import run
 from devtools import tfrecord
 from devtools.selection import numpy_selection
+from files import dot
 from support import call, column, pipeline, read
 from teachers import (
     CLASSES,
     RECORDS,
-    flat,
     one_pass,
     predictions,
     publish,
@@ -193,7 +193,7 @@ def records(**features):
     return [
         tfrecord.example(
             {
-                "image/encoded": flat(i),
+                "image/encoded": dot(i),
                 **{key: np.atleast_1d(values[i]).tolist() for key, values in features.items()},
             }
         )
