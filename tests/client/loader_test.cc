@@ -21,6 +21,9 @@ class CppLoader : public testing::Test {
         {.config_path = config_, .listen = listen, .metrics_listen = "", .threads = 2}));
   }
 
+  // Unlike a free port, it stays this test's own while no server is on it.
+  std::string socket() const { return "unix:" + (dir_.path() / "socket").string(); }
+
   // What the server computes for a client that cannot finish images.
   std::string Finished(const std::string& overrides, int64_t step) {
     const TempDir dir;
@@ -109,9 +112,11 @@ TEST_F(CppLoader, FollowsANameToANewReplica) {
 }
 
 TEST_F(CppLoader, SaysThatItWaitsAndGoesOnWhenAServerIsBack) {
-  auto server = StartServer("127.0.0.2:0");
-  const std::string address = server->address();
+  const std::string address = socket();
+  auto server = StartServer(address);
   const auto restart = [&](const std::string& warning) {
+    // A busy machine brings warnings of its own.
+    if (server != nullptr) return;
     EXPECT_THAT(warning, testing::StartsWith("waiting up to 300 s for " + address));
     server = StartServer(address);
   };
@@ -121,8 +126,8 @@ TEST_F(CppLoader, SaysThatItWaitsAndGoesOnWhenAServerIsBack) {
 }
 
 TEST_F(CppLoader, GivesUpInMidStreamAndCanBeAskedAgain) {
-  auto server = StartServer("127.0.0.2:0");
-  const std::string address = server->address();
+  const std::string address = socket();
+  auto server = StartServer(address);
   Loader loader = Must(Loader::Open({address}, "train", {.timeout = {}}));
   server.reset();
   client::Batch batch;
@@ -141,48 +146,78 @@ TEST_F(CppLoader, ResumesOnlyTheSamePlan) {
               FailsWith("seed was 0 and is now 4"));
 }
 
+constexpr char kMixed[] =
+    "{global_batch_size: 12, sources: [{dataset: photos}, {dataset: photos, data_ratio: 1}]}";
+
+v1::Switch RatioFrom(int64_t step, double ratio) {
+  v1::Switch change;
+  change.set_step(step);
+  change.set_data_ratio(ratio);
+  return change;
+}
+
+// Each batch's rows of the second source, and its records.
+std::pair<std::vector<int>, std::vector<int64_t>> Read(Loader& loader, int steps) {
+  std::pair<std::vector<int>, std::vector<int64_t>> seen;
+  for (client::Batch batch; steps-- > 0 && Must(loader.Next(batch));) {
+    seen.first.push_back(std::ranges::count(batch.fields.at("source").values<int32_t>(), 1));
+    std::ranges::copy(batch.fields.at("index").values<int64_t>(), back_inserter(seen.second));
+  }
+  return seen;
+}
+
 TEST_F(CppLoader, SwitchesAtTheStepsAskedForAndResumesWithThoseToCome) {
   const auto server = StartServer();
-  const std::string mixed =
-      "{global_batch_size: 12, sources: [{dataset: photos}, {dataset: photos, data_ratio: 1}]}";
-  const auto ratio_from = [](int64_t step, double ratio) {
-    v1::Switch change;
-    change.set_step(step);
-    change.set_data_ratio(ratio);
-    return change;
-  };
-  // Each batch's rows of the second source, and its records.
-  const auto read = [](Loader& loader, int steps) {
-    std::pair<std::vector<int>, std::vector<int64_t>> seen;
-    for (client::Batch batch; steps-- > 0 && Must(loader.Next(batch));) {
-      seen.first.push_back(std::ranges::count(batch.fields.at("source").values<int32_t>(), 1));
-      std::ranges::copy(batch.fields.at("index").values<int64_t>(), back_inserter(seen.second));
-    }
-    return seen;
-  };
-  Loader loader = Must(Loader::Open({server->address()}, "train", {.overrides = mixed}));
-  Must(loader.Switch(ratio_from(5, 5)));
-  EXPECT_THAT(read(loader, 1).first, ElementsAre(6));
-  Must(loader.Switch(ratio_from(3, 3)));
-  Must(loader.Switch(ratio_from(0, 2)));
-  EXPECT_THAT(read(loader, 1).first, ElementsAre(8));
-  EXPECT_THAT(loader.Switch(ratio_from(1, 1)), FailsWith("the next batch is step 2"));
+  Loader loader = Must(Loader::Open({server->address()}, "train", {.overrides = kMixed}));
+  Must(loader.Switch(RatioFrom(5, 5)));
+  EXPECT_THAT(Read(loader, 1).first, ElementsAre(6));
+  Must(loader.Switch(RatioFrom(3, 3)));
+  Must(loader.Switch(RatioFrom(0, 2)));
+  EXPECT_THAT(Read(loader, 1).first, ElementsAre(8));
+  EXPECT_THAT(loader.Switch(RatioFrom(1, 1)), FailsWith("the next batch is step 2"));
 
   Loader resumed = Must(Loader::Open({server->address()}, "train",
-                                     {.overrides = mixed,
+                                     {.overrides = kMixed,
                                       .start_step = loader.step(),
                                       .resume = loader.plan(),
                                       .resume_later = loader.later_plans()}));
-  const auto rest = read(loader, 5);
+  const auto rest = Read(loader, 5);
   EXPECT_THAT(rest.first, ElementsAre(8, 9, 9, 10, 10));
-  EXPECT_EQ(read(resumed, 5), rest);
+  EXPECT_EQ(Read(resumed, 5), rest);
   EXPECT_TRUE(resumed.later_plans().empty());
 }
 
+TEST_F(CppLoader, RepeatsTheSwitchesThatCameBeforeItsStartStep) {
+  const auto server = StartServer();
+  const auto scheduled = [&](int64_t start_step) {
+    Loader loader = Must(Loader::Open({server->address()}, "train",
+                                      {.overrides = kMixed, .start_step = start_step}));
+    Must(loader.Switch(RatioFrom(1, 2)));
+    Must(loader.Switch(RatioFrom(3, 3)));
+    return loader;
+  };
+  Loader whole = scheduled(0);
+  Loader late = scheduled(4);
+  EXPECT_THAT(late.Switch(RatioFrom(2, 5)), FailsWith("in order"));
+  Read(whole, 4);
+  EXPECT_EQ(Read(late, 3), Read(whole, 3));
+}
+
+TEST_F(CppLoader, KeepsSayingThatItWaitsForAServerToStart) {
+  std::unique_ptr<Server> server;
+  int warnings = 0;
+  const auto start_at_the_third = [&](const std::string&) {
+    if (++warnings == 3) server = StartServer(socket());
+  };
+  Must(Loader::Open({socket()}, "train",
+                    {.timeout = std::chrono::seconds(30),
+                     .warn = start_at_the_third,
+                     .stall_timeout = std::chrono::milliseconds(100)}));
+}
+
 TEST_F(CppLoader, GivesUpWhenNoServerAnswers) {
-  const std::string address = StartServer()->address();
-  EXPECT_THAT(Loader::Open({address}, "train", {.timeout = std::chrono::milliseconds(300)}),
-              FailsWith("no answer from " + address));
+  EXPECT_THAT(Loader::Open({socket()}, "train", {.timeout = std::chrono::milliseconds(300)}),
+              FailsWith("no answer from " + socket()));
 }
 
 }  // namespace

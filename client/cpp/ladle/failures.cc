@@ -7,6 +7,12 @@
 #include "absl/strings/str_join.h"
 
 namespace ladle::client {
+namespace {
+
+constexpr double kSlowSeconds = 30;
+constexpr double kLongestReminderGapSeconds = 300;
+
+}  // namespace
 
 void Failures::Note(absl::Status latest, double now) {
   if (error.ok()) first_at = now;
@@ -20,6 +26,14 @@ void Failures::Note(absl::Status latest, double now) {
 double Failures::RetryAt() const {
   const double growth = (1 << count) / 2.0;
   return last_at + (IsRefusal(error) ? std::min(growth, 30.0) : std::min(0.02 * growth, 1.0));
+}
+
+Reminder::Reminder(double stall_seconds) : due_(std::min(kSlowSeconds, stall_seconds / 4)) {}
+
+bool Reminder::IsDue(double waited) {
+  if (waited < due_) return false;
+  due_ = waited + std::min(waited, kLongestReminderGapSeconds);
+  return true;
 }
 
 std::string Causes(const Errors& errors) {

@@ -30,6 +30,18 @@ struct Failures {
   int count = 0;
 };
 
+// When to say again that a wait goes on.
+class Reminder {
+ public:
+  explicit Reminder(double stall_seconds);
+
+  // Whether it is time after `waited` seconds. If so, sets the next time.
+  bool IsDue(double waited);
+
+ private:
+  double due_;
+};
+
 // By address.
 using Errors = std::map<std::string, absl::Status>;
 

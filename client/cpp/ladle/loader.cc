@@ -26,7 +26,8 @@ class Loader::Run {
       : replicas_(std::move(replicas)),
         pipeline_(std::move(pipeline)),
         options_(std::move(options)),
-        step_(options_.start_step) {}
+        step_(options_.start_step),
+        earliest_switch_(options_.resume ? step_ : 0) {}
 
   const v1::PipelineDescription& description() const { return description_; }
   int64_t step() const { return step_; }
@@ -65,16 +66,17 @@ class Loader::Run {
       prefetcher_.reset();
       return status;
     }
-    ++step_;
+    earliest_switch_ = ++step_;
     TakeOverIfDue();
     return true;
   }
 
   absl::Status Switch(v1::Switch change) {
     if (change.step() == 0) change.set_step(step_);
-    if (change.step() < step_) {
-      return absl::InvalidArgumentError(absl::StrCat("cannot switch at step ", change.step(),
-                                                     ": the next batch is step ", step_));
+    if (change.step() < earliest_switch_) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("cannot switch at step ", change.step(), ": the next batch is step ", step_,
+                       "; make a schedule's calls in order, before reading"));
     }
     // Switches that are due after this one are made again, on top of it.
     std::deque<v1::PipelineDescription> kept;
@@ -124,6 +126,7 @@ class Loader::Run {
     for (; !later_.empty() && FirstStep(later_.front()) <= step_; later_.pop_front()) {
       prefetcher_.reset();
       description_ = std::move(later_.front());
+      earliest_switch_ = std::max(earliest_switch_, FirstStep(description_));
     }
   }
 
@@ -139,8 +142,7 @@ class Loader::Run {
     const int64_t fitting = options_.prefetch_bytes / std::max<int64_t>(bytes, 1);
     const int window = std::min<int64_t>(options_.prefetch, std::max(fitting, kFewestPrefetched));
     prefetcher_.emplace(replicas_, std::move(opening),
-                        Prefetcher::Options{step_, end(), window, options_.finish,
-                                            Seconds(options_.stall_timeout).count()});
+                        Prefetcher::Options{step_, end(), window, options_.finish});
   }
 
   Replicas replicas_;
@@ -150,6 +152,8 @@ class Loader::Run {
   // Those that take over at later steps, in order.
   std::deque<v1::PipelineDescription> later_;
   int64_t step_;
+  // A run that begins at a `start_step` may first repeat the switches that came before it.
+  int64_t earliest_switch_;
   double wait_seconds_ = 0;
   std::optional<Prefetcher> prefetcher_;
 };

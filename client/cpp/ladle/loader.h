@@ -66,7 +66,8 @@ class Loader {
   absl::StatusOr<bool> Next(Batch& batch);
 
   // Changes one source from `change.step()` on, or from the next batch if that is 0. Every rank
-  // must make the same call.
+  // must make the same call. Until its first batch, a loader with a `start_step` and no `resume`
+  // takes earlier steps too, in order.
   absl::Status Switch(v1::Switch change);
 
   // Of the plan that the next batch comes from.

@@ -13,8 +13,6 @@ using Verdict = Schedule::Verdict;
 
 // Waits are this short so that overdue steps are noticed.
 constexpr Seconds kPoll(0.05);
-constexpr double kSlowSeconds = 30;
-constexpr double kLongestReminderGapSeconds = 300;
 // A warning about one replica is not repeated sooner.
 constexpr double kRepeatSeconds = 600;
 
@@ -56,8 +54,8 @@ absl::Status Prefetcher::WaitForNext(std::unique_lock<std::mutex>& lock) {
   const double began = Now();
   double last = began;
   double waited = 0;
-  const double stall = options_.stall_seconds;
-  double remind_at = std::min(kSlowSeconds, stall / 4);
+  const double stall = replicas_.stall_seconds();
+  Reminder reminder(stall);
   for (bool announced = false; !NextIsReady();) {
     const bool out_of_time = waited >= replicas_.timeout_seconds();
     Dispatch(out_of_time ? std::optional(began) : std::nullopt);
@@ -78,14 +76,14 @@ absl::Status Prefetcher::WaitForNext(std::unique_lock<std::mutex>& lock) {
                        stall, " s (stall_timeout); the storage behind it may be stuck"));
     }
     const bool all_fail = errors.size() == links_.size();
-    if (all_fail && (waited >= remind_at || (!announced && waited >= kQuietSeconds))) {
+    const bool remind = reminder.IsDue(waited);
+    if (all_fail && (remind || (!announced && waited >= kQuietSeconds))) {
       announced = true;
       replicas_.AnnounceWait(errors);
-    } else if (waited >= remind_at) {
+    } else if (remind) {
       replicas_.Warn(absl::StrCat(replicas_.Names(), " is slow: step ", schedule_.next_step(),
                                   " has taken ", static_cast<int64_t>(waited), " s"));
     }
-    if (waited >= remind_at) remind_at = waited + std::min(waited, kLongestReminderGapSeconds);
     news_.wait_for(lock, kPoll);
     // A longer gap means that this process was suspended.
     const double now = Now();

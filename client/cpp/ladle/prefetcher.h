@@ -28,7 +28,6 @@ class Prefetcher {
     // Batches received ahead of the next.
     int window = 1;
     bool finish = true;
-    double stall_seconds = 0;
   };
 
   Prefetcher(Replicas& replicas, v1::StreamBatchesRequest opening, Options options);

@@ -28,6 +28,7 @@ Replicas::Replicas(std::vector<Address> addresses, Dialer dialer, const LoaderOp
     : addresses_(std::move(addresses)),
       dialer_(std::move(dialer)),
       timeout_seconds_(Seconds(options.timeout).count()),
+      stall_seconds_(Seconds(options.stall_timeout).count()),
       warn_(options.warn) {}
 
 std::string Replicas::Names() const {

@@ -19,6 +19,7 @@ class Replicas {
                                          const LoaderOptions& options);
 
   double timeout_seconds() const { return timeout_seconds_; }
+  double stall_seconds() const { return stall_seconds_; }
   std::string Names() const;
   // Whether some name has yet to be looked up for the first time.
   bool resolving() const;
@@ -50,6 +51,7 @@ class Replicas {
   std::vector<Address> addresses_;
   Dialer dialer_;
   double timeout_seconds_;
+  double stall_seconds_;
   std::function<void(const std::string&)> warn_;
   bool has_worked_ = false;
   std::set<std::string> hung_up_with_tls_;

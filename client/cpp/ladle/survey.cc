@@ -119,7 +119,10 @@ class Survey {
     if ((tried && (hopeless || refused)) || (waited >= timeout && !asking)) {
       return replicas_.GiveUp(errors);
     }
-    if (waited >= kQuietSeconds && !std::exchange(announced_, true)) replicas_.AnnounceWait(errors);
+    if (reminder_.IsDue(waited) || (waited >= kQuietSeconds && !announced_)) {
+      announced_ = true;
+      replicas_.AnnounceWait(errors);
+    }
     return absl::OkStatus();
   }
 
@@ -127,6 +130,7 @@ class Survey {
   const char* method_;
   const google::protobuf::Message& request_;
   const double start_ = Now();
+  Reminder reminder_{replicas_.stall_seconds()};
   ReplicaList listed_;
   std::map<std::string, Question> questions_;
   bool answered_ = false;
