@@ -1,6 +1,11 @@
 #include "server/addresses.h"
 
 #include <arpa/inet.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include <cerrno>
 
 #include "absl/strings/numbers.h"
 #include "core/base/status.h"
@@ -8,7 +13,9 @@
 namespace ladle {
 namespace {
 
-bool IsUnixSocket(std::string_view address) { return address.starts_with("unix:"); }
+constexpr std::string_view kUnixScheme = "unix:";
+
+bool IsUnixSocket(std::string_view address) { return address.starts_with(kUnixScheme); }
 
 std::string HostOf(const std::string& address) { return address.substr(0, address.rfind(':')); }
 
@@ -56,6 +63,18 @@ absl::Status CheckExposure(const ServerOptions& options) {
   return Invalid("tokens and data would travel to and from ", options.listen,
                  " unencrypted; give --tls-cert and --tls-key, or pass --insecure if the network "
                  "is trusted");
+}
+
+bool IsLiveUnixSocket(std::string_view address) {
+  if (!IsUnixSocket(address)) return false;
+  sockaddr_un peer = {AF_UNIX, {}};
+  address.copy(peer.sun_path, sizeof peer.sun_path - 1, kUnixScheme.size());
+  const int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+  if (probe < 0) return false;
+  const bool live =
+      connect(probe, reinterpret_cast<const sockaddr*>(&peer), sizeof peer) == 0 || errno == EAGAIN;
+  close(probe);
+  return live;
 }
 
 std::string WithPort(const std::string& address, int port) {

@@ -42,8 +42,9 @@ v1::ListStreamsResponse OpenStreams::List() const {
 absl::StatusOr<OpenStreams::Served> OpenStreams::Find(int64_t id) const {
   const absl::MutexLock lock(mu_);
   const auto found = streams_.find(id);
-  if (found == streams_.end())
+  if (found == streams_.end()) {
     return absl::NotFoundError(absl::StrCat("stream ", id, " is not open"));
+  }
   const v1::StreamBatchesRequest& request = found->second->stream_.request();
   return Served{found->second->pipeline_, request.rank(), request.world_size()};
 }

@@ -10,7 +10,7 @@
 #include "absl/status/status.h"
 #include "absl/synchronization/mutex.h"
 #include "server/metrics.h"
-#include "server/security_options.h"
+#include "server/options.h"
 
 namespace ladle {
 

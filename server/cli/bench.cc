@@ -42,7 +42,7 @@ absl::Status Bench(const BenchOptions& options) {
   int64_t batches = 0;
   int64_t images = 0;
   double first_batch_seconds = 0;
-  while (options.steps > 0 ? batches < options.steps : stopwatch.Elapsed() < options.seconds) {
+  do {
     const double waited_before = loader.wait_seconds();
     LADLE_ASSIGN_OR_RETURN(const bool more, loader.Next(batch));
     if (!more) break;
@@ -54,7 +54,7 @@ absl::Status Bench(const BenchOptions& options) {
                 << std::flush;
     }
     std::this_thread::sleep_for(std::chrono::duration<double>(options.step_seconds));
-  }
+  } while (options.steps > 0 ? batches < options.steps : stopwatch.Elapsed() < options.seconds);
   const double seconds = stopwatch.Elapsed();
   if (batches == 0) return Invalid("the pipeline has no step ", loader.step());
   std::cout << absl::StrFormat(
@@ -66,7 +66,18 @@ absl::Status Bench(const BenchOptions& options) {
   return absl::OkStatus();
 }
 
+void AddSeconds(CLI::App& command, const char* flag, std::chrono::milliseconds& time,
+                const char* help) {
+  const auto set = [&time](double seconds) {
+    time = std::chrono::milliseconds(std::llround(seconds * 1e3));
+  };
+  command.add_option_function<double>(flag, set, help)
+      ->check(CLI::Range(0.0, 86400.0))
+      ->default_str(absl::StrCat(time.count() / 1e3));
+}
+
 void AddCredentialFlags(CLI::App& command, client::Credentials& credentials) {
+  // An empty value overrides the environment, where CLI11 would leave the field unset.
   const auto add = [&](const char* flag, std::optional<std::string>& field, const char* help) {
     command.add_option_function<std::string>(
         flag, [&field](const std::string& value) { field = value; }, help);
@@ -74,7 +85,8 @@ void AddCredentialFlags(CLI::App& command, client::Credentials& credentials) {
   add("--ca-file", credentials.ca_file, "The CA of the server's certificate (LADLE_CA_FILE)");
   add("--cert-file", credentials.cert_file, "This client's certificate (LADLE_CERT_FILE)");
   add("--key-file", credentials.key_file, "Its private key (LADLE_KEY_FILE)");
-  add("--token-file", credentials.token_file, "Its first token is sent (LADLE_TOKEN_FILE)");
+  add("--token-file", credentials.token_file,
+      "A file whose first token is sent (LADLE_TOKEN_FILE)");
   add("--server-name", credentials.server_name,
       "The name that the server's certificate must have (LADLE_SERVER_NAME)");
   command.add_flag_function(
@@ -87,7 +99,9 @@ void AddCredentialFlags(CLI::App& command, client::Credentials& credentials) {
 void AddBench(CLI::App& app, absl::Status& status) {
   const auto options = std::make_shared<BenchOptions>();
   options->loader.timeout = std::chrono::seconds(5);
-  CLI::App& command = *app.add_subcommand("bench", "Read a pipeline and report its speed");
+  CLI::App& command =
+      *app.add_subcommand("bench", "Read a pipeline from running servers and report its speed");
+  command.footer("Example:\n  ladle bench 127.0.0.1:50051 train --seconds 30");
   const CLI::Option* addresses =
       command.add_option("address", "The server's HOST:PORT; commas separate several")
           ->delimiter(',')
@@ -95,7 +109,8 @@ void AddBench(CLI::App& app, absl::Status& status) {
           ->required();
   command.add_option("pipeline", options->pipeline, "A pipeline's name")->required();
   command.add_option("--seconds", options->seconds, "How long to read")->check(CLI::PositiveNumber);
-  command.add_option("--steps", options->steps, "Read this many batches instead");
+  command.add_option("--steps", options->steps, "If above 0, read this many batches instead")
+      ->check(CLI::NonNegativeNumber);
   command.add_option("--start-step", options->loader.start_step, "The first step");
   command.add_option("--rank", options->loader.rank, "The rank whose slice is read");
   command.add_option("--world-size", options->loader.world_size, "The number of ranks");
@@ -107,22 +122,10 @@ void AddBench(CLI::App& app, absl::Status& status) {
       ->check(CLI::Range(0.0, 86400.0));
   command.add_option("--prefetch", options->loader.prefetch, "The most batches received ahead");
   command.add_flag("--checksums", options->checksums, "Print each batch's checksum and wait");
-  command
-      .add_option_function<double>(
-          "--timeout",
-          [options](double seconds) {
-            options->loader.timeout = std::chrono::milliseconds(std::llround(seconds * 1e3));
-          },
-          "Seconds to go on trying when no replica can serve; default 5")
-      ->check(CLI::Range(0.0, 86400.0));
-  command
-      .add_option_function<double>(
-          "--stall-timeout",
-          [options](double seconds) {
-            options->loader.stall_timeout = std::chrono::milliseconds(std::llround(seconds * 1e3));
-          },
-          "Seconds to wait for one batch from replicas that answer pings; default 3600")
-      ->check(CLI::Range(0.001, 86400.0));
+  AddSeconds(command, "--timeout", options->loader.timeout,
+             "Seconds to go on trying when no replica can serve");
+  AddSeconds(command, "--stall-timeout", options->loader.stall_timeout,
+             "Seconds to wait for one batch from replicas that answer pings");
   AddCredentialFlags(command, options->loader.credentials);
   command.callback([options, addresses, &status] {
     options->addresses = addresses->results();

@@ -51,8 +51,8 @@ absl::Status Import(const ImportFlags& flags, const CustomOps& custom_ops) {
   LADLE_RETURN_IF_ERROR(At(flags.path, MakePathsAbsolute(base, imported.config)));
   LADLE_RETURN_IF_ERROR(At(flags.path, CheckPipelines(custom_ops, imported)));
   for (const std::string& note : imported.notes) std::cerr << "note: " << note << '\n';
-  std::cout << PrintYaml(imported.config) << std::flush;
-  return std::cout ? absl::OkStatus() : absl::UnavailableError("cannot write to standard output");
+  std::cout << PrintYaml(imported.config);
+  return absl::OkStatus();
 }
 
 }  // namespace

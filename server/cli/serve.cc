@@ -82,6 +82,8 @@ absl::Status Serve(const ServerOptions& options, const ProcessOptions& process) 
   alarm(process.drain_seconds + kExitSeconds);
   server->Drain(absl::Seconds(process.drain_seconds));
   alarm(kExitSeconds);
+  // Whoever started the server need not have kept reading its addresses.
+  std::cout.clear();
   return absl::OkStatus();
 }
 
@@ -95,7 +97,8 @@ void AddSecurityFlags(CLI::App& command, ServerOptions& options) {
   SecurityOptions& files = options.security;
   add_file("--tls-cert", files.tls_cert, "The server's certificate chain, as PEM");
   add_file("--tls-key", files.tls_key, "Its private key");
-  add_file("--tls-client-ca", files.tls_client_ca, "Require client certificates signed by these");
+  add_file("--tls-client-ca", files.tls_client_ca,
+           "Require client certificates that a CA in this file has signed");
   add_file("--token-file", files.token_file, "Tokens that may read, one a line");
   add_file("--write-token-file", files.write_token_file,
            "Tokens that may also write and delete labels");
@@ -108,7 +111,7 @@ void AddProcessFlags(CLI::App& command, ProcessOptions& process) {
       .add_option("--drain-seconds", process.drain_seconds,
                   "How long calls may take to end after SIGTERM")
       ->check(CLI::Range(0, 86400));
-  command.add_option("--log-format", process.log_format, "Of the lines on standard error")
+  command.add_option("--log-format", process.log_format, "The form of the log on standard error")
       ->transform(CLI::IsMember({"text", "json"}, CLI::ignore_case));
   command.add_flag("--exit-with-stdin", process.exit_with_stdin,
                    "Stop when standard input is closed");
@@ -120,9 +123,16 @@ void AddServe(CLI::App& app, const CustomOps& custom_ops, absl::Status& status) 
   const auto options = std::make_shared<ServerOptions>();
   options->custom_ops = custom_ops;
   CLI::App& command = *app.add_subcommand("serve", "Serve the pipelines of a config file");
-  command.add_option("config", options->config_path, "YAML or JSON file")->required();
+  command.footer(
+      "A SIZE is a whole number and a unit, such as 1500MiB or 2GB.\n"
+      "SIGTERM drains and stops the server. Changed files are read again, as on SIGHUP.\n\n"
+      "Examples:\n"
+      "  ladle serve config.yaml\n"
+      "  ladle serve config.yaml --listen 0.0.0.0:50051 \\\n"
+      "    --tls-cert tls.crt --tls-key tls.key --token-file read.tokens");
+  command.add_option("config", options->config_path, "A config file, as YAML or JSON")->required();
   command.add_option("--listen", options->listen,
-                     "HOST:PORT or unix:PATH; port 0 takes a free one");
+                     "Where trainers connect: HOST:PORT or unix:PATH. Port 0 takes a free one");
   command.add_option("--metrics-listen", options->metrics_listen,
                      "HOST:PORT for Prometheus, or `off`");
   command.add_option("--probe-listen", options->probe_listen,
@@ -130,14 +140,14 @@ void AddServe(CLI::App& app, const CustomOps& custom_ops, absl::Status& status) 
   AddThreads(command, options->threads);
   AddStorageFlags(command, options->storage);
   AddSize(command, "--memory-budget", options->memory_budget,
-          "Memory for the whole server; 0 takes three quarters of the container's limit");
+          "Memory for the whole server; 0 takes 3/4 of the container's or the machine's");
   command.add_option("--max-streams", options->max_streams, "Streams that may be open at once")
       ->check(CLI::Range(1, 1'000'000));
   AddSize(command, "--prefetch-bytes", options->prefetch_bytes, "Batch memory for each stream");
   AddSize(command, "--decoded-cache-bytes", options->decoded_cache_bytes,
           "Memory shared by the datasets with cache_decoded");
   command.add_flag("--strict", options->strict,
-                   "Take a config only if all its datasets and pipelines work");
+                   "Refuse a config unless all its datasets and pipelines work");
   AddSecurityFlags(command, *options);
   const std::vector<std::string> sets = InstructionSets();
   command
