@@ -11,7 +11,6 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
@@ -69,7 +68,8 @@ absl::StatusOr<Dialer> Dialer::Create(Credentials credentials) {
     if (!field->has_value()) *field = FromEnvironment(name);
   }
   if (const std::string tls = FromEnvironment("LADLE_TLS"); !credentials.tls && !tls.empty()) {
-    if (!absl::SimpleAtob(tls, &credentials.tls.emplace())) {
+    credentials.tls = tls == "1" || absl::EqualsIgnoreCase(tls, "true");
+    if (!*credentials.tls && tls != "0" && !absl::EqualsIgnoreCase(tls, "false")) {
       return Invalid("LADLE_TLS is '", tls, "'; it must be 1, 0, true or false");
     }
   }
