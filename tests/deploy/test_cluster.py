@@ -33,6 +33,10 @@ def kubectl(*arguments, objects=None):
     return run("kubectl", "--warnings-as-errors", *arguments, stdin=stdin)
 
 
+def succeeds(*arguments):
+    return subprocess.run(["kubectl", *arguments], capture_output=True).returncode == 0
+
+
 def apply(namespace, objects, *flags):
     kubectl("apply", "-n", namespace, "--validate=strict", *flags, "-f", "-", objects=objects)
 
@@ -79,12 +83,11 @@ def cluster(tmp_path_factory):
     }
     api = ["kube-apiserver", *(f"--{name}={value}" for name, value in flags.items())]
     write_kubeconfig(port, authority)
-    ask = ["kubectl", "get", "--raw=/readyz"]
     with Process(etcd, folder / "etcd.log"), Process(api, folder / "api.log") as server:
-        server.wait_until(lambda: subprocess.run(ask, capture_output=True).returncode == 0)
-        definitions = Path(__file__).with_name("operator_definitions.yaml")
-        kubectl("create", "-f", definitions)
-        kubectl("wait", "--for=condition=Established", "-f", definitions)
+        server.wait_until(lambda: succeeds("get", "--raw=/readyz"))
+        kubectl("create", "-f", Path(__file__).with_name("operator_definitions.yaml"))
+        # Discovery, which `apply` relies on, lists a kind some time after it is established.
+        server.wait_until(lambda: succeeds("get", "servicemonitors,prometheusrules"))
         yield
 
 

@@ -23,7 +23,7 @@ VARIABLES = {"$__rate_interval": "1m", "$namespace": "ladle", "$job": "ladle", "
 class Prometheus(Process):
     def __init__(self, folder, target, rules):
         self.address = f"127.0.0.1:{free_ports(1)[0]}"
-        self.now = None
+        self._start = time.time()
         static = {"targets": [target], "labels": {"namespace": "ladle"}}
         config = {
             "global": {"scrape_interval": "500ms", "evaluation_interval": "500ms"},
@@ -42,10 +42,11 @@ class Prometheus(Process):
             return json.load(answer)["data"]
 
     def query(self, text):
+        """The series that it has given at any time, since one late scrape leaves a gap in all."""
         for name, value in VARIABLES.items():
             text = text.replace(name, value)
-        result = self.get("query", query=text, time=self.now or time.time())["result"]
-        return [each for each in result if each["value"][1] != "NaN"]
+        found = self.get("query_range", query=text, start=self._start, end=time.time(), step=0.25)
+        return [s for s in found["result"] if any(value != "NaN" for _, value in s["values"])]
 
     def is_ready(self):
         try:
@@ -88,8 +89,6 @@ def test_every_query_has_data_and_a_starved_trainer_is_noticed(deploy, records, 
         paused = 'ladle:stream_seconds:rate2m{pipeline="custom"} > 0'
         paused += " unless ignoring (cause) ladle:waiting"
         prometheus.wait_until(lambda: take(trainer, 4) and prometheus.query(paused))
-        # Results stay as they are now while the queries are tried.
-        prometheus.now = time.time()
 
         for panel in dashboard["panels"]:
             for target in panel.get("targets", ()):
