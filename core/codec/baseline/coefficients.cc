@@ -59,9 +59,9 @@ class LockStep {
  private:
   // Decodes the two symbols that one load is sure to hold. True at the end of the run.
   HWY_INLINE bool Advance(const uint8_t* bytes, const McuStates::State* states, Lane& lane) {
-    static_assert(2 * kMaxSymbolBits <= 64 - 7);
+    static_assert(2 * kMaxSymbolBits <= kWindowBits);
     uint64_t position = lane.position;
-    uint64_t window = LoadWindow(bytes + position / 8) << position % 8;
+    uint64_t window = WindowAt(bytes, position);
     const McuStates::State* state = lane.state;
     int16_t* block = lane.block;
     const auto decode_symbol = [&]() HWY_ATTR {

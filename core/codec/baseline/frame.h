@@ -54,6 +54,7 @@ struct Frame {
   Size mcu_size() const { return {sampling.height * kBlockSide, sampling.width * kBlockSide}; }
   int mcu_columns() const { return DivideRoundingUp(size.width, mcu_size().width); }
   int num_mcus() const { return mcu_columns() * DivideRoundingUp(size.height, mcu_size().height); }
+  int mcus_between_restarts() const { return restart_interval > 0 ? restart_interval : num_mcus(); }
   int luma_blocks() const { return sampling.height * sampling.width; }
   int mcu_blocks() const { return luma_blocks() + num_components - 1; }
   int ComponentOfBlock(int block) const { return std::max(0, block - luma_blocks() + 1); }

@@ -73,35 +73,40 @@ Symbol HuffmanTable::FindLong(uint64_t window) const {
   return {};
 }
 
-void SkipTable::Build(const HuffmanSpec& spec) {
-  for (int width = 1; width <= kIndexBits; ++width) {
-    const Skip none = {.advance = static_cast<uint8_t>(width == kIndexBits ? kBlockValues : 0)};
-    Skip* next = &skips_[1 << width];
-    Skip* const end = next + (1 << width);
-    ForEachCode(spec, width, [&](int code, int bits, int meaning) {
-      const Symbol symbol = MakeSymbol(code, bits, meaning, /*is_dc=*/false, /*positive=*/true);
-      const int count = 1 << (width - bits);
-      if (symbol.bits == 0) {
-        std::fill_n(next, count, none);
-      } else if (symbol.advance == Symbol::kEndOfBlock) {
-        std::fill_n(next, count, Skip{symbol.bits, Skip::kEndsBlock});
-      } else if (symbol.bits >= width) {
-        std::fill_n(next, count, Skip{symbol.bits, symbol.advance});
-      } else {
-        // What follows is the same for each value.
-        const int rest_count = 1 << (width - symbol.bits);
-        for (int i = 0; i < rest_count; ++i) {
-          Skip rest = skips_[rest_count + i];
-          if (rest.advance % Skip::kEndsBlock + symbol.advance >= kBlockValues) rest = {};
-          next[i] = {static_cast<uint8_t>(symbol.bits + rest.bits),
-                     static_cast<uint8_t>(symbol.advance + rest.advance)};
-        }
-        for (int done = rest_count; done < count; done *= 2) std::copy_n(next, done, next + done);
-      }
-      next += count;
-    });
-    std::fill(next, end, none);
+void SkipTable::Build(const Component& component, int index_bits) {
+  index_bits_ = index_bits;
+  for (int width = 1; width <= index_bits; ++width) {
+    Fill(component.ac, /*is_dc=*/false, width, &from_ac_[1 << width]);
   }
+  Fill(component.dc, /*is_dc=*/true, index_bits, from_dc_.data());
+}
+
+void SkipTable::Fill(const HuffmanSpec& spec, bool is_dc, int width, Skip* next) const {
+  const Skip none = {.advance = static_cast<uint8_t>(width == index_bits_ ? kBlockValues : 0)};
+  Skip* const end = next + (1 << width);
+  ForEachCode(spec, width, [&](int code, int bits, int meaning) {
+    const Symbol symbol = MakeSymbol(code, bits, meaning, is_dc, /*positive=*/true);
+    const int count = 1 << (width - bits);
+    if (symbol.bits == 0 || symbol.bits > kMaxBits) {
+      std::fill_n(next, count, none);
+    } else if (symbol.advance == Symbol::kEndOfBlock) {
+      std::fill_n(next, count, Skip{symbol.bits, Skip::kEndsBlock});
+    } else if (symbol.bits >= width) {
+      std::fill_n(next, count, Skip{symbol.bits, symbol.advance});
+    } else {
+      // What follows is the same for each value.
+      const int rest_count = 1 << (width - symbol.bits);
+      for (int i = 0; i < rest_count; ++i) {
+        Skip rest = from_ac_[rest_count + i];
+        if (rest.advance % Skip::kEndsBlock + symbol.advance >= kBlockValues) rest = {};
+        next[i] = {static_cast<uint8_t>(symbol.bits + rest.bits),
+                   static_cast<uint8_t>(symbol.advance + rest.advance)};
+      }
+      for (int done = rest_count; done < count; done *= 2) std::copy_n(next, done, next + done);
+    }
+    next += count;
+  });
+  std::fill(next, end, none);
 }
 
 bool HuffmanTables::Build(const Frame& frame) {

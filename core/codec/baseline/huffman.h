@@ -56,9 +56,13 @@ class HuffmanTable {
   bool is_dc_ = false;
 };
 
-// Steps over several AC symbols at once, without their values.
+// Steps over several of a block's symbols at once, without their values.
 class SkipTable {
  public:
+  static constexpr int kMaxIndexBits = 12;
+  // The last symbol's code lies within the index, but not always its value.
+  static constexpr int kMaxBits = kMaxIndexBits + kMaxAcValueBits;
+
   struct alignas(2) Skip {
     // Added to `advance` if the last symbol ends the block.
     static constexpr int kEndsBlock = 128;
@@ -68,18 +72,20 @@ class SkipTable {
     uint8_t advance = 0;
   };
 
-  // `spec` must be valid.
-  void Build(const HuffmanSpec& spec);
+  // The component's codes must be valid.
+  void Build(const Component& component, int index_bits);
 
-  Skip Find(uint64_t window) const {
-    return skips_[(1 << kIndexBits) + (window >> (64 - kIndexBits))];
-  }
+  // By a window's first `index_bits`: at the start of a block, and within one.
+  const Skip* from_dc() const { return from_dc_.data(); }
+  const Skip* from_ac() const { return &from_ac_[1 << index_bits_]; }
 
  private:
-  static constexpr int kIndexBits = 12;
+  void Fill(const HuffmanSpec& spec, bool is_dc, int width, Skip* next) const;
 
+  int index_bits_ = 0;
+  std::array<Skip, 1 << kMaxIndexBits> from_dc_;
   // The table for windows of n bits starts at 2^n. Each is built from the narrower ones.
-  std::array<Skip, 2 << kIndexBits> skips_;
+  std::array<Skip, 2 << kMaxIndexBits> from_ac_;
 };
 
 // The tables of a frame's components. Cb and Cr nearly always share theirs.

@@ -14,12 +14,14 @@ namespace ladle::baseline {
 
 inline constexpr int kMarkerBytes = 2;
 
-// The 64 bits that start at a byte.
-inline uint64_t LoadWindow(const uint8_t* bytes) {
+// How many of a window's bits are sure to be the scan's.
+inline constexpr int kWindowBits = 64 - 7;
+
+inline uint64_t WindowAt(const uint8_t* bytes, uint64_t position) {
   static_assert(std::endian::native == std::endian::little);
   uint64_t window = 0;
-  std::memcpy(&window, bytes, sizeof window);
-  return __builtin_bswap64(window);
+  std::memcpy(&window, bytes + position / 8, sizeof window);
+  return __builtin_bswap64(window) << position % 8;
 }
 
 // A scan's bits, without the zero that the file puts after each 0xff. Restart markers stay.

@@ -1,8 +1,8 @@
 #pragma once
 
-#include <array>
 #include <string>
 
+#include "core/codec/baseline/block_finder.h"
 #include "core/codec/baseline/huffman.h"
 #include "core/codec/baseline/scan.h"
 
@@ -19,7 +19,7 @@ class Surveyor {
   bool met_stray_bytes() const { return met_stray_bytes_; }
 
  private:
-  std::array<SkipTable, kMaxComponents> skips_;
+  BlockFinder finder_;
   bool met_stray_bytes_ = false;
 };
 

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <array>
 #include <string>
 
@@ -77,6 +78,26 @@ TEST(BaselineJpeg, DamageGetsLibjpegsVerdictMessageAndPixels) {
     const std::string jpeg = EncodeJpeg(RandomImage(size, rng), RandomBaselineOptions(rng));
     for (int trial = 0; trial < 30; ++trial) {
       ASSERT_EQ(FindDecodeDifference(Mutated(jpeg, rng), rng), "") << image << ", " << trial;
+    }
+  }
+}
+
+// A flat band never lets a guessed walk fall in, and has more blocks than its stretch has room for.
+TEST(BaselineJpeg, JudgesScansOfManyStretchesAsLibjpegDoes) {
+  Rng rng(6);
+  for (int trial = 0; trial < 40; ++trial) {
+    TestImage image = RandomImage({400, 120}, rng);
+    const int top = rng.Below(100);
+    for (int y = top; y < top + 300 && trial % 2 == 0; ++y) {
+      std::fill_n(image.view().Row(y), image.view().row_bytes(), 200);
+    }
+    JpegOptions options = RandomBaselineOptions(rng);
+    options.restart_interval *= 30;
+    const std::string jpeg = EncodeJpeg(image, options);
+    ASSERT_TRUE(TakesTheFastPath(jpeg)) << trial;
+    ASSERT_EQ(FindDecodeDifference(jpeg, rng), "") << trial;
+    for (int damage = 0; damage < 10; ++damage) {
+      ASSERT_EQ(FindDecodeDifference(Mutated(jpeg, rng), rng), "") << trial << ", " << damage;
     }
   }
 }
