@@ -1,5 +1,7 @@
 #include "core/labels/source_labels.h"
 
+#include <algorithm>
+
 #include "core/base/hash.h"
 #include "core/base/status.h"
 #include "core/labels/dataset_labels.h"
@@ -17,6 +19,16 @@ absl::Status CheckSource(const v1::Pipeline& pipeline, const v1::Source& source)
     LADLE_RETURN_IF_ERROR(CheckVersionName(source.labels().version()));
   }
   return CheckRules(source.labels(), pipeline.num_classes());
+}
+
+// Otherwise a teacher's confidences under a key that was not named would all pass, unnoticed.
+absl::Status CheckHasConfidences(const TopLabels& labels) {
+  for (int64_t record = 0; record < labels.size(); ++record) {
+    if (labels[record].label >= 0 && labels[record].confidence != 1) return absl::OkStatus();
+  }
+  return Invalid(
+      "min_confidence can drop nothing, as every label in the records has confidence 1; ",
+      "set the dataset's confidence_field_key, or name a label version");
 }
 
 }  // namespace
@@ -79,7 +91,8 @@ absl::Status SourceLabels::SelectFromRecords(const v1::Labels& rules,
   LADLE_ASSIGN_OR_RETURN(
       selection_, At("selecting from the records' labels",
                      labels_->Select(scan->top_labels, scan->hash, rules, demands_.num_classes)));
-  return absl::OkStatus();
+  if (std::ranges::none_of(rules.min_confidence(), std::identity())) return absl::OkStatus();
+  return CheckHasConfidences(scan->top_labels);
 }
 
 std::string_view SourceLabels::key() const {

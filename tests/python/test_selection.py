@@ -237,6 +237,13 @@ def test_labels_inside_records(serve_shards, layout):
     np.testing.assert_allclose(rows["target"], expected, atol=1e-6)
 
 
+def test_a_threshold_needs_confidences(serve_shards):
+    server = serve_shards(pool=LAYOUTS["confidence"][0])
+    with pytest.raises(ladle.ConfigError, match=r"can drop nothing.*confidence_field_key"):
+        one_pass(server, {"min_confidence": 0.6})
+    assert len(one_pass(server, {"min_confidence": 0})["index"]) == RECORDS
+
+
 @pytest.mark.parametrize("background", [0, 1])
 def test_noisy_students_shards_mix_with_imagenets(serve_shards, background):
     imagenet = records(**{"image/class/label": P.argmax(1) + 1})
