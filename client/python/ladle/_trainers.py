@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from types import FrameType
 from typing import Any
 
-from torch.utils._pytree import tree_leaves  # type: ignore[import-not-found]
+from torch.utils._pytree import tree_flatten  # type: ignore[import-not-found]
 
 _LIGHTNING = ("lightning.pytorch", "pytorch_lightning")
 
@@ -38,7 +38,7 @@ def trainer_fitting_on(dataset: object) -> Any:
     """The Lightning trainer that is calling, if it trains on the dataset. By public names."""
     kinds = tuple(sys.modules[name].Trainer for name in _LIGHTNING if name in sys.modules)
     trainer = next((each for each in _lightning_callers() if isinstance(each, kinds)), None)
-    loaders = () if trainer is None else tree_leaves(trainer.train_dataloader)
+    loaders = () if trainer is None else tree_flatten(trainer.train_dataloader)[0]
     return trainer if any(getattr(each, "dataset", each) is dataset for each in loaders) else None
 
 
@@ -50,7 +50,7 @@ def state_left_unloaded(trainer: Any, dataset: object) -> Any:
     """
     states = getattr(trainer.fit_loop, "_combined_loader_states_to_load", [])
     loaders = [
-        each for each in tree_leaves(trainer.train_dataloader) if hasattr(each, "state_dict")
+        each for each in tree_flatten(trainer.train_dataloader)[0] if hasattr(each, "state_dict")
     ]
     if len(loaders) == len(states):
         for loader, state in zip(loaders, states, strict=True):
