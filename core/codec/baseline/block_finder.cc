@@ -59,6 +59,7 @@ HWY_INLINE void Advance(const SkipStates& states, const uint8_t* bytes, Lane& la
     next += states.ended[state];
     return true;
   };
+  // NOLINTNEXTLINE(misc-redundant-expression): each call moves on.
   const bool took_all = take_skip() && take_skip() && take_skip();
   lane.position = position;
   lane.state = state;
