@@ -10,8 +10,9 @@ namespace ladle {
 // Checks the addresses' form, and that the data is not about to be opened to strangers.
 absl::Status CheckExposure(const ServerOptions& options);
 
-// Whether `address` is a Unix socket that some process is listening on.
-bool IsLiveUnixSocket(std::string_view address);
+// Finds another server where gRPC would not fail: it replaces a Unix socket, and settles for the
+// rest of a name's addresses. Clients would then reach the wrong server.
+bool IsInUse(const std::string& address);
 
 // `address` with the port that was really bound.
 std::string WithPort(const std::string& address, int port);

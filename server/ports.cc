@@ -101,8 +101,7 @@ absl::StatusOr<Port> Listen(grpc::ServerBuilder& builder, std::string_view flag,
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 10'000);
-  // gRPC would replace the other server's socket, and so take over its clients.
-  if (!IsLiveUnixSocket(address)) port.server = builder.BuildAndStart();
+  if (!IsInUse(address)) port.server = builder.BuildAndStart();
   if (port.server == nullptr) {
     return absl::UnavailableError(
         absl::StrCat("cannot listen on ", address, "; if it is in use, choose another ", flag));

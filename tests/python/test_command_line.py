@@ -1,5 +1,6 @@
 """What all of the `ladle` command's subcommands share, and what `serve` and `bench` refuse."""
 
+import socket
 import subprocess
 
 import pytest
@@ -50,3 +51,9 @@ def test_a_socket_is_taken_over_only_from_a_server_that_is_gone(config, tmp_path
                 assert "1 batches" in output_of("bench", address, "train", "--steps=1")
             finally:
                 first.kill()
+
+
+def test_a_name_is_refused_if_one_of_its_addresses_is_taken(config):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        address = f"localhost:{taken.getsockname()[1]}"
+        assert "in use" in refusal_to_start(config, "--listen", address)
