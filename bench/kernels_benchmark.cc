@@ -28,14 +28,14 @@ namespace {
 using Kernel = std::function<void(ImageView source, MutableImageView destination)>;
 
 // The source's side is `shrink` times the destination's.
-void Register(const std::string& name, const Kernel& kernel, double shrink = 1, uint32_t seed = 1) {
+void Register(const std::string& name, const Kernel& kernel, double shrink = 1) {
   for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
     const auto run = [=](benchmark::State& state) {
       const int side = state.range(0);
       const int source_side = side * shrink;
       ImageBuffer source_buffer;
       const MutableImageView source = source_buffer.Reset({source_side, source_side});
-      std::minstd_rand random(seed);
+      std::minstd_rand random(1);
       for (int i = 0; i < source.size.pixels() * kChannels; ++i) source.data[i] = random() >> 16;
       // Large enough for any tensor.
       std::vector<uint8_t> bytes(side * side * kChannels * sizeof(double));
