@@ -35,7 +35,7 @@ void Register(const std::string& name, const Kernel& kernel, double shrink = 1) 
       const int source_side = side * shrink;
       ImageBuffer source_buffer;
       const MutableImageView source = source_buffer.Reset({source_side, source_side});
-      std::minstd_rand random(1);
+      std::minstd_rand random(side);
       for (int i = 0; i < source.size.pixels() * kChannels; ++i) source.data[i] = random() >> 16;
       // Large enough for any tensor.
       std::vector<uint8_t> bytes(side * side * kChannels * sizeof(double));
