@@ -17,7 +17,7 @@
 
 namespace ladle {
 
-// RESOURCE_EXHAUSTED for a shortage that will pass. At() and WithMessage() drop the mark.
+// RESOURCE_EXHAUSTED for a shortage that will pass.
 absl::Status ShortForNow(std::string_view message);
 bool IsShortForNow(const absl::Status& status);
 
