@@ -192,8 +192,8 @@ absl::Status Check(const CheckOptions& options) {
 void AddCheck(CLI::App& app, const CustomOps& custom_ops, absl::Status& status) {
   const auto options = std::make_shared<CheckOptions>();
   options->custom_ops = custom_ops;
-  CLI::App& command =
-      *app.add_subcommand("check", "Read all data, and report on it and its faults");
+  CLI::App& command = *app.add_subcommand(
+      "check", "Report on data or a config: records, classes, sizes and faults");
   command
       .add_option("paths", options->paths,
                   "A .yaml or .json config; or shards, a folder or a map file")
@@ -204,6 +204,7 @@ void AddCheck(CLI::App& app, const CustomOps& custom_ops, absl::Status& status) 
   command.add_flag("--all-classes", options->all_classes, "Show every class in the histogram");
   AddThreads(command, options->threads);
   AddStorageFlags(command, options->storage);
+  command.footer("Examples:\n  ladle check config.yaml\n  ladle check 'imagenet/train-*'");
   command.callback([options, &status] { status = Check(*options); });
 }
 

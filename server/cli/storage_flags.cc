@@ -26,13 +26,16 @@ void AddStorageFlags(CLI::App& command, StorageSettings& settings) {
   command
       .add_option("--cache-dir", settings.cache_dir,
                   "Where indexes, seek points and blocks of slow files are kept")
+      ->type_name("DIR")
       ->check([](const std::string& path) {
         return IsBucketPath(path) ? "must be local; share indexes in a bucket with --index-dir"
                                   : "";
       });
   AddSize(command, "--cache-bytes", settings.cache_bytes, "The most that the cache folder holds");
-  command.add_option("--index-dir", settings.index_dir,
-                     "A folder or bucket through which servers share their indexes");
+  command
+      .add_option("--index-dir", settings.index_dir,
+                  "A folder or bucket through which servers share their indexes")
+      ->type_name("DIR");
 }
 
 }  // namespace ladle
