@@ -22,19 +22,8 @@ constexpr int64_t kShardBytes = 128'000'000;
 constexpr int64_t kBytesPerThread = 4 << 20;
 constexpr int64_t kMaxImagesPerThread = 512;
 
-template <typename Integer>
-std::string_view BytesOf(const Integer& value) {
-  return {reinterpret_cast<const char*>(&value), sizeof value};
-}
-
-// As tfrecord.h describes.
-std::string Framed(std::string_view payload) {
-  const uint64_t length = payload.size();
-  return absl::StrCat(BytesOf(length), BytesOf(MaskedChecksum(BytesOf(length))), payload,
-                      BytesOf(MaskedChecksum(payload)));
-}
-
-// With the keys of Model Garden's classification input, and of ImageNet's usual converter.
+// With the keys of Model Garden's classification input, and of ImageNet's usual converter. Their
+// order is how Dataset::Probe knows packed shards.
 absl::StatusOr<std::string> ToRecord(const PackedImage& image,
                                      const std::vector<std::string>& names) {
   ExampleWriter writer;
@@ -56,7 +45,7 @@ absl::StatusOr<std::string> ToRecord(const PackedImage& image,
     return BadRecord(absl::StrCat("image ", Quoted(image.file_name), " exceeds the limit of ",
                                   kMaxRecordBytes, " bytes for a record"));
   }
-  return Framed(payload.append(image.encoded));
+  return FrameRecord(payload.append(image.encoded));
 }
 
 class Packer {

@@ -13,6 +13,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "core/base/status.h"
+#include "core/storage/local_file.h"
 #include "core/storage/paths.h"
 
 namespace ladle {
@@ -112,10 +113,7 @@ absl::Status Staging::Publish() const {
   for (const std::string& file : old_files) LADLE_RETURN_IF_ERROR(Move(output_, replaced, file));
   for (const std::string& file : new_files) LADLE_RETURN_IF_ERROR(Move(draft_, output_, file));
   // The new names must be on the disk before the old files go.
-  if (const int folder = open(output_.path().c_str(), O_RDONLY | O_CLOEXEC); folder >= 0) {
-    fsync(folder);
-    close(folder);
-  }
+  SyncEntries(output_.path());
   return absl::OkStatus();
 }
 

@@ -8,13 +8,13 @@
 #include "absl/log/log.h"
 #include "core/annotations/annotations.h"
 #include "core/base/choices.h"
-#include "core/base/hash.h"
 #include "core/base/status.h"
 #include "core/config/checks.h"
 #include "core/config/yaml.h"
 #include "core/import/absolute_paths.h"
 #include "core/import/config_file.h"
 #include "core/labels/dataset_labels.h"
+#include "core/pipeline/fingerprint.h"
 #include "core/pipeline/plan_check.h"
 #include "core/pipeline/resolve.h"
 #include "core/records/class_names.h"
@@ -29,6 +29,10 @@ std::vector<std::string> SortedKeys(const Map& map) {
   std::vector<std::string> keys = KeysOf(map);
   std::ranges::sort(keys);
   return keys;
+}
+
+bool Reads(const v1::Pipeline& spec, const std::string& dataset) {
+  return std::ranges::count(spec.sources(), dataset, &v1::Source::dataset) > 0;
 }
 
 }  // namespace
@@ -109,8 +113,7 @@ absl::StatusOr<std::shared_ptr<VersionStore>> Catalog::FindVersions(const std::s
 int Catalog::NumClassesOf(const std::string& dataset) const {
   std::set<int> stated;
   for (const auto& [name, spec] : config_.pipelines()) {
-    if (spec.num_classes() > 0 &&
-        std::ranges::count(spec.sources(), dataset, &v1::Source::dataset) > 0) {
+    if (spec.num_classes() > 0 && !spec.has_detection() && Reads(spec, dataset)) {
       stated.insert(spec.num_classes());
     }
   }
@@ -133,8 +136,8 @@ void Catalog::OpenDataset(const std::string& name, const Catalog* previous) {
   if (FindDataset(name).ok()) return;
   const OpenedDataset old =
       previous != nullptr ? previous->FindAlike(config_.datasets().at(name)) : OpenedDataset();
-  absl::StatusOr<OpenedDataset> opened = OpenedDataset::Open(
-      config_.datasets().at(name), base_, storage_, old.records != nullptr ? &old : nullptr);
+  absl::StatusOr<OpenedDataset> opened =
+      OpenedDataset::Open(config_.datasets().at(name), base_, storage_, old);
   if (opened.ok()) {
     const ClassNames& classes = opened->records->source().class_names;
     const absl::Status complete = CheckNoClassIsMissing(name, classes, config_.datasets(), base_);
@@ -161,7 +164,7 @@ void Catalog::OpenDatasets(const Catalog* previous) {
 
 void Catalog::OpenDatasetsOf(const v1::Pipeline& spec) {
   for (const std::string& name : SortedKeys(config_.datasets())) {
-    if (std::ranges::count(spec.sources(), name, &v1::Source::dataset) > 0) OpenDataset(name);
+    if (Reads(spec, name)) OpenDataset(name);
   }
 }
 
@@ -172,7 +175,7 @@ void Catalog::ReopenIfFailed(const std::string& name) {
 
 void Catalog::ReopenFailedDatasets(const v1::Pipeline& spec) {
   for (const std::string& name : DatasetNames()) {
-    if (std::ranges::count(spec.sources(), name, &v1::Source::dataset) > 0) ReopenIfFailed(name);
+    if (Reads(spec, name)) ReopenIfFailed(name);
   }
 }
 
@@ -227,15 +230,14 @@ absl::StatusOr<v1::Plan> Catalog::WithCurrentNames(v1::Plan plan) const {
   const absl::MutexLock lock(mu_);
   for (int s = 0; s < std::min(plan.pipeline().sources_size(), plan.data_size()); ++s) {
     v1::Source& source = *plan.mutable_pipeline()->mutable_sources(s);
-    const v1::DataFingerprint& data = plan.data(s);
+    // Labels may have to be read, and are compared once the pipeline is built.
+    v1::DataFingerprint wanted = plan.data(s);
+    wanted.clear_labels_hash();
     const auto matches = [&](const auto& entry) {
-      if (!entry.second.ok()) return false;
-      const Dataset& dataset = *entry.second->records;
-      return HashAsText(dataset.shards().records_hash()) == data.records_hash() &&
-             (data.label_field_key().empty() ||
-              (dataset.probe().label_key == data.label_field_key() &&
-               dataset.spec().label_offset() == data.label_offset())) &&
-             dataset.probe().image_key == data.image_field_key();
+      const absl::StatusOr<OpenedDataset>& opened = entry.second;
+      return opened.ok() && google::protobuf::util::MessageDifferencer::Equals(
+                                wanted, Fingerprint(*opened->records, SourceLabels(),
+                                                    *opened->annotations, plan.pipeline(), source));
     };
     const auto named = datasets_.find(source.dataset());
     if (named != datasets_.end() && matches(*named)) continue;

@@ -13,18 +13,16 @@ class DatasetLabels;
 
 // A dataset and all that is kept beside it. Copies share everything.
 struct OpenedDataset {
-  // Relative paths in `spec` start at `base`. May take minutes. Gives `previous` again if that
-  // has the same settings and its files have not changed.
+  // Relative paths in `spec` start at `base`. May take minutes. `previous` is empty or has the
+  // same settings, and the result shares whatever of it has not changed.
   static absl::StatusOr<OpenedDataset> Open(const v1::Dataset& spec,
                                             const std::filesystem::path& base,
                                             const StorageOptions& storage,
-                                            const OpenedDataset* previous = nullptr);
+                                            const OpenedDataset& previous);
 
   std::shared_ptr<const Dataset> records;
   std::shared_ptr<DatasetLabels> labels;
   std::shared_ptr<const Annotations> annotations;
-  // Of the files that the settings name, as they were before they were read.
-  uint64_t stamp = 0;
 };
 
 }  // namespace ladle

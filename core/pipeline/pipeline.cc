@@ -63,6 +63,26 @@ absl::Status CheckClassesAgree(const std::string& name, const Dataset& dataset,
   return absl::OkStatus();
 }
 
+// `ladle pack` counts classes from 0 under the key of ImageNet's shards, which count from 1.
+absl::Status CheckOffsetsBesidePacked(const std::map<std::string, const Dataset*>& datasets) {
+  std::string packed;
+  std::string other;
+  for (const auto& [name, dataset] : datasets) {
+    if (dataset->probe().has_packed_labels && dataset->spec().label_offset() == 0) packed = name;
+    if (dataset->probe().has_other_labels && !dataset->spec().has_label_offset()) other = name;
+  }
+  if (packed.empty() || other.empty()) return absl::OkStatus();
+  if (packed == other) {
+    return Invalid("dataset ", Quoted(packed),
+                   " joins shards from `ladle pack` with others, which ",
+                   "may count classes differently; make them two datasets, or state ",
+                   "label_offset: 0 if they count alike");
+  }
+  return Invalid("dataset ", Quoted(packed), " was written by `ladle pack` and ", Quoted(other),
+                 " was not, so they may count classes differently; state label_offset for ",
+                 Quoted(other), ": 0 if it counts from 0, -1 if from 1 as ImageNet's shards do");
+}
+
 absl::Status CheckLabels(const v1::Pipeline& spec, const Sources& sources) {
   std::map<std::string, std::string> dataset_by_key;
   std::string without_offset;
@@ -87,7 +107,8 @@ absl::Status CheckLabels(const v1::Pipeline& spec, const Sources& sources) {
     LADLE_RETURN_IF_ERROR(CheckClassesAgree(name, *dataset, labeled));
     labeled.emplace(name, dataset);
   }
-  if (dataset_by_key.size() < 2 || without_offset.empty()) return absl::OkStatus();
+  if (without_offset.empty()) return absl::OkStatus();
+  if (dataset_by_key.size() < 2) return CheckOffsetsBesidePacked(labeled);
   const auto& [key, name] = *dataset_by_key.begin();
   const auto& [other_key, other_name] = *dataset_by_key.rbegin();
   return Invalid("dataset ", Quoted(name), " keeps labels in ", key, " and ", Quoted(other_name),

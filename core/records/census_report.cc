@@ -47,7 +47,7 @@ std::string DescribeImages(const Dataset& dataset, const Census& census) {
                    "\n  heights: ", Spread(heights, total), "\n  widths: ", Spread(widths, total),
                    "\n  commonest sizes: ", absl::StrJoin(sizes, ", ", format_size), "\n");
   if (census.turned > 0) {
-    const bool applied = dataset.decoding().find("EXIF") != std::string::npos;
+    const bool applied = dataset.image_settings().apply_exif_orientation;
     absl::StrAppend(
         &text, "  with an EXIF orientation: ", census.turned,
         applied ? ", turned upright\n" : ", left as stored (see apply_exif_orientation)\n");
@@ -123,7 +123,7 @@ std::string DescribeObjects(const Census& census, const IdsByName* label_map, bo
   if (unknown.empty()) return text;
   return absl::StrCat(text,
                       label_map != nullptr
-                          ? "  objects that get class -1, as the label map lacks their names: "
+                          ? "  objects whose names the label map lacks: "
                           : "  objects that have only names, and need decoder.label_map: ",
                       without_class, ", named ", QuotedList(unknown), "\n");
 }

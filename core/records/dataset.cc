@@ -3,12 +3,16 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <utility>
 
 #include "absl/log/log.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "core/base/status.h"
 #include "core/codec/limits.h"
 #include "core/config/checks.h"
+#include "core/records/first_records.h"
+#include "core/records/listing.h"
 #include "core/records/open_source.h"
 
 namespace ladle {
@@ -18,9 +22,6 @@ namespace {
 using UsualKeys = std::array<std::string_view, 2>;
 constexpr UsualKeys kImageKeys = {"image/encoded", "image"};
 constexpr UsualKeys kLabelKeys = {"image/class/label", "label"};
-
-// So that damage at the start does not keep `on_error: skip` from working.
-constexpr int64_t kMaxProbedRecords = 100;
 
 // The stated key, or else the first usual one that the example has; empty if there is none.
 std::string_view ChooseKey(std::string_view stated, const UsualKeys& usual,
@@ -35,10 +36,18 @@ absl::Status MissingKey(std::string_view key, std::string_view setting, const Ex
                                           "; set ", setting, " to one of them"));
 }
 
+// Only `ladle pack` writes exactly these, in this order. TensorFlow sorts or scatters them.
+bool IsPacked(const Example& example) {
+  constexpr auto kPackedKeys =
+      std::to_array<std::string_view>({"image/filename", "image/format", "image/height",
+                                       "image/width", kLabelKeys[0], kImageKeys[0]});
+  std::vector<std::string_view> keys = example.Keys();
+  std::erase(keys, "image/class/text");
+  return std::ranges::equal(keys, kPackedKeys);
+}
+
 absl::StatusOr<Dataset::Probe> ProbeRecord(const v1::Dataset& spec, const ImageSettings& settings,
-                                           const Records& shards, int64_t record) {
-  std::string buffer;
-  LADLE_ASSIGN_OR_RETURN(const std::string_view payload, shards.Read(record, buffer));
+                                           std::string_view payload, const std::string& place) {
   LADLE_ASSIGN_OR_RETURN(const Example example, Example::Parse(payload));
   const std::string_view image_key = ChooseKey(spec.image_field_key(), kImageKeys, example);
   const std::string_view label_key = ChooseKey(spec.label_field_key(), kLabelKeys, example);
@@ -51,22 +60,58 @@ absl::StatusOr<Dataset::Probe> ProbeRecord(const v1::Dataset& spec, const ImageS
   LADLE_ASSIGN_OR_RETURN(const std::string_view encoded, example.Bytes(image_key));
   Decoder decoder;
   LADLE_ASSIGN_OR_RETURN(const Size size, decoder.Open(encoded, settings));
-  return Dataset::Probe{std::string(image_key), std::string(label_key), size,
-                        shards.Place(record),   example.DescribeKeys(), decoder.can_seek()};
+  return Dataset::Probe{std::string(image_key),
+                        std::string(label_key),
+                        size,
+                        place,
+                        example.DescribeKeys(),
+                        decoder.can_seek(),
+                        IsPacked(example),
+                        !IsPacked(example)};
 }
 
 absl::StatusOr<Dataset::Probe> ProbeShards(const v1::Dataset& spec, const ImageSettings& settings,
                                            const Records& shards) {
-  absl::Status first_error;
-  std::optional<Dataset::Probe> first_unlabeled;
-  for (int64_t record = 0; record < std::min(shards.num_records(), kMaxProbedRecords); ++record) {
-    absl::StatusOr<Dataset::Probe> probe = ProbeRecord(spec, settings, shards, record);
-    if (probe.ok() && !probe->label_key.empty()) return probe;
-    if (probe.ok() && !first_unlabeled) first_unlabeled = *probe;
-    first_error.Update(At(shards.Place(record), probe.status()));
+  std::optional<Dataset::Probe> found;
+  absl::Status storage_error;
+  std::string buffer;
+  const auto look = [&](int64_t record, const Example& example) -> absl::StatusOr<bool> {
+    // Spares reading the images of an unlabeled pool.
+    if (found && ChooseKey(spec.label_field_key(), kLabelKeys, example).empty()) return false;
+    const absl::StatusOr<std::string_view> payload = shards.Read(record, buffer);
+    // Which record is probed may set the batches' size, so it must not depend on a failed read.
+    if (!payload.ok() && !IsBadRecord(payload.status())) {
+      storage_error = At(shards.Place(record), payload.status());
+      return true;
+    }
+    LADLE_RETURN_IF_ERROR(payload.status());
+    LADLE_ASSIGN_OR_RETURN(found, ProbeRecord(spec, settings, *payload, shards.Place(record)));
+    return !found->label_key.empty();
+  };
+  LADLE_RETURN_IF_ERROR(LookAtFirstRecords(shards, look));
+  if (!storage_error.ok() || !found) return storage_error;
+  return *found;
+}
+
+// One `input_path` may join packed shards with others, so this looks at the start of each further
+// set.
+absl::Status ProbeOtherSets(const Records& shards, Dataset::Probe& probe) {
+  std::string buffer;
+  for (int64_t end = 0; const int64_t size : shards.ShardSizes()) {
+    const int64_t first = std::exchange(end, end + size);
+    if (first == 0 || size == 0) continue;
+    const std::string path = shards.Locate(first).shard;
+    const bool is_numbered = absl::StrContains(NameOf(path), "-of-");
+    if (is_numbered ? !absl::StrContains(NameOf(path), "-00000-of-") : probe.has_other_labels)
+      continue;
+    const absl::StatusOr<std::string_view> payload = shards.Read(first, buffer);
+    if (!payload.ok() && !IsBadRecord(payload.status()))
+      return At(shards.Place(first), payload.status());
+    const absl::StatusOr<Example> example = Example::Parse(payload.value_or(""));
+    if (!example.ok() || !example->Has(probe.label_key)) continue;
+    (IsPacked(*example) ? probe.has_packed_labels : probe.has_other_labels) = true;
   }
-  if (first_unlabeled) return *first_unlabeled;
-  return first_error;
+  return absl::OkStatus();
 }
 
 absl::StatusOr<std::optional<ImageSettings::Raw>> RawShape(const v1::Dataset& spec) {
@@ -95,12 +140,17 @@ Dataset::Dataset(Source source, ImageSettings settings, Probe probe, const v1::D
       decoded_(spec.cache_decoded() ? shards().num_records() : 0, options.decoded_budget),
       sound_bits_(shards().num_records() / 64 + 1) {}
 
-absl::StatusOr<std::shared_ptr<const Dataset>> Dataset::Open(const v1::Dataset& spec,
-                                                             const std::filesystem::path& base,
-                                                             const StorageOptions& options) {
+absl::StatusOr<std::shared_ptr<const Dataset>> Dataset::Open(
+    const v1::Dataset& spec, const std::filesystem::path& base, const StorageOptions& options,
+    const std::shared_ptr<const Dataset>& previous) {
+  if (previous != nullptr && HasSameShards(previous->source_, spec, base, options)) return previous;
   ImageSettings settings = {.accept_cut_off_jpegs = spec.accept_cut_off_jpegs()};
   LADLE_ASSIGN_OR_RETURN(settings.raw, RawShape(spec));
   LADLE_ASSIGN_OR_RETURN(Source source, OpenSource(spec, base, options));
+  if (previous != nullptr && previous->shards().files_hash() == source.records->files_hash() &&
+      previous->source_.class_names == source.class_names) {
+    return previous;
+  }
   const bool are_files = source.file_type != v1::Dataset::FILE_TYPE_TFRECORD;
   settings.apply_exif_orientation =
       spec.has_apply_exif_orientation() ? spec.apply_exif_orientation() : are_files;
@@ -113,6 +163,8 @@ absl::StatusOr<std::shared_ptr<const Dataset>> Dataset::Open(const v1::Dataset& 
   v1::Dataset keys = spec;
   if (are_files && spec.label_field_key() == kLabelKeys[0]) keys.set_label_field_key(kLabelKeys[1]);
   LADLE_ASSIGN_OR_RETURN(Probe probe, ProbeShards(keys, settings, *source.records));
+  if (probe.label_key == kLabelKeys[0])
+    LADLE_RETURN_IF_ERROR(ProbeOtherSets(*source.records, probe));
   return std::shared_ptr<const Dataset>(
       new Dataset(std::move(source), settings, std::move(probe), spec, options));
 }

@@ -23,9 +23,10 @@ namespace ladle {
 class Dataset {
  public:
   // Relative paths in `spec` start at `base`. Looks at the first records to learn the keys.
-  static absl::StatusOr<std::shared_ptr<const Dataset>> Open(const v1::Dataset& spec,
-                                                             const std::filesystem::path& base,
-                                                             const StorageOptions& options);
+  // `previous` was opened with the same settings, and is given again if its files have not changed.
+  static absl::StatusOr<std::shared_ptr<const Dataset>> Open(
+      const v1::Dataset& spec, const std::filesystem::path& base, const StorageOptions& options,
+      const std::shared_ptr<const Dataset>& previous = nullptr);
 
   const Records& shards() const { return *source_.records; }
 
@@ -50,6 +51,9 @@ class Dataset {
     std::string place;
     std::string keys;
     bool can_seek = false;
+    // Whether `ladle pack` wrote some of the dataset's labels, and whether something else did.
+    bool has_packed_labels = false;
+    bool has_other_labels = false;
   };
   const Probe& probe() const { return probe_; }
 
@@ -58,6 +62,7 @@ class Dataset {
   // The settings that change pixels beyond what the records' bytes say, as a short text. Empty for
   // TFRecords with default settings.
   std::string decoding() const;
+  const ImageSettings& image_settings() const { return settings_; }
 
   // Reads a record into `buffer`, which the result points into.
   absl::StatusOr<Example> Read(int64_t record, std::string& buffer) const;

@@ -49,11 +49,18 @@ struct Root {
   bool has_classes() const { return images_in_folders() > top.images.size(); }
 };
 
-bool IsImage(const std::string& folder, const FolderEntry& entry, const StorageOptions& options) {
+// A file that cannot be read is an error, since leaving it out would renumber the records.
+absl::StatusOr<bool> IsImage(const std::string& folder, const FolderEntry& entry,
+                             const StorageOptions& options) {
   if (entry.name.find('.') != std::string::npos) return HasImageExtension(entry.name);
-  const auto file = File::Open(JoinPath(folder, entry.name), options);
+  const std::string path = JoinPath(folder, entry.name);
+  const auto file = At(path, File::Open(path, options));
+  // A broken link, or a pipe or the like.
+  if (absl::IsNotFound(file.status()) || absl::IsInvalidArgument(file.status())) return false;
+  LADLE_RETURN_IF_ERROR(file.status());
   std::string start(kSignatureBytes, '\0');
-  return file.ok() && (*file)->ReadAt(0, absl::MakeSpan(start)).ok() && !FormatOf(start).empty();
+  LADLE_RETURN_IF_ERROR(At(path, (*file)->ReadAt(0, absl::MakeSpan(start)).status()));
+  return !FormatOf(start).empty();
 }
 
 // Adds the files of the folder `below` the root, and returns its subfolders.
@@ -67,7 +74,10 @@ absl::StatusOr<std::vector<std::string>> AddFolder(const std::string& root,
     std::string name = JoinPath(below, entry.name);
     if (entry.is_folder) {
       subfolders.push_back(std::move(name));
-    } else if (IsImage(folder, entry, options)) {
+      continue;
+    }
+    LADLE_ASSIGN_OR_RETURN(const bool is_image, IsImage(folder, entry, options));
+    if (is_image) {
       group.images.push_back({.name = std::move(name),
                               .extent = {.bytes = entry.size},
                               .version = std::move(entry.version)});
@@ -133,29 +143,45 @@ absl::StatusOr<Root> ReadRoot(const std::string& path, const TreeOptions& tree,
 }
 
 // The training tree beside a validation or test tree, or nothing.
-std::string TrainingTreeBeside(const std::string& path) {
+absl::StatusOr<std::string> TrainingTreeBeside(const std::string& path) {
   std::string absolute = AbsolutePath(path);
   if (!IsBucketPath(path)) absolute = std::filesystem::path(absolute).lexically_normal();
   if (!IsOneOf(kHeldOutNames, NameOf(absolute))) return "";
   const std::string parent(FolderOf(absolute));
-  for (const std::string& name : ReadClassNames(parent).value_or(ClassNames())) {
-    if (IsOneOf(kTrainingNames, name)) return JoinPath(parent, name);
+  const absl::StatusOr<std::vector<FolderEntry>> beside = ListFolder(parent);
+  // The user may have no right to look there, but an outage must not change the numbers.
+  if (absl::IsUnavailable(beside.status())) return beside.status();
+  for (const FolderEntry& entry : beside.value_or(std::vector<FolderEntry>())) {
+    if (entry.is_folder && IsOneOf(kTrainingNames, entry.name)) return JoinPath(parent, entry.name);
   }
   return "";
+}
+
+absl::Status CheckNothingIsWrittenIn(const std::string& path, const TreeOptions& tree) {
+  for (const auto& [setting, folder] : tree.written) {
+    if (!folder.empty()) LADLE_RETURN_IF_ERROR(At(setting, CheckOutsideTree(folder, path)));
+  }
+  return absl::OkStatus();
 }
 
 // Empty if the images have no labels.
 absl::StatusOr<ClassNames> ChooseClasses(const std::vector<Root>& roots, const TreeOptions& tree,
                                          std::vector<std::string>& notes) {
-  if (!tree.classes_from.empty()) return At("classes_from", ReadClassNames(tree.classes_from));
+  if (!tree.classes_from.empty()) {
+    LADLE_RETURN_IF_ERROR(CheckNothingIsWrittenIn(tree.classes_from, tree));
+    return At("classes_from", ReadClassNames(tree.classes_from));
+  }
   std::set<std::string> names;
   for (const Root& root : roots) {
     if (!root.has_classes()) continue;
+    LADLE_RETURN_IF_ERROR(CheckNothingIsWrittenIn(root.path, tree));
     for (const Group& folder : root.folders) names.insert(folder.name);
   }
   ClassNames own(names.begin(), names.end());
-  const std::string training = own.empty() ? "" : TrainingTreeBeside(roots[0].path);
+  if (own.empty()) return own;
+  LADLE_ASSIGN_OR_RETURN(const std::string training, TrainingTreeBeside(roots[0].path));
   if (training.empty()) return own;
+  LADLE_RETURN_IF_ERROR(CheckNothingIsWrittenIn(training, tree));
   LADLE_ASSIGN_OR_RETURN(ClassNames theirs, ReadClassNames(training));
   if (theirs.empty() || theirs == own) return own;
   if (std::ranges::includes(theirs, own)) {

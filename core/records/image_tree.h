@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -13,6 +14,8 @@ struct TreeOptions {
   std::string split = {};
   // A path for ReadClassNames(), or empty.
   std::string classes_from = {};
+  // The folders that Ladle writes to, by the setting that names each. None may become a class.
+  std::map<std::string, std::string> written = {};
 };
 
 // Lists the images in trees of class folders, in torchvision's order, and in folders of unlabeled

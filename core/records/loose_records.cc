@@ -14,7 +14,6 @@ namespace {
 // Lists are usually sorted by class, so windows of long runs would each hold few classes. Runs of
 // one file would cost every stream memory for each file.
 constexpr int64_t kMaxRuns = 1 << 17;
-constexpr size_t kKeptBufferBytes = 16 << 20;
 // More than are ever read at once.
 constexpr size_t kMaxOpenFiles = 4096;
 
@@ -39,15 +38,18 @@ LooseRecords::LooseRecords(ImageList list, Cache::Key key, StorageOptions option
     const RecordEntry entry = EntryOf(record);
     const std::optional<int32_t> label = list_.files[record].label;
     offsets_.push_back(entry.offset + entry.framed_bytes());
-    records_hash_ = Scramble(records_hash_ + (uint64_t{entry.length} << 32 | entry.checksum));
+    records_hash_ = Scramble(records_hash_ + entry.digest());
     records_hash_ = Scramble(records_hash_ + (label ? int64_t{*label} : INT64_MIN));
   }
 }
 
-uint64_t LooseRecords::loose_files_hash() const {
+uint64_t LooseRecords::files_hash() const {
   uint64_t hash = records_hash_;
+  for (const ImageOrigin& origin : list_.origins) {
+    if (origin.archive) hash = Scramble(hash + Hash(origin.archive->version()));
+  }
   for (const ImageFile& file : list_.files) {
-    hash = Scramble(hash + Hash(list_.PathOf(file) + file.version) + file.extent.offset);
+    hash = Scramble(hash + Hash(list_.PlaceOf(file) + file.version));
   }
   return hash;
 }
@@ -105,8 +107,7 @@ absl::StatusOr<std::string_view> LooseRecords::Read(int64_t record, std::string&
   }
   const std::string start = Describe(file).FinishBefore(kImageKey, file.extent.bytes);
   const size_t size = start.size() + file.extent.bytes;
-  if (buffer.size() > kKeptBufferBytes && size < buffer.size() / 4) std::string().swap(buffer);
-  if (buffer.size() < size) buffer.resize(size);
+  FitRecordBuffer(buffer, size);
   std::ranges::copy(start, buffer.begin());
   LADLE_RETURN_IF_ERROR(ReadContent(file, {buffer.data() + start.size(), file.extent.bytes}));
   return std::string_view(buffer.data(), size);

@@ -27,7 +27,7 @@ class LooseRecords : public Records {
   int64_t num_records() const override { return std::ssize(list_.files); }
   std::vector<int64_t> ShardSizes() const override;
   uint64_t records_hash() const override { return records_hash_; }
-  uint64_t loose_files_hash() const override;
+  uint64_t files_hash() const override;
   Location Locate(int64_t record) const override;
   std::string Place(int64_t record) const override { return list_.PlaceOf(list_.files[record]); }
   size_t StoredBytes(int64_t record) const override { return list_.files[record].extent.bytes; }

@@ -54,20 +54,36 @@ absl::StatusOr<ClassNames> JoinClassLists(const std::set<std::string>& paths) {
   return longest;
 }
 
+// There are no shards if `paths` are folders that hold none, and may hold images instead.
+absl::StatusOr<Split> FindShards(const v1::Dataset& spec, const Paths& paths) {
+  const std::string_view key = spec.label_field_key();
+  const auto choose = [&](const Paths& files) {
+    return ChooseSplit(files, spec.split(), key.empty() ? "label" : key);
+  };
+  if (!std::ranges::all_of(paths, IsFolder)) {
+    if (!spec.split().empty() || std::ranges::any_of(paths, DescribesShards)) return choose(paths);
+    return TakeAsNamed(paths);
+  }
+  Paths files;
+  for (const std::string& folder : paths) {
+    LADLE_ASSIGN_OR_RETURN(const Paths found, ListShardFolder(folder));
+    if (found.empty() && files.empty() && !spec.has_file_type()) return Split();
+    if (found.empty()) {
+      return Invalid(folder, ": is a folder; name the shards in it, as in folder/*, or for ",
+                     "images set file_type: image_folder");
+    }
+    files.insert(files.end(), found.begin(), found.end());
+  }
+  return choose(files);
+}
+
 // Opens one dataset as each kind of source.
 class Opener {
  public:
   Opener(const v1::Dataset& spec, const std::filesystem::path& base, const StorageOptions& options)
       : spec_(spec), base_(base), options_(options) {}
 
-  absl::StatusOr<Source> Shards(const Paths& paths, bool by_split) const {
-    Split split;
-    if (by_split || !spec_.split().empty() || std::ranges::any_of(paths, DescribesShards)) {
-      const std::string_view key = spec_.label_field_key();
-      LADLE_ASSIGN_OR_RETURN(split, ChooseSplit(paths, spec_.split(), key.empty() ? "label" : key));
-    } else {
-      split = TakeAsNamed(paths);
-    }
+  absl::StatusOr<Source> Shards(const Split& split) const {
     LADLE_RETURN_IF_ERROR(RefuseClassesFrom());
     LADLE_ASSIGN_OR_RETURN(ShardSet shards,
                            ShardSet::Open(split.shards, options_,
@@ -92,18 +108,17 @@ class Opener {
   }
 
   absl::StatusOr<Source> Trees(const Paths& paths) const {
-    TreeOptions tree = {.split = spec_.split()};
+    TreeOptions tree = {.split = spec_.split(),
+                        .written = {{"--cache-dir", options_.cache.folder()},
+                                    {"--index-dir", options_.cache.shared_folder()}}};
+    if (!spec_.labels_dir().empty())
+      tree.written["labels_dir"] = ResolvePath(base_, spec_.labels_dir());
     if (!spec_.classes_from().empty()) tree.classes_from = ResolvePath(base_, spec_.classes_from());
     LADLE_ASSIGN_OR_RETURN(ImageList list, ListImageTrees(paths, tree, options_));
     if (list.files.empty()) {
       return Invalid(paths[0],
                      ": is a folder without images; if it holds shards, name them, as in ",
                      "folder/*, and if a map file, name that");
-    }
-    if (!list.class_names.empty() && (tree.classes_from.empty() || IsFolder(tree.classes_from))) {
-      for (const auto& root : list.origins) {
-        LADLE_RETURN_IF_ERROR(CheckNothingIsWrittenIn(root.folder));
-      }
     }
     return Loose(std::move(list), paths, v1::Dataset::FILE_TYPE_IMAGE_FOLDER);
   }
@@ -116,13 +131,6 @@ class Opener {
   }
 
  private:
-  absl::Status CheckNothingIsWrittenIn(const std::string& tree) const {
-    const std::string cache = options_.cache.PathOf({}).parent_path();
-    if (!cache.empty()) LADLE_RETURN_IF_ERROR(At("--cache-dir", CheckOutsideTree(cache, tree)));
-    if (spec_.labels_dir().empty()) return absl::OkStatus();
-    return At("labels_dir", CheckOutsideTree(ResolvePath(base_, spec_.labels_dir()), tree));
-  }
-
   absl::Status RefuseClassesFrom() const {
     if (spec_.classes_from().empty()) return absl::OkStatus();
     return Invalid("classes_from numbers class folders, and this dataset has none; remove it");
@@ -156,27 +164,28 @@ absl::StatusOr<Source> OpenSource(const v1::Dataset& spec, const std::filesystem
   if (spec.file_type() == v1::Dataset::FILE_TYPE_IMAGE_FOLDER) return opener.Trees(paths);
   if (spec.file_type() == v1::Dataset::FILE_TYPE_MAP_FILE) return opener.Maps(paths);
 
-  if (std::ranges::all_of(paths, IsFolder)) {
-    Paths files;
-    for (const std::string& folder : paths) {
-      LADLE_ASSIGN_OR_RETURN(const Paths found, ListShardFolder(folder));
-      if (found.empty() && files.empty() && !spec.has_file_type()) return opener.Trees(paths);
-      if (found.empty()) {
-        return Invalid(folder, ": is a folder; name the shards in it, as in folder/*, or for ",
-                       "images set file_type: image_folder");
-      }
-      files.insert(files.end(), found.begin(), found.end());
-    }
-    return opener.Shards(files, /*by_split=*/true);
-  }
+  const absl::StatusOr<Split> split = FindShards(spec, paths);
+  if (split.ok() && split->shards.empty()) return opener.Trees(paths);
 
   // Names count only once the content has turned out to be no shard.
-  absl::StatusOr<Source> source = opener.Shards(paths, /*by_split=*/false);
+  absl::StatusOr<Source> source = split.ok() ? opener.Shards(*split) : split.status();
   const bool are_images = std::ranges::all_of(paths, HasImageExtension);
   if (source.ok() || !(are_images || std::ranges::all_of(paths, HasMapExtension))) return source;
   if (!spec.has_file_type()) return are_images ? opener.Trees(paths) : opener.Maps(paths);
   return WithMessage(source.status(), absl::StrCat(source.status().message(), "; set file_type: ",
                                                    are_images ? "image_folder" : "map_file"));
+}
+
+bool HasSameShards(const Source& source, const v1::Dataset& spec, const std::filesystem::path& base,
+                   const StorageOptions& options) {
+  if (source.file_type != v1::Dataset::FILE_TYPE_TFRECORD) return false;
+  const auto paths = ExpandPaths({spec.input_path().begin(), spec.input_path().end()}, base);
+  const absl::StatusOr<Split> split = paths.ok() ? FindShards(spec, *paths) : paths.status();
+  if (!split.ok()) return false;
+  const absl::StatusOr<uint64_t> files = ShardSet::FilesHashNow(split->shards, options);
+  const absl::StatusOr<ClassNames> classes = JoinClassLists(split->class_lists);
+  return files.ok() && *files == source.records->files_hash() && classes.ok() &&
+         *classes == source.class_names;
 }
 
 }  // namespace ladle

@@ -25,8 +25,8 @@ class Records {
   virtual std::vector<int64_t> ShardSizes() const = 0;
   // Depends on the records, with their labels, and on their order; not on where the files lie.
   virtual uint64_t records_hash() const = 0;
-  // Of the paths and versions of the files that the config does not name itself, if there are any.
-  virtual uint64_t loose_files_hash() const { return 0; }
+  // Changes with the path or the version of any file that the records are read from.
+  virtual uint64_t files_hash() const = 0;
 
   using Location = ShardSet::Location;
   virtual Location Locate(int64_t record) const = 0;

@@ -34,7 +34,7 @@ std::pair<const SlotFile&, SlotFile::Slot> SeekStore::Find(int64_t record) const
   return {files_[shard],
           {.offset = entry.offset / kScale,
            .bytes = entry.framed_bytes() / kScale,
-           .version = uint64_t{entry.length} << 32 | entry.checksum}};
+           .version = entry.digest()}};
 }
 
 KeptSeekPoints SeekStore::Load(int64_t record, std::string& buffer) const {

@@ -14,6 +14,7 @@ class ShardRecords : public Records {
   int64_t num_records() const override { return shards_.num_records(); }
   std::vector<int64_t> ShardSizes() const override { return shards_.ShardSizes(); }
   uint64_t records_hash() const override { return shards_.records_hash(); }
+  uint64_t files_hash() const override { return shards_.files_hash(); }
   Location Locate(int64_t record) const override { return shards_.Locate(record); }
   std::string Place(int64_t record) const override { return shards_.Place(record); }
   size_t StoredBytes(int64_t record) const override {

@@ -1,8 +1,10 @@
 #include "core/records/shard_set.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "absl/log/log.h"
+#include "core/base/hash.h"
 #include "core/base/parallel.h"
 #include "core/base/random.h"
 #include "core/base/status.h"
@@ -30,6 +32,15 @@ absl::StatusOr<StoredShard> OpenStored(const std::string& path, const StorageOpt
   return StoredShard{object, Cached(object, options)};
 }
 
+int ThreadsFor(const std::vector<std::string>& paths, const StorageOptions& options) {
+  return std::max(options.index_threads,
+                  std::ranges::any_of(paths, IsBucketPath) ? kMinBucketThreads : 1);
+}
+
+uint64_t AddToHash(uint64_t hash, const FileInfo& file) {
+  return Scramble(hash + Hash(absl::StrCat(file.path, "\n", file.version)));
+}
+
 absl::Status Loss(const std::string& path, const ShardIndex& index, std::string_view remedy) {
   const size_t sound = index.entries.size();
   const uint64_t end =
@@ -43,8 +54,7 @@ absl::Status Loss(const std::string& path, const ShardIndex& index, std::string_
 
 absl::StatusOr<ShardSet> ShardSet::Open(const std::vector<std::string>& paths,
                                         const StorageOptions& options, OnShardDamage on_damage) {
-  const int threads = std::max(options.index_threads,
-                               std::ranges::any_of(paths, IsBucketPath) ? kMinBucketThreads : 1);
+  const int threads = ThreadsFor(paths, options);
   // All are opened first, since how each is indexed and cached depends on the size of the whole.
   std::vector<StoredShard> stored(paths.size());
   LADLE_RETURN_IF_ERROR(InParallel(std::ssize(paths), threads, [&](int64_t i) -> absl::Status {
@@ -71,9 +81,9 @@ absl::StatusOr<ShardSet> ShardSet::Open(const std::vector<std::string>& paths,
       LOG(WARNING) << paths[i] << " is empty";
     }
     for (const RecordEntry& entry : index.entries) {
-      set.records_hash_ =
-          Scramble(set.records_hash_ + (uint64_t{entry.length} << 32 | entry.checksum));
+      set.records_hash_ = Scramble(set.records_hash_ + entry.digest());
     }
+    set.files_hash_ = AddToHash(set.files_hash_, stored[i].direct->info());
     Shard& shard = set.shards_.emplace_back(
         std::move(stored[i].cached), std::move(index.entries), set.num_records_,
         IndexKey(*stored[i].direct, index.inflation.compression));
@@ -89,6 +99,18 @@ absl::StatusOr<ShardSet> ShardSet::Open(const std::vector<std::string>& paths,
         "all the data; raise --cache-bytes, or unpack it or compress it again with gzip"));
   }
   return set;
+}
+
+absl::StatusOr<uint64_t> ShardSet::FilesHashNow(const std::vector<std::string>& paths,
+                                                const StorageOptions& options) {
+  // Opening them would take descriptors from the shards that are being served.
+  std::vector<FileInfo> files(paths.size());
+  LADLE_RETURN_IF_ERROR(
+      InParallel(std::ssize(paths), ThreadsFor(paths, options), [&](int64_t i) -> absl::Status {
+        LADLE_ASSIGN_OR_RETURN(files[i], StatFile(paths[i]));
+        return absl::OkStatus();
+      }));
+  return std::accumulate(files.begin(), files.end(), uint64_t{0}, AddToHash);
 }
 
 std::vector<int64_t> ShardSet::ShardSizes() const {

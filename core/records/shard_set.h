@@ -32,6 +32,10 @@ class ShardSet {
   std::vector<int64_t> ShardSizes() const;
   // Depends on the records and their order, not on file names or where shards end.
   uint64_t records_hash() const { return records_hash_; }
+  // Of the shards' paths and versions: as they were opened, and as Open() would find them now.
+  uint64_t files_hash() const { return files_hash_; }
+  static absl::StatusOr<uint64_t> FilesHashNow(const std::vector<std::string>& paths,
+                                               const StorageOptions& options);
 
   // The verified payload, in `buffer`. Errors need Place() before them.
   absl::StatusOr<std::string_view> Read(int64_t record, std::string& buffer) const;
@@ -71,6 +75,7 @@ class ShardSet {
   std::vector<absl::Status> losses_;
   int64_t num_records_ = 0;
   uint64_t records_hash_ = 0;
+  uint64_t files_hash_ = 0;
 };
 
 }  // namespace ladle

@@ -29,6 +29,11 @@ Integer Load(std::string_view bytes) {
   return value;
 }
 
+template <typename Integer>
+std::string_view BytesOf(const Integer& value) {
+  return {reinterpret_cast<const char*>(&value), sizeof value};
+}
+
 std::optional<uint64_t> VerifiedLength(std::string_view header) {
   if (MaskedChecksum(header.substr(0, 8)) != Load<uint32_t>(header.substr(8))) return std::nullopt;
   return Load<uint64_t>(header);
@@ -38,6 +43,17 @@ std::optional<uint64_t> VerifiedLength(std::string_view header) {
 
 uint32_t MaskedChecksum(std::string_view bytes) {
   return std::rotr(crc32c::Crc32c(bytes.data(), bytes.size()), 15) + 0xa282ead8;
+}
+
+std::string FrameRecord(std::string_view payload) {
+  const uint64_t length = payload.size();
+  return absl::StrCat(BytesOf(length), BytesOf(MaskedChecksum(BytesOf(length))), payload,
+                      BytesOf(MaskedChecksum(payload)));
+}
+
+void FitRecordBuffer(std::string& buffer, size_t bytes) {
+  if (buffer.size() > kKeptBufferBytes && bytes < buffer.size() / 4) std::string().swap(buffer);
+  if (buffer.size() < bytes) buffer.resize(bytes);
 }
 
 bool StartsWithHeader(std::string_view bytes) {
@@ -93,8 +109,7 @@ absl::Status ScanRecords(const File& file, RecordScanner& scanner) {
 absl::StatusOr<std::string_view> ReadRecord(const File& file, const RecordEntry& entry,
                                             std::string& buffer) {
   const size_t size = entry.framed_bytes();
-  if (buffer.size() > kKeptBufferBytes && size < buffer.size() / 4) std::string().swap(buffer);
-  if (buffer.size() < size) buffer.resize(size);
+  FitRecordBuffer(buffer, size);
   LADLE_ASSIGN_OR_RETURN(const size_t count, file.ReadAt(entry.offset, {buffer.data(), size}));
   const std::string_view record(buffer.data(), size);
   if (count < size || VerifiedLength(record) != entry.length ||

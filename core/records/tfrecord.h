@@ -26,10 +26,19 @@ struct RecordEntry {
   uint32_t checksum = 0;  // Of the payload, as stored.
 
   size_t framed_bytes() const { return kHeaderBytes + length + kFooterBytes; }
+  // Stands for the payload, wherever it lies.
+  uint64_t digest() const { return uint64_t{length} << 32 | checksum; }
 };
 
 // CRC32C with TFRecord's mask.
 uint32_t MaskedChecksum(std::string_view bytes);
+
+// The payload as a shard stores it.
+std::string FrameRecord(std::string_view payload);
+
+// Makes a buffer that is used again and again hold at least `bytes`, without letting one huge
+// record keep it large.
+void FitRecordBuffer(std::string& buffer, size_t bytes);
 
 // Whether the bytes start with a record's length and its checksum.
 bool StartsWithHeader(std::string_view bytes);

@@ -36,7 +36,7 @@ absl::StatusOr<WarmUpCounts> WarmUp(const Dataset& dataset, int threads,
         ++(counts.*visit.outcome);
         counts.seek_point_bytes += visit.seek_point_bytes;
         counts.record_bytes += dataset.shards().StoredBytes(finding.record);
-        observer(counts, finding.verdict);
+        observer(finding.verdict);
       }));
   return counts;
 }

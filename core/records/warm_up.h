@@ -20,12 +20,10 @@ struct WarmUpCounts {
   int64_t bad = 0;
   int64_t record_bytes = 0;
   int64_t seek_point_bytes = 0;
-
-  int64_t visited() const { return built + already_kept + without + not_stored + bad; }
 };
 
 // Called after each record, by one thread at a time. `verdict` names the place of a bad one.
-using WarmUpObserver = std::function<void(const WarmUpCounts& so_far, const absl::Status& verdict)>;
+using WarmUpObserver = std::function<void(const absl::Status& verdict)>;
 
 // Checks every image of a dataset and stores its seek points, as a first pass would. Goes on after
 // a bad record, but stops at any other error.

@@ -32,6 +32,7 @@ class ZipArchive {
   static absl::StatusOr<ZipArchive> Open(const std::string& path, const StorageOptions& options);
 
   const std::string& path() const { return file_->path(); }
+  const std::string& version() const { return file_->version(); }
   // From the cache, or else built and stored. Names have forward slashes. Errors name the file.
   absl::StatusOr<Directory> ReadDirectory(const Cache& cache) const;
 

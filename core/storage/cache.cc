@@ -9,6 +9,7 @@
 #include "core/storage/cache_space.h"
 #include "core/storage/file.h"
 #include "core/storage/folder.h"
+#include "core/storage/local_file.h"
 #include "core/storage/object_store.h"
 #include "core/storage/paths.h"
 
@@ -48,10 +49,12 @@ absl::Status Replace(const std::string& path, std::string_view content, std::str
 
 }  // namespace
 
-Cache::Cache(fs::path folder, uint64_t max_bytes, const std::string& shared_folder)
-    : space_(std::make_shared<CacheSpace>(std::move(folder), max_bytes)),
+Cache::Cache(const fs::path& folder, uint64_t max_bytes, const std::string& shared_folder)
+    : space_(std::make_shared<CacheSpace>(ResolvePath("", folder.native()), max_bytes)),
       blocks_(std::make_shared<BlockCache>(space_)),
       shared_folder_(ResolvePath("", shared_folder)) {}
+
+std::string Cache::folder() const { return space_->folder(); }
 
 fs::path Cache::PathOf(const Key& key) const {
   return space_->folder().empty() ? fs::path() : space_->folder() / NameOf(key);

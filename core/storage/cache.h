@@ -21,7 +21,7 @@ class Cache {
 
   // With an empty path nothing is kept. What Store() is given also goes to `shared_folder`, which
   // may be in a bucket and has no bound.
-  explicit Cache(std::filesystem::path folder, uint64_t max_bytes = kDefaultBytes,
+  explicit Cache(const std::filesystem::path& folder, uint64_t max_bytes = kDefaultBytes,
                  const std::string& shared_folder = "");
 
   struct Key {
@@ -40,6 +40,10 @@ class Cache {
 
   // Where the entry lies, for kinds that are too large to load whole. Empty if nothing is kept.
   std::filesystem::path PathOf(const Key& key) const;
+
+  // Either may be empty.
+  std::string folder() const;
+  const std::string& shared_folder() const { return shared_folder_; }
 
   const std::shared_ptr<CacheSpace>& space() const { return space_; }
   const std::shared_ptr<BlockCache>& blocks() const { return blocks_; }

@@ -8,14 +8,12 @@
 #include <array>
 #include <cerrno>
 #include <optional>
-#include <random>
 #include <vector>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
 #include "core/base/status.h"
-#include "core/storage/local_file.h"
 
 namespace ladle {
 namespace {
@@ -176,28 +174,6 @@ uint64_t CacheSpace::RoomForBlocks() {
 
 void MarkUsed(const fs::path& entry) {
   utimensat(AT_FDCWD, entry.c_str(), nullptr, AT_SYMLINK_NOFOLLOW);
-}
-
-absl::Status ReplaceFile(const fs::path& path, std::initializer_list<std::string_view> pieces,
-                         Readers readers) {
-  std::error_code error;
-  fs::create_directories(path.parent_path(), error);
-  if (error) return absl::DataLossError(error.message());
-  // Process ids repeat across containers that share a volume, so the name is random.
-  const std::string draft = absl::StrCat(path.string(), ".", std::random_device()(), ".part");
-  const int number = open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
-                          readers == Readers::kOwner ? 0600 : 0666);
-  if (number < 0) return LastError();
-  absl::Status status;
-  uint64_t offset = 0;
-  for (const std::string_view piece : pieces) {
-    if (status.ok()) status = WriteFully(number, offset, piece);
-    offset += piece.size();
-  }
-  if (close(number) != 0) status.Update(LastError());
-  if (status.ok() && rename(draft.c_str(), path.c_str()) != 0) status = LastError();
-  if (!status.ok()) unlink(draft.c_str());
-  return status;
 }
 
 }  // namespace ladle

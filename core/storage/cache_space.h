@@ -2,8 +2,6 @@
 
 #include <cstdint>
 #include <filesystem>
-#include <initializer_list>
-#include <string_view>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
@@ -57,11 +55,5 @@ class CacheSpace {
 
 // Puts off an entry's removal.
 void MarkUsed(const std::filesystem::path& entry);
-
-enum class Readers { kOwner, kAnyone };
-
-// Others see the old file or the whole new one, though a power cut may leave neither.
-absl::Status ReplaceFile(const std::filesystem::path& path,
-                         std::initializer_list<std::string_view> pieces, Readers readers);
 
 }  // namespace ladle

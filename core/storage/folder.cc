@@ -13,6 +13,7 @@
 #include "absl/time/clock.h"
 #include "core/base/status.h"
 #include "core/storage/bucket_folder.h"
+#include "core/storage/local_file.h"
 #include "core/storage/object_store.h"
 #include "core/storage/paths.h"
 
@@ -48,14 +49,6 @@ absl::Status WriteNewFile(const std::string& draft, const std::string& path, Fol
     return absl::OkStatus();
   }));
   return fsync(number) == 0 ? absl::OkStatus() : ErrorAt(path, errno);
-}
-
-// Not every file system can do this, and those that cannot have no need.
-void SyncEntries(const fs::path& folder) {
-  const int number = open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-  if (number < 0) return;
-  fsync(number);
-  close(number);
 }
 
 // Unlike a rename, a link never replaces. Mounted buckets and SMB shares have no links.

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <random>
 #include <system_error>
 #include <tuple>
 
@@ -197,6 +198,36 @@ absl::Status WriteFully(int descriptor, uint64_t offset, std::string_view bytes)
     done += count;
   }
   return absl::OkStatus();
+}
+
+absl::Status ReplaceFile(const std::filesystem::path& path,
+                         std::initializer_list<std::string_view> pieces, Readers readers) {
+  std::error_code error;
+  std::filesystem::create_directories(path.parent_path(), error);
+  if (error) return absl::DataLossError(error.message());
+  // Process ids repeat across containers that share a volume, so the name is random.
+  const std::string draft = absl::StrCat(path.string(), ".", std::random_device()(), ".part");
+  const int number = open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                          readers == Readers::kOwner ? 0600 : 0666);
+  if (number < 0) return LastError();
+  absl::Status status;
+  uint64_t offset = 0;
+  for (const std::string_view piece : pieces) {
+    if (status.ok()) status = WriteFully(number, offset, piece);
+    offset += piece.size();
+  }
+  if (close(number) != 0) status.Update(LastError());
+  if (status.ok() && rename(draft.c_str(), path.c_str()) != 0) status = LastError();
+  if (!status.ok()) unlink(draft.c_str());
+  return status;
+}
+
+// Not every file system can do this, and those that cannot have no need.
+void SyncEntries(const std::filesystem::path& folder) {
+  const int number = open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (number < 0) return;
+  fsync(number);
+  close(number);
 }
 
 absl::Status LastError() {

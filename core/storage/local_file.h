@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
+#include <initializer_list>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -54,6 +56,15 @@ absl::Status LargerThan(size_t max_bytes);
 // pread() and pwrite(), carried through to the end.
 absl::StatusOr<size_t> ReadFully(int descriptor, uint64_t offset, absl::Span<char> buffer);
 absl::Status WriteFully(int descriptor, uint64_t offset, std::string_view bytes);
+
+enum class Readers { kOwner, kAnyone };
+
+// Others see the old file or the whole new one, though a power cut may leave neither.
+absl::Status ReplaceFile(const std::filesystem::path& path,
+                         std::initializer_list<std::string_view> pieces, Readers readers);
+
+// Makes the folder's names outlast a power cut.
+void SyncEntries(const std::filesystem::path& folder);
 
 // From errno. Never UNAVAILABLE, as absl::ErrnoToStatus may give: clients take that as "try again".
 absl::Status LastError();

@@ -31,7 +31,7 @@ absl::Status IndexDataset(const std::string& name, const Dataset& dataset, int t
   WarmUpCounts counts;
   {
     Progress progress(name, total);
-    const auto observer = [&](const WarmUpCounts& /*so_far*/, const absl::Status& verdict) {
+    const auto observer = [&](const absl::Status& verdict) {
       if (!verdict.ok()) progress.Print(absl::StrCat(name, ": bad record: ", verdict.message()));
       progress.Advance();
     };
@@ -86,12 +86,14 @@ absl::Status Index(const IndexOptions& options) {
 void AddIndex(CLI::App& app, const CustomOps& custom_ops, absl::Status& status) {
   const auto options = std::make_shared<IndexOptions>();
   options->custom_ops = custom_ops;
-  CLI::App& command = *app.add_subcommand("index", "Check all images and fill the cache ahead");
+  CLI::App& command =
+      *app.add_subcommand("index", "Build a config's indexes and seek points ahead of serving");
   command.add_option("config", options->config_path, "YAML or JSON file")->required();
   command.add_flag("--records-only", options->records_only,
                    "Only build the record indexes, and decode nothing");
   AddThreads(command, options->threads);
   AddStorageFlags(command, options->storage);
+  command.footer("Example:\n  ladle index config.yaml --cache-dir /cache");
   command.callback([options, &status] { status = Index(*options); });
 }
 

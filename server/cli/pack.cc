@@ -100,6 +100,10 @@ absl::Status RunPack(const PackCommand& command) {
   if (options.threads == 0) options.threads = WorkerPool::DefaultThreads();
   if (options.name.empty()) options.name = command.split.empty() ? "train" : command.split;
   LADLE_RETURN_IF_ERROR(At("--name", CheckName(options.name)));
+  if (options.name.find('/') != std::string::npos) {
+    return Invalid(
+        "--name starts the files' names and cannot hold a slash; put folders in the output");
+  }
   LADLE_RETURN_IF_ERROR(CheckOutputIsApart(command));
   const Stopwatch stopwatch;
   LADLE_ASSIGN_OR_RETURN(const std::unique_ptr<Staging> staging,
@@ -137,7 +141,8 @@ absl::Status RunPack(const PackCommand& command) {
 
 void AddArrayFlags(CLI::App& command, NpyOptions& npy) {
   CLI::App& group = *command.add_option_group("Arrays");
-  group.add_option("--labels", npy.labels_path, "A .npy of classes, names or one-hot rows");
+  group.add_option("--labels", npy.labels_path, "A .npy of classes, names or one-hot rows")
+      ->type_name("PATH");
   group.add_option("--layout", npy.layout, "Where the channels are, if the shape does not tell")
       ->transform(CLI::IsMember({"hwc", "chw"}, CLI::ignore_case));
   group.add_option("--shape", npy.shape, "Of one image in a flat row, such as 3,32,32")
@@ -161,8 +166,10 @@ void AddPack(CLI::App& app, absl::Status& status) {
   command.add_option("--name", options->pack.name,
                      "How the shards' names start; by default the split, or train");
   command.add_option("--split", options->split, "Which subfolder of the input to pack");
-  command.add_option("--classes", options->classes,
-                     "The classes in order: a file with one a line, or a tree of class folders");
+  command
+      .add_option("--classes", options->classes,
+                  "The classes in order: a file with one a line, or a tree of class folders")
+      ->type_name("PATH");
   command.add_option("--shards", options->pack.shards, "How many; 0 makes each about 128 MB")
       ->check(CLI::Range(0, 99999));
   command.add_option("--seed", options->pack.seed, "Decides the order");
@@ -173,6 +180,9 @@ void AddPack(CLI::App& app, absl::Status& status) {
   AddArrayFlags(command, options->npy);
   AddThreads(command, options->pack.threads);
   AddStorageFlags(command, options->storage);
+  command.footer(
+      "Examples:\n  ladle pack flowers/train shards\n  ladle pack x_train.npy shards --labels "
+      "y_train.npy");
   command.callback([options, &status] { status = RunPack(*options); });
 }
 

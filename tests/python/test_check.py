@@ -108,4 +108,4 @@ def test_objects_are_counted_by_class_and_so_are_names_without_one(tmp_path):
     write_files(tmp_path, {"map.csv": b"17,cat\n18,dog\n"})
     datasets = {"a": {"input_path": "shard", "decoder": {"label_map": "map.csv"}}}
     report = run("check", write_config(tmp_path, datasets)).stdout
-    assert re.search(r"in 1 classes\n +17 +4 .*'cat'\n.*class -1.*: 2, named 'Dog'\n", report)
+    assert re.search(r"in 1 classes\n +17 +4 .*'cat'\n.*lacks: 2, named 'Dog'\n", report)

@@ -40,7 +40,7 @@ class SeekCache : public testing::Test {
   }
 
   WarmUpCounts Pass() const {
-    return Must(WarmUp(*Open(), 3, [](const WarmUpCounts&, const absl::Status&) {}));
+    return Must(WarmUp(*Open(), 3, [](const absl::Status&) {}));
   }
 
   void ExpectRightPixels(int first_seed = 0) const {
@@ -165,11 +165,11 @@ TEST_F(SeekCache, WarmUpReportsBadRecordsEveryTime) {
                               ImageExample(EncodeJpeg({kSize, 0}, {.progressive = true}), 2)}));
   for (int pass = 0; pass < 2; ++pass) {
     absl::Status reported;
-    const WarmUpCounts counts = Must(WarmUp(
-        *Open(), 2, [&](const WarmUpCounts&, const absl::Status& bad) { reported.Update(bad); }));
+    const WarmUpCounts counts =
+        Must(WarmUp(*Open(), 2, [&](const absl::Status& bad) { reported.Update(bad); }));
     EXPECT_EQ(counts.bad, 1);
     EXPECT_EQ(counts.without, 1);
-    EXPECT_EQ(counts.visited(), 3);
+    EXPECT_EQ(counts.built + counts.already_kept, 1);
     EXPECT_THAT(reported, FailsWith("shard0, record 1, byte"));
   }
 }
