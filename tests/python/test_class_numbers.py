@@ -1,14 +1,15 @@
 """Classes and records keep their numbers, or the dataset or pipeline is refused."""
 
+import signal
 import subprocess
 
 import pytest
 
 import ladle
 from commands import run
-from devtools import buckets, tfrecord
+from devtools import buckets, objects, tfrecord
 from files import dot, write_files
-from support import column, pipeline, read, record, write_config
+from support import column, pipeline, read, record, reloads, wait_until, write_config
 
 TREE = {"cat/1.png": 1, "dog/2.png": 2}
 
@@ -87,3 +88,16 @@ def test_a_cache_dir_may_start_at_the_home_folder(tmp_path):
     command = ["env", f"HOME={tmp_path}/home", "ladle", "check", "tree", "--cache-dir=~/cache"]
     subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
     assert len(list(tmp_path.glob("home/cache/*.files1"))) == 1
+
+
+def test_a_reload_takes_a_new_label_map_for_unchanged_shards(serve_shards, tmp_path):
+    names = {objects.OBJECT + "class/text": [b"dog"]}
+    records = [objects.record(dot(1), [[0, 0, 1, 1]], [1], more=names)]
+    (tmp_path / "map.csv").write_text("5,dog")
+    server = serve_shards(d=(records, {"decoder": {"label_map": "map.csv"}}))
+    spec = pipeline("d", 1, detection={"max_num_instances": 1})
+    assert read(server, spec, 1)[0]["classes"].tolist() == [[5]]
+    (tmp_path / "map.csv").write_text("6,dog")
+    server.process.send_signal(signal.SIGHUP)
+    wait_until(lambda: reloads(server) > 0)
+    assert read(server, spec, 1)[0]["classes"].tolist() == [[6]]
