@@ -13,6 +13,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "core/base/status.h"
+#include "core/records/class_names.h"
 #include "core/storage/local_file.h"
 #include "core/storage/paths.h"
 
@@ -45,7 +46,7 @@ std::string ShardName(const std::string& name, int shard, int total) {
   return absl::StrFormat("%s-%05d-of-%05d", name, shard, total);
 }
 
-std::string ClassListName(const std::string& name) { return name + ".labels.txt"; }
+std::string ClassListName(const std::string& name) { return absl::StrCat(name, kClassListEnd); }
 
 Staging::Staging(const std::string& output, std::string name, bool overwrite)
     : name_(std::move(name)),

@@ -1,12 +1,14 @@
 #include "core/records/class_names.h"
 
 #include <algorithm>
+#include <array>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/strings/match.h"
 #include "core/base/choices.h"
 #include "core/base/status.h"
-#include "core/records/listing.h"
 #include "core/records/text_lines.h"
+#include "core/storage/listing.h"
 #include "core/storage/paths.h"
 #include "core/storage/text_file.h"
 
@@ -70,6 +72,20 @@ std::optional<std::string> FindRenumberedClass(const ClassNames& a, const ClassN
                         " in the other");
   }
   return std::nullopt;
+}
+
+absl::Status CheckHasNoTitle(const ClassNames& listed, const std::set<std::string>& folders) {
+  constexpr std::array kTitleWords = {"#", "class", "label", "categor", "name", "synset", "wnid"};
+  const auto has_folder = [&](const std::string& name) { return folders.contains(name); };
+  const auto is_in_first = [&](const char* word) {
+    return absl::StrContainsIgnoreCase(listed.front(), word);
+  };
+  if (folders.empty() || has_folder(listed.front())) return absl::OkStatus();
+  const bool only_it_has_none =
+      listed.size() > 1 && std::all_of(listed.begin() + 1, listed.end(), has_folder);
+  if (!only_it_has_none && std::ranges::none_of(kTitleWords, is_in_first)) return absl::OkStatus();
+  return Invalid("its first line, ", Quoted(listed.front()), ", has no folder; remove it if it is ",
+                 "a title; if it is class 0, give it an empty folder or state label_offset: 0");
 }
 
 absl::Status CheckOutsideTree(const std::string& folder, const std::string& tree) {

@@ -4,7 +4,9 @@
 
 #include <filesystem>
 #include <optional>
+#include <set>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -14,11 +16,17 @@ namespace ladle {
 
 using ClassNames = std::vector<std::string>;
 
+// Of the lists that TFDS and `ladle pack` write beside their shards.
+inline constexpr std::string_view kClassListEnd = ".labels.txt";
+
 // A folder's subfolders in sorted order, or a text file's lines. Errors name the path.
 absl::StatusOr<ClassNames> ReadClassNames(const std::string& path);
 
 // "'dog' is class 1 in one and 2 in the other", if the two number a class differently.
 std::optional<std::string> FindRenumberedClass(const ClassNames& a, const ClassNames& b);
+
+// Refuses a list whose first line may be a title, which would move every class up by one.
+absl::Status CheckHasNoTitle(const ClassNames& listed, const std::set<std::string>& folders);
 
 // Refuses a folder that Ladle writes to, if it would pass for a class of `tree` once it exists.
 absl::Status CheckOutsideTree(const std::string& folder, const std::string& tree);

@@ -12,8 +12,8 @@
 #include "core/codec/limits.h"
 #include "core/config/checks.h"
 #include "core/records/first_records.h"
-#include "core/records/listing.h"
 #include "core/records/open_source.h"
+#include "core/storage/listing.h"
 
 namespace ladle {
 namespace {

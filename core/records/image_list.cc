@@ -13,8 +13,8 @@
 #include "core/base/random.h"
 #include "core/base/status.h"
 #include "core/base/stopwatch.h"
-#include "core/records/listing.h"
 #include "core/records/tfrecord.h"
+#include "core/storage/listing.h"
 #include "core/storage/paths.h"
 
 namespace ladle {

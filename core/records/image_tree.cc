@@ -13,7 +13,7 @@
 #include "core/base/status.h"
 #include "core/codec/formats.h"
 #include "core/records/class_names.h"
-#include "core/records/listing.h"
+#include "core/storage/listing.h"
 #include "core/storage/paths.h"
 
 namespace ladle {
@@ -164,19 +164,27 @@ absl::Status CheckNothingIsWrittenIn(const std::string& path, const TreeOptions&
   return absl::OkStatus();
 }
 
+absl::StatusOr<ClassNames> ReadStatedClasses(const TreeOptions& tree,
+                                             const std::set<std::string>& folders) {
+  LADLE_RETURN_IF_ERROR(CheckNothingIsWrittenIn(tree.classes_from, tree));
+  LADLE_ASSIGN_OR_RETURN(ClassNames names, At("classes_from", ReadClassNames(tree.classes_from)));
+  if (!tree.has_label_offset && !tree.classes_from.ends_with(kClassListEnd) &&
+      !IsFolder(tree.classes_from)) {
+    LADLE_RETURN_IF_ERROR(At(tree.classes_from, CheckHasNoTitle(names, folders)));
+  }
+  return names;
+}
+
 // Empty if the images have no labels.
 absl::StatusOr<ClassNames> ChooseClasses(const std::vector<Root>& roots, const TreeOptions& tree,
                                          std::vector<std::string>& notes) {
-  if (!tree.classes_from.empty()) {
-    LADLE_RETURN_IF_ERROR(CheckNothingIsWrittenIn(tree.classes_from, tree));
-    return At("classes_from", ReadClassNames(tree.classes_from));
-  }
   std::set<std::string> names;
   for (const Root& root : roots) {
     if (!root.has_classes()) continue;
-    LADLE_RETURN_IF_ERROR(CheckNothingIsWrittenIn(root.path, tree));
+    if (tree.classes_from.empty()) LADLE_RETURN_IF_ERROR(CheckNothingIsWrittenIn(root.path, tree));
     for (const Group& folder : root.folders) names.insert(folder.name);
   }
+  if (!tree.classes_from.empty()) return ReadStatedClasses(tree, names);
   ClassNames own(names.begin(), names.end());
   if (own.empty()) return own;
   LADLE_ASSIGN_OR_RETURN(const std::string training, TrainingTreeBeside(roots[0].path));

@@ -14,6 +14,8 @@ struct TreeOptions {
   std::string split = {};
   // A path for ReadClassNames(), or empty.
   std::string classes_from = {};
+  // Vouches for the first line of such a list.
+  bool has_label_offset = false;
   // The folders that Ladle writes to, by the setting that names each. None may become a class.
   std::map<std::string, std::string> written = {};
 };

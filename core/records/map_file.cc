@@ -5,8 +5,8 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/strip.h"
 #include "core/base/status.h"
-#include "core/records/listing.h"
 #include "core/records/map_rows.h"
+#include "core/storage/listing.h"
 #include "core/storage/paths.h"
 #include "core/storage/text_file.h"
 

@@ -9,8 +9,8 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "core/base/status.h"
-#include "core/records/listing.h"
 #include "core/records/text_lines.h"
+#include "core/storage/listing.h"
 
 namespace ladle {
 namespace {

@@ -10,12 +10,12 @@
 #include "core/base/status.h"
 #include "core/records/class_names.h"
 #include "core/records/image_tree.h"
-#include "core/records/listing.h"
 #include "core/records/loose_records.h"
 #include "core/records/map_file.h"
 #include "core/records/shard_folder.h"
 #include "core/records/shard_records.h"
 #include "core/storage/glob.h"
+#include "core/storage/listing.h"
 #include "core/storage/paths.h"
 
 namespace ladle {
@@ -109,6 +109,7 @@ class Opener {
 
   absl::StatusOr<Source> Trees(const Paths& paths) const {
     TreeOptions tree = {.split = spec_.split(),
+                        .has_label_offset = spec_.has_label_offset(),
                         .written = {{"--cache-dir", options_.cache.folder()},
                                     {"--index-dir", options_.cache.shared_folder()}}};
     if (!spec_.labels_dir().empty())

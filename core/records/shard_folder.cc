@@ -12,12 +12,12 @@
 #include "absl/strings/str_split.h"
 #include "core/base/choices.h"
 #include "core/base/status.h"
-#include "core/records/listing.h"
+#include "core/records/class_names.h"
+#include "core/storage/listing.h"
 
 namespace ladle {
 namespace {
 
-constexpr std::string_view kClassListEnd = ".labels.txt";
 constexpr std::string_view kDigits = "0123456789";
 constexpr auto kOtherTfdsFormats =
     std::to_array<std::string_view>({"array_record", "riegeli", "parquet"});

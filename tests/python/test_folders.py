@@ -73,6 +73,25 @@ def test_a_validation_tree_that_lacks_a_class_is_numbered_as_its_training_tree(
     assert dots(server, "test") == [(8, -1)]
 
 
+def test_a_title_above_a_list_of_classes_never_moves_them(serve_paths, tmp_path):
+    lists = {
+        "titled": "Our pets\ndog\neel",
+        "headed": "Label\ncat\ndog\neel",
+        "part": "ant\ncat\ndog\neel",
+    }
+    files = {name: text.encode() for name, text in lists.items()}
+    write_files(tmp_path, {"some/dog/1.png": 7, "some/eel/1.png": 8, **files})
+    datasets = {name: {"input_path": "some", "classes_from": name} for name in lists}
+    server = serve_paths(**datasets, meant={**datasets["titled"], "label_offset": 0})
+    for name, first in [("titled", "Our pets"), ("headed", "Label")]:
+        with pytest.raises(ladle.ConfigError, match=f"{name}: its first line, '{first}', has no"):
+            dots(server, name)
+    assert dots(server, "meant") == [(7, 1), (8, 2)]
+    assert dots(server, "part") == [(7, 2), (8, 3)]
+    (tmp_path / "some" / "Our pets").mkdir()
+    assert dots(server, "titled") == [(7, 1), (8, 2)]
+
+
 def test_classes_from_a_tree_or_a_list(serve_paths, tmp_path):
     write_files(tmp_path / "all", TREE)
     names = "\ufeffeel\r\n\r\ndog \r\ncat\r\n".encode()

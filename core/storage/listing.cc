@@ -1,4 +1,4 @@
-#include "core/records/listing.h"
+#include "core/storage/listing.h"
 
 #include <dirent.h>
 
