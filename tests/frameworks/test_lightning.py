@@ -142,3 +142,15 @@ def test_a_checkpoint_from_the_end_of_an_epoch_resumes_exactly(address, tmp_path
         return indexes(model.trained)
 
     assert run(2) + run(4) == indexes(plain(address, steps=12))
+
+
+def test_one_trainer_can_go_back_to_an_earlier_epoch_again_and_again(address, tmp_path):
+    model, data = Recorder(), Dataset(address, "train", steps_per_epoch=3)
+    saver = ModelCheckpoint(tmp_path, "{epoch}", save_top_k=-1)
+    trainer = lightning.Trainer(max_epochs=3, callbacks=[saver], **QUIET)
+    trainer.fit(model, data)
+    whole = indexes(model.trained)
+    for _ in range(2):
+        model.trained.clear()
+        trainer.fit(model, data, ckpt_path=tmp_path / "epoch=0.ckpt")
+        assert indexes(model.trained) == whole[3:]

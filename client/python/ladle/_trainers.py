@@ -42,6 +42,11 @@ def trainer_fitting_on(dataset: object) -> Any:
     return trainer if any(getattr(each, "dataset", each) is dataset for each in loaders) else None
 
 
+def mark_of_fit(trainer: Any) -> weakref.ref[Any]:
+    """Differs between one trainer's calls of `fit`, which may go back to an earlier checkpoint."""
+    return weakref.ref(trainer.fit_loop._combined_loader)
+
+
 def state_left_unloaded(trainer: Any, dataset: object) -> Any:
     """The dataset's state in the checkpoint that is being resumed, or None.
 

@@ -113,8 +113,8 @@ class Dataset(Adapter, torch.utils.data.IterableDataset):  # type: ignore[misc]
         self._fetcher: _trainers.Fetcher | None = None
         self._is_prepared_by_accelerate = False
         self._loop_is_new = False
-        # The Lightning trainer that read last, and whether a state has been loaded since.
-        self._trainer: weakref.ref[Any] | None = None
+        # The resumed Lightning fit that read last, and whether a state has been loaded since.
+        self._resumed_fit: weakref.ref[Any] | None = None
         self._was_loaded = False
 
     def __iter__(self) -> Iterator[Any]:
@@ -157,7 +157,7 @@ class Dataset(Adapter, torch.utils.data.IterableDataset):  # type: ignore[misc]
         self._fetcher, self._was_loaded = None, True
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**super().__getstate__(), "_fetcher": None, "_trainer": None}
+        return {**super().__getstate__(), "_fetcher": None, "_resumed_fit": None}
 
     @property
     def _held_by_lightning(self) -> int:
@@ -167,10 +167,12 @@ class Dataset(Adapter, torch.utils.data.IterableDataset):  # type: ignore[misc]
         trainer = _trainers.trainer_fitting_on(self)
         if trainer is None:
             return
-        is_new = self._trainer is None or self._trainer() is not trainer
-        if is_new and trainer.ckpt_path and not self._was_loaded:
-            self._resume_with(trainer)
-        self._trainer, self._was_loaded = weakref.ref(trainer), False
+        if trainer.ckpt_path:
+            fit = _trainers.mark_of_fit(trainer)
+            if fit != self._resumed_fit and not self._was_loaded:
+                self._resume_with(trainer)
+            self._resumed_fit = fit
+        self._was_loaded = False
 
     def _resume_with(self, trainer: Any) -> None:
         has_start = "start_step" in self._arguments
