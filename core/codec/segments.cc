@@ -62,17 +62,21 @@ std::string_view FindFramedPngChunk(std::string_view png, std::string_view type)
   return {};
 }
 
-std::string_view FindGifFrameFlags(std::string_view gif) {
-  const uint64_t screen_flags = LittleEndian(gif, 10, 1);
-  const uint64_t palette_colours = screen_flags < 0x80 ? 0 : 2 << screen_flags % 8;
-  std::string_view flags;
+GifFrame FindFirstGifFrame(std::string_view gif) {
+  const auto colours_at = [gif](uint64_t at) -> uint64_t {
+    const uint64_t flags = LittleEndian(gif, at, 1);
+    return flags < 0x80 ? 0 : 2 << flags % 8;
+  };
+  GifFrame frame = {.colours = colours_at(10)};
+  uint64_t at = 13 + 3 * frame.colours;
   // An extension is '!', its kind, and pieces that start with their length, up to an empty one.
-  for (uint64_t at = 13 + 3 * palette_colours; BytesAt(gif, at, 1) == "!"; ++at) {
-    if (BytesAt(gif, at + 1, 2) == "\xf9\x04") flags = BytesAt(gif, at + 3, 1);
+  for (; BytesAt(gif, at, 1) == "!"; ++at) {
+    if (BytesAt(gif, at + 1, 2) == "\xf9\x04") frame.control = BytesAt(gif, at + 3, 4);
     at += 2;
     while (const uint64_t length = LittleEndian(gif, at, 1)) at += 1 + length;
   }
-  return flags;
+  if (const uint64_t own = colours_at(at + 9)) frame.colours = own;
+  return frame;
 }
 
 }  // namespace ladle

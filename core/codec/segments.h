@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include <cstdint>
 #include <string_view>
 
 namespace ladle {
@@ -17,8 +18,13 @@ std::string_view FindWebpChunk(std::string_view webp, std::string_view type);
 // As those, but with its length, type and checksum.
 std::string_view FindFramedPngChunk(std::string_view png, std::string_view type);
 
-// The byte of flags in the first frame's graphic control extension; empty if it has none.
-std::string_view FindGifFrameFlags(std::string_view gif);
+struct GifFrame {
+  // The content of its graphic control extension: flags, a delay, and the transparent colour.
+  std::string_view control = {};
+  // In its palette.
+  uint64_t colours = 0;
+};
+GifFrame FindFirstGifFrame(std::string_view gif);
 
 // Leaves off a last segment that is cut off, which would otherwise be misread. A scan's bits stay.
 std::string_view WithoutCutOffSegment(std::string_view jpeg);

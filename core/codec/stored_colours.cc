@@ -16,9 +16,11 @@ std::string_view WithoutProfile(std::string_view png, std::string& copy) {
 
 std::string_view WithOpaqueFirstFrame(std::string_view gif, std::string& copy) {
   constexpr int kHasTransparency = 1;
-  const std::string_view flags = FindGifFrameFlags(gif);
-  if ((LittleEndian(flags, 0, 1) & kHasTransparency) == 0) return gif;
-  copy.assign(gif)[flags.data() - gif.data()] ^= kHasTransparency;
+  const auto [control, colours] = FindFirstGifFrame(gif);
+  if ((LittleEndian(control, 0, 1) & kHasTransparency) == 0) return gif;
+  // Past the palette, there is no stored colour to show.
+  if (LittleEndian(control, 3, 1) >= colours) return gif;
+  copy.assign(gif)[control.data() - gif.data()] ^= kHasTransparency;
   return copy;
 }
 

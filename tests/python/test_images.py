@@ -98,6 +98,16 @@ def bad_records(folder, contents, *flags):
     return {int(number) - 1: cause for number, cause in found}, result
 
 
+def test_a_gifs_transparent_colour_may_lie_past_its_palette(tmp_path):
+    image = Image.frombytes("P", (5, 1), bytes([0, 1, 2, 3, 7]))
+    image.putpalette(range(8 * 3))
+    gif = bytearray(encoded(image, "GIF", transparency=7, optimize=False))
+    assert gif[10] == 0x82
+    gif[10] = 0x81
+    del gif[13 + 4 * 3 : 13 + 8 * 3]
+    assert bad_records(tmp_path, [bytes(gif)])[1].returncode == 0
+
+
 def test_every_kind_is_told_from_its_bytes_and_equals_pillow(serve_shards):
     def as_jpeg(image):
         return tfrecord.example({"image/encoded": image, "image/format": b"JPEG"})
