@@ -15,8 +15,8 @@ namespace {
 
 // Null leaves libcurl's own.
 const char* AuthoritiesFile() {
-  const char* chosen =
-      std::getenv("SSL_CERT_FILE");  // NOLINT(concurrency-mt-unsafe): never changed.
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): it is never changed.
+  const char* chosen = std::getenv("SSL_CERT_FILE");
   if (chosen != nullptr && *chosen != '\0') return chosen;
   // Debian's, Red Hat's and SUSE's.
   for (const char* path :
@@ -29,7 +29,9 @@ const char* AuthoritiesFile() {
 
 void TrustHost(CURL* handle) {
   static const char* const kFile = AuthoritiesFile();
-  if (handle != nullptr && kFile != nullptr) curl_easy_setopt(handle, CURLOPT_CAINFO, kFile);
+  if (handle == nullptr || kFile == nullptr) return;
+  curl_easy_setopt(handle, CURLOPT_CAINFO, kFile);
+  curl_easy_setopt(handle, CURLOPT_PROXY_CAINFO, kFile);
 }
 
 template <typename Function>
