@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <set>
 #include <utility>
 
 #include "absl/log/log.h"
-#include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
+#include "absl/synchronization/mutex.h"
+#include "core/base/parallel.h"
 #include "core/base/status.h"
 #include "core/codec/limits.h"
 #include "core/config/checks.h"
@@ -93,25 +95,38 @@ absl::StatusOr<Dataset::Probe> ProbeShards(const v1::Dataset& spec, const ImageS
   return *found;
 }
 
-// One `input_path` may join packed shards with others, so this looks at the start of each further
-// set.
-absl::Status ProbeOtherSets(const Records& shards, Dataset::Probe& probe) {
-  std::string buffer;
+// The shards of one set differ only in the first number of their names.
+std::string SetOf(std::string shard) {
+  constexpr std::string_view kDigits = "0123456789";
+  const size_t name = shard.size() - NameOf(shard).size();
+  const size_t number = std::min(shard.find_first_of(kDigits, name), shard.size());
+  return shard.erase(number, shard.find_first_not_of(kDigits, number) - number);
+}
+
+// One `input_path` may join packed shards with others, so this looks at the start of each set.
+absl::Status ProbeOtherSets(const Records& shards, int threads, Dataset::Probe& probe) {
+  std::vector<int64_t> starts;
+  std::set<std::string> sets;
   for (int64_t end = 0; const int64_t size : shards.ShardSizes()) {
     const int64_t first = std::exchange(end, end + size);
-    if (first == 0 || size == 0) continue;
-    const std::string path = shards.Locate(first).shard;
-    const bool is_numbered = absl::StrContains(NameOf(path), "-of-");
-    if (is_numbered ? !absl::StrContains(NameOf(path), "-00000-of-") : probe.has_other_labels)
-      continue;
-    const absl::StatusOr<std::string_view> payload = shards.Read(first, buffer);
-    if (!payload.ok() && !IsBadRecord(payload.status()))
-      return At(shards.Place(first), payload.status());
-    const absl::StatusOr<Example> example = Example::Parse(payload.value_or(""));
-    if (!example.ok() || !example->Has(probe.label_key)) continue;
-    (IsPacked(*example) ? probe.has_packed_labels : probe.has_other_labels) = true;
+    if (size > 0 && sets.insert(SetOf(shards.Locate(first).shard)).second && first > 0) {
+      starts.push_back(first);
+    }
   }
-  return absl::OkStatus();
+  absl::Mutex mu;
+  return InParallel(std::ssize(starts), threads, [&](int64_t i) {
+    std::string buffer;
+    const absl::StatusOr<std::string_view> payload = shards.Read(starts[i], buffer);
+    if (!payload.ok() && !IsBadRecord(payload.status())) {
+      return At(shards.Place(starts[i]), payload.status());
+    }
+    const absl::StatusOr<Example> example = Example::Parse(payload.value_or(""));
+    if (example.ok() && example->Has(probe.label_key)) {
+      const absl::MutexLock lock(mu);
+      (IsPacked(*example) ? probe.has_packed_labels : probe.has_other_labels) = true;
+    }
+    return absl::OkStatus();
+  });
 }
 
 absl::StatusOr<std::optional<ImageSettings::Raw>> RawShape(const v1::Dataset& spec) {
@@ -163,8 +178,9 @@ absl::StatusOr<std::shared_ptr<const Dataset>> Dataset::Open(
   v1::Dataset keys = spec;
   if (are_files && spec.label_field_key() == kLabelKeys[0]) keys.set_label_field_key(kLabelKeys[1]);
   LADLE_ASSIGN_OR_RETURN(Probe probe, ProbeShards(keys, settings, *source.records));
-  if (probe.label_key == kLabelKeys[0])
-    LADLE_RETURN_IF_ERROR(ProbeOtherSets(*source.records, probe));
+  if (probe.label_key == kLabelKeys[0]) {
+    LADLE_RETURN_IF_ERROR(ProbeOtherSets(*source.records, options.index_threads, probe));
+  }
   return std::shared_ptr<const Dataset>(
       new Dataset(std::move(source), settings, std::move(probe), spec, options));
 }

@@ -1,5 +1,6 @@
 """Classes and records keep their numbers, or the dataset or pipeline is refused."""
 
+import shutil
 import signal
 import subprocess
 
@@ -19,7 +20,8 @@ def test_packed_shards_mix_with_others_only_once_those_say_how_they_count(serve,
     write_files(tmp_path, {"map": b"tree/cat/1.png\t0\ntree/dog/2.png\t1\n"})
     assert run("pack", "tree", "named", cwd=tmp_path).returncode == 0
     assert run("pack", "map", "numbered", cwd=tmp_path).returncode == 0
-    for name in ("from-1", "z-from-1"):
+    shutil.copy(next((tmp_path / "named").glob("train-*")), tmp_path / "renamed")
+    for name in ("from-1", "z-from-1", "z-00003-of-00005"):
         tfrecord.write_shard(tmp_path / name, [record(dot(1), 1), record(dot(2), 2)])
     datasets = {
         "named": {"input_path": "named"},
@@ -30,6 +32,8 @@ def test_packed_shards_mix_with_others_only_once_those_say_how_they_count(serve,
         "both packed": {"input_path": "named/train-*, numbered/train-*"},
         "packed last": {"input_path": "from-1, named/train-*"},
         "packed first": {"input_path": "named/train-*, z-from-1"},
+        "part of a set": {"input_path": "named/train-*, z-00003-*"},
+        "renamed": {"input_path": "from-1, renamed"},
     }
     server = serve(write_config(tmp_path, datasets))
 
@@ -41,7 +45,7 @@ def test_packed_shards_mix_with_others_only_once_those_say_how_they_count(serve,
     for packed in ("named", "numbered"):
         with pytest.raises(ladle.ConfigError, match="state label_offset for 'unstated'"):
             classes(packed, "unstated")
-    for joined in ("packed last", "packed first"):
+    for joined in ("packed last", "packed first", "part of a set", "renamed"):
         with pytest.raises(ladle.ConfigError, match="joins shards from `ladle pack` with others"):
             read(server, pipeline(joined), 1)
     assert classes("named", "stated") == classes("named", "both packed") == {(1, 0), (2, 1)}
