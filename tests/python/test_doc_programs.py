@@ -86,8 +86,8 @@ def test_the_check_and_pack_commands(tmp_path, monkeypatch):
     assert len(lines) >= 7
     for line in lines:
         subprocess.run(["bash", "-c", line], cwd=tmp_path, check=True)
-        assert ("pack" in line) == any(tmp_path.glob("shards/*-of-*"))
-        shutil.rmtree(tmp_path / "shards", ignore_errors=True)
+        if line.startswith("ladle pack"):
+            assert any((tmp_path / line.split()[3]).glob("*-of-*"))
 
 
 @pytest.mark.parametrize("page", [*PAGES, ROOT / "CONTRIBUTING.md"], ids=lambda page: page.name)
