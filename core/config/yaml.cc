@@ -1,7 +1,6 @@
 #include "core/config/yaml.h"
 
 #include <algorithm>
-#include <optional>
 #include <set>
 #include <sstream>
 #include <vector>
@@ -19,32 +18,49 @@ constexpr int kMaxDepth = 128;
 constexpr int kMaxValues = 500'000;
 constexpr size_t kMaxValueBytes = 64 << 20;
 
-// YAML::Load() would silently drop it, and YAML::LoadAll() never returns from a stray comma.
-std::optional<int> LineOfSecondDocument(const std::string& text) {
-  struct Watcher : YAML::EventHandler {
-    using Mark = const YAML::Mark&;
-    using Text = const std::string&;
-    using Style = YAML::EmitterStyle::value;
-    void OnDocumentStart(Mark mark) override { line = mark.line; }
-    void OnDocumentEnd() override {}
-    void OnNull(Mark, YAML::anchor_t) override {}
-    void OnAlias(Mark, YAML::anchor_t) override {}
-    void OnScalar(Mark, Text, YAML::anchor_t, Text) override { has_content = true; }
-    void OnSequenceStart(Mark, Text, YAML::anchor_t, Style) override {}
-    void OnSequenceEnd() override {}
-    void OnMapStart(Mark, Text, YAML::anchor_t, Style) override {}
-    void OnMapEnd() override {}
-    int line = 0;
-    bool has_content = false;
-  };
+struct Watcher : YAML::EventHandler {
+  using Mark = const YAML::Mark&;
+  using Text = const std::string&;
+  using Style = YAML::EmitterStyle::value;
+  void OnDocumentStart(Mark mark) override { first_line = mark.line + 1; }
+  void OnDocumentEnd() override {}
+  void OnNull(Mark, YAML::anchor_t) override {}
+  void OnAlias(Mark, YAML::anchor_t) override {}
+  void OnScalar(Mark mark, Text, YAML::anchor_t, Text) override { last_value_line = mark.line + 1; }
+  void OnSequenceStart(Mark, Text, YAML::anchor_t, Style) override {}
+  void OnSequenceEnd() override {}
+  void OnMapStart(Mark, Text, YAML::anchor_t, Style) override {}
+  void OnMapEnd() override {}
+
+  int first_line = 1;
+  // 0 if there is no value.
+  int last_value_line = 0;
+};
+
+// yaml-cpp notices an open quote only if the text ends in the middle of a line.
+bool EndsWithinQuotes(const std::string& text) try {
+  std::istringstream stream(text + "\n#");
+  Watcher unused;
+  YAML::Parser(stream).HandleNextDocument(unused);
+  return false;
+} catch (const YAML::Exception& error) {
+  return error.msg == YAML::ErrorMsg::EOF_IN_SCALAR;
+}
+
+// YAML::Load() would silently drop a second document, and take all that follows a stray quote for
+// one value. YAML::LoadAll() never returns from a stray comma.
+absl::Status CheckNothingIsLost(const std::string& text, std::string_view origin) {
   std::istringstream stream(text);
   YAML::Parser parser(stream);
   Watcher first, second, third;
   parser.HandleNextDocument(first);
   parser.HandleNextDocument(second);
   // A closing `---` starts an empty document, which does no harm.
-  if (second.has_content || parser.HandleNextDocument(third)) return second.line;
-  return std::nullopt;
+  if (second.last_value_line > 0 || parser.HandleNextDocument(third)) {
+    return Invalid(origin, ":", second.first_line, ": text after the end of the YAML document");
+  }
+  if (!EndsWithinQuotes(text)) return absl::OkStatus();
+  return Invalid(origin, ":", first.last_value_line, ": a quote is not closed");
 }
 
 // Copies one document into settings.
@@ -128,9 +144,7 @@ class Expander {
 absl::StatusOr<std::unique_ptr<Setting>> ParseYamlSettings(const std::string& text,
                                                            std::string_view origin) {
   try {
-    if (const std::optional<int> line = LineOfSecondDocument(text)) {
-      return Invalid(origin, ":", *line + 1, ": text after the end of the YAML document");
-    }
+    LADLE_RETURN_IF_ERROR(CheckNothingIsLost(text, origin));
     const YAML::Node document = YAML::Load(text);
     std::unique_ptr<Setting> root = Setting::Root(origin);
     root->line = std::max(document.Mark().line, 0) + 1;

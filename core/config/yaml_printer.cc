@@ -88,6 +88,8 @@ void PrintMap(const Message& message, const FieldDescriptor& field, YAML::Emitte
   }
   out << YAML::BeginMap;
   for (const auto& [name, pair] : pairs) {
+    // An ordinary key may take 1,024 characters, with its escapes.
+    if (name.size() > 128) out << YAML::LongKey;
     PrintText(name, out);
     PrintValue(*pair, *field.message_type()->map_value(), 0, out);
   }

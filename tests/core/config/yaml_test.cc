@@ -51,6 +51,7 @@ TEST(Yaml, PrintsWhatItReadsBack) {
   for (int trial = 0; trial < 500; ++trial) {
     v1::Config config;
     (*config.mutable_assets())[text()] = text();
+    (*config.mutable_assets())[std::string(1 + trial, '\1')] = text();
     v1::Dataset& dataset = (*config.mutable_datasets())[text()];
     do dataset.add_input_path(text());
     while (rng.Chance(0.5));
@@ -84,6 +85,14 @@ TEST(Yaml, ErrorsGiveLinePathAndCause) {
   EXPECT_THAT(Parse(", seed: 1"), FailsWith("text after the end"));
   EXPECT_THAT(Parse("views:\n\ta:\n\t\tfrom: b\n\tb: {}"), FailsWith("spaces, not tabs"));
   EXPECT_THAT(Parse("seed: [1"), FailsWith("not valid YAML"));
+}
+
+TEST(Yaml, AStrayQuoteDoesNotSwallowTheRest) {
+  EXPECT_THAT(Parse("seed: 1\nsources:\n- dataset: \"a\n  data_ratio: 3\n"),
+              FailsWith("file:3: a quote is not closed"));
+  EXPECT_THAT(Parse("views:\r\n  'a:\r\nseed: 1\r\n\r\n"),
+              FailsWith("file:2: a quote is not closed"));
+  EXPECT_EQ(Must(Parse("sources: [dataset: it's] # 6\" wide\n")).sources(0).dataset(), "it's");
 }
 
 TEST(Yaml, RefusesAliasesWithoutEnd) {
