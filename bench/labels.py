@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 import ladle
-from bench.many_streams import peak_resident_bytes
+from bench.load import peak_resident_bytes
 from devtools import images, tfrecord
 
 CLASSES = 1000

@@ -1,12 +1,20 @@
-"""The data and pipelines of the benchmarks that put a server under load."""
+"""What the benchmarks that put a server under load share."""
 
 import json
+import re
 from pathlib import Path
 
 from devtools import images, tfrecord
 
 MIB = 1 << 20
 RECORDS = 256
+
+
+def peak_resident_bytes(pid: int) -> int:
+    """As the kernel has recorded it, so that no spike is missed."""
+    found = re.search(r"VmHWM:\s*(\d+) kB", Path(f"/proc/{pid}/status").read_text())
+    assert found is not None
+    return int(found[1]) * 1024
 
 
 def write_config(folder: Path, rows: int = 32) -> Path:

@@ -7,7 +7,6 @@ import argparse
 import asyncio
 import collections
 import contextlib
-import re
 import tempfile
 import time
 from collections.abc import AsyncIterator, Callable
@@ -17,7 +16,7 @@ from pathlib import Path
 import grpc
 
 import ladle
-from bench.load import MIB, write_config
+from bench.load import MIB, peak_resident_bytes, write_config
 from devtools.raw_client import (
     CHANNEL_OPTIONS,
     STREAM_BATCHES,
@@ -43,13 +42,6 @@ class Outcome:
     refusals: int = 0
     stalled_that_went_on: int = 0
     metrics: dict[str, float] = field(default_factory=dict)
-
-
-def peak_resident_bytes(pid: int) -> int:
-    """As the kernel has recorded it, so that no spike is missed."""
-    found = re.search(r"VmHWM:\s*(\d+) kB", Path(f"/proc/{pid}/status").read_text())
-    assert found is not None
-    return int(found[1]) * 1024
 
 
 async def _batches(address: str, pipeline: str) -> AsyncIterator[tuple[int, str]]:

@@ -62,14 +62,9 @@ absl::StatusOr<Dataset::Probe> ProbeRecord(const v1::Dataset& spec, const ImageS
   LADLE_ASSIGN_OR_RETURN(const std::string_view encoded, example.Bytes(image_key));
   Decoder decoder;
   LADLE_ASSIGN_OR_RETURN(const Size size, decoder.Open(encoded, settings));
-  return Dataset::Probe{std::string(image_key),
-                        std::string(label_key),
-                        size,
-                        place,
-                        example.DescribeKeys(),
-                        decoder.can_seek(),
-                        IsPacked(example),
-                        !IsPacked(example)};
+  const bool is_packed = IsPacked(example);
+  return Dataset::Probe{std::string(image_key), std::string(label_key), size,      place,
+                        example.DescribeKeys(), decoder.can_seek(),     is_packed, !is_packed};
 }
 
 absl::StatusOr<Dataset::Probe> ProbeShards(const v1::Dataset& spec, const ImageSettings& settings,

@@ -13,7 +13,7 @@ from PIL import Image
 import ladle
 import support
 from bench import many_streams
-from bench.load import MIB, write_config
+from bench.load import MIB, peak_resident_bytes, write_config
 from devtools import images, tfrecord
 from devtools.raw_client import RawStream, connect, may_retry, plan_of, unary
 from support import metrics, wait_until
@@ -37,7 +37,7 @@ def with_room(serve, config, own_bytes):
 
 
 def assert_stayed_within_budget(server):
-    peak = many_streams.peak_resident_bytes(server.process.pid)
+    peak = peak_resident_bytes(server.process.pid)
     assert peak <= 1.1 * metrics(server)["ladle_memory_budget_bytes"]
 
 
