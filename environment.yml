@@ -10,13 +10,17 @@ dependencies:
   - ccache=4.14
   - pkg-config=0.29
   - patchelf=0.19
-  # Libraries. gRPC, Protobuf, Abseil, OpenCV and Arrow pin each other: move them together.
+  # Libraries. gRPC, Protobuf, Abseil, OpenCV, Arrow and the clouds' SDKs pin each other: move them together.
   - libgrpc=1.78.1
   - libprotobuf=6.33.5
   - libabseil=20260107
   - libopencv=4.13=headless*
-  - libarrow=24
-  - libparquet=24
+  - libarrow=23
+  - libparquet=23
+  - aws-sdk-cpp=1.11
+  - libgoogle-cloud-storage-devel=3.3
+  - libavif=1.4
+  - libwebp-base=1.6
   - libjpeg-turbo=3.2
   - libdeflate=1.25
   - libhwy=1.4
@@ -47,7 +51,7 @@ dependencies:
   - benchmark=1.9
   - pytest=9.1
   - pillow=12.3
-  - pyarrow-core=24
+  - pyarrow-core=23
   - pyyaml
   - google-crc32c
   - psutil=7.2
