@@ -1,5 +1,6 @@
 """Bucket servers on loopback: the real MinIO, and a small stand-in for both clouds."""
 
+import collections
 import contextlib
 import datetime
 import email.utils
@@ -107,6 +108,7 @@ class StandIn(http.server.ThreadingHTTPServer):
         self.root, self.delay_seconds = root, delay_seconds
         # What happens to the next downloads: "busy", "cut" or "refuse".
         self.faults: list[str] = []
+        self.requests: collections.Counter[str] = collections.Counter()  # By their kind.
         self.download_sizes: list[int] = []
         self.uploads: dict[str, bytearray] = {}
         self.download_began = threading.Event()
@@ -195,6 +197,7 @@ class _Handler(http.server.BaseHTTPRequestHandler):
             self.connection.sendfile(file, start, (end - start + 1) // 2 if fault else end - start)
 
     def _list(self, bucket: str, query: dict[str, str]) -> tuple[list[str], list[str]]:
+        self.server.requests["list"] += 1
         root, prefix = self.server.root / bucket, query.get("prefix", "")
         names = sorted(str(path.relative_to(root)) for path in root.rglob("*") if path.is_file())
         rests = [name.removeprefix(prefix) for name in names if name.startswith(prefix)]

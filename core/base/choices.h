@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -16,11 +17,13 @@ std::string QuotedList(const std::vector<std::string>& names);
 std::string UnknownName(std::string_view kind, std::string_view name,
                         std::vector<std::string> choices);
 
+// Sorted.
 template <typename Map>
 std::vector<std::string> KeysOf(const Map& map) {
   std::vector<std::string> keys;
   keys.reserve(map.size());
   for (const auto& [key, value] : map) keys.emplace_back(key);
+  std::ranges::sort(keys);
   return keys;
 }
 

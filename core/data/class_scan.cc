@@ -23,12 +23,6 @@ using Names = std::set<std::string>;
 // A field with more text than this in its distinct values holds captions or the like.
 constexpr size_t kMaxNameBytes = 64 << 20;
 
-// These formats list their images themselves, and have numbered the classes while doing so.
-bool NumbersItsClasses(v1::Dataset::FileType type) {
-  return type == v1::Dataset::FILE_TYPE_IMAGE_FOLDER || type == v1::Dataset::FILE_TYPE_MAP_FILE ||
-         type == v1::Dataset::FILE_TYPE_TABLE;
-}
-
 struct Found {
   absl::flat_hash_set<std::string> names;
   // Of the names, with a line end each. The scan stops once this is above kMaxNameBytes.
@@ -107,12 +101,12 @@ absl::StatusOr<ClassNames> ListedClasses(const v1::Dataset& spec, const std::fil
   return listed;
 }
 
-absl::StatusOr<ClassNames> ClassesOfText(const Input& input, v1::Dataset::FileType type,
+absl::StatusOr<ClassNames> ClassesOfText(const Input& input, const FormatTraits& format,
                                          const ClassNames& declared, const Names& used) {
   const v1::Dataset& spec = input.spec;
   const bool is_stated = !spec.classes_from().empty() || spec.has_class_order();
   // A list beside the shards gives all the splits the same numbers.
-  if ((!is_stated || NumbersItsClasses(type)) && !declared.empty() &&
+  if ((!is_stated || format.numbers_its_classes) && !declared.empty() &&
       std::ranges::includes(Names(declared.begin(), declared.end()), used)) {
     return declared;
   }
@@ -120,7 +114,7 @@ absl::StatusOr<ClassNames> ClassesOfText(const Input& input, v1::Dataset::FileTy
   return OrderClasses(used, spec);
 }
 
-absl::Status NumberTextLabels(const Input& input, v1::Dataset::FileType type, const Reader& reader,
+absl::Status NumberTextLabels(const Input& input, const FormatTraits& format, const Reader& reader,
                               Schema& schema) {
   const std::string place = "feature " + Quoted(schema.label_key);
   if (input.spec.label_encoding() == v1::Dataset::LABEL_ENCODING_MULTI_HOT) {
@@ -129,7 +123,7 @@ absl::Status NumberTextLabels(const Input& input, v1::Dataset::FileType type, co
   LADLE_ASSIGN_OR_RETURN(const std::optional<Names> used,
                          FindNames(input, reader, schema.label_key));
   absl::StatusOr<ClassNames> classes =
-      used ? ClassesOfText(input, type, reader.declarations().class_names, *used)
+      used ? ClassesOfText(input, format, reader.declarations().class_names, *used)
            : Invalid("its distinct values take over ", kMaxNameBytes >> 20, " MiB, so they are no ",
                      "classes; name another as label_field_key");
   // A fault in a file that the config names is tried again, as a missing shard is.
@@ -157,13 +151,13 @@ absl::Status RenumberByList(const Input& input, Schema& schema) {
 
 }  // namespace
 
-absl::Status NumberNamedClasses(const Input& input, v1::Dataset::FileType type,
+absl::Status NumberNamedClasses(const Input& input, const FormatTraits& format,
                                 const Reader& reader, Schema& schema) {
   const v1::Dataset& spec = input.spec;
   if (schema.label_kind == Record::Kind::kBytes) {
-    return NumberTextLabels(input, type, reader, schema);
+    return NumberTextLabels(input, format, reader, schema);
   }
-  if (NumbersItsClasses(type)) return absl::OkStatus();
+  if (format.numbers_its_classes) return absl::OkStatus();
   if (!spec.label_separator().empty() || (spec.has_class_order() && spec.classes_from().empty())) {
     return Invalid(spec.label_separator().empty() ? "class_order" : "label_separator",
                    " is for labels of text, and this dataset has none; remove it");
@@ -172,7 +166,7 @@ absl::Status NumberNamedClasses(const Input& input, v1::Dataset::FileType type,
 }
 
 bool HasCurrentClasses(const Dataset& dataset, const std::filesystem::path& base) {
-  if (dataset.spec.classes_from().empty() || NumbersItsClasses(dataset.file_type)) return true;
+  if (dataset.spec.classes_from().empty() || dataset.traits.numbers_its_classes) return true;
   const ClassNames& names = dataset.schema.class_names;
   const auto listed = ListedClasses(dataset.spec, base, {names.begin(), names.end()});
   return listed.ok() && *listed == names;

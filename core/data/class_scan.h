@@ -11,7 +11,7 @@ namespace ladle {
 
 // Completes the classes of an inferred schema, as `classes_from`, `class_order` and
 // `label_separator` say. Labels of text are all read for that, unless the cache has their names.
-absl::Status NumberNamedClasses(const Input& input, v1::Dataset::FileType type,
+absl::Status NumberNamedClasses(const Input& input, const FormatTraits& format,
                                 const Reader& reader, Schema& schema);
 
 // False if NumberNamedClasses() might now give another result for the same records.

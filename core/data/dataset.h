@@ -2,12 +2,25 @@
 
 #include <cstdint>
 #include <memory>
+#include <string_view>
 
 #include "core/data/reader.h"
 #include "core/data/schema.h"
 #include "ladle/v1/dataset.pb.h"
 
 namespace ladle {
+
+// What holds for every dataset of one format. The format's row in formats/formats.cc states it.
+struct FormatTraits {
+  // Whether the reader has numbered the classes by the settings, while it listed the images.
+  bool numbers_its_classes = false;
+  // Whether `objects/bbox` is sure to be as TFDS writes it. Hugging Face's datasets use the same
+  // key for boxes of any convention.
+  bool has_tfds_boxes = false;
+  // Whether `label_field_key` can choose the label, and what else gives the records one.
+  bool has_label_fields = true;
+  std::string_view how_to_label = {};
+};
 
 // Records, and what their fields mean. Immutable.
 struct Dataset {
@@ -18,6 +31,7 @@ struct Dataset {
   v1::Dataset::FileType file_type;
   std::unique_ptr<const Reader> reader;
   Schema schema;
+  FormatTraits traits = {};
 };
 
 }  // namespace ladle

@@ -1,13 +1,13 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 #include <map>
 #include <memory>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "core/data/input.h"
 #include "core/data/record.h"
 #include "core/storage/storage.h"
 #include "ladle/v1/dataset.pb.h"
@@ -16,16 +16,6 @@ namespace ladle {
 
 // Caps what one record can make us allocate.
 inline constexpr uint64_t kMaxRecordBytes = 1 << 30;
-
-// What a dataset's settings name, as each format gets it.
-struct Input {
-  const v1::Dataset& spec;
-  // Where the relative paths in `spec` start.
-  const std::filesystem::path& base;
-  const Storage& storage;
-  // The files and folders that `input_path` matches, sorted. There is at least one.
-  std::vector<std::string> paths;
-};
 
 // How many records there are, and what identifies them.
 struct Manifest {
@@ -45,6 +35,21 @@ struct Manifest {
   uint64_t records_hash = 0;
   // Changes with the path or the version of any file that the records are read from.
   uint64_t files_hash = 0;
+  // Of all the values of each field that `records_hash` does not cover, such as a table's captions.
+  // A run that passes such a field on holds its hash.
+  std::map<std::string, uint64_t> field_hashes = {};
+};
+
+// Something that the files leave open and that only the config can settle, such as which column is
+// the label. The reader goes on with a guess, so that a run that was saved with that guess resumes,
+// but no new run may start: see core/pipeline/open_questions.h.
+struct OpenQuestion {
+  // Names the place, and the lines of config that settle it.
+  std::string text;
+  // Whether it is of no concern to a source that does not read the stored labels.
+  bool is_about_labels = false;
+  // A source whose `where` has this field has settled it.
+  std::string settled_by_where = {};
 };
 
 // What a format, or the files' own metadata, say about the fields. The settings override it.
@@ -68,6 +73,9 @@ struct Declarations {
   bool has_other_labels = true;
   // What `ladle check` should tell about how the files were taken, a sentence each.
   std::vector<std::string> notes = {};
+  // Likewise what costs records or speed, which the log shows as warnings.
+  std::vector<std::string> warnings = {};
+  std::vector<OpenQuestion> questions = {};
 };
 
 // The memory that a record lies in, reused from one read to the next. Not thread-safe.

@@ -21,7 +21,7 @@ constexpr int kMaxShardNumber = 1 << 20;
 using TakenTogether = std::function<bool(const std::vector<std::string>& paths)>;
 
 TakenTogether TakenTogetherBy(const Input& input) {
-  if (std::ranges::all_of(input.paths, IsFolder)) return [](const auto&) { return true; };
+  if (input.AreFolders()) return [](const auto&) { return true; };
   const auto& patterns = input.spec.input_path();
   return std::bind_front(&Globs::OneMatches, Globs({patterns.begin(), patterns.end()}, input.base));
 }

@@ -129,12 +129,13 @@ bool DescribesShards(std::string_view path) {
 }
 
 // The files in `folder`, or in the newest TFDS version below it. Empty unless some are shards.
-absl::StatusOr<Paths> ListShardFolder(const std::string& folder, ShardExtensions extensions) {
-  LADLE_ASSIGN_OR_RETURN(const std::vector<FolderEntry> entries, ListFolder(folder));
+absl::StatusOr<Paths> ListShardFolder(const Input& input, const std::string& folder,
+                                      ShardExtensions extensions) {
+  LADLE_ASSIGN_OR_RETURN(const std::vector<FolderEntry> entries, input.List(folder));
   std::vector<std::string> paths = FilesIfAnyIsAShard(folder, entries, extensions);
   if (!paths.empty()) return paths;
   if (const std::string version = NewestVersion(entries); !version.empty()) {
-    LADLE_ASSIGN_OR_RETURN(const auto inner, ListFolder(JoinPath(folder, version)));
+    LADLE_ASSIGN_OR_RETURN(const auto inner, input.List(JoinPath(folder, version)));
     return FilesIfAnyIsAShard(JoinPath(folder, version), inner, extensions);
   }
   // A dataset's configs, or datasets, lie one level above their versions.
@@ -143,9 +144,9 @@ absl::StatusOr<Paths> ListShardFolder(const std::string& folder, ShardExtensions
     if (entry.is_folder && entry.name != "downloads") configs.push_back(entry.name);
   }
   if (configs.empty()) return paths;
-  LADLE_ASSIGN_OR_RETURN(const auto first, ListFolder(JoinPath(folder, configs[0])));
+  LADLE_ASSIGN_OR_RETURN(const auto first, input.List(JoinPath(folder, configs[0])));
   if (NewestVersion(first).empty()) return paths;
-  LADLE_ASSIGN_OR_RETURN(paths, ListShardFolder(JoinPath(folder, configs[0]), extensions));
+  LADLE_ASSIGN_OR_RETURN(paths, ListShardFolder(input, JoinPath(folder, configs[0]), extensions));
   if (paths.empty() || configs.size() == 1) return paths;
   return Invalid(folder, ": holds several TFDS datasets or configs; add one of ",
                  QuotedList(configs), " to input_path");
@@ -209,7 +210,7 @@ absl::StatusOr<Split> ChooseSplit(const Paths& paths, const v1::Dataset& spec,
 
 absl::StatusOr<Split> ListShards(const Input& input, ShardExtensions extensions) {
   const Paths& paths = input.paths;
-  if (!std::ranges::all_of(paths, IsFolder)) {
+  if (!input.AreFolders()) {
     if (input.spec.split().empty() && std::ranges::none_of(paths, DescribesShards)) {
       return Split{paths, ClassListsOf(paths, extensions)};
     }
@@ -217,7 +218,7 @@ absl::StatusOr<Split> ListShards(const Input& input, ShardExtensions extensions)
   }
   Paths files;
   for (const std::string& folder : paths) {
-    LADLE_ASSIGN_OR_RETURN(const Paths found, ListShardFolder(folder, extensions));
+    LADLE_ASSIGN_OR_RETURN(const Paths found, ListShardFolder(input, folder, extensions));
     if (found.empty()) {
       return Invalid(folder, ": is a folder; name the shards in it, as in folder/*, or for ",
                      "images set file_type: image_folder");
@@ -230,10 +231,10 @@ absl::StatusOr<Split> ListShards(const Input& input, ShardExtensions extensions)
 }  // namespace
 
 absl::StatusOr<std::string> FirstShard(const Input& input, ShardExtensions extensions) {
-  const bool in_folder = IsFolder(input.paths[0]);
+  const bool in_folder = input.IsFolder(input.paths[0]);
   Paths found;
   if (in_folder) {
-    LADLE_ASSIGN_OR_RETURN(found, ListShardFolder(input.paths[0], extensions));
+    LADLE_ASSIGN_OR_RETURN(found, ListShardFolder(input, input.paths[0], extensions));
   }
   for (const std::string& path : in_folder ? found : input.paths) {
     if (ParseShardName(NameOf(path), extensions)) return path;
@@ -251,7 +252,7 @@ absl::StatusOr<ShardSet> OpenSplit(const Input& input, const Split& split,
                                    const ShardFormat& format,
                                    absl::FunctionRef<bool(std::string_view start)> is_shard) {
   for (const std::string& path : split.passed_over) {
-    LADLE_ASSIGN_OR_RETURN(const std::string start, StartOf(path, input.storage));
+    LADLE_ASSIGN_OR_RETURN(const std::string start, input.Start(path));
     if (!is_shard(start)) continue;
     return absl::DataLossError(
         absl::StrCat(path, ": holds records, but is not named like the shards beside it; name the ",

@@ -119,7 +119,7 @@ class ShardReader : public Reader {
  protected:
   explicit ShardReader(ShardSet shards) : shards_(std::move(shards)) {
     manifest_ = shards_.manifest();
-    declarations_.notes = shards_.losses();
+    declarations_.warnings = shards_.losses();
   }
 
   // For IsCurrent(): whether these are its shards, unchanged, and give the same class names.

@@ -8,45 +8,89 @@
 #include "core/base/status.h"
 #include "core/data/class_scan.h"
 #include "core/data/file_marks.h"
+#include "core/data/shard_checks.h"
 #include "core/data/shard_folder.h"
 #include "core/formats/array_record/array_record_reader.h"
 #include "core/formats/files/image_folder.h"
+#include "core/formats/parquet/parquet_folder.h"
 #include "core/formats/parquet/parquet_reader.h"
 #include "core/formats/table/tables.h"
 #include "core/formats/tfrecord/tfrecord_reader.h"
+#include "core/formats/webdataset/tar_folder.h"
 #include "core/formats/webdataset/webdataset_reader.h"
-#include "core/storage/glob.h"
-#include "core/storage/listing.h"
 #include "core/storage/paths.h"
 #include "core/storage/text_file.h"
 
 namespace ladle {
 namespace {
 
+// Fails with DATA_LOSS if the names of the files that would be read show a gap, a stale set or a
+// copy.
+using NameCheck = absl::Status (*)(const Input&);
+
 struct Format {
   v1::Dataset::FileType type;
   // Goes by a definite mark, and fails only with errors of storage.
   absl::StatusOr<bool> (*recognizes)(const Input&);
   ReaderOrError (*open)(const Input&);
+  // Null for a format without shards, which takes whatever it finds in a folder.
+  NameCheck check_names = nullptr;
+  // Whether it takes `image_path` and `label_columns`.
+  bool has_columns = false;
+  FormatTraits traits = {};
 };
+
+absl::Status CheckAllNames(const Input& input) { return CheckShardNames(input.paths, input); }
+
+constexpr std::string_view kLabelImages =
+    "give each class a folder, or list the images and their classes in a map file";
 
 // The first that recognises the input reads it, so those that go by content come before those that
 // go by names.
 const std::vector<Format>& Formats() {
   static const std::vector<Format> formats = {
       // TFDS names the shards of these two alike, and in a folder such names pass for TFRecords.
-      {v1::Dataset::FILE_TYPE_ARRAY_RECORD, AreArrayRecords, OpenArrayRecords},
-      {v1::Dataset::FILE_TYPE_TFRECORD, AreTfRecords, OpenTfRecords},
+      {.type = v1::Dataset::FILE_TYPE_ARRAY_RECORD,
+       .recognizes = AreArrayRecords,
+       .open = OpenArrayRecords,
+       .check_names =
+           [](const Input& in) { return FindShards(in, kArrayRecordExtensions).status(); },
+       .traits = {.has_tfds_boxes = true}},
+      {.type = v1::Dataset::FILE_TYPE_TFRECORD,
+       .recognizes = AreTfRecords,
+       .open = OpenTfRecords,
+       .check_names = [](const Input& in) { return FindShards(in, kTfRecordExtensions).status(); },
+       .traits = {.has_tfds_boxes = true}},
       // This comes before Parquet, since img2dataset writes a Parquet file beside each tar.
-      {v1::Dataset::FILE_TYPE_WEBDATASET, AreWebDatasetTars, OpenWebDataset},
-
-      {v1::Dataset::FILE_TYPE_PARQUET, AreParquetFiles, OpenParquetFiles},
-
-      {v1::Dataset::FILE_TYPE_TABLE, AreTables, OpenTables},
-
-      {v1::Dataset::FILE_TYPE_IMAGE_FOLDER, AreImageFolders, OpenImageFolders},
-
-      {v1::Dataset::FILE_TYPE_MAP_FILE, AreMapFiles, OpenTables},
+      {.type = v1::Dataset::FILE_TYPE_WEBDATASET,
+       .recognizes = AreWebDatasetTars,
+       .open = OpenWebDataset,
+       .check_names = [](const Input& in) { return FindTars(in).status(); }},
+      {.type = v1::Dataset::FILE_TYPE_PARQUET,
+       .recognizes = AreParquetFiles,
+       .open = OpenParquetFiles,
+       .check_names = [](const Input& in) { return FindParquetFiles(in).status(); }},
+      {.type = v1::Dataset::FILE_TYPE_TABLE,
+       .recognizes = AreTables,
+       .open = OpenTables,
+       .check_names = CheckAllNames,
+       .has_columns = true,
+       .traits = {.numbers_its_classes = true,
+                  .how_to_label = ", or `file_type: image_folder` if its folders are the classes"}},
+      {.type = v1::Dataset::FILE_TYPE_IMAGE_FOLDER,
+       .recognizes = AreImageFolders,
+       .open = OpenImageFolders,
+       .traits = {.numbers_its_classes = true,
+                  .has_label_fields = false,
+                  .how_to_label = kLabelImages}},
+      {.type = v1::Dataset::FILE_TYPE_MAP_FILE,
+       .recognizes = AreMapFiles,
+       .open = OpenTables,
+       .check_names = CheckAllNames,
+       .has_columns = true,
+       .traits = {.numbers_its_classes = true,
+                  .has_label_fields = false,
+                  .how_to_label = kLabelImages}},
   };
   return formats;
 }
@@ -85,9 +129,8 @@ absl::StatusOr<std::optional<LabelMap>> ReadLabelMap(const Input& input) {
   return At(path, ParseLabelMap(text));
 }
 
-absl::StatusOr<std::vector<std::string>> PathsOf(const v1::Dataset& spec,
-                                                 const std::filesystem::path& base) {
-  return ExpandPaths({spec.input_path().begin(), spec.input_path().end()}, base);
+absl::StatusOr<const Format*> ChooseFormat(const Input& input) {
+  return input.spec.has_file_type() ? &FormatOf(input.spec.file_type()) : Recognize(input);
 }
 
 }  // namespace
@@ -95,20 +138,14 @@ absl::StatusOr<std::vector<std::string>> PathsOf(const v1::Dataset& spec,
 absl::StatusOr<std::shared_ptr<const Dataset>> OpenDataset(
     const v1::Dataset& spec, const std::filesystem::path& base, const Storage& storage,
     const std::shared_ptr<const Dataset>& previous) {
-  if (const double level = spec.decoder().mask_binarize_threshold(); !(level >= 0 && level < 255)) {
-    return Invalid("decoder.mask_binarize_threshold is ", level,
-                   "; it is a grey level, from 0 to below 255");
-  }
-  Input input = {spec, base, storage, {}};
-  LADLE_ASSIGN_OR_RETURN(input.paths, PathsOf(spec, base));
+  LADLE_ASSIGN_OR_RETURN(const Input input, Input::Of(spec, base, storage));
   LADLE_ASSIGN_OR_RETURN(std::optional<LabelMap> label_map, ReadLabelMap(input));
   const bool may_reuse = previous != nullptr && previous->schema.label_map == label_map &&
                          HasCurrentClasses(*previous, base);
   if (may_reuse && previous->reader->IsCurrent(input)) return previous;
 
-  LADLE_ASSIGN_OR_RETURN(const Format* format,
-                         spec.has_file_type() ? &FormatOf(spec.file_type()) : Recognize(input));
-  if (format->open != OpenTables && (!spec.image_path().empty() || !spec.label_columns().empty())) {
+  LADLE_ASSIGN_OR_RETURN(const Format* format, ChooseFormat(input));
+  if (!format->has_columns && (!spec.image_path().empty() || !spec.label_columns().empty())) {
     return Invalid(spec.image_path().empty() ? "label_columns" : "image_path",
                    " is for tables, and ", input.paths[0],
                    " is not read as one; remove it, or set input_path to the table");
@@ -116,8 +153,7 @@ absl::StatusOr<std::shared_ptr<const Dataset>> OpenDataset(
   ReaderOrError opened = format->open(input);
   if (!opened.ok()) {
     // In a folder of shards that Ladle reads, a stray file of another format is not the cause.
-    const bool has_shards =
-        IsFolder(input.paths[0]) && format->type != v1::Dataset::FILE_TYPE_IMAGE_FOLDER;
+    const bool has_shards = format->check_names != nullptr && input.IsFolder(input.paths[0]);
     if (!has_shards) opened = WithUnreadFormat(opened.status(), input.paths[0], storage);
     return WithLikelyFormat(opened.status(), input);
   }
@@ -132,32 +168,37 @@ absl::StatusOr<std::shared_ptr<const Dataset>> OpenDataset(
       previous->reader->declarations().class_names == reader.declarations().class_names) {
     return previous;
   }
-  for (const std::string& note : reader.declarations().notes) {
-    LOG(WARNING) << spec.input_path(0) << ": " << note;
+  const Declarations& declared = reader.declarations();
+  for (const std::string& note : declared.notes) LOG(INFO) << spec.input_path(0) << ": " << note;
+  for (const std::string& warning : declared.warnings) {
+    LOG(WARNING) << spec.input_path(0) << ": " << warning;
   }
   LADLE_ASSIGN_OR_RETURN(Schema schema, InferSchema(spec, reader));
   schema.label_map = std::move(label_map);
-  LADLE_RETURN_IF_ERROR(NumberNamedClasses(input, format->type, reader, schema));
-  return std::make_shared<const Dataset>(spec, format->type, *std::move(opened), std::move(schema));
+  LADLE_RETURN_IF_ERROR(NumberNamedClasses(input, format->traits, reader, schema));
+  return std::make_shared<const Dataset>(spec, format->type, *std::move(opened), std::move(schema),
+                                         format->traits);
 }
 
 absl::StatusOr<v1::Dataset::FileType> FileTypeOf(const v1::Dataset& spec,
                                                  const std::filesystem::path& base,
                                                  const Storage& storage) {
   if (spec.has_file_type()) return spec.file_type();
-  Input input = {spec, base, storage, {}};
-  LADLE_ASSIGN_OR_RETURN(input.paths, PathsOf(spec, base));
+  LADLE_ASSIGN_OR_RETURN(const Input input, Input::Of(spec, base, storage));
   LADLE_ASSIGN_OR_RETURN(const Format* format, Recognize(input));
   return format->type;
 }
 
 absl::StatusOr<std::vector<std::string>> ExpandInputPath(const v1::Dataset& spec,
-                                                         const std::filesystem::path& base) {
-  LADLE_ASSIGN_OR_RETURN(std::vector<std::string> paths, PathsOf(spec, base));
-  if (std::ranges::all_of(paths, HasImageExtension)) return paths;
-  absl::Status shards = FindShards({spec, base, Storage(), paths}, kTfRecordExtensions).status();
-  if (absl::IsDataLoss(shards)) return shards;
-  return paths;
+                                                         const std::filesystem::path& base,
+                                                         const Storage& storage) {
+  LADLE_ASSIGN_OR_RETURN(const Input input, Input::Of(spec, base, storage));
+  const absl::StatusOr<const Format*> format = ChooseFormat(input);
+  absl::Status names = format.status();
+  if (format.ok() && (*format)->check_names != nullptr) names = (*format)->check_names(input);
+  // Any other fault is in the list of paths too, and shows when that is opened.
+  if (absl::IsDataLoss(names) || absl::IsUnavailable(names)) return names;
+  return input.paths;
 }
 
 }  // namespace ladle

@@ -26,6 +26,7 @@ absl::StatusOr<v1::Dataset::FileType> FileTypeOf(const v1::Dataset& spec,
 // The paths that `input_path` matches. A list of them would pass for a deliberate choice of shards,
 // so this fails where their names show a gap, a stale set or a copy.
 absl::StatusOr<std::vector<std::string>> ExpandInputPath(const v1::Dataset& spec,
-                                                         const std::filesystem::path& base);
+                                                         const std::filesystem::path& base,
+                                                         const Storage& storage);
 
 }  // namespace ladle

@@ -39,7 +39,8 @@ absl::StatusOr<std::shared_ptr<DatasetLabels>> DatasetLabels::Open(
   LADLE_ASSIGN_OR_RETURN(RecordLabels in_records, RecordLabels::Open(dataset));
   std::shared_ptr<DatasetLabels> labels(new DatasetLabels(dataset, std::move(in_records), storage));
   if (dataset->spec.labels_dir().empty()) return labels;
-  const LabeledData data = {dataset->num_records(), dataset->reader->manifest().records_hash};
+  const LabeledData data = {dataset->num_records(), dataset->reader->manifest().records_hash,
+                            dataset};
   LADLE_RETURN_IF_ERROR(CheckRange("the number of records", data.num_records, {1, UINT32_MAX}));
   labels->versions_ = std::make_shared<VersionStore>(
       Folder(dataset->spec.labels_dir(), base, storage), data, storage.index_threads);

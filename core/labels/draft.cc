@@ -14,9 +14,10 @@ namespace ladle {
 namespace {
 
 // The 1 is the format of drafts.
-constexpr std::string_view kBegun = "begun1";   // -WORLD_SIZE-RECORDS_HASH-ID
-constexpr std::string_view kFormat = "format";  // -NUM_CLASSES-TOP_K
-constexpr std::string_view kClosed = "closed";  // -RANK
+constexpr std::string_view kBegun = "begun1";     // -WORLD_SIZE-RECORDS_HASH-ID
+constexpr std::string_view kFormat = "format";    // -NUM_CLASSES-TOP_K
+constexpr std::string_view kClosed = "closed";    // -RANK
+constexpr std::string_view kClasses = "classes";  // -ID-NUM_CLASSES-NAMES_HASH
 constexpr std::string_view kConflict = "conflict";
 // Before a piece's name, this makes the name of its receipt: an empty file that is made once the
 // piece is stored. A receipt without its piece tells any server that accepted rows are gone.
@@ -61,6 +62,16 @@ bool ReadMark(std::string_view name, DraftListing& listing) {
     RowFormat& format = listing.format.emplace();
     return ParseNumber(parts[1], 1, kMaxClasses, format.num_classes) &&
            ParseNumber(parts[2], 0, format.num_classes, format.top_k);
+  }
+  // These sort after the marks that give the ids.
+  if (parts[0] == kClasses && parts.size() == 4 && listing.ids.contains(std::string(parts[1]))) {
+    int count = 0;
+    const bool agrees =
+        listing.numbering.num_classes() == 0 || listing.numbering.names_hash() == parts[3];
+    if (!agrees || !ParseNumber(parts[2], 1, INT32_MAX, count)) return false;
+    listing.numbering.set_num_classes(count);
+    listing.numbering.set_names_hash(AsUtf8(parts[3]));
+    return true;
   }
   if (parts[0] == kClosed && parts.size() == 2) {
     int rank = 0;
@@ -186,7 +197,8 @@ absl::Status Draft::End(const Folder& folder) {
   return absl::OkStatus();
 }
 
-absl::Status Draft::Join(Seat& seat) {
+absl::Status Draft::Join(Seat& seat, const v1::ClassNumbering& taught) {
+  const NumberedClasses classes = data_.Classes();
   const absl::MutexLock lock(mu_);
   LADLE_RETURN_IF_ERROR(List());
   if (seat.id.empty() && listing_.ids.empty()) {
@@ -195,6 +207,11 @@ absl::Status Draft::Join(Seat& seat) {
     }
     std::random_device random;
     seat.id = HashAsText(uint64_t{random()} << 32 | random());
+    const v1::ClassNumbering numbering = classes.empty() ? taught : HashNumbering(classes);
+    if (numbering.num_classes() > 0) {
+      LADLE_RETURN_IF_ERROR(Put(absl::StrCat(kClasses, "-", seat.id, "-", numbering.num_classes(),
+                                             "-", numbering.names_hash())));
+    }
     LADLE_RETURN_IF_ERROR(Put(BegunMark(seat)));
     LADLE_RETURN_IF_ERROR(List());
   }
@@ -203,6 +220,7 @@ absl::Status Draft::Join(Seat& seat) {
   if (listing_.records_hash != data_.records_hash) {
     return absl::FailedPreconditionError(absl::StrCat("it was begun for other data", kStartAgain));
   }
+  LADLE_RETURN_IF_ERROR(CheckKeepNumbers(classes, listing_.numbering));
   if (listing_.world_size != seat.world_size) {
     return Invalid("it was begun with world_size ", listing_.world_size, ", not ", seat.world_size,
                    kStartAgain);
@@ -268,7 +286,7 @@ absl::StatusOr<std::vector<int>> Draft::Close(const Seat& seat) {
 absl::Status Draft::WriteTo(Folder::Append append, bool imported) const {
   const absl::MutexLock lock(mu_);
   if (!index_ || index_->empty()) return Invalid("no labels were added", kStartAgain);
-  VersionWriter writer(data_, index_->format(), imported, append);
+  VersionWriter writer(data_, index_->format(), imported, append, listing_.numbering);
   LADLE_RETURN_IF_ERROR(index_->WriteTo(writer, folder_, threads_));
   return writer.Finish();
 }

@@ -22,6 +22,8 @@ struct DraftListing {
   std::set<std::string> ids;
   int world_size = 0;
   uint64_t records_hash = 0;
+  // As they were when the draft was begun. Empty if the classes had no names.
+  v1::ClassNumbering numbering;
   // Known from the first rows on.
   std::optional<RowFormat> format;
   std::set<int> closed_ranks;
@@ -53,7 +55,8 @@ class Draft {
   };
 
   // Catches up with the folder. Gives a seat without an id one, beginning the draft if need be.
-  absl::Status Join(Seat& seat);
+  // A new draft keeps the dataset's own numbering of classes, or without one `taught`.
+  absl::Status Join(Seat& seat, const v1::ClassNumbering& taught);
   // Once this succeeds, the rows will be in the version.
   absl::Status Add(const Seat& seat, const RowFormat& format, Piece piece);
   // Returns the ranks that are still open. With none, the draft can be written out.

@@ -32,7 +32,7 @@ absl::Status LabelWriter::Join() {
   LADLE_ASSIGN_OR_RETURN(const bool published, store_->IsPublished(options_.version));
   if (published) return absl::OkStatus();
   draft_ = store_->DraftOf(options_.version);
-  LADLE_RETURN_IF_ERROR(draft_->Join(seat_));
+  LADLE_RETURN_IF_ERROR(draft_->Join(seat_, options_.numbering));
   // It may have been published meanwhile, and then the draft that was joined is a new, idle one.
   LADLE_ASSIGN_OR_RETURN(const bool overtaken, store_->IsPublished(options_.version));
   if (overtaken) draft_ = nullptr;

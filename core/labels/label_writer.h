@@ -18,6 +18,8 @@ struct LabelWriterOptions {
   int num_classes = 0;
   // What top-k pairs take if `num_classes` is 0, since they do not show how many there are.
   int named_classes = 0;
+  // Of the pipelines that read the dataset. It counts only if the dataset names no classes itself.
+  v1::ClassNumbering numbering = {};
   // 0 to keep all that is given.
   int top_k = 0;
   // The draft_id() of a writer whose connection broke, and that this one takes over from.

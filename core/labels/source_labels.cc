@@ -72,13 +72,15 @@ absl::StatusOr<SourceLabels> SourceLabels::Create(const std::shared_ptr<DatasetL
                      named.numbers};
   result.has_soft_targets_ = pipeline.has_soft_targets();
   if (!source.has_labels()) return result;
+  const int count = named.names == nullptr ? 0 : static_cast<int>(named.names->size());
   LADLE_RETURN_IF_ERROR(source.labels().version().empty()
-                            ? result.SelectFromRecords(source.labels(), pipeline, named.count)
-                            : result.SelectFromVersion(source.labels()));
+                            ? result.SelectFromRecords(source.labels(), pipeline, count)
+                            : result.SelectFromVersion(source.labels(), named.names));
   return result;
 }
 
-absl::Status SourceLabels::SelectFromVersion(const v1::Labels& rules) {
+absl::Status SourceLabels::SelectFromVersion(const v1::Labels& rules,
+                                             const std::vector<std::string>* names) {
   LADLE_ASSIGN_OR_RETURN(const auto store, labels_->versions());
   LADLE_ASSIGN_OR_RETURN(version_, store->Open(rules.version()));
   const auto& [header, hash] = version_->summary();
@@ -86,6 +88,11 @@ absl::Status SourceLabels::SelectFromVersion(const v1::Labels& rules) {
   if (demands_.num_classes != 0 && demands_.num_classes != header.num_classes()) {
     return Invalid(place, " has ", header.num_classes(), " classes, but num_classes is ",
                    demands_.num_classes);
+  }
+  // The store has checked the version against the dataset's own names, if there are any.
+  if (names != nullptr && store->data().Classes().empty()) {
+    LADLE_RETURN_IF_ERROR(
+        At(place, CheckKeepNumbers(NumberInOrder(*names), version_->summary().numbering())));
   }
   hash_ = HashAsText(hash);
   LADLE_ASSIGN_OR_RETURN(selection_, At("selecting from " + place,

@@ -24,8 +24,8 @@ absl::Status CheckLabelSettings(const v1::Pipeline& pipeline);
 
 // What the names of a pipeline's classes mean for one of its sources.
 struct NamedClasses {
-  // 0 unless all the pipeline's classes have names.
-  int count = 0;
+  // By number. Null unless all the pipeline's classes have names.
+  const std::vector<std::string>* names = nullptr;
   // See RecordLabels::Demands.
   std::vector<int> numbers = {};
 };
@@ -64,7 +64,7 @@ class SourceLabels {
   void Prefetch(int64_t index) const;
 
  private:
-  absl::Status SelectFromVersion(const v1::Labels& rules);
+  absl::Status SelectFromVersion(const v1::Labels& rules, const std::vector<std::string>* names);
   absl::Status SelectFromRecords(const v1::Labels& rules, const v1::Pipeline& pipeline,
                                  int named_classes);
 

@@ -5,6 +5,7 @@
 
 #include "core/base/hash.h"
 #include "core/base/status.h"
+#include "core/data/dataset.h"
 
 namespace ladle {
 namespace {
@@ -94,7 +95,33 @@ absl::StatusOr<VersionSummary> VersionSummary::Read(const File& file) {
   return summary;
 }
 
+NumberedClasses LabeledData::Classes() const {
+  if (dataset == nullptr) return {};
+  return NumberInOrder(dataset->schema.class_names, dataset->spec.label_offset());
+}
+
+absl::Status CheckKeepNumbers(const NumberedClasses& classes, const v1::ClassNumbering& written) {
+  if (classes.empty() || KeepNumbers(classes, written)) return absl::OkStatus();
+  return absl::FailedPreconditionError(
+      absl::StrCat("it keeps the numbers of the ", written.num_classes(),
+                   " classes that it was written with, and today's ", classes.size(),
+                   " do not start with those; keep the old ones first, with their names, order and "
+                   "label_offset (classes_from can list them), or write a new version with a "
+                   "teacher that has the new numbers"));
+}
+
+v1::ClassNumbering VersionSummary::numbering() const {
+  v1::ClassNumbering numbering;
+  numbering.set_num_classes(header.num_named_classes());
+  numbering.set_names_hash(header.class_names_hash());
+  return numbering;
+}
+
 absl::Status VersionSummary::CheckDescribes(const LabeledData& data) const {
+  // This comes first, since renumbering a tree's classes also changes the hash of its records.
+  if (header.num_records() == data.num_records) {
+    LADLE_RETURN_IF_ERROR(CheckKeepNumbers(data.Classes(), numbering()));
+  }
   if (header.num_records() == data.num_records && header.records_hash() == data.records_hash) {
     return absl::OkStatus();
   }
@@ -174,7 +201,7 @@ void LabelVersion::Prefetch(int64_t record) const {
 }
 
 VersionWriter::VersionWriter(const LabeledData& data, const RowFormat& format, bool imported,
-                             Folder::Append append)
+                             Folder::Append append, const v1::ClassNumbering& numbering)
     : format_(format), append_(append) {
   header_.set_format(kFormat);
   header_.set_num_records(data.num_records);
@@ -184,6 +211,8 @@ VersionWriter::VersionWriter(const LabeledData& data, const RowFormat& format, b
   header_.set_block_records(kBlockBytes /
                             std::clamp<size_t>(format.detail_bytes(), 1, kBlockBytes));
   header_.set_imported(imported);
+  header_.set_num_named_classes(numbering.num_classes());
+  header_.set_class_names_hash(numbering.names_hash());
   top_labels_.reserve(Sections(header_).top_labels);
 }
 

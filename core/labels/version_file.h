@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "core/labels/numbering_hash.h"
 #include "core/labels/row_format.h"
 #include "core/labels/top_labels.h"
 #include "core/storage/folder.h"
@@ -15,11 +16,21 @@
 
 namespace ladle {
 
+struct Dataset;
+
 // The records that a version describes.
 struct LabeledData {
   int64_t num_records = 0;
   uint64_t records_hash = 0;
+  std::shared_ptr<const Dataset> dataset = nullptr;
+
+  // The dataset's own, after `label_offset`. Empty unless it names them.
+  NumberedClasses Classes() const;
 };
+
+// A version holds bare numbers, so it means other classes once those of its teacher are renumbered.
+// Fails with FAILED_PRECONDITION if that may have happened. Without names nothing can be told.
+absl::Status CheckKeepNumbers(const NumberedClasses& classes, const v1::ClassNumbering& written);
 
 // What the end of a version's file says, verified.
 struct VersionSummary {
@@ -30,6 +41,8 @@ struct VersionSummary {
   uint64_t hash = 0;
 
   RowFormat format() const { return {header.num_classes(), header.top_k()}; }
+  // Empty if the classes had no names when the version was written.
+  v1::ClassNumbering numbering() const;
   absl::Status CheckDescribes(const LabeledData& data) const;
 };
 
@@ -62,7 +75,7 @@ class LabelVersion {
 class VersionWriter {
  public:
   VersionWriter(const LabeledData& data, const RowFormat& format, bool imported,
-                Folder::Append append);
+                Folder::Append append, const v1::ClassNumbering& numbering = {});
 
   // The rows of the next records, with zeros for the unscored.
   absl::Status Add(std::string_view rows);

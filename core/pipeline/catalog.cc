@@ -21,13 +21,6 @@
 namespace ladle {
 namespace {
 
-template <typename Map>
-std::vector<std::string> SortedKeys(const Map& map) {
-  std::vector<std::string> keys = KeysOf(map);
-  std::ranges::sort(keys);
-  return keys;
-}
-
 absl::Status StillBeingIndexed() { return absl::UnavailableError("still being indexed"); }
 
 bool Reads(const v1::Pipeline& spec, const std::string& dataset) {
@@ -51,7 +44,7 @@ absl::StatusOr<std::unique_ptr<Catalog>> Catalog::Create(v1::Config parsed, cons
   const v1::Config& config = catalog->config_;
 
   if (config.datasets().empty()) return Invalid(path, ": datasets is required");
-  for (const std::string& name : SortedKeys(config.datasets())) {
+  for (const std::string& name : KeysOf(config.datasets())) {
     LADLE_RETURN_IF_ERROR(At(path + ": datasets", CheckName(name)));
     if (config.datasets().at(name).input_path().empty()) {
       return Invalid(path, ": datasets.", name, ": input_path is required");
@@ -59,12 +52,12 @@ absl::StatusOr<std::unique_ptr<Catalog>> Catalog::Create(v1::Config parsed, cons
   }
   LADLE_RETURN_IF_ERROR(At(path, CheckLabelFolders(config)));
   catalog->resources_.custom_ops = std::move(custom_ops);
-  for (const std::string& name : SortedKeys(config.assets())) {
+  for (const std::string& name : KeysOf(config.assets())) {
     LADLE_ASSIGN_OR_RETURN(catalog->resources_.assets[name],
                            At(absl::StrCat(path, ": assets.", name),
                               Asset::Load(ResolvePath(catalog->base_, config.assets().at(name)))));
   }
-  for (const std::string& name : SortedKeys(config.pipelines())) {
+  for (const std::string& name : KeysOf(config.pipelines())) {
     LADLE_RETURN_IF_ERROR(At(path + ": pipelines", CheckName(name)));
     LADLE_RETURN_IF_ERROR(At(absl::StrCat(path, ": pipelines.", name),
                              catalog->Compile(config.pipelines().at(name)).status()));
@@ -113,13 +106,14 @@ int Catalog::NumClassesOf(const std::string& dataset) const {
   return stated.size() == 1 ? *stated.begin() : 0;
 }
 
-int Catalog::NamedClassesOf(const std::string& dataset) const {
+Catalog::Classes Catalog::NamedClassesOf(const std::string& dataset) const {
   std::set<int> counts;
+  std::vector<std::shared_ptr<const std::vector<std::string>>> lists;
   const auto add = [&](const v1::Pipeline& spec) {
-    const absl::StatusOr<Numbering> numbering = NumberClasses({spec, {}});
-    const int named = numbering.ok() ? numbering->count() : 0;
-    counts.insert(spec.num_classes() > 0 ? spec.num_classes() : named);
+    const Numbering numbering = NumberClasses({spec, {}}).value_or(Numbering());
+    counts.insert(spec.num_classes() > 0 ? spec.num_classes() : numbering.count());
     counts.erase(0);
+    if (numbering.names != nullptr) lists.push_back(numbering.names);
   };
   for (const auto& [name, spec] : config_.pipelines()) {
     if (!spec.has_detection() && Reads(spec, dataset)) add(spec);
@@ -130,12 +124,17 @@ int Catalog::NamedClassesOf(const std::string& dataset) const {
     alone.add_sources()->set_dataset(dataset);
     add(alone);
   }
-  return counts.size() == 1 ? *counts.begin() : 0;
+  Classes classes = {.count = counts.size() == 1 ? *counts.begin() : 0};
+  const auto agrees = [&](const auto& list) { return *list == *lists[0]; };
+  if (!lists.empty() && std::ranges::all_of(lists, agrees)) {
+    classes.numbering = HashNumbering(NumberInOrder(*lists[0]));
+  }
+  return classes;
 }
 
-absl::StatusOr<Numbering> Catalog::NumberClasses(const Course& course) const {
-  LADLE_ASSIGN_OR_RETURN(const v1::Pipeline resolved, Resolve(course.spec));
-  return Numbering::Create(resolved, course.segment,
+absl::StatusOr<Numbering> Catalog::NumberClasses(const SegmentSpec& wanted) const {
+  LADLE_ASSIGN_OR_RETURN(const v1::Pipeline resolved, Resolve(wanted.spec));
+  return Numbering::Create(resolved, wanted.segment,
                            [this](const std::string& name) { return FindOpened(name); });
 }
 
@@ -176,11 +175,11 @@ void Catalog::OpenDataset(const std::string& name, const Catalog* previous) {
 }
 
 void Catalog::OpenDatasets(const Catalog* previous) {
-  for (const std::string& name : SortedKeys(config_.datasets())) OpenDataset(name, previous);
+  for (const std::string& name : KeysOf(config_.datasets())) OpenDataset(name, previous);
 }
 
 void Catalog::OpenDatasetsOf(const v1::Pipeline& spec) {
-  for (const std::string& name : SortedKeys(config_.datasets())) {
+  for (const std::string& name : KeysOf(config_.datasets())) {
     if (Reads(spec, name)) OpenDataset(name);
   }
 }
@@ -200,9 +199,9 @@ void Catalog::ReopenFailedDatasets(const v1::Pipeline& spec) {
   }
 }
 
-std::vector<std::string> Catalog::DatasetNames() const { return SortedKeys(config_.datasets()); }
+std::vector<std::string> Catalog::DatasetNames() const { return KeysOf(config_.datasets()); }
 
-std::vector<std::string> Catalog::PipelineNames() const { return SortedKeys(config_.pipelines()); }
+std::vector<std::string> Catalog::PipelineNames() const { return KeysOf(config_.pipelines()); }
 
 absl::StatusOr<v1::Pipeline> Catalog::FindSpec(const std::string& name,
                                                const std::string& overrides) const {
@@ -225,7 +224,8 @@ absl::StatusOr<v1::Config> Catalog::Dump(const std::string& name,
   for (const v1::Source& source : spec.sources()) {
     v1::Dataset& dataset = (*dump.mutable_datasets())[source.dataset()] =
         config_.datasets().at(source.dataset());
-    LADLE_ASSIGN_OR_RETURN(const std::vector<std::string> paths, ExpandInputPath(dataset, base_));
+    LADLE_ASSIGN_OR_RETURN(const std::vector<std::string> paths,
+                           ExpandInputPath(dataset, base_, storage_));
     dataset.mutable_input_path()->Assign(paths.begin(), paths.end());
   }
   *dump.mutable_assets() = config_.assets();
@@ -233,10 +233,10 @@ absl::StatusOr<v1::Config> Catalog::Dump(const std::string& name,
   return dump;
 }
 
-Catalog::Built Catalog::BuildAlone(const Course& course) const {
+Catalog::Built Catalog::BuildAlone(const SegmentSpec& wanted) const {
   const auto find = [this](const std::string& name) { return FindOpened(name); };
-  LADLE_ASSIGN_OR_RETURN(Program program, Compile(course.spec));
-  LADLE_ASSIGN_OR_RETURN(const v1::Segment segment, CompleteSegment(course, program.resolved));
+  LADLE_ASSIGN_OR_RETURN(Program program, Compile(wanted.spec));
+  LADLE_ASSIGN_OR_RETURN(const v1::Segment segment, CompleteSegment(wanted, program.resolved));
   LADLE_ASSIGN_OR_RETURN(Numbering numbering, Numbering::Create(program.resolved, segment, find));
   // The count enters the plan only where it shapes the batch. So it leaves alone the saved runs,
   // and the labels, of pipelines that can do without one.
@@ -252,8 +252,8 @@ Catalog::Built Catalog::BuildAlone(const Course& course) const {
   return Pipeline::Create(std::move(program), segment, std::move(numbering), find);
 }
 
-Catalog::Built Catalog::Build(const Course& course) const {
-  LADLE_ASSIGN_OR_RETURN(auto pipeline, BuildAlone(course));
+Catalog::Built Catalog::Build(const SegmentSpec& wanted) const {
+  LADLE_ASSIGN_OR_RETURN(auto pipeline, BuildAlone(wanted));
   LADLE_RETURN_IF_ERROR(
       CheckConfigAgrees(pipeline->spec(), pipeline->numbering(), config_, base_,
                         [this](const std::string& name) { return FindOpened(name); }));

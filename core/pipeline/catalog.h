@@ -44,9 +44,14 @@ class Catalog {
   // What the pipelines that read the dataset agree on; 0 if they do not, or do not say.
   int NumClassesOf(const std::string& dataset) const;
   // Likewise, but by the names of their classes, or failing those by the dataset's own.
-  int NamedClassesOf(const std::string& dataset) const;
+  struct Classes {
+    int count = 0;
+    // Empty unless they also agree on the names.
+    v1::ClassNumbering numbering = {};
+  };
+  Classes NamedClassesOf(const std::string& dataset) const;
   // The classes that Build() would give the pipeline.
-  absl::StatusOr<Numbering> NumberClasses(const Course& course) const;
+  absl::StatusOr<Numbering> NumberClasses(const SegmentSpec& wanted) const;
 
   // Sorted.
   std::vector<std::string> DatasetNames() const;
@@ -62,8 +67,8 @@ class Catalog {
 
   // These wait for storage if a source has `labels` that are not in memory, but never for indexing.
   using Built = absl::StatusOr<std::shared_ptr<const Pipeline>>;
-  Built Build(const Course& course) const;
-  Built Build(const v1::Pipeline& spec) const { return Build(Course{spec, {}}); }
+  Built Build(const SegmentSpec& wanted) const;
+  Built Build(const v1::Pipeline& spec) const { return Build(SegmentSpec{spec, {}}); }
   Built Build(const std::string& name) const;
   // Fails unless this server gives exactly the plan's batches.
   Built Build(const v1::Plan& given) const;
@@ -76,7 +81,7 @@ class Catalog {
 
   absl::StatusOr<Program> Compile(const v1::Pipeline& spec) const;
   // Leaves out the comparison with the config's other datasets and pipelines.
-  Built BuildAlone(const Course& course) const;
+  Built BuildAlone(const SegmentSpec& wanted) const;
   // One that is open and has these settings, under any name; or else an empty one.
   OpenedDataset FindAlike(const v1::Dataset& spec) const;
   void OpenDataset(const std::string& name, const Catalog* previous = nullptr);

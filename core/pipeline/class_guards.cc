@@ -1,14 +1,11 @@
 #include "core/pipeline/class_guards.h"
 
 #include <algorithm>
-#include <optional>
 #include <set>
-#include <span>
 
 #include "absl/strings/str_join.h"
 #include "core/base/choices.h"
 #include "core/base/hash.h"
-#include "core/base/random.h"
 #include "core/base/status.h"
 #include "core/data/class_names.h"
 #include "core/labels/source_labels.h"
@@ -20,7 +17,6 @@ namespace ladle {
 namespace {
 
 using Source = Numbering::Source;
-using Classes = std::vector<std::pair<int64_t, std::string_view>>;
 
 // The fingerprint's entry for a source that matching by name has renumbered.
 constexpr std::string_view kNumbersSetting = "class_numbers";
@@ -29,13 +25,11 @@ constexpr std::string_view kAboutVersions =
     " (a label version keeps its teacher's numbers, so write it again if those change)";
 
 absl::Status NoLabel(const Dataset& dataset) {
-  std::string remedy =
-      dataset.file_type != v1::Dataset::FILE_TYPE_IMAGE_FOLDER &&
-              dataset.file_type != v1::Dataset::FILE_TYPE_MAP_FILE
-          ? dataset.schema.first.keys + "; set label_field_key to one of them"
-          : "give each class a folder, or list the images and their classes in a map file";
-  if (dataset.file_type == v1::Dataset::FILE_TYPE_TABLE)
-    remedy += ", or `file_type: image_folder` if its folders are the classes";
+  const FormatTraits& traits = dataset.traits;
+  const std::string remedy = absl::StrCat(
+      traits.has_label_fields ? dataset.schema.first.keys + "; set label_field_key to one of them"
+                              : "",
+      traits.how_to_label);
   return absl::NotFoundError(absl::StrCat(dataset.schema.first.place, ": no label; ", remedy,
                                           ", or mark the source `unlabeled: true`"));
 }
@@ -47,7 +41,7 @@ struct Overlap {
   std::string difference;
 };
 
-Overlap Compare(const Classes& ours, const Classes& theirs) {
+Overlap Compare(const NumberedClasses& ours, const NumberedClasses& theirs) {
   absl::flat_hash_map<std::string_view, int64_t> number_of;
   for (const auto& [number, name] : theirs) number_of.emplace(name, number);
   Overlap overlap;
@@ -61,12 +55,6 @@ Overlap Compare(const Classes& ours, const Classes& theirs) {
                                       found->second, " in the other");
   }
   return overlap;
-}
-
-Classes InOrder(const ClassNames& names) {
-  Classes classes;
-  for (const std::string& name : names) classes.emplace_back(std::ssize(classes), name);
-  return classes;
 }
 
 std::string TreeOf(const v1::Dataset& spec, const std::filesystem::path& base) {
@@ -109,7 +97,7 @@ absl::Status CheckDatasetAgrees(const Dataset& own, const std::string& other_nam
                                 const Dataset* other, const ClassNames& theirs) {
   const ClassNames& ours = own.schema.class_names;
   if (ours == theirs) return absl::OkStatus();
-  const auto [shared, difference] = Compare(InOrder(ours), InOrder(theirs));
+  const auto [shared, difference] = Compare(NumberInOrder(ours), NumberInOrder(theirs));
   if (difference.empty()) return absl::OkStatus();
   const bool is_within = shared == ours.size();
   const auto is_older = [](const Dataset& dataset) {
@@ -138,9 +126,7 @@ absl::Status CheckDatasetsAgree(const Dataset& own, const std::set<std::string>&
                                 const v1::Config& config, const std::filesystem::path& base,
                                 DatasetFinder find_dataset) {
   if (own.schema.class_names.empty() || !own.spec.classes_from().empty()) return absl::OkStatus();
-  std::vector<std::string> others = KeysOf(config.datasets());
-  std::ranges::sort(others);
-  for (const std::string& name : others) {
+  for (const std::string& name : KeysOf(config.datasets())) {
     if (mixed.contains(name)) continue;
     if (const absl::StatusOr<OpenedDataset> other = find_dataset(name); other.ok()) {
       const Dataset& records = *other->records;
@@ -156,7 +142,7 @@ absl::Status CheckDatasetsAgree(const Dataset& own, const std::set<std::string>&
 // Empty unless most classes of some source of `a` are in `b`, and one has another number there.
 std::string FindDifference(const Numbering& a, const Numbering& b) {
   std::set<const Dataset*> seen;
-  Classes theirs;
+  NumberedClasses theirs;
   for (const Source& source : b.sources) {
     if (!seen.insert(source.dataset.get()).second) continue;
     std::ranges::copy(source.Classes(), std::back_inserter(theirs));
@@ -165,7 +151,7 @@ std::string FindDifference(const Numbering& a, const Numbering& b) {
   seen.clear();
   for (const Source& source : a.sources) {
     if (!seen.insert(source.dataset.get()).second) continue;
-    const Classes ours = source.Classes();
+    const NumberedClasses ours = source.Classes();
     const auto [shared, difference] = Compare(ours, theirs);
     if (2 * shared > ours.size() && !difference.empty()) return difference;
   }
@@ -190,9 +176,7 @@ absl::Status CheckPipelinesAgree(const v1::Pipeline& resolved, const Numbering& 
   if (!numbering.renumbers() && std::ranges::any_of(config.pipelines(), is_alike)) {
     return absl::OkStatus();
   }
-  std::vector<std::string> names = KeysOf(config.pipelines());
-  std::ranges::sort(names);
-  for (const std::string& name : names) {
+  for (const std::string& name : KeysOf(config.pipelines())) {
     const v1::Pipeline& spec = config.pipelines().at(name);
     if (DatasetsOf(spec) == DatasetsOf(resolved) || spec.has_detection()) continue;
     if (!numbering.renumbers() && spec.sources_size() == 1) continue;
@@ -207,14 +191,6 @@ absl::Status CheckPipelinesAgree(const v1::Pipeline& resolved, const Numbering& 
                    "classes_from, a file with one class a line", kAboutVersions);
   }
   return absl::OkStatus();
-}
-
-std::string HashOf(std::span<const Classes::value_type> classes) {
-  uint64_t hash = 0;
-  for (const auto& [number, name] : classes) {
-    hash = Scramble(hash + Hash(absl::StrCat(number, " ", name)));
-  }
-  return HashAsText(hash);
 }
 
 // Whether each record is the same as before, and is given the same class.
@@ -280,9 +256,7 @@ absl::Status CheckConfigAgrees(const v1::Pipeline& resolved, const Numbering& nu
 absl::Status CheckNoLabelsDirIsAClass(const Dataset& dataset, const v1::Config& config,
                                       const std::filesystem::path& base) {
   if (!IsOwnTree(dataset) || dataset.schema.class_names.empty()) return absl::OkStatus();
-  std::vector<std::string> names = KeysOf(config.datasets());
-  std::ranges::sort(names);
-  for (const std::string& name : names) {
+  for (const std::string& name : KeysOf(config.datasets())) {
     const std::string& folder = config.datasets().at(name).labels_dir();
     if (folder.empty()) continue;
     LADLE_RETURN_IF_ERROR(
@@ -293,10 +267,9 @@ absl::Status CheckNoLabelsDirIsAClass(const Dataset& dataset, const v1::Config& 
 }
 
 void NoteClassNumbering(const Source& source, v1::DataFingerprint& fingerprint) {
-  const Classes classes = source.Classes();
+  const NumberedClasses classes = source.Classes();
   if (classes.empty()) return;
-  fingerprint.mutable_class_numbering()->set_num_classes(static_cast<int>(classes.size()));
-  fingerprint.mutable_class_numbering()->set_names_hash(HashOf(classes));
+  *fingerprint.mutable_class_numbering() = HashNumbering(classes);
   if (source.numbers.empty()) return;
   (*fingerprint.mutable_settings())[kNumbersSetting] =
       HashAsText(Hash(absl::StrJoin(source.numbers, ",")));
@@ -309,14 +282,13 @@ void ClearClassNumbering(v1::DataFingerprint& fingerprint) {
 
 absl::Status CheckClassesKeepNumbers(const v1::DataFingerprint& saved,
                                      const v1::DataFingerprint& present, const Source& source) {
-  if (HasSameLabels(saved, present)) return absl::OkStatus();
-  const Classes classes = source.Classes();
+  const NumberedClasses classes = source.Classes();
+  // Names may change while each record keeps its number, as when two of them are swapped.
+  const bool has_names_to_compare = saved.has_class_numbering() && !classes.empty();
+  if (!has_names_to_compare && HasSameLabels(saved, present)) return absl::OkStatus();
   if (saved.has_class_numbering()) {
-    const size_t count = saved.class_numbering().num_classes();
-    if (count <= classes.size() &&
-        HashOf(std::span(classes).first(count)) == saved.class_numbering().names_hash()) {
-      return absl::OkStatus();
-    }
+    const int count = saved.class_numbering().num_classes();
+    if (KeepNumbers(classes, saved.class_numbering())) return absl::OkStatus();
     if (classes.empty()) {
       return absl::FailedPreconditionError(
           "it no longer names its classes, so they may have other numbers");

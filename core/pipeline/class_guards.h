@@ -28,8 +28,6 @@ absl::Status CheckConfigAgrees(const v1::Pipeline& resolved, const Numbering& nu
 absl::Status CheckNoLabelsDirIsAClass(const Dataset& dataset, const v1::Config& config,
                                       const std::filesystem::path& base);
 
-// A plan holds only a count and a hash of the names, so that it stays small with a million classes.
-// Classes are thus known to have kept their numbers if all new ones come after the old ones.
 void NoteClassNumbering(const Numbering::Source& source, v1::DataFingerprint& fingerprint);
 void ClearClassNumbering(v1::DataFingerprint& fingerprint);
 

@@ -152,7 +152,7 @@ absl::Status MatchByName(std::vector<Source>& sources) {
 
 // Gives Numbering::names. `stated` is the pipeline's `num_classes`, or 0.
 std::shared_ptr<const ClassNames> JoinNames(const Sources& sources, int stated) {
-  std::vector<std::pair<int64_t, std::string_view>> all;
+  NumberedClasses all;
   bool some_lack_names = false;
   for (const Source* source : sources) {
     if (source->key.empty() && !source->has_objects) continue;
@@ -185,8 +185,8 @@ bool WasOn(const v1::Segment& segment, int s, const Dataset& dataset) {
 
 }  // namespace
 
-std::vector<std::pair<int64_t, std::string_view>> Numbering::Source::Classes() const {
-  std::vector<std::pair<int64_t, std::string_view>> classes;
+NumberedClasses Numbering::Source::Classes() const {
+  NumberedClasses classes;
   if (dataset == nullptr) return classes;
   const Schema& schema = dataset->schema;
   const int64_t offset = dataset->spec.label_offset();

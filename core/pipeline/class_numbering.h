@@ -11,15 +11,13 @@
 
 #pragma once
 
-#include <cstdint>
 #include <memory>
 #include <string>
-#include <string_view>
-#include <utility>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
+#include "core/labels/numbering_hash.h"
 #include "core/pipeline/opened_dataset.h"
 #include "ladle/v1/plan.pb.h"
 
@@ -29,8 +27,7 @@ using DatasetFinder = absl::FunctionRef<absl::StatusOr<OpenedDataset>(const std:
 
 struct Numbering {
   struct Source {
-    // Each named class with the number that the trainer sees, in the order of those.
-    std::vector<std::pair<int64_t, std::string_view>> Classes() const;
+    NumberedClasses Classes() const;
 
     std::string name;
     // Null unless the source's classes come from its dataset, and it is or has been turned on.

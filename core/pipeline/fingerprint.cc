@@ -1,40 +1,12 @@
 #include "core/pipeline/fingerprint.h"
 
-#include "absl/strings/str_format.h"
 #include "core/base/hash.h"
 #include "core/base/random.h"
 #include "core/data/image_settings.h"
 #include "core/data/stored_classes.h"
-#include "core/formats/table/table_reader.h"
+#include "core/targets/targets.h"
 
 namespace ladle {
-namespace {
-
-// What decides the objects besides the records' bytes.
-std::map<std::string, std::string> DecoderSettings(const Dataset& dataset) {
-  const v1::ObjectDecoder& decoder = dataset.spec.decoder();
-  std::map<std::string, std::string> settings;
-  if (const auto& label_map = dataset.schema.label_map) {
-    // Of the classes, so that saving the file another way is no change. Nor is listing a name
-    // without a class, which lets a run go on that its absence ended.
-    std::string all;
-    for (const auto& [name, id] : *label_map) {
-      if (id != kNoClass) absl::StrAppend(&all, id, ",", name.size(), ",", name);
-    }
-    settings["decoder.label_map"] = HashAsText(Hash(all));
-  }
-  if (decoder.regenerate_source_id()) settings["decoder.regenerate_source_id"] = "true";
-  if (decoder.has_mask_binarize_threshold()) {
-    settings["decoder.mask_binarize_threshold"] =
-        absl::StrFormat("%.17g", decoder.mask_binarize_threshold());
-  }
-  if (!decoder.score_field_key().empty()) {
-    settings["decoder.score_field_key"] = decoder.score_field_key();
-  }
-  return settings;
-}
-
-}  // namespace
 
 v1::DataFingerprint Fingerprint(const Dataset& dataset, const SourceLabels& labels,
                                 const v1::Pipeline& pipeline, const v1::Source& source) {
@@ -58,17 +30,7 @@ v1::DataFingerprint Fingerprint(const Dataset& dataset, const SourceLabels& labe
     settings[kFilteredRecordsKey] =
         absl::StrCat(filtered->count, ", hash ", HashAsText(filtered->hash));
   }
-  if (pipeline.has_detection()) {
-    const auto decoder = DecoderSettings(dataset);
-    settings.insert(decoder.begin(), decoder.end());
-  }
-  // A table's `records_hash` covers no columns but those of the image and the label.
-  if (const auto* table = dynamic_cast<const TableReader*>(dataset.reader.get())) {
-    for (const v1::Feature& feature : pipeline.features()) {
-      if (const auto hash = table->HashOfField(feature.key()))
-        settings["column " + feature.key()] = HashAsText(*hash);
-    }
-  }
+  NoteTargetInputs(pipeline, dataset, fingerprint);
   if (source.unlabeled() || !source.labels().version().empty()) return fingerprint;
 
   const v1::Dataset& spec = dataset.spec;

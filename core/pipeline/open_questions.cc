@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "core/base/status.h"
-#include "core/formats/files/file_reader.h"
 #include "core/pipeline/class_numbering.h"
 
 namespace ladle {
@@ -22,9 +21,7 @@ absl::Status CheckSource(const Pipeline& pipeline, int s) {
 }  // namespace
 
 absl::Status CheckNoQuestionIsOpen(const Dataset& dataset, const v1::Source& source) {
-  const auto* files = dynamic_cast<const FileReader*>(dataset.reader.get());
-  if (files == nullptr) return absl::OkStatus();
-  for (const OpenQuestion& question : files->questions()) {
+  for (const OpenQuestion& question : dataset.reader->declarations().questions) {
     if (question.is_about_labels && !ReadsStoredClasses(source)) continue;
     if (!source.where().contains(question.settled_by_where)) return Invalid(question.text);
   }

@@ -123,7 +123,7 @@ absl::StatusOr<std::shared_ptr<const Pipeline>> Pipeline::Create(Program program
     LADLE_ASSIGN_OR_RETURN(const OpenedDataset opened, find_dataset(given.dataset()));
     source.dataset = opened.records;
     source.images = opened.images;
-    const NamedClasses named = {numbering.count(), numbering.sources[s].numbers};
+    const NamedClasses named = {numbering.names.get(), numbering.sources[s].numbers};
     auto labels = At("dataset " + Quoted(given.dataset()),
                      SourceLabels::Create(opened.labels, resolved, given, named));
     if (absl::IsNotFound(labels.status()) && !given.labels().version().empty()) {

@@ -1,7 +1,6 @@
 #include "core/pipeline/resolve.h"
 
 #include <algorithm>
-#include <numeric>
 #include <vector>
 
 #include "core/base/status.h"
@@ -24,29 +23,43 @@ constexpr int kDefaultCycleLength = 10;
 
 std::string SourcePlace(int i) { return absl::StrCat("sources[", i, "]"); }
 
-// A request from a newer client may hold fields and enum values that would be silently ignored.
-absl::Status CheckUnderstood(const google::protobuf::Message& message) {
+// Calls `visit` with the message and with each one inside it.
+void VisitMessages(const google::protobuf::Message& message,
+                   absl::FunctionRef<void(const google::protobuf::Message&)> visit) {
+  visit(message);
   const google::protobuf::Reflection& access = *message.GetReflection();
-  bool understood = access.GetUnknownFields(message).empty();
   std::vector<const google::protobuf::FieldDescriptor*> fields;
   access.ListFields(message, &fields);
   for (const auto* field : fields) {
-    const int count = field->is_repeated() ? access.FieldSize(message, field) : 1;
-    for (int i = 0; i < count; ++i) {
-      if (field->message_type() != nullptr) {
-        LADLE_RETURN_IF_ERROR(CheckUnderstood(field->is_repeated()
-                                                  ? access.GetRepeatedMessage(message, field, i)
-                                                  : access.GetMessage(message, field)));
-      } else if (field->enum_type() != nullptr) {
+    if (field->message_type() == nullptr) continue;
+    if (!field->is_repeated()) VisitMessages(access.GetMessage(message, field), visit);
+    for (int i = 0; field->is_repeated() && i < access.FieldSize(message, field); ++i) {
+      VisitMessages(access.GetRepeatedMessage(message, field, i), visit);
+    }
+  }
+}
+
+// A request from a newer client may hold fields and enum values that would be silently ignored.
+absl::Status CheckUnderstood(const v1::Pipeline& pipeline) {
+  absl::Status status;
+  VisitMessages(pipeline, [&](const google::protobuf::Message& message) {
+    const google::protobuf::Reflection& access = *message.GetReflection();
+    bool understood = access.GetUnknownFields(message).empty();
+    for (int f = 0; f < message.GetDescriptor()->field_count(); ++f) {
+      const auto* field = message.GetDescriptor()->field(f);
+      if (field->enum_type() == nullptr) continue;
+      for (int i = 0; i < (field->is_repeated() ? access.FieldSize(message, field) : 1); ++i) {
         const int value = field->is_repeated() ? access.GetRepeatedEnumValue(message, field, i)
                                                : access.GetEnumValue(message, field);
         understood &= field->enum_type()->FindValueByNumber(value) != nullptr;
       }
     }
-  }
-  if (understood) return absl::OkStatus();
-  return absl::FailedPreconditionError(absl::StrCat(
-      "this server is too old for a setting in the request's ", message.GetDescriptor()->name()));
+    if (understood) return;
+    status.Update(absl::FailedPreconditionError(
+        absl::StrCat("this server is too old for a setting in the request's ",
+                     message.GetDescriptor()->name())));
+  });
+  return status;
 }
 
 absl::Status CheckBatchSize(const v1::Pipeline& pipeline) {
@@ -152,22 +165,6 @@ absl::Status ResolveOrder(v1::Pipeline& pipeline) {
     LADLE_RETURN_IF_ERROR(At(SourcePlace(i++), ResolveWindow(source, pipeline)));
   }
   return absl::OkStatus();
-}
-
-// Calls `visit` with the message and with each one inside it.
-void VisitMessages(const google::protobuf::Message& message,
-                   absl::FunctionRef<void(const google::protobuf::Message&)> visit) {
-  visit(message);
-  const google::protobuf::Reflection& access = *message.GetReflection();
-  std::vector<const google::protobuf::FieldDescriptor*> fields;
-  access.ListFields(message, &fields);
-  for (const auto* field : fields) {
-    if (field->message_type() == nullptr) continue;
-    if (!field->is_repeated()) VisitMessages(access.GetMessage(message, field), visit);
-    for (int i = 0; field->is_repeated() && i < access.FieldSize(message, field); ++i) {
-      VisitMessages(access.GetRepeatedMessage(message, field, i), visit);
-    }
-  }
 }
 
 }  // namespace

@@ -27,7 +27,8 @@ std::optional<std::string> WhyOutdated(Catalog& catalog, const v1::Source& sourc
   const auto store = catalog.FindVersions(source.dataset());
   if (!store.ok() || !CheckVersionName(source.labels().version()).ok()) return std::nullopt;
   const auto version = (*store)->Open(source.labels().version());
-  if (absl::IsFailedPrecondition(version.status())) return "that was written for other records";
+  if (absl::IsFailedPrecondition(version.status()))
+    return "that was written for other records or class numbers";
   if (!version.ok() || num_classes == 0) return std::nullopt;
   const int stored = (*version)->summary().header.num_classes();
   if (stored == num_classes) return std::nullopt;
@@ -37,14 +38,14 @@ std::optional<std::string> WhyOutdated(Catalog& catalog, const v1::Source& sourc
 // A version that the run switched to cannot follow it to other data, so the config's version takes
 // its place. Without one, the run would lose its pseudo-labels unnoticed, so that is an error.
 absl::Status LeaveOutdatedVersions(Catalog& catalog, const v1::Pipeline& spec, v1::Plan& saved) {
-  const Course course = Resumed(spec, saved);
-  for (int s = 0; s < course.segment.sources_size(); ++s) {
-    const v1::Source& source = course.spec.sources(s);
+  const SegmentSpec wanted = Resumed(spec, saved);
+  for (int s = 0; s < wanted.segment.sources_size(); ++s) {
+    const v1::Source& source = wanted.spec.sources(s);
     const std::string& version = source.labels().version();
     const std::string& configured = spec.sources(s).labels().version();
     if (version == configured) continue;
     const int num_classes = LacksNumClasses(spec)
-                                ? catalog.NumberClasses(course).value_or(Numbering()).count()
+                                ? catalog.NumberClasses(wanted).value_or(Numbering()).count()
                                 : spec.num_classes();
     const std::optional<std::string> why = WhyOutdated(catalog, source, num_classes);
     if (!why) continue;
@@ -71,6 +72,14 @@ bool TakesOver(const v1::Pipeline& saved, int before, const v1::Pipeline& spec, 
   return reads(spec, was) ? was == is : before == now && !reads(saved, is);
 }
 
+absl::Status Explained(const v1::Source& source, const absl::Status& renumbered) {
+  if (renumbered.ok()) return renumbered;
+  return WithMessage(renumbered,
+                     absl::StrCat("dataset ", Quoted(source.dataset()), ": ", renumbered.message(),
+                                  "; or if the model is ready for that, ",
+                                  "pass allow_changes=True and allow_renumbered_classes=True"));
+}
+
 absl::Status CheckClasses(const v1::Plan& saved, const v1::Pipeline& spec, int s,
                           const OpenedDataset& data, const Numbering& numbering) {
   if (!ReadsStoredClasses(spec.sources(s))) return absl::OkStatus();
@@ -85,11 +94,8 @@ absl::Status CheckClasses(const v1::Plan& saved, const v1::Pipeline& spec, int s
         !ReadsStoredClasses(saved.pipeline().sources(before))) {
       continue;
     }
-    const absl::Status kept = CheckClassesKeepNumbers(LastData(saved, before), present, source);
-    if (kept.ok()) continue;
-    return WithMessage(kept, absl::StrCat("dataset ", Quoted(spec.sources(s).dataset()), ": ",
-                                          kept.message(), "; or if the model is ready for that, ",
-                                          "also pass allow_renumbered_classes=True"));
+    LADLE_RETURN_IF_ERROR(Explained(
+        spec.sources(s), CheckClassesKeepNumbers(LastData(saved, before), present, source)));
   }
   return absl::OkStatus();
 }
@@ -101,19 +107,26 @@ Catalog::Built Resume(Catalog& catalog, const v1::Pipeline& spec, v1::Plan saved
     LADLE_ASSIGN_OR_RETURN(auto pipeline, catalog.Build(Resumed(spec, saved)));
     LADLE_RETURN_IF_ERROR(
         At("the saved state is for other batches", CheckSameBatches(saved, pipeline->plan())));
+    // The same batches may now mean other classes.
+    for (int s = 0; s < pipeline->spec().sources_size(); ++s) {
+      LADLE_RETURN_IF_ERROR(
+          Explained(pipeline->spec().sources(s),
+                    CheckClassesKeepNumbers(saved.data(s), pipeline->plan().data(s),
+                                            pipeline->numbering().sources[s])));
+    }
     return pipeline;
   }
   LADLE_RETURN_IF_ERROR(LeaveOutdatedVersions(catalog, spec, saved));
-  Course course = Resumed(spec, saved);
+  SegmentSpec wanted = Resumed(spec, saved);
   // The consent covers a source that is off now, so the switch that turns it on must not refuse.
-  for (v1::Segment::Source& state : *course.segment.mutable_sources()) state.clear_data_when_on();
-  if (consent.renumbered_classes) return catalog.Build(course);
-  LADLE_ASSIGN_OR_RETURN(const Numbering numbering, catalog.NumberClasses(course));
-  for (int s = 0; s < course.spec.sources_size(); ++s) {
-    const auto data = catalog.FindOpened(course.spec.sources(s).dataset());
-    if (data.ok()) LADLE_RETURN_IF_ERROR(CheckClasses(saved, course.spec, s, *data, numbering));
+  for (v1::Segment::Source& state : *wanted.segment.mutable_sources()) state.clear_data_when_on();
+  if (consent.renumbered_classes) return catalog.Build(wanted);
+  LADLE_ASSIGN_OR_RETURN(const Numbering numbering, catalog.NumberClasses(wanted));
+  for (int s = 0; s < wanted.spec.sources_size(); ++s) {
+    const auto data = catalog.FindOpened(wanted.spec.sources(s).dataset());
+    if (data.ok()) LADLE_RETURN_IF_ERROR(CheckClasses(saved, wanted.spec, s, *data, numbering));
   }
-  return catalog.Build(course);
+  return catalog.Build(wanted);
 }
 
 }  // namespace ladle

@@ -101,10 +101,11 @@ absl::Status SwitchLabels(const std::string& fields, v1::Source& source,
 
 }  // namespace
 
-absl::StatusOr<v1::Segment> CompleteSegment(const Course& course, const v1::Pipeline& resolved) {
-  v1::Segment segment = course.segment;
-  for (int s = 0; course.segment.sources().empty() && s < resolved.sources_size(); ++s) {
-    segment.add_sources()->set_data_ratio(RatioOf(course.spec, s));
+absl::StatusOr<v1::Segment> CompleteSegment(const SegmentSpec& wanted,
+                                            const v1::Pipeline& resolved) {
+  v1::Segment segment = wanted.segment;
+  for (int s = 0; wanted.segment.sources().empty() && s < resolved.sources_size(); ++s) {
+    segment.add_sources()->set_data_ratio(RatioOf(wanted.spec, s));
   }
   const auto is_possible = [&](const v1::Segment::Source& source) {
     return source.selection_start() >= 0 && source.selection_start() <= source.position() &&
@@ -118,7 +119,7 @@ absl::StatusOr<v1::Segment> CompleteSegment(const Course& course, const v1::Pipe
   return segment;
 }
 
-Course Resumed(v1::Pipeline spec, const v1::Plan& saved) {
+SegmentSpec Resumed(v1::Pipeline spec, const v1::Plan& saved) {
   const v1::Segment& segment = saved.segment();
   // A pipeline that has changed this much is either refused, or starts afresh.
   if (!segment.has_cause() || segment.sources_size() != spec.sources_size() ||
@@ -126,26 +127,26 @@ Course Resumed(v1::Pipeline spec, const v1::Plan& saved) {
       (spec.has_is_training() && !spec.is_training())) {
     return {std::move(spec), {}};
   }
-  Course course = {spec, segment};
+  SegmentSpec wanted = {spec, segment};
   bool any_ratio = false;
   for (int s = 0; s < spec.sources_size(); ++s) {
-    v1::Segment::Source& state = *course.segment.mutable_sources(s);
+    v1::Segment::Source& state = *wanted.segment.mutable_sources(s);
     any_ratio |= IsSwitched(state, kRatio);
     if (!IsSwitched(state, kRatio)) state.set_data_ratio(RatioOf(spec, s));
     if (!IsSwitched(state, kLabels)) continue;
-    v1::Source& source = *course.spec.mutable_sources(s);
+    v1::Source& source = *wanted.spec.mutable_sources(s);
     v1::Labels& labels = *source.mutable_labels();
     for (const std::string_view name : FieldsOfLabels()) {
       if (IsSwitched(state, name)) CopyField(name, saved.pipeline().sources(s).labels(), labels);
     }
     if (!labels.version().empty()) source.set_unlabeled(false);
   }
-  if (any_ratio) UseRatios(course.segment, course.spec);
-  return course;
+  if (any_ratio) UseRatios(wanted.segment, wanted.spec);
+  return wanted;
 }
 
-absl::StatusOr<Course> Switched(const v1::Plan& plan, const v1::Switch& change) {
-  Course next;
+absl::StatusOr<SegmentSpec> Switched(const v1::Plan& plan, const v1::Switch& change) {
+  SegmentSpec next;
   LADLE_ASSIGN_OR_RETURN(next.spec, Resolve(plan.pipeline()));
   LADLE_ASSIGN_OR_RETURN(next.segment, CompleteSegment({next.spec, plan.segment()}, next.spec));
   if (!next.spec.is_training()) return Invalid("an evaluation is one pass, so it cannot switch");

@@ -12,20 +12,21 @@
 
 namespace ladle {
 
-// A pipeline, not yet resolved, and where in a run it takes over.
-struct Course {
+// What a segment is built from: a pipeline, not yet resolved, and where in a run it takes over.
+struct SegmentSpec {
   v1::Pipeline spec;
   // Empty for a run's start.
   v1::Segment segment;
 };
 
 // Checks a segment that a client sent, or fills in an empty one. `resolved` is that of `spec`.
-absl::StatusOr<v1::Segment> CompleteSegment(const Course& course, const v1::Pipeline& resolved);
+absl::StatusOr<v1::Segment> CompleteSegment(const SegmentSpec& wanted,
+                                            const v1::Pipeline& resolved);
 
 // The config's pipeline `spec`, with what the saved run has switched and its sources' positions.
-Course Resumed(v1::Pipeline spec, const v1::Plan& saved);
+SegmentSpec Resumed(v1::Pipeline spec, const v1::Plan& saved);
 
-absl::StatusOr<Course> Switched(const v1::Plan& plan, const v1::Switch& change);
+absl::StatusOr<SegmentSpec> Switched(const v1::Plan& plan, const v1::Switch& change);
 
 // Fails unless `next`, which was built from Switched(previous), differs only in what was switched.
 absl::Status CheckOnlySwitched(const v1::Plan& previous, const v1::Plan& next);

@@ -78,9 +78,6 @@ absl::StatusOr<Field> FormOf(const v1::Feature& spec, const Schema::Field& store
 // One of a pipeline's `features`, with its type and shape settled. Thread-safe.
 class PassedFeature {
  public:
-  // What can be checked without the data.
-  static absl::Status Check(const v1::Feature& spec);
-
   // `sources` has null for those that are turned off.
   static absl::StatusOr<PassedFeature> Create(const v1::Feature& spec,
                                               std::span<const Schema* const> sources);
@@ -107,7 +104,7 @@ class PassedFeature {
   std::vector<bool> lacks_;
 };
 
-absl::Status PassedFeature::Check(const v1::Feature& spec) {
+absl::Status CheckFeature(const v1::Feature& spec) {
   if (spec.key().empty()) return Invalid("key is required");
   LADLE_RETURN_IF_ERROR(CheckName(spec.name().empty() ? spec.key() : spec.name()));
   LADLE_RETURN_IF_ERROR(CheckRange("the number of axes", spec.shape_size(), {0, kMaxAxes}));
@@ -261,7 +258,7 @@ absl::Status CheckFeatureSettings(const v1::Pipeline& pipeline) {
   LADLE_RETURN_IF_ERROR(
       CheckRange("the number of features", pipeline.features_size(), {0, kMaxFeatures}));
   for (int i = 0; const v1::Feature& spec : pipeline.features()) {
-    LADLE_RETURN_IF_ERROR(At(absl::StrCat("features[", i++, "]"), PassedFeature::Check(spec)));
+    LADLE_RETURN_IF_ERROR(At(absl::StrCat("features[", i++, "]"), CheckFeature(spec)));
   }
   return absl::OkStatus();
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/base/hash.h"
 #include "core/base/status.h"
 #include "core/targets/classes.h"
 #include "core/targets/features.h"
@@ -68,6 +69,17 @@ absl::Status ResolveTargets(v1::Pipeline& pipeline) {
   LADLE_RETURN_IF_ERROR(CheckSoftTargetSettings(pipeline));
   LADLE_RETURN_IF_ERROR(CheckFeatureSettings(pipeline));
   return ResolveObjectSettings(pipeline);
+}
+
+void NoteTargetInputs(const v1::Pipeline& pipeline, const Dataset& dataset,
+                      v1::DataFingerprint& fingerprint) {
+  if (pipeline.has_detection()) NoteObjectSettings(dataset, fingerprint);
+  const auto& hashes = dataset.reader->manifest().field_hashes;
+  for (const v1::Feature& feature : pipeline.features()) {
+    const auto found = hashes.find(feature.key());
+    if (found == hashes.end()) continue;
+    (*fingerprint.mutable_settings())["column " + feature.key()] = HashAsText(found->second);
+  }
 }
 
 TargetOrError MakeTargets(const TargetContext& context) {

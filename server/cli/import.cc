@@ -33,9 +33,7 @@ absl::Status CheckPipelines(const CustomOps& custom_ops, ImportedConfig& importe
         op.has_subtract_mean() ? op.subtract_mean().asset() : op.pca_lighting().asset();
     return imported.config.assets().contains(asset) && !resources.assets.contains(asset);
   };
-  std::vector<std::string> names = KeysOf(imported.config.pipelines());
-  std::ranges::sort(names);
-  for (const std::string& name : names) {
+  for (const std::string& name : KeysOf(imported.config.pipelines())) {
     v1::Pipeline pipeline = imported.config.pipelines().at(name);
     auto& ops = *pipeline.mutable_transforms();
     ops.erase(std::remove_if(ops.begin(), ops.end(), lacks_file), ops.end());

@@ -14,15 +14,16 @@ absl::StatusOr<LabelWriter> OpenWriter(Catalog& catalog,
   LADLE_ASSIGN_OR_RETURN(auto store, catalog.FindVersions(opening.dataset()));
   const int num_classes =
       opening.num_classes() != 0 ? opening.num_classes() : catalog.NumClassesOf(opening.dataset());
-  return LabelWriter::Open(std::move(store),
-                           {.version = opening.version(),
-                            .rank = opening.rank(),
-                            .world_size = WorldSizeOrOne(opening.world_size()),
-                            .num_classes = num_classes,
-                            .named_classes = catalog.NamedClassesOf(opening.dataset()),
-                            .top_k = opening.top_k(),
-                            .draft_id = opening.draft(),
-                            .keep_first = opening.keep_first()});
+  const Catalog::Classes named = catalog.NamedClassesOf(opening.dataset());
+  return LabelWriter::Open(std::move(store), {.version = opening.version(),
+                                              .rank = opening.rank(),
+                                              .world_size = WorldSizeOrOne(opening.world_size()),
+                                              .num_classes = num_classes,
+                                              .named_classes = named.count,
+                                              .numbering = named.numbering,
+                                              .top_k = opening.top_k(),
+                                              .draft_id = opening.draft(),
+                                              .keep_first = opening.keep_first()});
 }
 
 absl::Status Write(const Backend& backend, const grpc::ServerContext& context,

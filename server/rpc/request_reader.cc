@@ -69,9 +69,9 @@ Catalog::Built RequestReader::Build(const v1::DescribePipelineRequest& request) 
 Catalog::Built RequestReader::Build(const v1::SwitchPipelineRequest& request) {
   LADLE_ASSIGN_OR_RETURN(const v1::Plan plan,
                          catalog_.WithCurrentNames(WithoutOpenQuestions(request.plan())));
-  LADLE_ASSIGN_OR_RETURN(const Course course, Switched(plan, request.change()));
-  LADLE_RETURN_IF_ERROR(Prepare(course.spec));
-  LADLE_ASSIGN_OR_RETURN(auto pipeline, catalog_.Build(course));
+  LADLE_ASSIGN_OR_RETURN(const SegmentSpec wanted, Switched(plan, request.change()));
+  LADLE_RETURN_IF_ERROR(Prepare(wanted.spec));
+  LADLE_ASSIGN_OR_RETURN(auto pipeline, catalog_.Build(wanted));
   LADLE_RETURN_IF_ERROR(At(kOtherBatches, CheckOnlySwitched(plan, pipeline->plan())));
   return pipeline;
 }
@@ -98,8 +98,8 @@ absl::StatusOr<uint64_t> RequestReader::TopicOf(const v1::DescribePipelineReques
 absl::StatusOr<uint64_t> RequestReader::TopicOf(const v1::SwitchPipelineRequest& request) {
   LADLE_ASSIGN_OR_RETURN(const v1::Plan plan,
                          catalog_.WithCurrentNames(WithoutOpenQuestions(request.plan())));
-  LADLE_ASSIGN_OR_RETURN(const Course course, Switched(plan, request.change()));
-  return TopicOfSpec(course.spec);
+  LADLE_ASSIGN_OR_RETURN(const SegmentSpec wanted, Switched(plan, request.change()));
+  return TopicOfSpec(wanted.spec);
 }
 
 uint64_t RequestReader::TopicOf(const v1::StreamBatchesRequest& request) const {

@@ -21,9 +21,6 @@
 namespace ladle {
 namespace {
 
-constexpr auto kExtensions =
-    std::to_array<std::string_view>({"array_record", "arrayrecord", "array-record"});
-
 // Beyond this, decoding a group for each record takes many seconds for each batch.
 constexpr uint64_t kMaxUncachedGroupBytes = 16 << 20;
 
@@ -71,7 +68,7 @@ class ArrayRecordReader final : public ShardReader {
   }
 
   bool IsCurrent(const Input& input) const override {
-    const absl::StatusOr<Split> split = FindShards(input, kExtensions);
+    const absl::StatusOr<Split> split = FindShards(input, kArrayRecordExtensions);
     return split.ok() && HasSameFiles(split->shards, split->class_lists, input.storage);
   }
 
@@ -106,7 +103,7 @@ class ArrayRecordReader final : public ShardReader {
                      **largest, " bytes, and without a cache that holds all the data, each record ",
                      "costs its whole group; raise --cache-bytes, or write it with group_size:1");
     if (**largest > kMaxUncachedGroupBytes) return absl::DataLossError(advice);
-    declarations_.notes.push_back(advice);
+    declarations_.warnings.push_back(advice);
     return absl::OkStatus();
   }
 
@@ -116,16 +113,16 @@ class ArrayRecordReader final : public ShardReader {
 }  // namespace
 
 absl::StatusOr<bool> AreArrayRecords(const Input& input) {
-  LADLE_ASSIGN_OR_RETURN(const std::string shard, FirstShard(input, kExtensions));
+  LADLE_ASSIGN_OR_RETURN(const std::string shard, FirstShard(input, kArrayRecordExtensions));
   if (shard.empty()) return false;
   // TFDS's names are mark enough, and a damaged first shard gets its own error.
   if (absl::StrContains(NameOf(shard), ".array_record-")) return true;
-  LADLE_ASSIGN_OR_RETURN(const std::string start, StartOf(shard, input.storage));
+  LADLE_ASSIGN_OR_RETURN(const std::string start, input.Start(shard));
   return StartsWithRiegeliSignature(start);
 }
 
 ReaderOrError OpenArrayRecords(const Input& input) {
-  LADLE_ASSIGN_OR_RETURN(const Split split, FindShards(input, kExtensions));
+  LADLE_ASSIGN_OR_RETURN(const Split split, FindShards(input, kArrayRecordExtensions));
   return ArrayRecordReader::Open(input, split);
 }
 

@@ -2,9 +2,15 @@
 
 #pragma once
 
+#include <array>
+#include <string_view>
+
 #include "core/data/reader.h"
 
 namespace ladle {
+
+inline constexpr auto kArrayRecordExtensions =
+    std::to_array<std::string_view>({"array_record", "arrayrecord", "array-record"});
 
 absl::StatusOr<bool> AreArrayRecords(const Input& input);
 ReaderOrError OpenArrayRecords(const Input& input);

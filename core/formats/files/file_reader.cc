@@ -77,7 +77,9 @@ FileReader::FileReader(Indexed indexed)
                    .identity_key = std::string(kFileNameKey),
                    .class_names = list_.class_names,
                    .apply_exif_orientation = true,
-                   .notes = list_.notes};
+                   .notes = list_.notes,
+                   .warnings = list_.warnings,
+                   .questions = list_.questions};
 }
 
 Reader::Extent FileReader::ExtentOf(int64_t index) const {

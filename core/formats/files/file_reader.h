@@ -28,8 +28,6 @@ class FileReader : public Reader {
   Location Locate(int64_t index) const override { return {list_.PathOf(list_.files[index])}; }
   std::string Place(int64_t index) const override { return list_.PlaceOf(list_.files[index]); }
 
-  const std::vector<OpenQuestion>& questions() const { return list_.questions; }
-
  protected:
   // A list whose files' sizes and checksums are known.
   struct Indexed {

@@ -11,18 +11,17 @@
 namespace ladle {
 
 absl::StatusOr<bool> AreImageFolders(const Input& input) {
-  return std::ranges::all_of(input.paths, HasImageExtension) ||
-         std::ranges::all_of(input.paths, IsFolder);
+  return std::ranges::all_of(input.paths, HasImageExtension) || input.AreFolders();
 }
 
 ReaderOrError OpenImageFolders(const Input& input) {
-  const auto& [spec, base, storage, paths] = input;
+  const auto& [spec, base, storage, paths, answers] = input;
   TreeOptions tree = {.spec = spec,
                       .written = {{"--cache-dir", storage.cache.folder()},
                                   {"--index-dir", storage.cache.shared_folder()}}};
   if (!spec.labels_dir().empty()) tree.written["labels_dir"] = ResolvePath(base, spec.labels_dir());
   if (!spec.classes_from().empty()) tree.classes_from = ResolvePath(base, spec.classes_from());
-  LADLE_ASSIGN_OR_RETURN(ImageList list, ListImageTrees(paths, tree, storage));
+  LADLE_ASSIGN_OR_RETURN(ImageList list, ListImageTrees(input, tree));
   if (list.files.empty()) {
     return Invalid(paths[0], ": is a folder without images; if it holds shards, name them, as in ",
                    "folder/*, and if a table or a map file, name that");

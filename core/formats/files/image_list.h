@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "core/formats/files/open_question.h"
+#include "core/data/reader.h"
 #include "core/formats/files/zip_archive.h"
 #include "core/storage/file.h"
 #include "core/storage/storage.h"
@@ -49,6 +49,7 @@ struct ImageList {
   // As in Declarations.
   std::vector<std::string> class_names;
   std::vector<std::string> notes;
+  std::vector<std::string> warnings;
   std::vector<OpenQuestion> questions;
 };
 

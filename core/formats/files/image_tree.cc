@@ -43,10 +43,10 @@ struct Root {
 
 // A file that cannot be read is an error, since leaving it out would renumber the records.
 absl::StatusOr<bool> IsImage(const std::string& folder, const FolderEntry& entry,
-                             const Storage& storage) {
+                             const Input& input) {
   if (entry.name.find('.') != std::string::npos) return HasImageExtension(entry.name);
   const std::string path = JoinPath(folder, entry.name);
-  const auto file = At(path, File::Open(path, storage));
+  const auto file = At(path, File::Open(path, input.storage));
   // A broken link, or a pipe or the like.
   if (absl::IsNotFound(file.status()) || absl::IsInvalidArgument(file.status())) return false;
   LADLE_RETURN_IF_ERROR(file.status());
@@ -57,10 +57,10 @@ absl::StatusOr<bool> IsImage(const std::string& folder, const FolderEntry& entry
 
 // Adds the files of the folder `below` the root, and returns its subfolders.
 absl::StatusOr<std::vector<std::string>> AddFolder(const std::string& root,
-                                                   const std::string& below, const Storage& storage,
+                                                   const std::string& below, const Input& input,
                                                    Group& group) {
   const std::string folder = below.empty() ? root : JoinPath(root, below);
-  LADLE_ASSIGN_OR_RETURN(std::vector<FolderEntry> entries, ListFolder(folder));
+  LADLE_ASSIGN_OR_RETURN(std::vector<FolderEntry> entries, input.TakeList(folder));
   std::vector<std::string> subfolders;
   for (FolderEntry& entry : entries) {
     std::string name = JoinPath(below, entry.name);
@@ -68,7 +68,7 @@ absl::StatusOr<std::vector<std::string>> AddFolder(const std::string& root,
       subfolders.push_back(std::move(name));
       continue;
     }
-    LADLE_ASSIGN_OR_RETURN(const bool is_image, IsImage(folder, entry, storage));
+    LADLE_ASSIGN_OR_RETURN(const bool is_image, IsImage(folder, entry, input));
     if (is_image) {
       group.images.push_back({.name = std::move(name),
                               .extent = {.bytes = entry.size},
@@ -81,37 +81,41 @@ absl::StatusOr<std::vector<std::string>> AddFolder(const std::string& root,
 }
 
 // Takes the folders in the order of their whole paths, and each only once however it is linked.
-absl::Status Walk(const std::string& root, const Storage& storage, Group& group) {
+absl::Status Walk(const std::string& root, const Input& input, Group& group) {
   const FileSystem& system = FileSystem::Of(root);
   std::set<std::string> visited = {system.RealPath(root)};
   std::set<std::string> waiting = {group.name};
   while (!waiting.empty()) {
     const std::string below = std::move(waiting.extract(waiting.begin()).value());
     if (!visited.insert(system.RealPath(JoinPath(root, below))).second) continue;
-    LADLE_ASSIGN_OR_RETURN(const auto subfolders, AddFolder(root, below, storage, group));
+    LADLE_ASSIGN_OR_RETURN(const auto subfolders, AddFolder(root, below, input, group));
     waiting.insert(subfolders.begin(), subfolders.end());
   }
   return absl::OkStatus();
 }
 
 absl::StatusOr<Root> ReadRoot(const std::string& path, const TreeOptions& tree,
-                              const Storage& storage) {
+                              const Input& input) {
   Root root = {path};
-  if (HasImageExtension(path) && (FileSystem::Of(path).is_remote() || !IsFolder(path))) {
+  if (HasImageExtension(path) && (FileSystem::Of(path).is_remote() || !input.IsFolder(path))) {
     root.top.images.push_back({.name = std::string(NameOf(path))});
     root.path = FolderOf(path);
     return root;
   }
-  if (!IsFolder(path)) return Invalid(path, ": is neither a folder nor an image");
+  if (!input.IsFolder(path)) return Invalid(path, ": is neither a folder nor an image");
   if (!tree.spec.split().empty()) {
-    LADLE_ASSIGN_OR_RETURN(const ClassNames splits, ReadClassNames(path));
+    LADLE_ASSIGN_OR_RETURN(const std::vector<FolderEntry> entries, input.List(path));
+    ClassNames splits;
+    for (const FolderEntry& entry : entries) {
+      if (entry.is_folder) splits.push_back(entry.name);
+    }
     if (std::ranges::count(splits, tree.spec.split()) == 0) {
       return absl::NotFoundError(
           absl::StrCat(path, ": ", UnknownName("split", tree.spec.split(), splits)));
     }
     root.path = JoinPath(path, tree.spec.split());
   }
-  LADLE_ASSIGN_OR_RETURN(const auto names, AddFolder(root.path, "", storage, root.top));
+  LADLE_ASSIGN_OR_RETURN(const auto names, AddFolder(root.path, "", input, root.top));
   const auto named = [&](bool is_training) {
     return std::ranges::any_of(names, [&](const std::string& name) {
       const std::optional<SplitName> split = ParseSplitName(name);
@@ -123,8 +127,8 @@ absl::StatusOr<Root> ReadRoot(const std::string& path, const TreeOptions& tree,
   const bool holds_splits =
       named(/*is_training=*/true) && (named(/*is_training=*/false) || names.size() == 1);
   for (const std::string& name : names) root.folders.push_back({name});
-  LADLE_RETURN_IF_ERROR(InParallel(std::ssize(names), storage.index_threads, [&](int64_t i) {
-    return Walk(root.path, storage, root.folders[i]);
+  LADLE_RETURN_IF_ERROR(InParallel(std::ssize(names), input.storage.index_threads, [&](int64_t i) {
+    return Walk(root.path, input, root.folders[i]);
   }));
   if (holds_splits && names.size() <= kMaxSplits && tree.classes_from.empty() &&
       root.has_classes()) {
@@ -204,8 +208,8 @@ absl::StatusOr<ClassNames> ChooseClasses(const std::vector<Root>& roots, const T
     return OrderFolders(training, theirs, tree, list);
   }
   if (own.size() == 1) {
-    list.notes.push_back(absl::StrCat(Quoted(*own.begin()), " is no class of ", training,
-                                      ", so its images have no labels"));
+    list.warnings.push_back(absl::StrCat(Quoted(*own.begin()), " is no class of ", training,
+                                         ", so its images have no labels"));
     std::erase_if(list.questions, [](const auto& question) { return question.is_about_labels; });
     return ClassNames();
   }
@@ -248,7 +252,7 @@ absl::Status AddRoot(Root& root, const std::map<std::string_view, int>& labels, 
   if (!is_labeled) {
     add(root.top, std::nullopt);
   } else if (!root.top.images.empty()) {
-    list.notes.push_back(
+    list.warnings.push_back(
         absl::StrCat("images outside the class folders are passed over: ", root.top.images.size(),
                      ", such as ", JoinPath(root.path, root.top.images[0].name)));
   }
@@ -265,12 +269,11 @@ absl::Status AddRoot(Root& root, const std::map<std::string_view, int>& labels, 
 
 }  // namespace
 
-absl::StatusOr<ImageList> ListImageTrees(const std::vector<std::string>& paths,
-                                         const TreeOptions& tree, const Storage& storage) {
+absl::StatusOr<ImageList> ListImageTrees(const Input& input, const TreeOptions& tree) {
   std::vector<Root> roots;
   size_t images = 0;
-  for (const std::string& path : paths) {
-    LADLE_ASSIGN_OR_RETURN(roots.emplace_back(), ReadRoot(path, tree, storage));
+  for (const std::string& path : input.paths) {
+    LADLE_ASSIGN_OR_RETURN(roots.emplace_back(), ReadRoot(path, tree, input));
     images += roots.back().top.images.size() + roots.back().images_in_folders();
   }
   ImageList list;

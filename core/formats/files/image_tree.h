@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "core/data/input.h"
 #include "core/formats/files/image_list.h"
 #include "ladle/v1/dataset.pb.h"
 
@@ -20,7 +21,6 @@ struct TreeOptions {
 
 // Lists the images in trees of class folders, in torchvision's order, and in folders of unlabeled
 // images. A path that is a file is one unlabeled image. The list may be empty.
-absl::StatusOr<ImageList> ListImageTrees(const std::vector<std::string>& paths,
-                                         const TreeOptions& tree, const Storage& storage);
+absl::StatusOr<ImageList> ListImageTrees(const Input& input, const TreeOptions& tree);
 
 }  // namespace ladle

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "core/formats/files/open_question.h"
+#include "core/data/reader.h"
 
 namespace ladle {
 

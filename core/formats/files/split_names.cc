@@ -41,10 +41,12 @@ absl::StatusOr<std::string> TrainingTwinOf(const std::string& path) {
   const absl::StatusOr<std::vector<FolderEntry>> beside = ListFolder(parent);
   // The user may have no right to look there, but an outage must not change the numbers.
   if (absl::IsUnavailable(beside.status())) return beside.status();
-  for (const FolderEntry& entry : beside.value_or(std::vector<FolderEntry>())) {
+  if (!beside.ok()) return "";
+  const auto self = std::ranges::find(*beside, NameOf(absolute), &FolderEntry::name);
+  const bool is_folder = self != beside->end() ? self->is_folder : IsFolder(path);
+  for (const FolderEntry& entry : *beside) {
     const std::optional<SplitName> other = ParseSplitName(entry.name);
-    if (other && other->is_training && other->rest == own->rest &&
-        entry.is_folder == IsFolder(path)) {
+    if (other && other->is_training && other->rest == own->rest && entry.is_folder == is_folder) {
       return JoinPath(parent, entry.name);
     }
   }

@@ -42,7 +42,7 @@ bool IsCompanion(std::string_view path) {
 // Looks for Parquet files in a folder and below it.
 struct Search {
   absl::Status Visit(const std::string& folder, int depth = 0) {
-    LADLE_ASSIGN_OR_RETURN(const std::vector<FolderEntry> entries, ListFolder(folder));
+    LADLE_ASSIGN_OR_RETURN(const std::vector<FolderEntry> entries, input.List(folder));
     const size_t before = files.size();
     for (const FolderEntry& entry : entries) {
       if (entry.is_folder) continue;
@@ -60,6 +60,7 @@ struct Search {
     return absl::OkStatus();
   }
 
+  const Input& input;
   // How many more folders without a Parquet file it may list.
   int barren_folders = std::numeric_limits<int>::max();
   bool stops_at_images = false;
@@ -163,8 +164,9 @@ absl::StatusOr<Paths> ChooseSplit(const PathsByName& splits, const std::string& 
   return chosen;
 }
 
-absl::StatusOr<Paths> FindInFolder(const std::string& folder, const std::string& split) {
-  Search search;
+absl::StatusOr<Paths> FindInFolder(const Input& input, const std::string& folder,
+                                   const std::string& split) {
+  Search search = {input};
   LADLE_RETURN_IF_ERROR(search.Visit(folder));
   if (search.files.empty()) return absl::NotFoundError(folder + ": holds no .parquet file");
   const auto configs = SortIntoSplits(search.files);
@@ -182,15 +184,15 @@ absl::StatusOr<Paths> FindInFolder(const std::string& folder, const std::string&
 absl::StatusOr<bool> AreParquetFiles(const Input& input) {
   const auto first = std::ranges::find_if_not(input.paths, IsCompanion);
   if (first == input.paths.end()) return false;
-  if (!IsFolder(*first)) {
+  if (!input.IsFolder(*first)) {
     // By its name too, so that a Git LFS pointer or an empty file gets this format's error.
     if (HasParquetName(*first)) return true;
     if (HasImageExtension(*first)) return false;
-    LADLE_ASSIGN_OR_RETURN(const std::string start, StartOf(*first, input.storage));
+    LADLE_ASSIGN_OR_RETURN(const std::string start, input.Start(*first));
     return start.starts_with(kParquetMark);
   }
-  // A tree of images must not be listed twice.
-  Search search = {.barren_folders = 8, .stops_at_images = true};
+  // A tree of images is not searched to its end.
+  Search search = {.input = input, .barren_folders = 8, .stops_at_images = true};
   LADLE_RETURN_IF_ERROR(search.Visit(*first));
   // img2dataset writes a table beside each tar, and people keep tables beside their images. A
   // repository of Hugging Face's may have pictures for its card.
@@ -207,8 +209,8 @@ absl::StatusOr<Split> FindParquetFiles(const Input& input) {
   Paths shards;
   Paths files;
   for (const std::string& path : input.paths) {
-    if (IsFolder(path)) {
-      LADLE_ASSIGN_OR_RETURN(const Paths found, FindInFolder(path, split));
+    if (input.IsFolder(path)) {
+      LADLE_ASSIGN_OR_RETURN(const Paths found, FindInFolder(input, path, split));
       LADLE_RETURN_IF_ERROR(CheckNumbersDiffer(found));
       shards.insert(shards.end(), found.begin(), found.end());
     } else if (input.paths.size() == 1 || !IsCompanion(path)) {

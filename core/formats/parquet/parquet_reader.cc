@@ -164,7 +164,7 @@ class ParquetReader final : public ShardReader {
         worst->wasted_bytes >> 10U, " KiB of others in its page, because the cache cannot hold ",
         "all the data; raise --cache-bytes, or write the files with Snappy or no compression");
     if (worst->wasted_bytes > kMaxUncachedPageBytes) return absl::FailedPreconditionError(message);
-    declarations_.notes.push_back(message);
+    declarations_.warnings.push_back(message);
     return absl::OkStatus();
   }
 

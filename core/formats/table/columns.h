@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "core/formats/files/open_question.h"
+#include "core/data/reader.h"
 #include "core/formats/table/path_template.h"
 #include "core/formats/table/table.h"
 #include "ladle/v1/dataset.pb.h"

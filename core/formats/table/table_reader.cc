@@ -151,20 +151,16 @@ void TableReader::HashFields(const v1::Dataset& spec) {
     }
     ++index;
   }
+  for (const Field& field : fields_) manifest_.field_hashes[field.key] = field.hash;
   // A teacher's columns are part of the labels.
   for (const std::string& key : TeacherKeys(spec)) {
-    if (const auto hash = HashOfField(key)) records = Scramble(records + *hash);
+    if (manifest_.field_hashes.contains(key))
+      records = Scramble(records + manifest_.field_hashes[key]);
   }
   uint64_t& files = manifest_.files_hash;
   files = Scramble(files + records);
   for (const Field& field : fields_)
     files = Scramble(Scramble(files + Hash(field.key)) + field.hash);
-}
-
-std::optional<uint64_t> TableReader::HashOfField(std::string_view key) const {
-  const auto found = field_by_key_.find(key);
-  if (found == field_by_key_.end()) return std::nullopt;
-  return fields_[found->second].hash;
 }
 
 absl::StatusOr<const Record*> TableReader::Read(int64_t index, Wanted wanted,

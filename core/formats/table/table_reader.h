@@ -19,7 +19,7 @@ namespace ladle {
 //
 // `records_hash` covers the images and their labels but no other column, so that a new caption
 // outdates neither label versions nor the runs that do not use it. A run that does use a column
-// holds its HashOfField().
+// holds its entry in `field_hashes`.
 class TableReader final : public FileReader {
  public:
   // The rows that became records, in the order of the list's files.
@@ -42,9 +42,6 @@ class TableReader final : public FileReader {
 
   absl::StatusOr<const Record*> Read(int64_t index, Wanted wanted,
                                      ReadBuffer& buffer) const override;
-
-  // Of all the records' values. Nothing unless the field is a column.
-  std::optional<uint64_t> HashOfField(std::string_view key) const;
 
  private:
   class RowRecord;

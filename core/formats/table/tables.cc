@@ -39,10 +39,11 @@ std::string BaseOf(const Input& input) { return input.base.empty() ? "." : input
 
 // The table that describes the folder's images, or empty. Any file may be called metadata.csv, so
 // it must also have the column that its kind has.
-absl::StatusOr<std::string> TableIn(const std::string& folder, const Storage& storage) {
+absl::StatusOr<std::string> TableIn(const std::string& folder, const Input& input) {
+  if (!input.IsFolder(folder)) return "";
   for (const std::string_view name : {kMetadataJsonLines, kMetadataCsv, kClassesCsv}) {
     std::string path = JoinPath(folder, name);
-    const absl::StatusOr<std::string> start = StartOf(path, storage);
+    const absl::StatusOr<std::string> start = input.Start(path);
     if (absl::IsUnavailable(start.status())) return start.status();
     if (start.ok() && absl::StrContains(*start, name == kClassesCsv ? "filename" : "file_name")) {
       return path;
@@ -59,13 +60,12 @@ struct TablePath {
 };
 
 absl::StatusOr<TablePath> FindTable(const std::string& path, const Input& input) {
-  if (!IsFolder(path)) return TablePath{path};
+  if (!input.IsFolder(path)) return TablePath{path};
   if (!input.spec.split().empty()) {
-    LADLE_ASSIGN_OR_RETURN(std::string table,
-                           TableIn(JoinPath(path, input.spec.split()), input.storage));
+    LADLE_ASSIGN_OR_RETURN(std::string table, TableIn(JoinPath(path, input.spec.split()), input));
     if (!table.empty()) return TablePath{std::move(table), true};
   }
-  LADLE_ASSIGN_OR_RETURN(std::string table, TableIn(path, input.storage));
+  LADLE_ASSIGN_OR_RETURN(std::string table, TableIn(path, input));
   return TablePath{std::move(table)};
 }
 
@@ -259,8 +259,8 @@ absl::StatusOr<FoundTables> ReadTables(const Input& input) {
 
 absl::StatusOr<bool> AreTables(const Input& input) {
   if (input.spec.file_type() == v1::Dataset::FILE_TYPE_MAP_FILE) return false;
-  if (AreLists(input) && !IsFolder(input.paths[0])) {
-    LADLE_ASSIGN_OR_RETURN(const std::string start, StartOf(input.paths[0], input.storage));
+  if (AreLists(input) && !input.IsFolder(input.paths[0])) {
+    LADLE_ASSIGN_OR_RETURN(const std::string start, input.Start(input.paths[0]));
     return NamesItsColumns(start, StatedColumns(input.spec).value_or(std::vector<std::string>()));
   }
   for (const std::string& path : input.paths) {

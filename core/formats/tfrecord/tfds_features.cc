@@ -4,17 +4,15 @@
 #include <array>
 
 #include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "core/base/status.h"
+#include "core/data/json_fields.h"
 #include "core/storage/listing.h"
 #include "core/storage/text_file.h"
-#include "google/protobuf/struct.pb.h"
-#include "google/protobuf/util/json_util.h"
 
 namespace ladle {
 namespace {
-
-using google::protobuf::Struct;
 
 // Old releases list every class name in the file.
 constexpr size_t kMaxFileBytes = 64 << 20;
@@ -23,20 +21,18 @@ constexpr size_t kMaxFileBytes = 64 << 20;
 constexpr auto kWrappers =
     std::to_array<std::string_view>({"featuresDict", "features", "content", "image", "tensor"});
 
-// `path` is what is left of the key, with a slash after each name.
-std::string FindDtype(const Struct& node, std::string_view path) {
-  const auto& fields = node.fields();
-  if (path.empty() && fields.contains("dtype")) return fields.at("dtype").string_value();
-  for (const auto& [name, value] : fields) {
-    std::string dtype;
-    if (std::string_view rest = path; absl::ConsumePrefix(&rest, name + "/")) {
-      dtype = FindDtype(value.struct_value(), rest);
-    } else if (std::ranges::count(kWrappers, name) > 0) {
-      dtype = FindDtype(value.struct_value(), path);
+// Whether a flattened key of the file, such as features/image/image/dtype, gives that of `feature`.
+bool IsDtypeOf(std::string_view key, std::string_view feature) {
+  if (!absl::ConsumeSuffix(&key, "/dtype")) return false;
+  std::string unmatched = absl::StrCat(feature, "/");
+  for (const std::string_view name : absl::StrSplit(key, '/')) {
+    if (unmatched.starts_with(absl::StrCat(name, "/"))) {
+      unmatched.erase(0, name.size() + 1);
+    } else if (std::ranges::count(kWrappers, name) == 0) {
+      return false;
     }
-    if (!dtype.empty()) return dtype;
   }
-  return "";
+  return unmatched.empty();
 }
 
 // Such as "uint8" or "float32". Empty if `shard` is not named as TFDS names them, has no such file
@@ -49,9 +45,14 @@ absl::StatusOr<std::string> TfdsDtype(const std::string& shard, std::string_view
   const absl::StatusOr<std::string> text = At(path, ReadTextFile(path, kMaxFileBytes));
   if (absl::IsNotFound(text.status())) return "";
   LADLE_RETURN_IF_ERROR(text.status());
-  Struct features;
-  LADLE_RETURN_IF_ERROR(At(path, google::protobuf::util::JsonStringToMessage(*text, &features)));
-  return FindDtype(features, absl::StrCat(key, "/"));
+  PlainRecord features;
+  // The fault is in no record, so it must not pass for one that `on_error: skip` covers.
+  const absl::Status parsed = AddJsonFields(*text, features);
+  LADLE_RETURN_IF_ERROR(IsBadRecord(parsed) ? Invalid(path, ": ", parsed.message()) : parsed);
+  for (const std::string_view each : features.Keys()) {
+    if (IsDtypeOf(each, key)) return std::string(features.Bytes(each).value_or(""));
+  }
+  return "";
 }
 
 }  // namespace

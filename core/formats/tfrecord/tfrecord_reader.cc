@@ -8,7 +8,6 @@
 #include "core/base/parallel.h"
 #include "core/base/status.h"
 #include "core/data/class_names.h"
-#include "core/data/file_marks.h"
 #include "core/data/shard_folder.h"
 #include "core/formats/tfrecord/example.h"
 #include "core/formats/tfrecord/framing.h"
@@ -38,6 +37,14 @@ std::string SetOf(std::string shard) {
   return shard.erase(number, shard.find_first_not_of(kDigits, number) - number);
 }
 
+// Who wrote the labels is of no concern if they are not in a field that classes usually have, or if
+// an offset moves them and they have no names by which to match them.
+bool MayMixCountings(const v1::Dataset& spec, const Declarations& declared) {
+  const std::string& key = spec.label_field_key();
+  if (!key.empty() && std::ranges::count(declared.label_keys, key) == 0) return false;
+  return spec.label_offset() == 0 || !declared.class_names.empty();
+}
+
 class TfRecordReader final : public ShardReader {
  public:
   static ReaderOrError Open(const Input& input, const Split& split) {
@@ -48,7 +55,9 @@ class TfRecordReader final : public ShardReader {
     declared.identity_key = "image/filename";
     LADLE_ASSIGN_OR_RETURN(declared.class_names, JoinClassLists(split.class_lists));
     LADLE_ASSIGN_OR_RETURN(declared.pngs_hold_floats, HasFloatImages(input.spec, split.shards[0]));
-    LADLE_RETURN_IF_ERROR(reader->FindPackedSets(input.storage.index_threads));
+    if (MayMixCountings(input.spec, declared)) {
+      LADLE_RETURN_IF_ERROR(reader->FindPackedSets(input.storage.index_threads));
+    }
     return reader;
   }
 
@@ -83,7 +92,7 @@ class TfRecordReader final : public ShardReader {
     std::atomic<bool> other = false;
     LADLE_RETURN_IF_ERROR(InParallel(std::ssize(starts), threads, [&](int64_t set) {
       ReadBuffer buffer;
-      for (auto [index, end] = starts[set]; index < end; ++index) {
+      for (auto [index, end] = starts[set]; index < end && !(packed && other); ++index) {
         const absl::StatusOr<const Record*> record = Read(index, Wanted::kAllButImage, buffer);
         if (IsBadRecord(record.status())) continue;
         if (!record.ok()) return At(Place(index), record.status());
@@ -104,8 +113,8 @@ class TfRecordReader final : public ShardReader {
 absl::StatusOr<bool> AreTfRecords(const Input& input) {
   LADLE_ASSIGN_OR_RETURN(const std::string shard, FirstShard(input, kTfRecordExtensions));
   // In a folder the shards' names are mark enough, and a damaged first shard gets its own error.
-  if (shard.empty() || IsFolder(input.paths[0])) return !shard.empty();
-  LADLE_ASSIGN_OR_RETURN(const std::string start, StartOf(shard, input.storage));
+  if (shard.empty() || input.IsFolder(input.paths[0])) return !shard.empty();
+  LADLE_ASSIGN_OR_RETURN(const std::string start, input.Start(shard));
   return StartsWithHeader(start);
 }
 

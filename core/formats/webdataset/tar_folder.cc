@@ -117,7 +117,7 @@ bool HasTarExtension(std::string_view path) {
 }
 
 absl::StatusOr<TarSplit> FindTars(const Input& input) {
-  const bool is_folder = IsFolder(input.paths[0]);
+  const bool is_folder = input.IsFolder(input.paths[0]);
   const std::string folder(is_folder ? input.paths[0] : FolderOf(input.paths[0]));
   const std::string info = JoinPath(folder, kInfoName);
   LADLE_ASSIGN_OR_RETURN(const Splits splits, ReadInfo(folder));

@@ -101,12 +101,12 @@ class WebDatasetReader final : public ShardReader {
 
 absl::StatusOr<bool> AreWebDatasetTars(const Input& input) {
   const std::string& first = input.paths[0];
-  if (std::ranges::any_of(input.paths, HasTarExtension) && !IsFolder(first)) return true;
-  if (!IsFolder(first)) {
-    LADLE_ASSIGN_OR_RETURN(const std::string start, StartOf(first, input.storage));
+  if (std::ranges::any_of(input.paths, HasTarExtension) && !input.IsFolder(first)) return true;
+  if (!input.IsFolder(first)) {
+    LADLE_ASSIGN_OR_RETURN(const std::string start, input.Start(first));
     return StartsWithTarHeader(start);
   }
-  LADLE_ASSIGN_OR_RETURN(const std::vector<FolderEntry> entries, ListFolder(first));
+  LADLE_ASSIGN_OR_RETURN(const std::vector<FolderEntry> entries, input.List(first));
   const auto has = [&](auto test) { return std::ranges::any_of(entries, test); };
   if (!has([](auto& entry) { return !entry.is_folder && HasTarExtension(entry.name); }))
     return false;

@@ -3,11 +3,12 @@
 #include <cstring>
 
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_format.h"
+#include "core/base/hash.h"
 #include "core/base/status.h"
 #include "core/config/checks.h"
 #include "core/data/stated_size.h"
 #include "core/targets/features.h"
-#include "core/targets/objects/box_order.h"
 #include "core/targets/objects/masks.h"
 #include "core/targets/objects/object_fields.h"
 
@@ -53,6 +54,11 @@ absl::Status CheckDatasets(const TargetContext& context) {
     const Dataset* dataset = context.sources[s].dataset.get();
     if (dataset == nullptr || context.spec.sources(s).unlabeled()) continue;
     const std::string& name = context.spec.sources(s).dataset();
+    if (const double level = dataset->spec.decoder().mask_binarize_threshold();
+        !(level >= 0 && level < 255)) {
+      return Invalid("dataset ", Quoted(name), ": decoder.mask_binarize_threshold is ", level,
+                     "; it is a grey level, from 0 to below 255");
+    }
     if (dataset->schema.object_keys == nullptr) {
       return absl::NotFoundError(absl::StrCat(
           "dataset ", Quoted(name), ": its first records have no ", kModelGardenKeys.boxes, " or ",
@@ -60,7 +66,7 @@ absl::Status CheckDatasets(const TargetContext& context) {
           "; mark the source `unlabeled: true`, or give the dataset `decoder: {}` to search "
           "further"));
     }
-    if (dataset->schema.object_keys == &kTfdsKeys && !HasKnownBoxOrder(dataset->file_type)) {
+    if (dataset->schema.object_keys == &kTfdsKeys && !dataset->traits.has_tfds_boxes) {
       return Invalid("dataset ", Quoted(name),
                      ": nothing tells the order and scale of the numbers in ",
                      Quoted(kTfdsKeys.boxes),
@@ -186,6 +192,28 @@ absl::Status ResolveObjectSettings(v1::Pipeline& pipeline) {
   if (!pipeline.has_detection()) return absl::OkStatus();
   if (pipeline.is_multilabel()) return Invalid("is_multilabel cannot go with detection");
   return At("detection", ResolveDetection(*pipeline.mutable_detection(), pipeline.is_training()));
+}
+
+void NoteObjectSettings(const Dataset& dataset, v1::DataFingerprint& fingerprint) {
+  const v1::ObjectDecoder& decoder = dataset.spec.decoder();
+  auto& settings = *fingerprint.mutable_settings();
+  if (const auto& label_map = dataset.schema.label_map) {
+    // Of the classes, so that saving the file another way is no change. Nor is listing a name
+    // without a class, which lets a run go on that its absence ended.
+    std::string all;
+    for (const auto& [name, id] : *label_map) {
+      if (id != kNoClass) absl::StrAppend(&all, id, ",", name.size(), ",", name);
+    }
+    settings["decoder.label_map"] = HashAsText(Hash(all));
+  }
+  if (decoder.regenerate_source_id()) settings["decoder.regenerate_source_id"] = "true";
+  if (decoder.has_mask_binarize_threshold()) {
+    settings["decoder.mask_binarize_threshold"] =
+        absl::StrFormat("%.17g", decoder.mask_binarize_threshold());
+  }
+  if (!decoder.score_field_key().empty()) {
+    settings["decoder.score_field_key"] = decoder.score_field_key();
+  }
 }
 
 TargetOrError MakeObjectTarget(const TargetContext& context) {

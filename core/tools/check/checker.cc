@@ -99,7 +99,7 @@ absl::Status CheckSetsAreWhole(const std::vector<std::string>& paths) {
   for (const auto& [folder, glob] : sets) {
     v1::Dataset spec;
     spec.add_input_path(glob);
-    absl::Status whole = ExpandInputPath(spec, folder).status();
+    absl::Status whole = ExpandInputPath(spec, folder, Storage()).status();
     if (absl::IsDataLoss(whole)) return whole;
   }
   return absl::OkStatus();
@@ -227,8 +227,9 @@ class Checker {
     out_ << absl::StrFormat("%s: %d records, %.1f MB, in %.1f s; %d bad\n", name, total,
                             census->bytes / 1e6, stopwatch.Elapsed(), census->bad.size());
     out_ << DescribeSchema(dataset);
-    for (const std::string& note : dataset.reader->declarations().notes)
-      out_ << "  " << note << '\n';
+    const Declarations& declared = dataset.reader->declarations();
+    for (const std::string& note : declared.notes) out_ << "  " << note << '\n';
+    for (const std::string& warning : declared.warnings) out_ << "  " << warning << '\n';
     out_ << DescribeCensus(dataset, *census, options_.all_classes, !trials.objects.empty())
          << trials.objects.Describe(label_map ? &*label_map : nullptr, options_.all_classes);
     for (const auto& [index, verdict] : census->bad) {

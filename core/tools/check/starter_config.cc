@@ -6,7 +6,6 @@
 #include "core/base/status.h"
 #include "core/config/yaml.h"
 #include "core/config/yaml_printer.h"
-#include "core/targets/objects/box_order.h"
 #include "core/targets/objects/objects.h"
 #include "core/tools/import/absolute_paths.h"
 
@@ -50,7 +49,7 @@ absl::StatusOr<std::string> StarterConfig(const Dataset& dataset, const Census& 
                                           int64_t most_objects) {
   // ImageNet's shards have boxes beside their labels, and are for classification.
   const bool is_detection =
-      most_objects > 0 && census.classes.empty() && HasKnownBoxOrder(dataset.file_type);
+      most_objects > 0 && census.classes.empty() && dataset.traits.has_tfds_boxes;
   v1::Config config;
   v1::Pipeline& pipeline = (*config.mutable_pipelines())["train"];
   LADLE_ASSIGN_OR_RETURN(pipeline, TrainingPipeline(is_detection));

@@ -1,6 +1,5 @@
 #include "core/tools/explain/inspection.h"
 
-#include <algorithm>
 #include <cmath>
 
 #include "core/base/choices.h"

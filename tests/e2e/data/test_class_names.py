@@ -270,3 +270,53 @@ def test_classes_from_renumbers_shards_and_is_read_again_on_a_reload(serve_class
         loader.load_state_dict(state, allow_changes=True)
     (server.folder / "names").write_text("dog")
     assert "classes_from has no class 'cat'" in run("check", server.folder / "config.json").stderr
+
+
+class Relisted:
+    """A server whose dataset `d` takes its classes from a list, beside a `pool` without labels."""
+
+    def __init__(self, serve, folder, kind):
+        self.serve, self.folder = serve, folder
+        write_files(folder, {"pool/1.png": 1, "pool/2.png": 2})
+        stated = {"classes_from": "names", "label_offset": 0, "labels_dir": "of-d"}
+        self.datasets = {
+            "d": write(folder, "d", ["cat", "dog"], kind, **stated),
+            "pool": {"input_path": "pool", "labels_dir": "of-pool"},
+        }
+
+    def listing(self, names):
+        (self.folder / "names").write_text(names.replace(" ", "\n"))
+        sources = [{"dataset": "d"}, {"dataset": "pool", "unlabeled": True}]
+        pipelines = {"p": pipeline("", 4, sources=sources)}
+        return self.serve(write_config(self.folder, self.datasets, pipelines))
+
+
+@pytest.mark.parametrize(("kind", "scored"), [*((kind, "d") for kind in KINDS), ("text", "pool")])
+def test_a_label_version_is_refused_once_its_classes_are_renumbered(serve, tmp_path, kind, scored):
+    data = Relisted(serve, tmp_path, kind)
+    with ladle.Client(data.listing("cat dog").address).write_labels(scored, "v") as writer:
+        writer.add([0, 1], np.eye(2))
+    spec = pipeline(
+        "", 4, sources=[{"dataset": "d"}, {"dataset": scored, "labels": {"version": "v"}}]
+    )
+
+    assert sorted(column(read(data.listing("cat dog eel"), spec, 1), "label")) == [0, 0, 1, 1]
+    for names in ("dog cat", "ant cat dog"):
+        with pytest.raises(ladle.LadleError, match=r"numbers of the 2 classes.*classes_from"):
+            read(data.listing(names), spec, 1)
+
+
+def test_a_draft_keeps_the_class_numbers_that_it_was_begun_with(serve, tmp_path):
+    data = Relisted(serve, tmp_path, "text")
+
+    def score(names, rank):
+        client = ladle.Client(data.listing(names).address)
+        with client.write_labels("d", "v", rank=rank, world_size=2, num_classes=2) as writer:
+            writer.add([rank], np.eye(2)[[rank]])
+
+    score("cat dog", 0)
+    with pytest.raises(ladle.LadleError, match="numbers of the 2 classes"):
+        score("dog cat", 1)
+    score("cat dog eel", 1)
+    spec = pipeline("", 2, sources=[{"dataset": "d", "labels": {"version": "v"}}])
+    assert sorted(column(read(data.listing("cat dog fox"), spec, 1), "label")) == [0, 1]

@@ -411,3 +411,9 @@ def test_the_raccoons_boxes_equal_their_csv(serve, tmp_path):
     assert len(theirs) > 40
     for (name, *box), (their_name, *their_box) in zip(sorted(ours), sorted(theirs), strict=True):
         assert (name, box) == (their_name, pytest.approx(their_box, abs=1e-3))
+
+
+def test_a_mask_threshold_must_be_a_grey_level(serve_shards):
+    server = serve_shards(d=([three()], {"decoder": {"mask_binarize_threshold": 255}}))
+    with pytest.raises(ladle.ConfigError, match=r"'d': decoder\.mask_binarize_threshold is 255"):
+        read(server, pipeline("d", detection={}), 1)

@@ -63,3 +63,13 @@ def test_settled_objects_are_known_from_the_listing(serve, tmp_path):
         write_files(tree, {"dog/1.png": 3})
         os.utime(tree / "dog/1.png", (1e9 + 1, 1e9 + 1))
         assert dots(serve(config), "map") == [(3, 5)]
+
+
+def test_each_folder_of_a_tree_is_listed_once(serve, tmp_path):
+    write_files(tmp_path / "root/files/tree", {"cat/1.png": 1, "dog/1.png": 2})
+    for path in (tmp_path / "root").rglob("*"):
+        os.utime(path, (1e9, 1e9))
+    with buckets.StandIn(tmp_path / "root") as stand_in, buckets.pointed_at(stand_in.server_port):
+        server = serve(write_config(tmp_path, {"d": {"input_path": "s3://files/tree"}}))
+        assert dots(server, "d") == [(1, 0), (2, 1)]
+        assert stand_in.requests["list"] == 3

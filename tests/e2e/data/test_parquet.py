@@ -411,3 +411,29 @@ def test_masks_are_no_classes_and_boxes_of_unknown_order_are_refused(serve, tmp_
     assert list(column(read(server, pipeline("d", 2, is_training=False)), "label")) == [-1, -1]
     with pytest.raises(ladle.ConfigError, match="nothing tells the order"):
         read(server, pipeline("d", 2, is_training=False, detection={}))
+
+
+def test_other_names_for_the_same_numbers_need_the_consent_to_renumber(serve, tmp_path):
+    def loader(*names):
+        write_dots(tmp_path / "d.parquet", 1, 2, names=names)
+        return ladle.Loader(serve(config(tmp_path)).address, pipeline("d"))
+
+    state = loader("cat", "dog").state_dict()
+    loader("cat", "dog", "eel").load_state_dict(state)
+    swapped = loader("dog", "cat")
+    for changes in (False, True):
+        with pytest.raises(ladle.MismatchError, match="allow_renumbered_classes=True"):
+            swapped.load_state_dict(state, allow_changes=changes)
+    swapped.load_state_dict(state, allow_changes=True, allow_renumbered_classes=True)
+
+
+def test_a_dump_finds_a_gap_in_the_chosen_split_alone(tmp_path):
+    for name in ("train-00000-of-00002", "test-00000-of-00001"):
+        write_dots(tmp_path / f"{name}.parquet", 1, 2)
+
+    def dump(split):
+        dataset = {"input_path": "*.parquet", "split": split}
+        return run("dump", write_config(tmp_path, {"d": dataset}, {"p": pipeline("d")}), "p")
+
+    assert "train-00001-of-00002.parquet is missing" in dump("train").stderr
+    assert dump("test").returncode == 0

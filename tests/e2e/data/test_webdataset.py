@@ -258,3 +258,9 @@ def test_the_hash_that_saved_runs_hold_stays_the_same(serve, tmp_path):
     write_files(tmp_path, {"d.tar": tar_of({"a.cls": b"1", "a.pgm": b"P5 1 1 255 x"})})
     with ladle.Loader(serve(config_of(tmp_path, "d.tar")).address, "p") as loader:
         assert b"0fd58610c163a9bc" in base64.b64decode(loader.state_dict()["plan"])
+
+
+def test_a_dump_finds_a_gap_among_tars(tmp_path):
+    write_files(tmp_path, {"train-0-of-2.tar": tar_of(samples([1])), "train-0-of-2.json": b"{}"})
+    config = config_of(tmp_path, "train-*", split="train")
+    assert "train-1-of-2.tar is missing" in run("dump", config, "p").stderr
