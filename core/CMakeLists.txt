@@ -23,7 +23,8 @@ add_layer(config PRIVATE yaml-cpp::yaml-cpp)
 add_layer(kernels)
 add_layer(storage PRIVATE Crc32c::crc32c PkgConfig::zlib_ng ${CMAKE_DL_LIBS})
 add_layer(codec PRIVATE hwy::hwy libdeflate::libdeflate_shared libjpeg-turbo::jpeg
-          libjpeg-turbo::turbojpeg opencv_imgcodecs opencv_imgproc PNG::PNG TIFF::TIFF)
+          libjpeg-turbo::turbojpeg opencv_imgcodecs opencv_imgproc PkgConfig::avif
+          PkgConfig::webp PNG::PNG TIFF::TIFF)
 add_layer(data PRIVATE Crc32c::crc32c simdjson::simdjson)
 add_layer(formats PRIVATE Crc32c::crc32c libdeflate::libdeflate_shared PkgConfig::libzip
           hwy::hwy PkgConfig::brotli PkgConfig::zstd Snappy::snappy)

@@ -22,11 +22,18 @@ size_t BytesOf(Size size) { return size.pixels() * kChannels + kReadSlackBytes; 
 OpenedImage OpenReader(std::string_view encoded, std::string_view format,
                        const ImageSettings& settings) {
   if (settings.raw) return OpenRaw(encoded, *settings.raw);
+  if (IsHeic(encoded)) {
+    return BadRecord(
+        "it is a HEIC image, which is not read; convert such files to JPEG first, as with "
+        "`heif-convert photo.heic photo.jpg` or ImageMagick's `mogrify -format jpg *.heic`");
+  }
   if (format.empty()) {
-    return BadRecord(absl::StrCat("the image is not JPEG, PNG, WebP, BMP, GIF, TIFF or PNM; ",
+    return BadRecord(absl::StrCat("the image is not JPEG, PNG, WebP, AVIF, BMP, GIF, TIFF or PNM; ",
                                   DescribeBytes(encoded), "; bare uint8 pixels need raw_shape"));
   }
   if (format == "PNG") return OpenPng(encoded, settings);
+  if (format == "WebP") return OpenWebp(encoded);
+  if (format == "AVIF") return OpenAvif(encoded);
   if (format == "TIFF") return OpenTiff(encoded, settings);
   return format == "BMP" ? OpenBmp(encoded) : OpenWithOpenCv(encoded);
 }
@@ -169,6 +176,10 @@ absl::StatusOr<ImageView> Decoder::DecodeStored(Rect region, bool known_sound,
     if (const std::optional<ImageView> pixels = DecodeBaseline(region, kept)) return *pixels;
   } else if (FastPathBytes() > 0 && space.plain_png.Open(encoded_)) {
     return space.plain_png.Decode(region, space.stored);
+  } else if (known_sound && format_ == "WebP") {
+    if (const auto pixels = DecodeSoundWebp(encoded_, stored_size_, region, space.stored)) {
+      return *pixels;
+    }
   }
   const std::optional<SampleRange> range = full_range_ == kByteRange ? std::nullopt : range_;
   if (reader_) return reader_->Decode(region, range, space.stored);

@@ -33,8 +33,7 @@ constexpr auto kFormats = std::to_array<Signature>({{"JPEG", "\xff\xd8"},
                                                     {"TIFF", "MM\0+"sv}});
 
 constexpr auto kOtherContent =
-    std::to_array<Signature>({{"an AVIF image", "ftypavi", 4},
-                              {"a HEIC image", "ftyphe", 4},
+    std::to_array<Signature>({{"a HEIC image", "ftyphe", 4},
                               {"a HEIF image", "ftypmif1", 4},
                               {"a JPEG 2000 image", "jP  \r\n", 4},
                               {"a JPEG XL image", "JXL \r\n", 4},
@@ -49,6 +48,18 @@ std::string_view Match(std::span<const Signature> signatures, std::string_view b
   });
   return found == signatures.end() ? "" : found->name;
 }
+
+// The `ftyp` box has the file's main brand, a version, and the other brands that it conforms to.
+bool HasBrand(std::string_view file, std::string_view start) {
+  if (BytesAt(file, 4, 4) != "ftyp") return false;
+  const uint64_t end = std::min<uint64_t>(BigEndian(file, 0, 4), kSignatureBytes);
+  for (uint64_t at = 8; at < end; at += at == 8 ? 8 : 4) {
+    if (BytesAt(file, at, 4).starts_with(start)) return true;
+  }
+  return false;
+}
+
+bool IsAvif(std::string_view file) { return HasBrand(file, "avif") || HasBrand(file, "avis"); }
 
 Size Sides(uint64_t height, uint64_t width) {
   return {static_cast<int>(std::min<uint64_t>(height, INT32_MAX)),
@@ -106,10 +117,14 @@ Size DeclaredSize(std::string_view encoded, std::string_view format) {
   return format == "PNM" ? PnmSize(encoded) : Size();
 }
 
+std::string WithArticle(std::string_view format) {
+  return absl::StrCat(format == "AVIF" ? "an " : "a ", format);
+}
+
 std::string Guess(std::string_view bytes) {
   constexpr size_t kMinBase64Bytes = 32;
   if (const std::string_view format = FormatOf(bytes); !format.empty()) {
-    return absl::StrCat("a ", format, " image");
+    return absl::StrCat(WithArticle(format), " image");
   }
   if (const std::string_view name = Match(kOtherContent, bytes); !name.empty()) {
     return std::string(name);
@@ -120,7 +135,7 @@ std::string Guess(std::string_view bytes) {
     return "";
   }
   const std::string_view format = FormatOf(decoded);
-  if (!format.empty()) return absl::StrCat("base64 text of a ", format, " image");
+  if (!format.empty()) return absl::StrCat("base64 text of ", WithArticle(format), " image");
   return absl::StrCat("base64 text of ", decoded.size(), " bytes, perhaps of raw pixels");
 }
 
@@ -132,7 +147,12 @@ std::string_view FormatOf(std::string_view encoded) {
       absl::ascii_isspace(encoded[2])) {
     return "PNM";
   }
-  return Match(kFormats, encoded);
+  const std::string_view format = Match(kFormats, encoded);
+  return format.empty() && IsAvif(encoded) ? "AVIF" : format;
+}
+
+bool IsHeic(std::string_view encoded) {
+  return (HasBrand(encoded, "hei") || HasBrand(encoded, "hev")) && FormatOf(encoded).empty();
 }
 
 absl::StatusOr<Size> CheckedSize(std::string_view encoded) {

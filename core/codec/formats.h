@@ -11,13 +11,16 @@
 namespace ladle {
 
 // Enough for FormatOf().
-inline constexpr size_t kSignatureBytes = 16;
+inline constexpr size_t kSignatureBytes = 64;
 
-// "JPEG", "PNG", "WebP", "BMP", "GIF", "TIFF" or "PNM"; empty for anything else.
+// "JPEG", "PNG", "WebP", "AVIF", "BMP", "GIF", "TIFF" or "PNM"; empty for anything else.
 std::string_view FormatOf(std::string_view encoded);
 
-// The size that an image of any format but JPEG and TIFF declares. Refuses one that is plainly cut
-// off or too large.
+// Whether it is in the format of iPhones, which has AVIF's container and another codec.
+bool IsHeic(std::string_view encoded);
+
+// The size that an image of any format but JPEG, AVIF and TIFF declares. Refuses one that is
+// plainly cut off or too large.
 absl::StatusOr<Size> CheckedSize(std::string_view encoded);
 
 // The value of white in a PNM image.

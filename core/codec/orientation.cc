@@ -9,6 +9,7 @@
 #include "core/codec/byte_order.h"
 #include "core/codec/formats.h"
 #include "core/codec/jpeg/segments.h"
+#include "core/codec/readers.h"
 
 namespace ladle {
 namespace {
@@ -54,6 +55,7 @@ uint64_t ReadOrientationTag(std::string_view exif) {
 
 int ExifOrientation(std::string_view encoded) {
   const std::string_view format = FormatOf(encoded);
+  if (format == "AVIF") return AvifOrientation(encoded);
   std::string_view exif;
   if (format == "JPEG") exif = FindJpegSegment(encoded, kJpegApp1, kExifMark);
   if (format == "PNG") {

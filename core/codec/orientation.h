@@ -8,7 +8,7 @@
 
 namespace ladle {
 
-// Of a JPEG, PNG or WebP image. 1 if it states none, or none that makes sense.
+// Of a JPEG, PNG, WebP or AVIF image. 1 if it states none, or none that makes sense.
 int ExifOrientation(std::string_view encoded);
 
 Size UprightSize(Size stored, int orientation);

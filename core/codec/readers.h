@@ -3,6 +3,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -17,9 +18,18 @@ using OpenedImage = absl::StatusOr<std::unique_ptr<ImageReader>>;
 OpenedImage OpenPng(std::string_view encoded, const ImageSettings& settings);
 OpenedImage OpenTiff(std::string_view encoded, const ImageSettings& settings);
 OpenedImage OpenBmp(std::string_view encoded);
+OpenedImage OpenWebp(std::string_view encoded);
+OpenedImage OpenAvif(std::string_view encoded);
 OpenedImage OpenRaw(std::string_view pixels, ImageSettings::Raw shape);
 OpenedImage OpenRawSamples(std::vector<double> samples, const ImageSettings& settings);
-// WebP, GIF, PNM and most BMPs. Of an animation, it gives the first frame.
+// GIF, PNM, most BMPs and animated WebP. Of an animation, it gives the first frame.
 OpenedImage OpenWithOpenCv(std::string_view encoded);
+
+// Stops at the region's last row, so it checks nothing below. Empty to leave it to the reader.
+std::optional<ImageView> DecodeSoundWebp(std::string_view encoded, Size size, Rect region,
+                                         ImageBuffer& buffer);
+
+// What its `irot` and `imir` boxes come to, numbered as in EXIF.
+int AvifOrientation(std::string_view encoded);
 
 }  // namespace ladle

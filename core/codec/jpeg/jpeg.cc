@@ -63,6 +63,16 @@ bool IsOneSequentialScan(const jpeg_decompress_struct& info) {
          info.comps_in_scan == info.num_components;
 }
 
+// While a progressive image lacks some bits of its lowest frequencies, the library estimates them
+// from the neighbouring blocks.
+bool MaySmoothBlocks(const jpeg_decompress_struct& info) {
+  constexpr int kEstimated = 10;
+  if (!info.progressive_mode) return false;
+  return std::ranges::any_of(std::span(info.coef_bits, info.num_components), [](const auto& bits) {
+    return std::any_of(bits, bits + kEstimated, [](int missing) { return missing != 0; });
+  });
+}
+
 }  // namespace
 
 // Owns libjpeg's state and turns its failures into statuses.
@@ -238,9 +248,10 @@ absl::StatusOr<ImageView> JpegDecoder::Decode(Rect region, bool known_sound, Ima
     if (info.out_color_space != JCS_CMYK) info.out_color_space = JCS_RGB;
     jpeg_start_decompress(&info);
 
-    // With several scans, all the costly work is done by now, and cropping would change how the
-    // library smooths blocks. Deep images are too rare to be worth cropping.
-    if (!in_one_scan || info.data_precision == kDeepBits) {
+    // With several scans, the whole file has been read and checked by now. Cropping would change
+    // how the library smooths blocks, and the other kinds are too rare to be worth it.
+    if (info.data_precision == kDeepBits || MaySmoothBlocks(info) ||
+        !(in_one_scan || info.progressive_mode)) {
       const MutableImageView whole = buffer.Reset(size);
       library_->ReadRows(whole);
       jpeg_finish_decompress(&info);
@@ -253,11 +264,12 @@ absl::StatusOr<ImageView> JpegDecoder::Decode(Rect region, bool known_sound, Ima
     JDIMENSION left = std::max(0, region.left - margin);
     JDIMENSION width = std::min(size.width, region.right() + margin) - left;
     jpeg_crop_scanline(&info, &left, &width);
-    const MutableImageView rows = buffer.Reset({region.size.height + 1, static_cast<int>(width)});
+    const MutableImageView rows =
+        buffer.Reset({region.size.height + (in_one_scan ? 1 : 0), static_cast<int>(width)});
     jpeg_skip_scanlines(&info, region.top);
     library_->ReadRows(rows.Window({0, 0, {region.size.height, rows.size.width}}));
     result = rows.Window({0, region.left - static_cast<int>(left), region.size});
-    if (known_sound) return;
+    if (known_sound || !in_one_scan) return;
 
     // Skipped rows are still Huffman-decoded, and so checked, unless the skip reaches the end.
     if (region.bottom() < size.height) {

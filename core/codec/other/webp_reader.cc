@@ -1,0 +1,95 @@
+#include <webp/decode.h>
+
+#include <algorithm>
+#include <new>
+
+#include "core/base/status.h"
+#include "core/codec/byte_order.h"
+#include "core/codec/formats.h"
+#include "core/codec/limits.h"
+#include "core/codec/readers.h"
+
+namespace ladle {
+namespace {
+
+bool IsAnimated(std::string_view webp) {
+  constexpr uint64_t kAnimationFlag = 2;
+  return BytesAt(webp, 12, 4) == "VP8X" && (LittleEndian(webp, 20, 1) & kAnimationFlag) != 0;
+}
+
+// libwebp takes a crop's edges for the image's when it upsamples chroma, so they must lie outside
+// the region. A crop also has to start on a chroma sample.
+Rect CropAround(Rect region, Size image) {
+  const int top = std::max(0, region.top - 1) / 2 * 2;
+  const int left = std::max(0, region.left - 1) / 2 * 2;
+  return {top, left,
+          Size{std::min(image.height, region.bottom() + 1) - top,
+               std::min(image.width, region.right() + 1) - left}};
+}
+
+// libwebp reads all of each row down to the crop's last, and nothing below it.
+absl::StatusOr<ImageView> DecodeCrop(std::string_view webp, Rect crop, Rect region,
+                                     ImageBuffer& buffer) {
+  const MutableImageView pixels = buffer.Reset(crop.size);
+  WebPDecoderConfig config;
+  if (WebPInitDecoderConfig(&config) == 0) return absl::InternalError("libwebp is too old");
+  config.options.use_cropping = 1;
+  config.options.crop_top = crop.top;
+  config.options.crop_left = crop.left;
+  config.options.crop_height = crop.size.height;
+  config.options.crop_width = crop.size.width;
+  config.output.colorspace = MODE_RGB;
+  config.output.is_external_memory = 1;
+  config.output.u.RGBA = {.rgba = pixels.data,
+                          .stride = pixels.row_bytes(),
+                          .size = static_cast<size_t>(crop.size.pixels() * kChannels)};
+  const VP8StatusCode status =
+      WebPDecode(reinterpret_cast<const uint8_t*>(webp.data()), webp.size(), &config);
+  if (status == VP8_STATUS_OUT_OF_MEMORY) throw std::bad_alloc();
+  if (status != VP8_STATUS_OK) return DamagedImage("WebP");
+  return ImageView(pixels.Window({region.top - crop.top, region.left - crop.left, region.size}));
+}
+
+class WebpReader : public ImageReader {
+ public:
+  WebpReader(std::string_view encoded, Size size) : encoded_(encoded) { header_.size = size; }
+
+  DecodingMemory Memory(Rect region) const override {
+    // Lossy colours take a few rows. Lossless colours and alpha are held whole, with their tables.
+    const size_t rows = (1 << 20) + size_t{256} * header_.size.width;
+    const bool is_only_lossy = BytesAt(encoded_, 12, 4) == "VP8 ";
+    return {CheckingCrop(region).size,
+            rows + (is_only_lossy ? 0 : 2 * encoded_.size() + 6 * header_.size.pixels())};
+  }
+
+  absl::StatusOr<ImageView> Decode(Rect region, std::optional<SampleRange> /*range*/,
+                                   ImageBuffer& buffer) override {
+    return DecodeCrop(encoded_, CheckingCrop(region), region, buffer);
+  }
+
+ private:
+  // Reaches the last row, so that damage anywhere is met.
+  Rect CheckingCrop(Rect region) const {
+    region.size.height = header_.size.height - region.top;
+    return CropAround(region, header_.size);
+  }
+
+  const std::string_view encoded_;
+};
+
+}  // namespace
+
+OpenedImage OpenWebp(std::string_view encoded) {
+  if (IsAnimated(encoded)) return OpenWithOpenCv(encoded);
+  LADLE_ASSIGN_OR_RETURN(const Size size, CheckedSize(encoded));
+  return std::make_unique<WebpReader>(encoded, size);
+}
+
+std::optional<ImageView> DecodeSoundWebp(std::string_view encoded, Size size, Rect region,
+                                         ImageBuffer& buffer) {
+  if (IsAnimated(encoded)) return std::nullopt;
+  const auto pixels = DecodeCrop(encoded, CropAround(region, size), region, buffer);
+  return pixels.ok() ? std::optional(*pixels) : std::nullopt;
+}
+
+}  // namespace ladle
