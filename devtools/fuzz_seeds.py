@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow
 from PIL import Image
 
-from devtools import array_record, images, manual, tars, tfrecord
+from devtools import array_record, avif, images, manual, tars, tfrecord
 
 TEXTS = {
     "map": 'path\tclass\n.../a.jpg\t1\n"b c.zip@/d.png"\t0\n',
@@ -36,6 +36,7 @@ def write_images(folder: Path) -> None:
     turned[0x0112] = 6
     for kind in ("PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM"):
         (folder / kind).write_bytes(images.encode(photo, kind))
+    (folder / "AVIF").write_bytes(avif.encode(photo))
     for subsampling in range(3):
         jpeg = images.encode(photo, subsampling=subsampling, exif=turned)
         (folder / f"jpeg-{subsampling}").write_bytes(jpeg)

@@ -15,7 +15,7 @@ target_link_libraries(ladle_test_support
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS core/*_test.cc)
 list(FILTER core_sources EXCLUDE REGEX /core/kernels/)
 add_executable(core_tests ${core_sources})
-target_link_libraries(core_tests PRIVATE ladle_test_support)
+target_link_libraries(core_tests PRIVATE ladle_test_support PkgConfig::avif PkgConfig::webp)
 if(LADLE_SANITIZE MATCHES thread)
   target_sources(core_tests PRIVATE sanitizers/mutex_notes.cc)
 endif()

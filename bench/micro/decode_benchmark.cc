@@ -116,18 +116,15 @@ void Register(const std::string& name, const std::vector<Photo>& photos, Crop cr
 
 void RegisterAll(const std::vector<Photo>& photos) {
   const bool is_jpeg = photos[0].encoded.starts_with("\xff\xd8");
-  std::vector<std::pair<std::string, Crop>> crops = {{"whole", Whole}};
-  if (is_jpeg)
-    crops.insert(crops.end(), {{"random_crop", RandomCrop}, {"centre_crop", CentreCrop}});
+  const std::vector<std::pair<std::string, Crop>> crops = {
+      {"whole", Whole}, {"random_crop", RandomCrop}, {"centre_crop", CentreCrop}};
   for (const auto& [name, crop] : crops) {
     Register(name + (is_jpeg ? "/libjpeg" : "/opencv"), photos, crop,
              is_jpeg ? WithLibjpeg : WithOpenCv);
     for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
       const std::string suffix = hwy::TargetName(target);
       Register(absl::StrCat(name, "/first_pass/", suffix), photos, crop, WithLadle<false>, target);
-      if (is_jpeg) {
-        Register(absl::StrCat(name, "/later_pass/", suffix), photos, crop, WithLadle<true>, target);
-      }
+      Register(absl::StrCat(name, "/later_pass/", suffix), photos, crop, WithLadle<true>, target);
     }
   }
 }

@@ -1,4 +1,4 @@
-// libFuzzer's entry point for the readers of TIFF, BMP and PNG.
+// libFuzzer's entry point for the readers of TIFF, BMP, PNG, WebP and AVIF.
 
 #include <cstdint>
 #include <cstdlib>
@@ -11,7 +11,9 @@
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const std::string_view encoded(reinterpret_cast<const char*>(data), size);
   const std::string_view format = ladle::FormatOf(encoded);
-  if (format != "TIFF" && format != "BMP" && format != "PNG") return -1;
+  if (format != "TIFF" && format != "BMP" && format != "PNG" && format != "WebP" &&
+      format != "AVIF")
+    return -1;
   ladle::Rng rng(ladle::Hash(encoded));
   const std::string difference = ladle::FindRegionDifference(encoded, rng);
   if (difference.empty()) return 0;

@@ -3,13 +3,13 @@
 #include <hwy/targets.h>
 
 #include <cstring>
-#include <opencv2/imgcodecs.hpp>
 #include <vector>
 
 #include "absl/cleanup/cleanup.h"
 #include "core/base/status.h"
 #include "core/codec/decoder.h"
 #include "core/codec/png/png.h"
+#include "core/codec/readers.h"
 #include "tests/support/mutate.h"
 
 namespace ladle {
@@ -71,14 +71,11 @@ std::string CheckPng(std::string_view encoded, Rng& rng) {
   const std::optional<Size> size = decoder.Open(encoded);
   if (!size) return "";
   const Rect region = rng.Chance(0.5) ? Rect{0, 0, *size} : RandomRegion(*size, rng);
-  const cv::Mat whole =
-      cv::imdecode(std::vector<uint8_t>(encoded.begin(), encoded.end()), cv::IMREAD_COLOR_RGB);
-  if (whole.empty()) return "accepted a PNG that OpenCV refuses";
-  return *size == Size{whole.rows, whole.cols} &&
-                 SamePixels(decoder.Decode(region, buffer),
-                            ImageView::Packed(whole.data, *size).Window(region))
-             ? ""
-             : "other pixels than OpenCV's";
+  const OpenedImage library = OpenPng(encoded, {});
+  if (!library.ok() || (*library)->header().size != *size) return "another header than libpng's";
+  ImageBuffer whole;
+  return Compare(decoder.Decode(region, buffer), (*library)->Decode({0, 0, *size}, {}, whole),
+                 region);
 }
 
 template <typename Check>

@@ -14,7 +14,7 @@ Rect RandomRegion(Size size, Rng& rng);
 
 // Decodes regions of `encoded` on each instruction set: without seek points, with them, and with
 // wrong ones. Describes the first difference from libjpeg-turbo's decode of the whole image, or
-// OpenCV's if it is a PNG. Empty if there is none.
+// libpng's if it is a PNG. Empty if there is none.
 std::string FindDecodeDifference(std::string_view encoded, Rng& rng);
 
 // Decodes a region of an image of any format, with or without a value range. Describes how its

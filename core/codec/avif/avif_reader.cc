@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cerrno>
 #include <memory>
 #include <new>
 
@@ -134,15 +135,19 @@ class AvifReader : public ImageReader {
     // Film grain, enlargement, a grid or a layer has the decoder hold a frame two or three times.
     constexpr size_t kFrames = 3;
     const avifImage& image = *library_->image;
-    const size_t planes = (image.yuvFormat == AVIF_PIXEL_FORMAT_YUV444 ? 3 : 2) +
-                          (library_->alphaPresent ? 1 : 0);
+    const size_t planes =
+        (image.yuvFormat == AVIF_PIXEL_FORMAT_YUV444 ? 3 : 2) + (library_->alphaPresent ? 1 : 0);
     const size_t frame = planes * (image.depth > 8 ? 2 : 1) * library_->imageSizeLimit;
     return {region.size, (2 << 20) + kFrames * frame};
   }
 
   absl::StatusOr<ImageView> Decode(Rect region, std::optional<SampleRange> range,
                                    ImageBuffer& buffer) override {
-    LADLE_RETURN_IF_ERROR(Check(avifDecoderNextImage(library_.get()), *library_));
+    errno = 0;
+    const avifResult result = avifDecoderNextImage(library_.get());
+    // The library reports a lack of memory in its AV1 decoder as damage.
+    if (result != AVIF_RESULT_OK && errno == ENOMEM) throw std::bad_alloc();
+    LADLE_RETURN_IF_ERROR(Check(result, *library_));
     LADLE_ASSIGN_OR_RETURN(const YuvImage planes, PlanesOf(*library_->image));
     if (planes.size != header_.size || SampleRange::OfUnsigned(planes.bits) != header_.full_range) {
       return BadRecord("the AVIF image's frame has another size or depth than its header states");

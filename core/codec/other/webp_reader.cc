@@ -1,6 +1,7 @@
 #include <webp/decode.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <new>
 
 #include "core/base/status.h"
@@ -43,9 +44,11 @@ absl::StatusOr<ImageView> DecodeCrop(std::string_view webp, Rect crop, Rect regi
   config.output.u.RGBA = {.rgba = pixels.data,
                           .stride = pixels.row_bytes(),
                           .size = static_cast<size_t>(crop.size.pixels() * kChannels)};
+  errno = 0;
   const VP8StatusCode status =
       WebPDecode(reinterpret_cast<const uint8_t*>(webp.data()), webp.size(), &config);
-  if (status == VP8_STATUS_OUT_OF_MEMORY) throw std::bad_alloc();
+  // The library also reports some damage to alpha as a lack of memory.
+  if (status == VP8_STATUS_OUT_OF_MEMORY && errno == ENOMEM) throw std::bad_alloc();
   if (status != VP8_STATUS_OK) return DamagedImage("WebP");
   return ImageView(pixels.Window({region.top - crop.top, region.left - crop.left, region.size}));
 }

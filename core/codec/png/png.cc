@@ -18,9 +18,10 @@ namespace {
 using std::string_view_literals::operator""sv;
 
 constexpr std::string_view kSignature = "\x89PNG\r\n\x1a\n";
-// libpng shrugs off any fault in these, and they change no pixel.
-constexpr std::array<std::string_view, 6> kIgnoredChunks = {"cHRM", "gAMA", "pHYs",
-                                                            "sRGB", "tEXt", "tIME"};
+// PngFile passes over these unread, and they change no pixel.
+constexpr auto kIgnoredChunks = std::to_array<std::string_view>(
+    {"bKGD", "cHRM", "cICP", "eXIf", "gAMA", "iCCP", "iDOT", "iTXt", "oFFs", "orNT", "pHYs", "sBIT",
+     "sRGB", "tEXt", "tIME", "vpAg", "zTXt"});
 // Longer ones may meet libpng's limits.
 constexpr size_t kMaxChunkBytes = 4 << 20;
 // No deflate stream grows by more, so a false size cannot make us allocate much.
@@ -141,12 +142,10 @@ std::optional<Size> PlainPngDecoder::Open(std::string_view encoded) {
 // A pixel depends only on those above it and to its left.
 ImageView PlainPngDecoder::Decode(Rect region, ImageBuffer& buffer) {
   const MutableImageView image = buffer.Reset(region.size);
-  uint8_t* row = first_row_;
-  for (int y = 0; y < region.bottom(); ++y, row += stride_) {
-    Unfilter(row[0], pixel_bytes_, row + 1 - stride_, row + 1, region.right() * pixel_bytes_);
-    if (y < region.top) continue;
-    RowToRgb(row + 1 + region.left * pixel_bytes_, region.size.width, pixel_bytes_,
-             image.Row(y - region.top));
+  Unfilter(first_row_, stride_, pixel_bytes_, {region.bottom(), region.right()});
+  for (int y = 0; y < region.size.height; ++y) {
+    const uint8_t* row = first_row_ + (region.top + y) * stride_ + 1;
+    RowToRgb(row + region.left * pixel_bytes_, region.size.width, pixel_bytes_, image.Row(y));
   }
   return image;
 }
@@ -154,9 +153,9 @@ ImageView PlainPngDecoder::Decode(Rect region, ImageBuffer& buffer) {
 bool PlainPngDecoder::DecodeGray(std::string_view encoded, std::span<uint8_t> levels) {
   const std::optional<Size> size = Open(encoded);
   if (!size || pixel_bytes_ != 1) return false;
-  uint8_t* row = first_row_;
+  Unfilter(first_row_, stride_, 1, *size);
+  const uint8_t* row = first_row_;
   for (int y = 0; y < size->height; ++y, row += stride_) {
-    Unfilter(row[0], 1, row + 1 - stride_, row + 1, size->width);
     std::copy_n(row + 1, size->width, &levels[int64_t{y} * size->width]);
   }
   return true;

@@ -1,5 +1,6 @@
 #include "core/codec/png/png_filters.h"
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 
@@ -17,38 +18,77 @@ namespace {
 enum Filter { kNone, kSub, kUp, kAverage, kPaeth };
 static_assert(kPaeth == kLastPngFilter);
 
-// A pixel depends on the one before it, so a vector holds just one, a lane for each channel.
-constexpr hn::FixedTag<int16_t, 4> kPixel;
-constexpr hn::FixedTag<uint8_t, 4> kPixelBytes;
-using Pixel = hn::Vec<decltype(kPixel)>;
-
 // The neighbour that is nearest to left + up - corner; ties go to the left, then up.
-HWY_INLINE Pixel PaethPrediction(Pixel left, Pixel up, Pixel corner) {
-  const Pixel down_step = hn::Sub(left, corner);
-  const Pixel right_step = hn::Sub(up, corner);
-  const Pixel to_left = hn::Abs(right_step);
-  const Pixel to_up = hn::Abs(down_step);
-  const Pixel to_corner = hn::Abs(hn::Add(down_step, right_step));
-  const Pixel of_two = hn::IfThenElse(hn::Gt(to_left, to_up), up, left);
-  return hn::IfThenElse(hn::Gt(hn::Min(to_left, to_up), to_corner), corner, of_two);
+HWY_INLINE U8s PaethPrediction(U8s left, U8s up, U8s corner) {
+  const U8s to_left = hn::AbsDiff(up, corner);
+  const U8s to_up = hn::AbsDiff(left, corner);
+  const U8s of_two = hn::IfThenElse(hn::Gt(to_left, to_up), up, left);
+  // The corner can be nearest only if it lies between the other two.
+  const auto is_between = hn::Xor(hn::Gt(left, corner), hn::Gt(up, corner));
+  const auto is_nearer = hn::Gt(hn::Min(to_left, to_up), hn::AbsDiff(to_left, to_up));
+  return hn::IfThenElse(hn::And(is_between, is_nearer), corner, of_two);
 }
 
-template <Filter kFilter, int kBytes>
-HWY_INLINE void AddPredictions(const uint8_t* above, uint8_t* row, int row_bytes) {
-  Pixel left = hn::Zero(kPixel);
-  Pixel corner = hn::Zero(kPixel);
+// A pixel depends on the one before it and on two above. So each row of a band gets a lane of four
+// bytes, and runs one pixel behind the row above it. The lanes take their turns in pieces.
+template <int kBytes>
+void UnfilterBand(uint8_t* rows, ptrdiff_t stride, Size size) {
+  constexpr int kPieceTurns = 128;
+  alignas(kVectorBytes) std::array<std::array<uint32_t, kLanes32>, kPieceTurns> turns;
+  alignas(kVectorBytes) std::array<uint32_t, kLanes32> filters = {};
+  for (int y = 0; y < size.height; ++y) filters[y] = rows[y * stride] * 0x01010101U;
+  const auto uses = [&](Filter filter) HWY_ATTR {
+    return hn::Eq(hn::BitCast(kU8, hn::Load(kU32, filters.data())), hn::Set(kU8, filter));
+  };
+  const auto uses_sub = uses(kSub);
+  const auto uses_up = uses(kUp);
+  const auto uses_average = uses(kAverage);
+  const auto uses_paeth = uses(kPaeth);
+  U8s left = hn::Zero(kU8);
+  U8s corner = hn::Zero(kU8);
+  const int num_turns = size.width + size.height - 1;
+  for (int first = 0; first < num_turns; first += kPieceTurns) {
+    const int count = std::min(kPieceTurns, num_turns - first);
+    const auto for_each_pixel = [&](auto visit) HWY_ATTR {
+      for (int y = 0; y < size.height; ++y) {
+        const int begin = std::max(0, y - first);
+        const int end = std::min(count, size.width + y - first);
+        uint8_t* row = rows + y * stride + 1;
+        const ptrdiff_t offset = first - y;
+        HWY_UNROLL(4)
+        for (ptrdiff_t i = begin; i < end; ++i) visit(turns[i][y], row + (offset + i) * kBytes);
+      }
+    };
+    // A row that has not begun has to give zeros.
+    std::fill_n(turns.begin(), count, std::array<uint32_t, kLanes32>());
+    for_each_pixel([](uint32_t& lane, const uint8_t* pixel) { std::memcpy(&lane, pixel, 4); });
+    for (int i = 0; i < count; ++i) {
+      uint32_t above = 0;
+      std::memcpy(&above, rows - stride + 1 + std::min(first + i, size.width - 1) * kBytes, 4);
+      const U8s up =
+          hn::BitCast(kU8, hn::Or(hn::Slide1Up(kU32, hn::BitCast(kU32, left)),
+                                  hn::IfThenElseZero(hn::FirstN(kU32, 1), hn::Set(kU32, above))));
+      const U8s average =
+          hn::Sub(hn::AverageRound(left, up), hn::And(hn::Xor(left, up), hn::Set(kU8, 1)));
+      U8s prediction = hn::IfThenElse(uses_up, up, hn::IfThenElseZero(uses_sub, left));
+      prediction = hn::IfThenElse(uses_average, average, prediction);
+      prediction = hn::IfThenElse(uses_paeth, PaethPrediction(left, up, corner), prediction);
+      left = hn::Add(prediction, hn::BitCast(kU8, hn::Load(kU32, turns[i].data())));
+      corner = up;
+      hn::Store(hn::BitCast(kU32, left), kU32, turns[i].data());
+    }
+    for_each_pixel([](const uint32_t& lane, uint8_t* pixel) { std::memcpy(pixel, &lane, kBytes); });
+  }
+}
+
+template <int kBytes>
+void AddPixelBefore(uint8_t* row, int row_bytes) {
+  constexpr hn::FixedTag<uint8_t, 4> kPixel;
+  auto sum = hn::Zero(kPixel);
   for (int i = 0; i < row_bytes; i += kBytes) {
-    const Pixel up = LoadWidened(kPixel, above + i);
-    Pixel prediction = left;
-    if constexpr (kFilter == kAverage) prediction = hn::ShiftRight<1>(hn::Add(left, up));
-    if constexpr (kFilter == kPaeth) prediction = PaethPrediction(left, up, corner);
-    // Adding bytes wraps around and leaves each lane's upper half zero.
-    constexpr hn::Repartition<uint8_t, decltype(kPixel)> kHalves;
-    left = hn::BitCast(kPixel, hn::Add(hn::BitCast(kHalves, prediction),
-                                       hn::BitCast(kHalves, LoadWidened(kPixel, row + i))));
-    corner = up;
+    sum = hn::Add(sum, hn::LoadU(kPixel, row + i));
     std::array<uint8_t, 4> bytes;
-    hn::StoreU(hn::DemoteTo(kPixelBytes, left), kPixelBytes, bytes.data());
+    hn::StoreU(sum, kPixel, bytes.data());
     std::memcpy(row + i, bytes.data(), kBytes);
   }
 }
@@ -64,17 +104,26 @@ void AddRowAbove(const uint8_t* above, uint8_t* row, int row_bytes) {
 }
 
 template <int kBytes>
-void UnfilterPixels(int filter, const uint8_t* above, uint8_t* row, int row_bytes) {
-  if (filter == kSub) AddPredictions<kSub, kBytes>(above, row, row_bytes);
-  if (filter == kUp) AddRowAbove(above, row, row_bytes);
-  if (filter == kAverage) AddPredictions<kAverage, kBytes>(above, row, row_bytes);
-  if (filter == kPaeth) AddPredictions<kPaeth, kBytes>(above, row, row_bytes);
+void UnfilterPixels(uint8_t* rows, ptrdiff_t stride, Size size) {
+  for (int y = 0; y < size.height;) {
+    uint8_t* row = rows + y * stride;
+    if (*row == kAverage || *row == kPaeth) {
+      const int band = std::min(kLanes32, size.height - y);
+      UnfilterBand<kBytes>(row, stride, {band, size.width});
+      y += band;
+      continue;
+    }
+    // These are quicker alone.
+    if (*row == kSub) AddPixelBefore<kBytes>(row + 1, size.width * kBytes);
+    if (*row == kUp) AddRowAbove(row + 1 - stride, row + 1, size.width * kBytes);
+    ++y;
+  }
 }
 
-void UnfilterRow(int filter, int pixel_bytes, const uint8_t* above, uint8_t* row, int row_bytes) {
-  if (pixel_bytes == 1) return UnfilterPixels<1>(filter, above, row, row_bytes);
-  if (pixel_bytes == 3) return UnfilterPixels<3>(filter, above, row, row_bytes);
-  UnfilterPixels<4>(filter, above, row, row_bytes);
+void UnfilterRows(uint8_t* rows, ptrdiff_t stride, int pixel_bytes, Size size) {
+  if (pixel_bytes == 1) return UnfilterPixels<1>(rows, stride, size);
+  if (pixel_bytes == 3) return UnfilterPixels<3>(rows, stride, size);
+  UnfilterPixels<4>(rows, stride, size);
 }
 
 }  // namespace
@@ -84,10 +133,10 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace ladle {
 
-HWY_EXPORT(UnfilterRow);
+HWY_EXPORT(UnfilterRows);
 
-void Unfilter(int filter, int pixel_bytes, const uint8_t* above, uint8_t* row, int row_bytes) {
-  HWY_DYNAMIC_DISPATCH(UnfilterRow)(filter, pixel_bytes, above, row, row_bytes);
+void Unfilter(uint8_t* rows, ptrdiff_t stride, int pixel_bytes, Size size) {
+  HWY_DYNAMIC_DISPATCH(UnfilterRows)(rows, stride, pixel_bytes, size);
 }
 
 }  // namespace ladle

@@ -28,7 +28,7 @@ JpegOptions RandomOptions(Rng& rng) {
           .quality = 30 + rng.Below(71),
           .restart_interval = rng.Chance(0.3) ? 1 + rng.Below(9) : 0,
           .gray = rng.Chance(0.1),
-          .progressive = rng.Chance(0.1),
+          .progressive = rng.Chance(0.3),
           .optimize = rng.Chance(0.3),
           .arithmetic = rng.Chance(0.1)};
 }
@@ -46,6 +46,23 @@ TEST(Decoder, CropsEqualTheFullDecode) {
       ASSERT_EQ(Must(DecodeRegion(jpeg, region, crop % 2 == 0)),
                 PixelsOf(ImageView::Packed(full.data, size).Window(region)))
           << "trial " << trial << ", crop " << crop;
+    }
+  }
+}
+
+// libjpeg then smooths each block by its neighbours, those outside the crop included.
+TEST(Decoder, CropsOfAProgressiveJpegThatLacksScansEqualTheFullDecode) {
+  Rng rng(3);
+  const Size size = {70, 90};
+  const std::string whole = EncodeJpeg(TestImage(size, 0), {.progressive = true});
+  const size_t first = whole.find("\xff\xda");
+  for (size_t end = first; (end = whole.find("\xff\xda", end + 1)) != std::string::npos;) {
+    const std::string jpeg = whole.substr(0, end) + "\xff\xd9";
+    const std::vector<uint8_t> full = Must(DecodeRegion(jpeg, {0, 0, size}, false));
+    for (int crop = 0; crop < 20; ++crop) {
+      const Rect region = RandomRegion(size, rng);
+      ASSERT_EQ(Must(DecodeRegion(jpeg, region, false)),
+                PixelsOf(ImageView::Packed(full.data(), size).Window(region)));
     }
   }
 }

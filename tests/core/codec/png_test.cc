@@ -45,7 +45,7 @@ std::string Deflated(std::string_view bytes) {
 
 // Noise under random filters, below `num_filters`, in one or two data chunks.
 std::vector<Chunk> RandomChunks(Rng& rng, int num_filters = 5) {
-  const Size size = {1 + rng.Below(40), 1 + rng.Below(40)};
+  const Size size = {1 + rng.Below(40), 1 + rng.Below(rng.Chance(0.2) ? 400 : 40)};
   const auto [color_type, pixel_bytes] =
       std::array{std::pair{0, 1}, std::pair{2, 3}, std::pair{6, 4}}[rng.Below(3)];
   // Small differences make ties between the predictions common.
@@ -60,6 +60,9 @@ std::vector<Chunk> RandomChunks(Rng& rng, int num_filters = 5) {
   std::vector<Chunk> chunks = {{"IHDR", BigEndian(size.width) + BigEndian(size.height) + format}};
   if (rng.Chance(0.3)) chunks.push_back({"gAMA", BigEndian(100000)});
   if (rng.Chance(0.3)) chunks.push_back({"sRGB", {0}});
+  for (const char* type : {"iCCP", "eXIf", "iTXt", "bKGD", "sBIT"}) {
+    if (rng.Chance(0.1)) chunks.push_back({type, "never read"});
+  }
   const std::string deflated = Deflated(rows);
   const size_t split = rng.Chance(0.5) ? deflated.size() : 1 + rng.Below(deflated.size());
   chunks.push_back({"IDAT", deflated.substr(0, split)});
@@ -71,7 +74,7 @@ std::vector<Chunk> RandomChunks(Rng& rng, int num_filters = 5) {
 
 bool IsPlain(std::string_view png) { return PlainPngDecoder().Open(png).has_value(); }
 
-TEST(PlainPng, EqualsOpenCvOverFormatsFiltersAndSizes) {
+TEST(PlainPng, EqualsLibpngOverFormatsFiltersAndSizes) {
   Rng rng(1);
   for (int trial = 0; trial < 300; ++trial) {
     const std::string png = Png(RandomChunks(rng));
@@ -80,7 +83,7 @@ TEST(PlainPng, EqualsOpenCvOverFormatsFiltersAndSizes) {
   }
 }
 
-TEST(PlainPng, AcceptsOnlyWhatOpenCvDecodesAlike) {
+TEST(PlainPng, AcceptsOnlyWhatLibpngDecodesAlike) {
   Rng rng(2);
   // libpng prints its warnings.
   testing::internal::CaptureStderr();

@@ -12,7 +12,7 @@ from PIL import Image, ImageFile, ImageOps
 
 import ladle
 from commands import run
-from devtools import images, tfrecord
+from devtools import avif, images, tfrecord
 from files import pixels, with_orientation, write_files
 from support import (
     assert_crops_are_pillows,
@@ -131,6 +131,30 @@ def test_16_bits_are_scaled(serve_shards, file_format):
     assert largest_difference(pixels(server, "a"), deep[..., None] / 257) < 1
 
 
+def test_avif_is_read_from_folders_and_shards_and_is_packed_as_png(serve, tmp_path):
+    contents = [avif.encode(PHOTO), avif.encode(RGBA), avif.encode(PHOTO, bits=10)]
+    write_files(tmp_path / "files/c", dict(zip(["0.avif", "1.AVIF", "2"], contents, strict=True)))
+    tfrecord.write_shard(tmp_path / "shard", [record(content, 0) for content in contents])
+    assert run("pack", tmp_path / "files", tmp_path / "packed").returncode == 0
+    names = ("files", "shard", "packed")
+    server = serve(write_config(tmp_path, {name: {"input_path": name} for name in names}))
+    files, shard, packed = (
+        read(server, pipeline(name, 3, is_training=False))[0]["image"] for name in names
+    )
+    assert np.abs(files.astype(int) - np.asarray(PHOTO)).mean((1, 2, 3)).max() < 6
+    assert np.array_equal(shard, files)
+    assert sorted(map(np.ndarray.tobytes, packed)) == sorted(map(np.ndarray.tobytes, files))
+
+
+def test_an_avif_that_is_cut_off_or_huge_is_a_bad_record(tmp_path):
+    whole = avif.encode(PHOTO)
+    huge = whole.replace(struct.pack(">II", 53, 37), struct.pack(">II", 60000, 60000))
+    bad, _ = bad_records(tmp_path, [whole[:-9], huge, whole])
+    assert bad.keys() == {0, 1}
+    assert "cut off" in bad[0]
+    assert "too large [60000x60000]" in bad[1]
+
+
 def test_every_kind_is_bad_when_cut_off(tmp_path):
     # What is cut from these belongs to a later picture.
     kinds = {name: content for name, content in KINDS.items() if "of two" not in name}
@@ -171,7 +195,9 @@ def test_a_huge_declared_size_is_refused_from_the_header(tmp_path):
 
 def test_bytes_that_are_no_image_are_named(tmp_path):
     contents = {
-        "an AVIF image": b"\0\0\0\x20ftypavif" + bytes(40),
+        "cannot decode the AVIF image": b"\0\0\0\x14ftypmif1\0\0\0\0avif" + bytes(40),
+        "a HEIC image, which is not read; convert": b"\0\0\0\x18ftypheic" + bytes(40),
+        "base64 text of an AVIF image": base64.b64encode(avif.encode(PHOTO)),
         "a Git LFS pointer": b"version https://git-lfs.github.com/spec/v1\n",
         "base64 text of a JPEG image": base64.b64encode(jpeg(0)),
         "base64 text of 5883 bytes, perhaps of raw pixels": base64.urlsafe_b64encode(

@@ -1,5 +1,7 @@
 #include "core/codec/jpeg/baseline/block_finder.h"
 
+#include <hwy/cache_control.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -13,6 +15,9 @@
 HWY_BEFORE_NAMESPACE();
 namespace ladle::baseline::HWY_NAMESPACE {
 namespace {
+
+constexpr int kPrefetchBytes = 256;
+static_assert(kPrefetchBytes < Scan::kPaddingBytes);
 
 struct Lane {
   uint32_t position;
@@ -46,6 +51,8 @@ HWY_INLINE void Advance(const SkipStates& states, const uint8_t* bytes, Lane& la
   const int index_shift = states.index_shift;
   uint32_t position = lane.position;
   uint64_t window = WindowAt(bytes, position);
+  // A large scan has left the cache by now.
+  hwy::Prefetch(bytes + position / 8 + kPrefetchBytes);
   uint64_t state = lane.state;
   BlockStart* next = lane.next;
   const auto take_skip = [&]() HWY_ATTR {

@@ -1,9 +1,9 @@
 #include "core/codec/jpeg/baseline/coefficients.h"
 
+#include <hwy/cache_control.h>
+
 #include <algorithm>
 #include <cstring>
-
-#include "core/codec/jpeg/baseline/idct.h"
 
 // Compiles the rest of this file once per instruction set. There are no vectors here, but the newer
 // sets have cheaper shifts.
@@ -21,7 +21,7 @@ constexpr int kLanes = 8;
 // A lane works through one segment after another, in runs that stop at each restart marker.
 struct Lane {
   uint64_t position;
-  const McuStates::State* state;
+  uint64_t state;
   int16_t* block;
   int16_t* run_end;
   // What is left of the segment, this run included.
@@ -31,7 +31,7 @@ struct Lane {
 
 class LockStep {
  public:
-  LockStep(const Frame& frame, const McuStates& states, const Scan& scan,
+  LockStep(const Frame& frame, const StepStates& states, const Scan& scan,
            std::span<const Segment> segments, int16_t* blocks)
       : frame_(frame),
         states_(states),
@@ -43,58 +43,93 @@ class LockStep {
   bool Run() {
     std::array<Lane, kLanes> lanes;
     Lane* end = lanes.data();
+    for (int i = 0; i < kLanes; ++i) Prefetch(i);
     while (end != lanes.data() + kLanes && StartSegment(*end)) ++end;
     const uint8_t* const bytes = scan_.data();
     const uint64_t num_bits = scan_.num_bits();
-    const McuStates::State* const states = states_.data();
+    const StepStates& states = states_;
+    const int index_shift = states.index_shift;
     while (end != lanes.data()) {
       for (Lane* lane = lanes.data(); lane < end; ++lane) {
         if (HWY_UNLIKELY(lane->position > num_bits)) return false;
-        if (HWY_UNLIKELY(Advance(bytes, states, *lane)) && !FinishRun(*lane)) *lane = *--end;
+        if (HWY_UNLIKELY(Advance(bytes, states, index_shift, *lane)) && !FinishRun(*lane))
+          *lane = *--end;
       }
     }
     return !met_unknown_code_;
   }
 
  private:
-  // Decodes the two symbols that one load is sure to hold. True at the end of the run.
-  HWY_INLINE bool Advance(const uint8_t* bytes, const McuStates::State* states, Lane& lane) {
+  // Takes the two steps that one load is sure to hold. True at the end of the run.
+  HWY_INLINE bool Advance(const uint8_t* bytes, const StepStates& states, int index_shift,
+                          Lane& lane) {
     static_assert(2 * kMaxSymbolBits <= kWindowBits);
     uint64_t position = lane.position;
     uint64_t window = WindowAt(bytes, position);
-    const McuStates::State* state = lane.state;
+    uint64_t state = lane.state;
     int16_t* block = lane.block;
-    const auto decode_symbol = [&]() HWY_ATTR {
-      Symbol symbol = state->table->FindShort(window);
-      if (HWY_UNLIKELY(symbol.bits == 0)) symbol = FindLong(*state->table, window);
-      state = &states[state->origin + symbol.advance];
+    const auto take_step = [&]() HWY_ATTR {
+      const Step& step = states.steps[state][window >> index_shift];
+      const uint64_t bits = step.bits;
+      if (HWY_UNLIKELY(bits == 0)) return false;
+      const uint64_t origin = states.origins[state];
+      state = origin + step.advance;
+      block[states.places[origin + step.first_advance]] = step.first_value;
       // The end of a block is a zero for the last coefficient, which is zero anyway.
-      block[state->place] = symbol.Value(window);
-      block += state->block_step;
-      window <<= symbol.bits;
-      position += symbol.bits;
-      return block == lane.run_end;
+      block[states.places[state]] = static_cast<int16_t>((window >> step.shift) + step.bias);
+      block += states.block_steps[state];
+      window <<= bits;
+      position += bits;
+      return HWY_LIKELY(block != lane.run_end) != 0;
     };
-    const bool done = HWY_UNLIKELY(decode_symbol()) || decode_symbol();
+    // NOLINTNEXTLINE(misc-redundant-expression): each call moves on.
+    const bool took_all = take_step() && take_step();
     lane.position = position;
     lane.state = state;
     lane.block = block;
-    return done;
+    return HWY_UNLIKELY(!took_all) && (block == lane.run_end || DecodeOneSymbol(lane));
   }
 
-  // An unknown code ends its block, so the run still comes to an end.
-  HWY_NOINLINE Symbol FindLong(const HuffmanTable& table, uint64_t window) {
-    const Symbol symbol = table.FindLong(window);
+  // For a symbol that no step covers. An unknown one ends its block, so the run still comes to
+  // an end. True if it has.
+  HWY_NOINLINE bool DecodeOneSymbol(Lane& lane) {
+    const uint32_t origin = states_.origins[lane.state];
+    const uint32_t block = origin / StepStates::kPerBlock;
+    if (lane.state % StepStates::kPerBlock >= StepStates::kInLongCode) {
+      lane.position -= states_.leading_ones[block];
+    }
+    const uint64_t window = WindowAt(scan_.data(), lane.position);
+    const bool is_dc = states_.block_steps[lane.state] != 0;
+    const Symbol symbol = (is_dc ? states_.dc_tables : states_.ac_tables)[block]->Find(window);
     met_unknown_code_ |= symbol.bits == 0;
-    return symbol;
+    lane.position += symbol.bits;
+    lane.state = origin + symbol.advance;
+    lane.block[states_.places[lane.state]] = symbol.Value(window);
+    lane.block += states_.block_steps[lane.state];
+    return lane.block == lane.run_end;
+  }
+
+  // A large scan has left the cache by now, and the lanes hop about too much for the processor to
+  // guess what they will read. A segment is taken to end where the next starts.
+  void Prefetch(size_t index) const {
+    constexpr uint64_t kLineBytes = 64;
+    constexpr uint64_t kMaxBytes = 1024;
+    if (index >= waiting_.size()) return;
+    const uint64_t begin = waiting_[index].start.position / 8;
+    uint64_t end = std::min(begin + kMaxBytes, scan_.num_bits() / 8);
+    if (index + 1 < waiting_.size()) {
+      end = std::min(end, waiting_[index + 1].start.position / 8 + kLineBytes);
+    }
+    for (uint64_t at = begin; at < end; at += kLineBytes) hwy::Prefetch(scan_.data() + at);
   }
 
   bool StartSegment(Lane& lane) {
     if (waiting_.empty()) return false;
+    Prefetch(kLanes);
     lane.rest = waiting_.front();
     waiting_ = waiting_.subspan(1);
     lane.position = lane.rest.start.position;
-    lane.state = states_.start();
+    lane.state = states_.start;
     lane.block = unassigned_;
     unassigned_ = std::fill_n(unassigned_, lane.rest.num_mcus * mcu_values_, 0);
     StartRun(lane);
@@ -136,7 +171,7 @@ class LockStep {
   }
 
   const Frame& frame_;
-  const McuStates& states_;
+  const StepStates& states_;
   const Scan& scan_;
   const int mcu_values_;
   std::span<const Segment> waiting_;
@@ -144,7 +179,7 @@ class LockStep {
   bool met_unknown_code_ = false;
 };
 
-bool DecodeInLockStep(const Frame& frame, const McuStates& states, const Scan& scan,
+bool DecodeInLockStep(const Frame& frame, const StepStates& states, const Scan& scan,
                       std::span<const Segment> segments, int16_t* blocks) {
   return LockStep(frame, states, scan, segments, blocks).Run();
 }
@@ -155,41 +190,10 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace ladle::baseline {
-namespace {
-
-// The zigzag order sweeps the anti-diagonals, up and down in turn.
-constexpr auto kPlaceOfZigzag = [] {
-  std::array<uint16_t, kBlockValues> places = {};
-  for (int diagonal = 0, next = 0; next < kBlockValues; ++diagonal) {
-    for (int i = 0; i <= diagonal; ++i) {
-      const int row = diagonal % 2 == 0 ? diagonal - i : i;
-      const int column = diagonal - row;
-      if (row < kBlockSide && column < kBlockSide) places[next++] = PlaceInBlock(row, column);
-    }
-  }
-  return places;
-}();
-
-}  // namespace
-
-void McuStates::Build(const Frame& frame, const HuffmanTables& tables) {
-  constexpr int kLast = kBlockValues - 1;
-  for (int block = 0; block < frame.mcu_blocks(); ++block) {
-    const HuffmanTable* ac = &tables.ac(frame.ComponentOfBlock(block));
-    const uint32_t first = block * kPerBlock;
-    for (uint32_t k = 0; k < kLast; ++k) states_[first + k] = {ac, first + k, kPlaceOfZigzag[k], 0};
-    const int next = (block + 1) % frame.mcu_blocks();
-    start_ = &states_[first + kLast];
-    std::fill_n(
-        &states_[first + kLast], kPerBlock - kLast,
-        State{&tables.dc(frame.ComponentOfBlock(next)), static_cast<uint32_t>(next * kPerBlock),
-              kPlaceOfZigzag[kLast], kBlockValues});
-  }
-}
 
 HWY_EXPORT(DecodeInLockStep);
 
-bool DecodeSegments(const Frame& frame, const McuStates& states, const Scan& scan,
+bool DecodeSegments(const Frame& frame, const StepStates& states, const Scan& scan,
                     std::span<const Segment> segments, int16_t* blocks) {
   return HWY_DYNAMIC_DISPATCH(DecodeInLockStep)(frame, states, scan, segments, blocks);
 }

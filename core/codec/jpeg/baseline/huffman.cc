@@ -3,33 +3,6 @@
 #include <algorithm>
 
 namespace ladle::baseline {
-namespace {
-
-// No symbol if the standard does not allow the meaning.
-Symbol MakeSymbol(int code, int code_bits, int meaning, bool is_dc, bool positive) {
-  const int value_bits = is_dc ? meaning : meaning % 16;
-  const int zeros = is_dc ? 0 : meaning / 16;
-  if (value_bits > (is_dc ? kMaxDcValueBits : kMaxAcValueBits)) return {};
-  int advance = is_dc ? 0 : zeros + 1;
-  if (!is_dc && value_bits == 0 && zeros != 15) {
-    if (zeros != 0) return {};
-    advance = Symbol::kEndOfBlock;
-  }
-  const int lowest = positive ? 0 : 1 - (1 << value_bits);
-  return {.bits = static_cast<uint8_t>(code_bits + value_bits),
-          .advance = static_cast<uint8_t>(advance),
-          .bias = static_cast<uint16_t>(lowest - (code << value_bits))};
-}
-
-// Calls `visit(code, code_bits, meaning)` for the codes of up to `max_bits` bits.
-template <typename Visit>
-void ForEachCode(const HuffmanSpec& spec, int max_bits, Visit visit) {
-  for (int bits = 1, code = 0, index = 0; bits <= max_bits; ++bits, code *= 2) {
-    for (int i = 0; i < spec.counts[bits - 1]; ++i) visit(code++, bits, spec.meanings[index++]);
-  }
-}
-
-}  // namespace
 
 bool HuffmanTable::Build(const HuffmanSpec& spec, bool is_dc) {
   int num_codes = 0;
@@ -63,14 +36,16 @@ bool HuffmanTable::Build(const HuffmanSpec& spec, bool is_dc) {
 Symbol HuffmanTable::FindLong(uint64_t window) const {
   // A short code gets here only if its meaning is not allowed.
   if (window >> (65 - kIndexBits) < end_code_[kIndexBits - 1]) return {};
-  for (int bits = kIndexBits; bits <= kMaxCodeBits; ++bits) {
-    const int code = static_cast<int>(window >> (64 - bits));
-    if (code < end_code_[bits]) {
-      return MakeSymbol(code, bits, meanings_[code + meaning_offset_[bits]], is_dc_,
-                        /*positive=*/(window << bits) >> 63 != 0);
-    }
+  // Counting the lengths that are too short takes no branch that could be mispredicted.
+  int bits = kIndexBits;
+#pragma GCC unroll 8
+  for (int length = kIndexBits; length <= kMaxCodeBits; ++length) {
+    bits += window >> (64 - length) >= end_code_[length] ? 1 : 0;
   }
-  return {};
+  if (bits > kMaxCodeBits) return {};
+  const int code = static_cast<int>(window >> (64 - bits));
+  return MakeSymbol(code, bits, meanings_[code + meaning_offset_[bits]], is_dc_,
+                    /*positive=*/(window << bits) >> 63 != 0);
 }
 
 void SkipTable::Build(const Component& component, int index_bits) {

@@ -29,6 +29,30 @@ struct alignas(4) Symbol {
   }
 };
 
+// No symbol if the standard does not allow the meaning.
+inline Symbol MakeSymbol(int code, int code_bits, int meaning, bool is_dc, bool positive) {
+  const int value_bits = is_dc ? meaning : meaning % 16;
+  const int zeros = is_dc ? 0 : meaning / 16;
+  if (value_bits > (is_dc ? kMaxDcValueBits : kMaxAcValueBits)) return {};
+  int advance = is_dc ? 0 : zeros + 1;
+  if (!is_dc && value_bits == 0 && zeros != 15) {
+    if (zeros != 0) return {};
+    advance = Symbol::kEndOfBlock;
+  }
+  const int lowest = positive ? 0 : 1 - (1 << value_bits);
+  return {.bits = static_cast<uint8_t>(code_bits + value_bits),
+          .advance = static_cast<uint8_t>(advance),
+          .bias = static_cast<uint16_t>(lowest - (code << value_bits))};
+}
+
+// Calls `visit(code, code_bits, meaning)` for the codes of up to `max_bits` bits.
+template <typename Visit>
+void ForEachCode(const HuffmanSpec& spec, int max_bits, Visit visit) {
+  for (int bits = 1, code = 0, index = 0; bits <= max_bits; ++bits, code *= 2) {
+    for (int i = 0; i < spec.counts[bits - 1]; ++i) visit(code++, bits, spec.meanings[index++]);
+  }
+}
+
 class HuffmanTable {
  public:
   // False if `spec` is not a valid code. The table then points into `spec`'s memory.
@@ -98,6 +122,9 @@ class HuffmanTables {
   const HuffmanTable& ac(int component) const { return ac_[Owner(component)]; }
   // The component whose tables this one uses.
   int Owner(int component) const { return component == 2 && chroma_shares_ ? 1 : component; }
+  // Equal for frames whose blocks take the same turns among the tables, and never 0. A state
+  // machine that was built for one of them serves the others.
+  int LayoutOf(const Frame& frame) const { return 2 * frame.mcu_blocks() + Owner(2); }
 
  private:
   std::array<HuffmanTable, kMaxComponents> dc_;

@@ -14,7 +14,7 @@ namespace ladle::baseline {
 class Painter {
  public:
   // False if the frame's quantisation is out of the ordinary. `pixels` has the region's size and is
-  // all of an ImageBuffer.
+  // packed at the start of an ImageBuffer.
   bool Start(const Frame& frame, Rect region, MutableImageView pixels);
 
   // The MCUs under the region, and those whose chroma blends into it.

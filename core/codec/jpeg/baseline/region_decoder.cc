@@ -8,6 +8,13 @@ namespace {
 // Enough segments to keep all lanes busy, in a part of the second-level cache.
 constexpr int kBandBlocks = 1536;
 
+// A buffer that followed the sizes of random crops would be freed and faulted in again and again.
+// So all but the smallest crops ask for the whole image's room, and leave the rest untouched.
+Size RoomFor(Size region, Size image) {
+  constexpr int kSmallestShare = 16;
+  return region.pixels() * kSmallestShare >= image.pixels() ? image : region;
+}
+
 }  // namespace
 
 size_t RegionDecoder::ScratchBytes(const Frame& frame) {
@@ -60,9 +67,11 @@ int RegionDecoder::PlanBand(const SeekPoints& points, Rect mcus, int top) {
 
 std::optional<ImageView> RegionDecoder::Decode(const SeekPoints& points, Rect region,
                                                ImageBuffer& buffer) {
-  const MutableImageView pixels = buffer.Reset(region.size);
+  const MutableImageView pixels =
+      MutableImageView::Packed(buffer.Reset(RoomFor(region.size, frame_->size)).data, region.size);
   if (!painter_.Start(*frame_, region, pixels)) return std::nullopt;
-  states_.Build(*frame_, tables_);
+  const size_t region_bytes = frame_->scan.size() * region.size.pixels() / frame_->size.pixels();
+  states_.Build(*frame_, tables_, region_bytes);
   const int mcu_values = frame_->mcu_blocks() * kBlockValues;
   const Rect mcus = painter_.mcus();
   for (int row = mcus.top; row < mcus.bottom();) {

@@ -38,7 +38,7 @@ class RegionDecoder {
 
   const Frame* frame_ = nullptr;
   HuffmanTables tables_;
-  McuStates states_;
+  StepStates states_;
   Scan scan_;
   ScanIndexer indexer_;
   bool is_indexed_ = false;

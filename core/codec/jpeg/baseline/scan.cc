@@ -21,6 +21,24 @@ uint8_t* CopyUntilMarker(const uint8_t*& from, const uint8_t* end, uint8_t* to) 
   constexpr hn::ScalableTag<uint8_t> kU8;
   constexpr int kVectorBytes = hn::MaxLanes(kU8);
   const uint8_t* next = from;
+#if HWY_TARGET == HWY_AVX3_DL
+  // This set drops bytes in one instruction, which spares a mispredicted branch at each 0xff.
+  if (end - next > kVectorBytes + 1) {
+    *to++ = *next++;
+    for (; end - next > kVectorBytes; next += kVectorBytes) {
+      const auto bytes = hn::LoadU(kU8, next);
+      const auto follows_ff = hn::Eq(hn::LoadU(kU8, next - 1), hn::Set(kU8, 0xff));
+      if (!hn::AllFalse(kU8, hn::MaskedNe(follows_ff, bytes, hn::Zero(kU8)))) break;
+      hn::StoreU(hn::Compress(bytes, hn::Not(follows_ff)), kU8, to);
+      to += kVectorBytes - hn::CountTrue(kU8, follows_ff);
+    }
+    // The loop below has to see a last 0xff itself.
+    if (next[-1] == 0xff) {
+      --next;
+      --to;
+    }
+  }
+#endif
   while (end - next >= kMarkerBytes) {
     if (end - next > kVectorBytes) {
       const auto bytes = hn::LoadU(kU8, next);

@@ -16,10 +16,12 @@ int IndexBitsFor(size_t scan_bytes) {
 void SkipStates::Build(const Frame& frame, const HuffmanTables& tables) {
   constexpr int kLast = kBlockValues - 1;
   const int index_bits = IndexBitsFor(frame.scan.size());
-  index_shift = 64 - index_bits;
   for (int c = 0; c < frame.num_components && tables.Owner(c) == c; ++c) {
     skip_tables_[c].Build(frame.components[c], index_bits);
   }
+  if (layout_ == tables.LayoutOf(frame) && index_shift == 64 - index_bits) return;
+  layout_ = tables.LayoutOf(frame);
+  index_shift = 64 - index_bits;
   for (int block = 0; block < frame.mcu_blocks(); ++block) {
     const int component = frame.ComponentOfBlock(block);
     dc_tables[block] = &tables.dc(component);

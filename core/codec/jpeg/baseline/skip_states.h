@@ -13,6 +13,7 @@ struct SkipStates {
   static constexpr int kPerBlock = 2 * SkipTable::Skip::kEndsBlock;
   static constexpr int kCount = kMaxMcuBlocks * kPerBlock;
 
+  // `tables` must be the same object each time.
   void Build(const Frame& frame, const HuffmanTables& tables);
 
   // By state, the table for what comes next. Null if the skip that led here may not be taken.
@@ -31,6 +32,7 @@ struct SkipStates {
   std::array<const HuffmanTable*, kMaxMcuBlocks> ac_tables;
 
  private:
+  int layout_ = 0;
   std::array<SkipTable, kMaxComponents> skip_tables_;
 };
 
