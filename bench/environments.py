@@ -1,6 +1,7 @@
 """A virtual environment for each family of peers, since their dependencies clash."""
 
 import filecmp
+import os
 import shutil
 import subprocess
 import sys
@@ -36,9 +37,16 @@ def python_of(environment: str | None) -> Path:
     python, stamp = folder / "bin" / "python", folder / "created-from.txt"
     if not (python.exists() and stamp.exists() and filecmp.cmp(requirements, stamp, shallow=False)):
         print(f"bench: creating {folder}", file=sys.stderr)
-        subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
+        options = ["--no-deps", "--requirement", str(requirements)]
+        if (packages := requirements.with_suffix(".yml")).exists():
+            # `./dev` finds an installer for conda's packages, or fetches one.
+            subprocess.run([ROOT / "dev", "env", folder, packages], check=True)
+            options.append("--no-build-isolation")
+        else:
+            subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
         # The files list everything that is needed, so pip has nothing to resolve.
-        install = ["pip", "install", "--quiet", "--no-deps", "--requirement", str(requirements)]
-        subprocess.run([python, "-m", *install], check=True)
+        variables = {**os.environ, "PATH": f"{python.parent}:{os.environ['PATH']}"}
+        variables.pop("CXX", None)
+        subprocess.run([python, "-m", "pip", "install", "-q", *options], env=variables, check=True)
         shutil.copy(requirements, stamp)
     return python

@@ -16,9 +16,9 @@ from pathlib import Path
 from bench.environments import ROOT, pinned_versions
 from bench.peers import pictures, report, shards
 from bench.peers.checks import checked_views
-from bench.peers.contenders import LADLE, PEERS, Contender
+from bench.peers.contenders import CONTENDERS, Contender
 from bench.peers.job import Job
-from bench.peers.run import Run, RunError, run_once
+from bench.peers.run import Run, RunError, convert, run_once
 from bench.peers.workloads import WORKLOADS, Workload
 
 
@@ -28,6 +28,7 @@ class Comparison:
 
     workload: Workload
     data: str
+    contenders: Sequence[Contender]
     runs: dict[str, list[Run]] = field(default_factory=dict)
     failures: dict[str, str] = field(default_factory=dict)
 
@@ -37,7 +38,8 @@ class Comparison:
 
     @property
     def summaries(self) -> dict[str, report.Summary]:
-        return {name: report.Summary.of(runs) for name, runs in self.runs.items()}
+        timed = (contender for contender in self.contenders if contender.name in self.runs)
+        return {each.name: report.Summary.of(each, self.runs[each.name]) for each in timed}
 
     def markdown(self) -> str:
         setting = f"{self.data}; batches of {self.workload.batch_size}."
@@ -45,7 +47,7 @@ class Comparison:
         for name, runs in self.runs.items():
             if disturbed := sum(run.was_disturbed for run in runs):
                 notes.append(f"\nOther programs used the cores in {disturbed} of {name}'s runs.\n")
-        return f"## {self.title}\n\n{setting}\n\n{report.table(self.summaries)}{''.join(notes)}"
+        return f"## {self.title}\n\n{setting}\n\n{report.tables(self.summaries)}{''.join(notes)}"
 
 
 def _positive(text: str) -> int:
@@ -58,10 +60,11 @@ def _parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     add = parser.add_argument
     add("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS), help="default all")
-    add("--peers", nargs="*", choices=PEERS, default=list(PEERS), help="default all; may be empty")
+    add("--loaders", nargs="+", choices=CONTENDERS, default=list(CONTENDERS), help="default all")
     add("--data", type=Path, metavar="DIR", help="a folder of ImageNet-style TFRecords")
     add("--small-data", type=Path, metavar="DIR", help="CIFAR-style TFRecords, for fixmatch")
     add("--generate", choices=shards.PHOTOS, default="jpeg", help="what to read without --data")
+    add("--recode", choices=shards.RECODINGS, help="encodes the photos anew in this way")
     add(
         "--records",
         type=_positive,
@@ -92,19 +95,22 @@ def _prepare(
     steps = max(rounds, 2) * cores
     records = steps * workload.batch_size
     encoded = shards.read_images(given, records) if given else shards.generate_images(kind)
+    recoding = arguments.recode if kind is not shards.SMALL_PICTURES else None
+    if recoding:
+        encoded = shards.recode(encoded, recoding)
     written = shards.write_shards(folder, encoded, workload, steps)
     origin = f"from `{given.name}`" if given else f"generated at {kind.width}x{kind.height}"
     data = (
-        f"{records:,} records of {len(encoded):,} {'JPEG' if written.is_jpeg else 'PNG'} images "
+        f"{records:,} records of {len(encoded):,} {recoding or written.image_format} images "
         f"{origin}, {sum(map(len, encoded)) / len(encoded) / 1000:,.0f} KB on average"
     )
     return Job(workload, written, cores, arguments.seconds), data
 
 
-def _compare(
+def compare(
     contenders: Sequence[Contender], job: Job, data: str, runs: int, output: Path
 ) -> Comparison:
-    comparison = Comparison(job.workload, data)
+    comparison = Comparison(job.workload, data, contenders)
     samples = {}
     # Taking turns spreads any drift in the machine's speed over all contenders.
     for contender in list(contenders) * runs:
@@ -112,8 +118,10 @@ def _compare(
         if name in comparison.failures:
             continue
         try:
+            if contender.converts and name not in comparison.runs:
+                convert(contender, job)
             run, batch = run_once(contender, job)
-            for view, pixels in checked_views(batch, job.workload).items():
+            for view, pixels in checked_views(batch, job.workload, contender).items():
                 samples[f"{name} {view}"] = pixels
         except RunError as error:
             comparison.failures[name] = str(error)
@@ -148,7 +156,7 @@ def main() -> int:
     # Every process of every contender inherits these cores.
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: arguments.cores])
     cores = len(os.sched_getaffinity(0))
-    peers = [PEERS[name] for name in arguments.peers]
+    chosen = [contender for name, contender in CONTENDERS.items() if name in arguments.loaders]
     output = arguments.output.resolve()
     output.mkdir(parents=True, exist_ok=True)
 
@@ -157,12 +165,12 @@ def main() -> int:
         workload = WORKLOADS[name]
         if arguments.batch_size:
             workload = dataclasses.replace(workload, batch_size=arguments.batch_size)
-        contenders = [LADLE, *(p for p in peers if workload.normalize or not p.only_normalized)]
         with tempfile.TemporaryDirectory(prefix="shards-", dir=output) as folder:
             job, data = _prepare(workload, arguments, cores, Path(folder))
-            comparisons.append(_compare(contenders, job, data, arguments.runs, output))
+            contenders = [contender for contender in chosen if contender.can_do(job)]
+            comparisons.append(compare(contenders, job, data, arguments.runs, output))
         print(comparisons[-1].markdown(), flush=True)
-        _save(comparisons, peers, cores, output)
+        _save(comparisons, chosen, cores, output)
     print(f"results.md, results.json, speed.png and sample images are in {output}")
     return 1 if any(comparison.failures for comparison in comparisons) else 0
 

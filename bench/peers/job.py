@@ -25,10 +25,15 @@ class Shards:
 
     sources: tuple[list[Path], ...]
     steps_per_pass: int
-    is_jpeg: bool
+    # As Pillow names it.
+    image_format: str
     # For loaders that do not read TFRecords. A row for each record, in stored order: the shard's
-    # place in `paths`, the image's offset and length in it, and the label.
+    # place in `paths`, the image's offset and length in it, its height and width, and the label.
     image_index: Path
+
+    @property
+    def folder(self) -> Path:
+        return self.image_index.parent
 
     @property
     def paths(self) -> list[Path]:

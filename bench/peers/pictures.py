@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
-from bench.peers.contenders import LADLE
 from bench.peers.report import Summary
 
 _FONT_SIZE = 18
@@ -36,14 +35,11 @@ def plot(workloads: Mapping[str, Mapping[str, Summary]]) -> Image.Image:
     for title, summaries in workloads.items():
         middle += _ROW_HEIGHT
         _write(draw, _MARGIN, middle, title)
-        rates = {
-            name: (summary.first_pass.images_per_second, summary.later_passes.images_per_second)
-            for name, summary in summaries.items()
-        }
+        rates = {name: summary.rates for name, summary in summaries.items()}
         for name, pair in rates.items():
             middle += _ROW_HEIGHT
             _write(draw, 2 * _MARGIN, middle, name)
-            colours = _LADLE_COLOURS if name == LADLE.name else _PEER_COLOURS
+            colours = _LADLE_COLOURS if summaries[name].contender.is_ladle else _PEER_COLOURS
             for top, rate, colour in zip(
                 (middle - _BAR_HEIGHT, middle), pair, colours, strict=True
             ):

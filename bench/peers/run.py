@@ -89,24 +89,36 @@ def _watch_memory(process: subprocess.Popen[bytes], folder: Path) -> int:
     return peak
 
 
+def _run_task(task: str, contender: Contender, job: Job, folder: Path) -> tuple[float, int]:
+    """Returns the time of the launch and the peak memory."""
+    command = [str(python_of(contender.environment)), "-m", trainer.__name__, task, str(folder)]
+    (folder / trainer.JOB_FILE).write_bytes(pickle.dumps((contender, job)))
+    launch_time = time.monotonic()
+    process = _launch(command, contender, folder)
+    try:
+        peak = _watch_memory(process, folder)
+    finally:
+        # A worker left behind would slow the next contender.
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+    if process.returncode != 0:
+        log = (folder / "log").read_text(errors="replace")
+        raise RunError(f"exit status {process.returncode}\n{log[-3000:]}")
+    return launch_time, peak
+
+
+def convert(contender: Contender, job: Job) -> None:
+    """Has the contender write the job's data in its own format, beside the shards."""
+    with tempfile.TemporaryDirectory() as folder:
+        _run_task("convert", contender, job, Path(folder))
+
+
 def run_once(contender: Contender, job: Job) -> tuple[Run, Batch]:
     """Returns the measurements, and a batch to check."""
-    python = python_of(contender.environment)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        (folder / trainer.JOB_FILE).write_bytes(pickle.dumps((contender, job)))
-        launch_time = time.monotonic()
-        process = _launch([str(python), "-m", trainer.__name__, name], contender, folder)
-        try:
-            peak = _watch_memory(process, folder)
-        finally:
-            # A worker left behind would slow the next contender.
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
-            process.wait()
-        if process.returncode != 0:
-            log = (folder / "log").read_text(errors="replace")
-            raise RunError(f"exit status {process.returncode}\n{log[-3000:]}")
+        launch_time, peak = _run_task("time", contender, job, folder)
         timing: Timing = pickle.loads((folder / trainer.TIMING_FILE).read_bytes())
         with np.load(folder / trainer.BATCH_FILE) as arrays:
             batch = dict(arrays)

@@ -1,5 +1,6 @@
 """Writes the shards that all contenders read, from given or generated images."""
 
+import io
 import itertools
 import os
 from collections.abc import Iterator, Sequence
@@ -8,13 +9,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from bench.peers.job import IMAGE_KEY, LABEL_KEY, Shards
 from bench.peers.workloads import SMALL_SIDE, Workload
 from devtools import images, tfrecord
 
 _SHARDS_PER_SOURCE = 4
-_JPEG_START = b"\xff\xd8"
 # A record is its length and that length's checksum, then the payload and its checksum.
 _HEADER_BYTES = 12
 _FOOTER_BYTES = 4
@@ -35,10 +36,18 @@ class Pictures:
 PHOTOS = {
     "jpeg": Pictures(375, 500, {"quality": 92, "subsampling": "4:4:4"}),
     "jpeg-420": Pictures(375, 500, {"quality": 75, "subsampling": "4:2:0"}),
+    "jpeg-2mp": Pictures(
+        1200, 1600, {"quality": 90, "subsampling": "4:2:0"}, distinct=16, default_records=2048
+    ),
     "jpeg-12mp": Pictures(
         3000, 4000, {"quality": 90, "subsampling": "4:2:0"}, distinct=4, default_records=512
     ),
     "png": Pictures(375, 500, {"file_format": "PNG"}, distinct=64, default_records=4000),
+}
+# The encodings that fill pools scraped from the web.
+RECODINGS: dict[str, dict[str, Any]] = {
+    "progressive": {"quality": 90, "progressive": True},
+    "webp": {"file_format": "WEBP", "quality": 80},
 }
 # As many records as CIFAR-10 has.
 SMALL_PICTURES = Pictures(SMALL_SIDE, SMALL_SIDE, {"file_format": "PNG"}, default_records=50_000)
@@ -49,6 +58,11 @@ def generate_images(kind: Pictures) -> list[bytes]:
         images.encode(images.photo(seed, kind.height, kind.width), **kind.encoding)
         for seed in range(kind.distinct)
     ]
+
+
+def recode(encoded: Sequence[bytes], recoding: str) -> list[bytes]:
+    decoded = (Image.open(io.BytesIO(image)).convert("RGB") for image in encoded)
+    return [images.encode(image, **RECODINGS[recoding]) for image in decoded]
 
 
 def _stored_images(shard: Path) -> Iterator[bytes]:
@@ -82,15 +96,17 @@ def read_images(folder: Path, limit: int) -> list[bytes]:
 def write_shards(folder: Path, encoded: Sequence[bytes], workload: Workload, steps: int) -> Shards:
     """Repeats the images as separate records, enough for a pass of `steps` batches."""
     sources: tuple[list[Path], ...] = ([], [])
-    index: list[tuple[int, int, int, int]] = []
+    index: list[tuple[int, ...]] = []
+    headers = [Image.open(io.BytesIO(image)) for image in encoded]
 
     def records(count: int, shard: int, label: int) -> Iterator[bytes]:
         offset = 0
         for _ in range(count):
-            image = encoded[len(index) % len(encoded)]
+            image, header = encoded[len(index) % len(encoded)], headers[len(index) % len(encoded)]
             # The number keeps repeats from looking alike to a cache that goes by checksum.
             record = tfrecord.example({IMAGE_KEY: image, LABEL_KEY: label, "number": len(index)})
-            index.append((shard, offset + _HEADER_BYTES + record.find(image), len(image), label))
+            start = offset + _HEADER_BYTES + record.find(image)
+            index.append((shard, start, len(image), header.height, header.width, label))
             offset += _HEADER_BYTES + len(record) + _FOOTER_BYTES
             yield record
 
@@ -103,4 +119,4 @@ def write_shards(folder: Path, encoded: Sequence[bytes], workload: Workload, ste
     np.save(folder / "images.npy", index)
     # Otherwise the kernel would write the shards out during the first contender's run.
     os.sync()
-    return Shards(sources, steps, encoded[0].startswith(_JPEG_START), folder / "images.npy")
+    return Shards(sources, steps, str(headers[0].format), folder / "images.npy")

@@ -61,17 +61,25 @@ def time_batches(
     take(max(pass_steps // 10, job.cores), job.window_seconds / 2)
     # Without a cache all passes are alike, so there is no need to wait for the first to end.
     first_pass = take(pass_steps, np.inf if has_cache else job.window_seconds)
+    if has_cache:
+        # Some images are cached only when they come a second time.
+        take(2 * pass_steps, np.inf)
     return Timing(first_batch_time, first_pass, later_passes=take(np.inf, job.window_seconds))
 
 
-def main(folder: Path) -> None:
+def main(task: str, folder: Path) -> None:
     contender: Contender
     contender, job = pickle.loads((folder / JOB_FILE).read_bytes())
-    with importlib.import_module(contender.module).open_batches(job) as batches:
+    module = importlib.import_module(contender.module)
+    if task == "convert":
+        module.convert(job, **contender.options)
+        os.sync()
+        return
+    with module.open_batches(job, **contender.options) as batches:
         timing = time_batches(batches, job, contender.has_cache)
         (folder / TIMING_FILE).write_bytes(pickle.dumps(timing))
         np.savez(folder / BATCH_FILE, allow_pickle=False, **next(batches))
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(sys.argv[1], Path(sys.argv[2]))

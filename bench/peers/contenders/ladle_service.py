@@ -1,10 +1,10 @@
-"""`ladle serve` in a process of its own, read over loopback by the Python client."""
+"""`ladle serve` in a process of its own, read by the Python client."""
 
 import contextlib
 import itertools
 import json
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -52,7 +52,7 @@ def _two_views() -> dict[str, Any]:
     }
 
 
-def _pipeline(workload: Workload) -> dict[str, Any]:
+def pipeline_of(workload: Workload) -> dict[str, Any]:
     sources: list[dict[str, Any]] = [{"dataset": name} for name in _DATASETS]
     pipeline = {
         "global_batch_size": workload.batch_size,
@@ -71,21 +71,19 @@ def _pipeline(workload: Workload) -> dict[str, Any]:
 
 
 @contextlib.contextmanager
-def open_server(job: Job) -> Iterator[str]:
-    """Gives the server's address."""
+def open_server(job: Job, settings: Mapping[str, Any] | None = None, **flags: Any) -> Iterator[str]:
+    """Gives the server's address. `settings` are the datasets'."""
     datasets = {
-        name: {"input_path": list(map(str, paths))}
+        name: {"input_path": list(map(str, paths)), **(settings or {})}
         for name, paths in zip(_DATASETS, job.shards.sources, strict=True)
     }
     # The cache starts empty, so start-up includes building the record index.
     with tempfile.TemporaryDirectory() as folder:
         config = Path(folder, "config.json")
-        pipelines = {"bench": _pipeline(job.workload)}
+        pipelines = {"bench": pipeline_of(job.workload)}
         config.write_text(json.dumps({"datasets": datasets, "pipelines": pipelines}))
-        # The figures are for TCP, which a trainer on another machine would use.
-        with ladle.serve(
-            config, threads=job.cores, cache_dir=Path(folder, "cache"), listen="127.0.0.1:0"
-        ) as server:
+        cache = Path(folder, "cache")
+        with ladle.serve(config, threads=job.cores, cache_dir=cache, **flags) as server:
             yield server.address
 
 
@@ -97,6 +95,17 @@ def read_batches(address: str, **options: Any) -> Iterator[Batches]:
 
 
 @contextlib.contextmanager
-def open_batches(job: Job) -> Iterator[Batches]:
-    with open_server(job) as address, read_batches(address) as batches:
+def open_batches(
+    job: Job, over_tcp: bool = False, max_side: int | None = None, raw: bool = False
+) -> Iterator[Batches]:
+    """`over_tcp` sends batches as they go to a trainer on another machine."""
+    settings = {"max_side": max_side, "cache_decoded": raw} if max_side else {}
+    flags: dict[str, Any] = {"listen": "127.0.0.1:0"} if over_tcp else {}
+    if raw:
+        # All must fit, as the peers' raw files do in the page cache.
+        flags["decoded_cache_bytes"] = "4GiB"
+    with (
+        open_server(job, settings, **flags) as address,
+        read_batches(address, shared_memory=not over_tcp) as batches,
+    ):
         yield batches

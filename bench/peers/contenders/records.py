@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bench.peers.job import Job
 
@@ -27,8 +28,18 @@ class Records:
         self._index = np.load(job.shards.image_index)
         self._files = [os.open(path, os.O_RDONLY) for path in job.shards.paths]
 
+    def __len__(self) -> int:
+        return len(self._index)
+
+    @property
+    def labels(self) -> NDArray[np.int64]:
+        return self._index[:, -1]
+
+    def image_size(self, number: int) -> list[int]:
+        return list(self._index[number, 3:5].tolist())
+
     def __getitem__(self, number: int) -> Record:
-        shard, offset, length, label = self._index[number].tolist()
+        shard, offset, length, _, _, label = self._index[number].tolist()
         encoded = bytearray(length)
         os.preadv(self._files[shard], [encoded], offset)
         return Record(encoded, label)
@@ -37,7 +48,7 @@ class Records:
         """Each batch's record numbers, without end."""
         rng = np.random.default_rng(1)
         source_rows = self._workload.source_rows
-        sources = [np.flatnonzero(self._index[:, -1] == label) for label in range(len(source_rows))]
+        sources = [np.flatnonzero(self.labels == label) for label in range(len(source_rows))]
         while True:
             if self._workload.is_training:
                 shuffled = zip(map(rng.permutation, sources), source_rows, strict=True)

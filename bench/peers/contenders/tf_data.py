@@ -41,10 +41,10 @@ def _center_box(size: tf.Tensor) -> tf.Tensor:
 
 def _decode_box(encoded: tf.Tensor, job: Job) -> tf.Tensor:
     choose_box = _random_box if job.workload.is_training else _center_box
-    if job.shards.is_jpeg:
+    if job.shards.image_format == "JPEG":
         box = choose_box(tf.image.extract_jpeg_shape(encoded)[:2])
         return tf.image.decode_and_crop_jpeg(encoded, box, channels=3)
-    image = tf.io.decode_png(encoded, channels=3)
+    image = tf.io.decode_image(encoded, channels=3, expand_animations=False)
     top, left, height, width = tf.unstack(choose_box(tf.shape(image)[:2]), 4)
     return image[top : top + height, left : left + width]
 

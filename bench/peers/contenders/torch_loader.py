@@ -33,6 +33,13 @@ def normalized(images: torch.Tensor) -> torch.Tensor:
     return result
 
 
+def finished(loader: DataLoader, job: Job) -> Batches:
+    for batch in loader:
+        if job.workload.normalize:
+            batch["image"] = normalized(batch["image"])
+        yield {key: tensor.numpy() for key, tensor in batch.items()}
+
+
 def load(job: Job, render: Callable[[Record], Sample]) -> Batches:
     """`render` gives uint8 images, in either layout."""
     # The workers already fill the cores.
@@ -48,7 +55,4 @@ def load(job: Job, render: Callable[[Record], Sample]) -> Batches:
         multiprocessing_context="fork",
         in_order=False,
     )
-    for batch in loader:
-        if job.workload.normalize:
-            batch["image"] = normalized(batch["image"])
-        yield {key: tensor.numpy() for key, tensor in batch.items()}
+    return finished(loader, job)

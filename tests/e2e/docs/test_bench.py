@@ -9,15 +9,18 @@ import pytest
 
 from bench.peers import shards
 from bench.peers.checks import checked_views
+from bench.peers.contenders import CONTENDERS
 from bench.peers.contenders.records import Records
 from bench.peers.job import Batches, Job
 from bench.peers.run import RunError
 from bench.peers.trainer import time_batches
 from bench.peers.workloads import WORKLOADS
+from devtools import images
 
 WORKLOAD = dataclasses.replace(WORKLOADS["light"], batch_size=8)
-IMAGES = [b"\xff\xd8" + bytes([number]) * (100 + number) for number in range(5)]
+IMAGES = [images.encode(images.photo(seed, 8 + seed, 16)) for seed in range(5)]
 STEPS = 40
+LADLE = CONTENDERS["ladle"]
 
 
 @pytest.fixture
@@ -32,6 +35,7 @@ def test_index_points_at_the_images_in_the_shards(job: Job) -> None:
     stored = shards.read_images(job.shards.paths[0].parent, limit=7)
     assert stored == IMAGES + IMAGES[:2]
     assert [records[number].encoded for number in range(STEPS * 8)] == IMAGES * 64
+    assert records.image_size(7) == [10, 16]
 
 
 def test_peers_get_the_exact_mix_and_each_record_once_a_pass(job: Job) -> None:
@@ -63,7 +67,7 @@ def test_prefetched_batches_are_not_timed(job: Job, has_cache: bool, timed_steps
 def test_wrong_batches_are_refused() -> None:
     image = np.random.default_rng(0).integers(0, 256, (8, 224, 224, 3), np.uint8)
     batch = {"image": image, "label": np.array([0] * 2 + [1] * 6)}
-    assert np.array_equal(checked_views(batch, WORKLOAD)["image"], image)
+    assert np.array_equal(checked_views(batch, WORKLOAD, LADLE)["image"], image)
     for change, complaint in (
         ({"label": np.zeros(8)}, "rows of the first source"),
         ({"image": image[:, :112]}, "not uint8"),
@@ -71,4 +75,4 @@ def test_wrong_batches_are_refused() -> None:
         ({"image": np.zeros_like(image)}, "does not look like photos"),
     ):
         with pytest.raises(RunError, match=complaint):
-            checked_views(batch | change, WORKLOAD)
+            checked_views(batch | change, WORKLOAD, LADLE)
