@@ -23,6 +23,8 @@ constexpr std::string_view kConflict = "conflict";
 // piece is stored. A receipt without its piece tells any server that accepted rows are gone.
 constexpr std::string_view kReceipt = "stored-";
 
+constexpr size_t kMaxHeldBytes = 16 << 20;
+
 constexpr std::string_view kStartAgain = "; delete the version, or choose a new name";
 
 absl::Status Deleted() { return absl::NotFoundError("it was deleted while it was being written"); }
@@ -142,18 +144,16 @@ absl::Status Draft::Put(const std::string& name, std::string_view content) const
 
 absl::Status Draft::List() {
   LADLE_ASSIGN_OR_RETURN(DraftListing now, DraftListing::Read(folder_));
-  const bool lacks_pieces = index_ && !index_->IsWithin(now.pieces);
+  const bool was_deleted = listing_.ids.empty() || !now.ids.contains(*listing_.ids.begin());
+  if (was_deleted) index_.reset();
   // This catches a piece whose receipt was removed with it, if this server has seen the piece.
-  if (lacks_pieces && !listing_.ids.empty() && now.ids.contains(*listing_.ids.begin())) {
-    return PieceLost(folder_.path());
-  }
-  if (lacks_pieces || (index_ && now.format != index_->format())) index_.reset();
+  if (index_ && !index_->IsWithin(now.pieces)) return PieceLost(folder_.path());
   listing_ = std::move(now);
-  if (listing_.format && !index_) index_.emplace(data_, *listing_.format);
+  if (listing_.format && !index_) index_ = std::make_shared<PieceIndex>(data_, *listing_.format);
   return absl::OkStatus();
 }
 
-absl::Status Draft::LoadNewPieces() {
+absl::Status Draft::LoadNewPieces(bool keep_first) {
   if (!index_) return absl::OkStatus();
   PieceIndex& index = *index_;
   std::vector<std::string> names = std::exchange(listing_.pieces, {});
@@ -162,7 +162,10 @@ absl::Status Draft::LoadNewPieces() {
   absl::Status status = InParallel(std::ssize(names), threads_, [&](int64_t i) -> absl::Status {
     LADLE_ASSIGN_OR_RETURN(const Piece piece, Piece::Load(folder_, names[i], index.format()));
     const absl::MutexLock lock(admitting);
-    return index.Admit(names[i], piece);
+    // With keep_first, another server may have stored other rows for a teacher that has died since.
+    LADLE_RETURN_IF_ERROR(index.Check(piece, /*may_differ=*/keep_first).status());
+    index.Admit(names[i], piece);
+    return absl::OkStatus();
   });
   // So that those who wait for the version learn of it too.
   if (absl::IsInvalidArgument(status)) Put(std::string(kConflict)).IgnoreError();
@@ -225,7 +228,7 @@ absl::Status Draft::Join(Seat& seat, const v1::ClassNumbering& taught) {
     return Invalid("it was begun with world_size ", listing_.world_size, ", not ", seat.world_size,
                    kStartAgain);
   }
-  return LoadNewPieces();
+  return LoadNewPieces(seat.keep_first);
 }
 
 absl::Status Draft::SettleFormat(const Seat& seat, const RowFormat& format) {
@@ -234,33 +237,57 @@ absl::Status Draft::SettleFormat(const Seat& seat, const RowFormat& format) {
   LADLE_RETURN_IF_ERROR(CheckNotDeleted(seat));
   if (!index_) {
     LADLE_RETURN_IF_ERROR(Put(absl::StrCat(kFormat, "-", format.num_classes, "-", format.top_k)));
-    index_.emplace(data_, listing_.format.emplace(format));
+    index_ = std::make_shared<PieceIndex>(data_, listing_.format.emplace(format));
   }
   if (index_->format() == format) return absl::OkStatus();
   return Invalid("these rows give ", format.ToText(), ", but earlier ones gave ",
                  index_->format().ToText());
 }
 
-absl::Status Draft::Add(const Seat& seat, const RowFormat& format, Piece piece) {
+absl::Status Draft::Add(Seat& seat, const RowFormat& format, Piece piece) {
   {
     const absl::MutexLock lock(mu_);
     LADLE_RETURN_IF_ERROR(SettleFormat(seat, format));
     if (seat.keep_first) piece = index_->Unseen(piece);
     LADLE_ASSIGN_OR_RETURN(const bool is_news, index_->Check(piece));
-    if (!is_news) return absl::OkStatus();
-    if (listing_.closed_ranks.contains(seat.rank)) return AlreadyClosed(seat.rank);
+    if (is_news && listing_.closed_ranks.contains(seat.rank)) return AlreadyClosed(seat.rank);
+    if (is_news) index_->Hold(piece);
+    seat.has_news |= is_news;
+    // Rows that are known may still be only held, for the stream that this one replaces.
+    seat.needs_flushes = flushes_begun_ + 1;
+    if (index_->held_bytes() < kMaxHeldBytes) return absl::OkStatus();
   }
-  // Other ranks need not wait for this one's disk.
-  const std::string name = piece.NameIn(seat.id);
-  LADLE_RETURN_IF_ERROR(Put(name, piece.bytes()));
-  const absl::Status receipt = folder_.Touch(absl::StrCat(kReceipt, name));
+  return Flush(seat);
+}
+
+absl::Status Draft::StoreHeldRows(const Seat& seat) {
+  const absl::MutexLock flushing(flushing_);
+  if (HasStored(seat)) return absl::OkStatus();
+  absl::ReleasableMutexLock lock(mu_);
+  LADLE_RETURN_IF_ERROR(CheckNotDeleted(seat));
+  const int64_t number = ++flushes_begun_;
+  if (const std::shared_ptr<PieceIndex> index = index_; index && index->held_bytes() > 0) {
+    const Piece piece = index->Held();
+    lock.Release();
+    const std::string name = piece.NameIn(seat.id);
+    LADLE_RETURN_IF_ERROR(Put(name, piece.bytes()));
+    const absl::Status receipt = folder_.Touch(absl::StrCat(kReceipt, name));
+    // A deletion makes the receipt fail too, and has the plainer message.
+    LADLE_RETURN_IF_ERROR(CheckStillBegun(seat));
+    LADLE_RETURN_IF_ERROR(receipt);
+    const absl::MutexLock relock(mu_);
+    index->MarkStored(name, piece);
+  }
+  flushes_done_ = number;
+  return absl::OkStatus();
+}
+
+absl::Status Draft::Flush(Seat& seat) {
+  LADLE_RETURN_IF_ERROR(StoreHeldRows(seat));
   // If the rank is open even now, whoever publishes has yet to list the pieces.
-  LADLE_RETURN_IF_ERROR(CheckStillOpen(seat));
-  // A deletion makes the receipt fail too, and has the plainer message.
-  LADLE_RETURN_IF_ERROR(receipt);
-  const absl::MutexLock lock(mu_);
-  LADLE_RETURN_IF_ERROR(SettleFormat(seat, format));
-  return index_->Admit(name, piece);
+  if (seat.has_news) LADLE_RETURN_IF_ERROR(CheckStillOpen(seat));
+  seat.has_news = false;
+  return absl::OkStatus();
 }
 
 absl::StatusOr<std::vector<int>> Draft::Close(const Seat& seat) {
@@ -277,7 +304,7 @@ absl::StatusOr<std::vector<int>> Draft::Close(const Seat& seat) {
   if (!listing_.OpenRanks().empty()) return listing_.OpenRanks();
   // A listing takes time, so that one may have passed over a piece and still seen its rank's mark.
   LADLE_RETURN_IF_ERROR(List());
-  LADLE_RETURN_IF_ERROR(LoadNewPieces());
+  LADLE_RETURN_IF_ERROR(LoadNewPieces(seat.keep_first));
   // Nor may a deletion have begun while it ran.
   LADLE_RETURN_IF_ERROR(CheckStillBegun(seat));
   return std::vector<int>();

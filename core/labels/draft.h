@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+#include <memory>
 #include <optional>
 #include <set>
 #include <string>
@@ -36,8 +38,12 @@ struct DraftListing {
   std::vector<int> OpenRanks() const;
 };
 
-// A label version that is being written, perhaps by several servers at once. Everything that it
-// accepts is in its folder, so any server can go on with it. Thread-safe.
+// A label version that is being written, perhaps by several servers at once. Thread-safe.
+//
+// A row is first held in this server's memory, where it already keeps out other rows for its
+// record. Whichever rank flushes stores the held rows of all ranks as one piece, a file in the
+// folder, so any server can go on from there. Rows stay held until that has succeeded, or the draft
+// is deleted.
 class Draft {
  public:
   static constexpr int kMaxWorldSize = 1 << 20;
@@ -52,13 +58,19 @@ class Draft {
     int rank = 0;
     int world_size = 1;
     bool keep_first = false;
+    // The rows that it added are stored once this many flushes have succeeded.
+    int64_t needs_flushes = 0;
+    // Whether any of them were new, since its own last flush.
+    bool has_news = false;
   };
 
   // Catches up with the folder. Gives a seat without an id one, beginning the draft if need be.
   // A new draft keeps the dataset's own numbering of classes, or without one `taught`.
   absl::Status Join(Seat& seat, const v1::ClassNumbering& taught);
-  // Once this succeeds, the rows will be in the version.
-  absl::Status Add(const Seat& seat, const RowFormat& format, Piece piece);
+  absl::Status Add(Seat& seat, const RowFormat& format, Piece piece);
+  // Once this succeeds, the seat's rows will be in the version.
+  absl::Status Flush(Seat& seat);
+  bool HasStored(const Seat& seat) const { return flushes_done_ >= seat.needs_flushes; }
   // Returns the ranks that are still open. With none, the draft can be written out.
   absl::StatusOr<std::vector<int>> Close(const Seat& seat);
   absl::Status WriteTo(Folder::Append append, bool imported) const;
@@ -68,7 +80,8 @@ class Draft {
 
  private:
   absl::Status List() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
-  absl::Status LoadNewPieces() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
+  absl::Status LoadNewPieces(bool keep_first) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
+  absl::Status StoreHeldRows(const Seat& seat);
   absl::Status CheckNotDeleted(const Seat& seat) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
   absl::Status SettleFormat(const Seat& seat, const RowFormat& format)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
@@ -81,9 +94,14 @@ class Draft {
   const Folder folder_;
   const LabeledData data_;
   const int threads_;
+  // Held during a flush, so that the other ranks can go on adding.
+  absl::Mutex flushing_ ABSL_ACQUIRED_BEFORE(mu_);
+  std::atomic<int64_t> flushes_done_ = 0;
   mutable absl::Mutex mu_;
+  int64_t flushes_begun_ ABSL_GUARDED_BY(mu_) = 0;
   DraftListing listing_ ABSL_GUARDED_BY(mu_);
-  std::optional<PieceIndex> index_ ABSL_GUARDED_BY(mu_);
+  // Shared with a flush, which may outlast a deletion.
+  std::shared_ptr<PieceIndex> index_ ABSL_GUARDED_BY(mu_);
 };
 
 }  // namespace ladle

@@ -49,9 +49,6 @@ absl::StatusOr<RowFormat> LabelWriter::FormatFor(size_t width, bool dense) const
     return Invalid("each row has ", width, " probabilities, but num_classes is ", num_classes,
                    "; for the top classes alone, give those too");
   }
-  if (options_.top_k > width) {
-    return Invalid("top_k is ", options_.top_k, ", but each row has ", width, " probabilities");
-  }
   return RowFormat{num_classes,
                    options_.top_k > 0 || dense ? options_.top_k : static_cast<int>(width)};
 }
@@ -67,7 +64,12 @@ absl::Status LabelWriter::AddRows(const PredictionRows& rows) {
     return Invalid(rows.probabilities.size(), " probabilities and ", rows.classes.size(),
                    " classes do not make ", rows.index.size(), " rows");
   }
-  LADLE_ASSIGN_OR_RETURN(const RowFormat format, FormatFor(width, dense));
+  if (options_.top_k > width) {
+    return Invalid("top_k is ", options_.top_k, ", but each row has ", width, " probabilities");
+  }
+  const bool is_cut = rows.cut_from > 0 && options_.top_k > 0;
+  LADLE_ASSIGN_OR_RETURN(const RowFormat format,
+                         FormatFor(is_cut ? rows.cut_from : width, dense || is_cut));
 
   std::vector<uint32_t> records;
   std::string encoded;
@@ -114,7 +116,18 @@ absl::Status LabelWriter::CompareWithPublished(const RowFormat& format, const Pi
   return absl::OkStatus();
 }
 
+absl::Status LabelWriter::CheckLastAddedIsPublished() {
+  if (!last_added_) return absl::OkStatus();
+  return Located(CompareWithPublished(last_added_->first, last_added_->second));
+}
+
+absl::Status LabelWriter::Flush() {
+  if (draft_ != nullptr) LADLE_RETURN_IF_ERROR(Located(UnlessPublished(draft_->Flush(seat_))));
+  return draft_ == nullptr ? CheckLastAddedIsPublished() : absl::OkStatus();
+}
+
 absl::Status LabelWriter::CloseDraft() {
+  LADLE_RETURN_IF_ERROR(draft_->Flush(seat_));
   LADLE_ASSIGN_OR_RETURN(const std::vector<int> open, draft_->Close(seat_));
   if (!open.empty()) return absl::OkStatus();
   LADLE_RETURN_IF_ERROR(store_->Publish(options_.version, *draft_, options_.imported));
@@ -128,9 +141,7 @@ absl::StatusOr<v1::LabelVersionInfo> LabelWriter::Close() {
   v1::LabelVersionInfo info = store_->Describe(options_.version);
   if (!info.published()) return info;
   if (!info.error().empty()) return Located(absl::FailedPreconditionError(info.error()));
-  if (last_added_) {
-    LADLE_RETURN_IF_ERROR(Located(CompareWithPublished(last_added_->first, last_added_->second)));
-  }
+  LADLE_RETURN_IF_ERROR(CheckLastAddedIsPublished());
   LOG(INFO) << "label version " << Quoted(options_.version)
             << " is published: " << info.num_scored() << " of " << info.num_records()
             << " records scored";

@@ -37,6 +37,8 @@ struct PredictionRows {
   std::span<const float> probabilities;
   // Empty if the probabilities are dense.
   std::span<const int64_t> classes;
+  // If the pairs are the top of dense rows, the length of those.
+  int cut_from = 0;
 };
 
 // One rank's part of a label version. Once the version is published, it only accepts what that
@@ -48,9 +50,12 @@ class LabelWriter {
 
   const std::string& draft_id() const { return seat_.id; }
 
-  // Stores all the rows for good, or refuses them all.
+  // Takes all the rows, or refuses them all. They may be only in memory until Flush().
   absl::Status Add(const PredictionRows& rows);
-  // Publishes the version if this was the last rank.
+  // Once this succeeds, all that was added will be in the version.
+  absl::Status Flush();
+  bool AllIsStored() const { return draft_ == nullptr || draft_->HasStored(seat_); }
+  // Flushes, and publishes the version if this was the last rank.
   absl::StatusOr<v1::LabelVersionInfo> Close();
 
  private:
@@ -61,6 +66,7 @@ class LabelWriter {
 
   absl::Status Join();
   absl::Status AddRows(const PredictionRows& rows);
+  absl::Status CheckLastAddedIsPublished();
   absl::Status CloseDraft();
   absl::StatusOr<RowFormat> FormatFor(size_t width, bool dense) const;
   absl::Status CompareWithPublished(const RowFormat& format, const Piece& piece);

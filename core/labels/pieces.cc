@@ -15,7 +15,10 @@ namespace {
 
 constexpr std::string_view kPrefix = "rows-";
 constexpr size_t kRecordBytes = sizeof(uint32_t);
-constexpr size_t kWindowBytes = 16 << 20;
+constexpr size_t kMinWindowBytes = 16 << 20;
+// Windows grow with the dataset, so their number is bounded. Each may need a read of every piece,
+// and with windows of a fixed size, publishing shuffled rows would take quadratic time.
+constexpr size_t kWindowBytesPerRecord = 2;
 constexpr size_t kMaxPieceBytes = 256 << 20;
 
 uint32_t RowHash(std::string_view row) { return std::max<uint32_t>(Hash(row), 1); }
@@ -46,26 +49,30 @@ std::string Piece::NameIn(std::string_view draft_id) const {
   return absl::StrCat(kPrefix, draft_id, "-", HashAsText(Hash(bytes_)));
 }
 
+std::vector<uint32_t> Piece::Order() const {
+  std::vector<uint32_t> order(size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [&](uint32_t i) { return record(i); });
+  return order;
+}
+
 absl::StatusOr<Piece> Piece::Make(const std::vector<uint32_t>& records, std::string_view rows,
                                   const RowFormat& format) {
-  const auto row = [&](size_t i) { return rows.substr(i * format.bytes(), format.bytes()); };
-  std::vector<uint32_t> order(records.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::sort(order, {}, [&](uint32_t i) { return records[i]; });
-  std::string bytes;
-  bytes.reserve(rows.size() + records.size() * kRecordBytes);
-  for (size_t n = 0; n < order.size(); ++n) {
-    const uint32_t record = records[order[n]];
-    if (n > 0 && records[order[n - 1]] == record) {
-      if (row(order[n - 1]) != row(order[n])) {
-        return Invalid("index ", record,
-                       " conflicts with itself: two rows have it, and they differ");
-      }
-      continue;
-    }
-    bytes.append(reinterpret_cast<const char*>(&record), kRecordBytes).append(row(order[n]));
+  Piece given("", format);
+  for (size_t i = 0; i < records.size(); ++i) {
+    given.bytes_.append(reinterpret_cast<const char*>(&records[i]), kRecordBytes)
+        .append(rows.substr(i * format.bytes(), format.bytes()));
   }
-  return Piece(std::move(bytes), format);
+  Piece sorted("", format);
+  for (const uint32_t i : given.Order()) {
+    if (sorted.size() == 0 || sorted.record(sorted.size() - 1) != records[i]) {
+      sorted.bytes_ += given.entry(i);
+    } else if (sorted.row(sorted.size() - 1) != given.row(i)) {
+      return Invalid("index ", records[i],
+                     " conflicts with itself: two rows have it, and they differ");
+    }
+  }
+  return sorted;
 }
 
 absl::StatusOr<Piece> Piece::Load(const Folder& folder, const std::string& name,
@@ -85,13 +92,17 @@ uint32_t Piece::record(size_t i) const {
   return record;
 }
 
-std::string_view Piece::row(size_t i) const {
-  return std::string_view(bytes_).substr(i * stride_ + kRecordBytes, stride_ - kRecordBytes);
+std::string_view Piece::entry(size_t i) const {
+  return std::string_view(bytes_).substr(i * stride_, stride_);
 }
+
+std::string_view Piece::row(size_t i) const { return entry(i).substr(kRecordBytes); }
 
 PieceIndex::PieceIndex(const LabeledData& data, const RowFormat& format)
     : format_(format),
-      window_records_(kWindowBytes / format.bytes() + 1),
+      window_records_(
+          std::max(kMinWindowBytes, kWindowBytesPerRecord * data.num_records) / format.bytes() + 1),
+      held_("", format),
       row_hashes_(data.num_records),
       runs_by_window_((data.num_records + window_records_ - 1) / window_records_) {}
 
@@ -100,12 +111,13 @@ bool PieceIndex::IsWithin(const std::vector<std::string>& names) const {
       names_, [&](const std::string& name) { return std::ranges::binary_search(names, name); });
 }
 
-absl::StatusOr<bool> PieceIndex::Check(const Piece& piece) const {
+absl::StatusOr<bool> PieceIndex::Check(const Piece& piece, bool may_differ) const {
   bool is_news = false;
   for (size_t i = 0; i < piece.size(); ++i) {
     if (piece.record(i) >= row_hashes_.size()) return DamagedPiece("a piece");
     const uint32_t known = row_hashes_[piece.record(i)];
-    if (known != 0 && known != RowHash(piece.row(i))) return ConflictAt(piece.record(i));
+    if (!may_differ && known != 0 && known != RowHash(piece.row(i)))
+      return ConflictAt(piece.record(i));
     is_news |= known == 0;
   }
   return is_news;
@@ -114,24 +126,44 @@ absl::StatusOr<bool> PieceIndex::Check(const Piece& piece) const {
 Piece PieceIndex::Unseen(const Piece& piece) const {
   Piece unseen("", format_);
   for (size_t i = 0; i < piece.size(); ++i) {
-    if (row_hashes_[piece.record(i)] == 0)
-      unseen.bytes_.append(piece.bytes_, i * piece.stride_, piece.stride_);
+    if (row_hashes_[piece.record(i)] == 0) unseen.bytes_ += piece.entry(i);
   }
   return unseen;
 }
 
-absl::Status PieceIndex::Admit(const std::string& name, const Piece& piece) {
-  if (Has(name)) return absl::OkStatus();
-  LADLE_RETURN_IF_ERROR(Check(piece).status());
+void PieceIndex::Admit(const std::string& name, const Piece& piece) {
+  if (Has(name)) return;
   const uint32_t number = names_.size();
   known_.insert(names_.emplace_back(name));
   for (uint32_t i = 0; i < piece.size(); ++i) {
-    row_hashes_[piece.record(i)] = RowHash(piece.row(i));
+    uint32_t& known = row_hashes_[piece.record(i)];
+    if (known == 0) known = RowHash(piece.row(i));
     std::vector<Run>& runs = runs_by_window_[piece.record(i) / window_records_];
-    if (runs.empty() || runs.back().piece != number) runs.push_back({number, i, 0});
+    if (runs.empty() || runs.back().piece != number) runs.push_back({number, i, 0, 0});
     ++runs.back().count;
+    runs.back().hash += Hash(piece.entry(i));
   }
-  return absl::OkStatus();
+}
+
+void PieceIndex::Hold(const Piece& piece) {
+  for (size_t i = 0; i < piece.size(); ++i) {
+    uint32_t& known = row_hashes_[piece.record(i)];
+    if (known != 0) continue;
+    known = RowHash(piece.row(i));
+    held_.bytes_ += piece.entry(i);
+  }
+}
+
+Piece PieceIndex::Held() const {
+  Piece sorted("", format_);
+  sorted.bytes_.reserve(held_bytes());
+  for (const uint32_t i : held_.Order()) sorted.bytes_ += held_.entry(i);
+  return sorted;
+}
+
+void PieceIndex::MarkStored(const std::string& name, const Piece& piece) {
+  Admit(name, piece);
+  held_.bytes_.erase(0, piece.bytes().size());
 }
 
 absl::StatusOr<Piece> PieceIndex::ReadRun(const Folder& folder, const Run& run) const {
@@ -140,29 +172,39 @@ absl::StatusOr<Piece> PieceIndex::ReadRun(const Folder& folder, const Run& run) 
   LADLE_ASSIGN_OR_RETURN(std::string bytes, At(file->path(), ReadExactly(*file, run.first * stride,
                                                                          run.count * stride)));
   Piece part(std::move(bytes), format_);
-  // A part cannot be held to the whole's checksum, but its rows have theirs.
-  if (Check(part).value_or(true)) return DamagedPiece(file->path());
+  uint64_t hash = 0;
+  for (size_t i = 0; i < part.size(); ++i) hash += Hash(part.entry(i));
+  if (hash != run.hash) return DamagedPiece(file->path());
   return part;
 }
 
 absl::Status PieceIndex::WriteTo(VersionWriter& writer, const Folder& folder, int threads) const {
+  const size_t slice_bytes = (kMinWindowBytes / format_.bytes() + 1) * format_.bytes();
   std::string rows;
   absl::Mutex mu;
   for (int64_t first = 0; const std::vector<Run>& runs : runs_by_window_) {
     const int64_t count = std::min(window_records_, std::ssize(row_hashes_) - first);
     rows.assign(count * format_.bytes(), '\0');
-    LADLE_RETURN_IF_ERROR(InParallel(std::ssize(runs), threads, [&](int64_t r) -> absl::Status {
-      LADLE_ASSIGN_OR_RETURN(const Piece part, ReadRun(folder, runs[r]));
+    const auto merge = [&](const Piece& part) {
       // Rows that were sent twice are in two pieces.
       const absl::MutexLock lock(mu);
       for (size_t i = 0; i < part.size(); ++i) {
         const int64_t place = part.record(i) - first;
-        if (place < 0 || place >= count) return DamagedPiece(folder.PathOf(names_[runs[r].piece]));
+        if (place < 0 || place >= count) continue;
+        if (row_hashes_[part.record(i)] != RowHash(part.row(i))) continue;
         std::ranges::copy(part.row(i), &rows[place * format_.bytes()]);
       }
+    };
+    LADLE_RETURN_IF_ERROR(InParallel(std::ssize(runs), threads, [&](int64_t r) -> absl::Status {
+      LADLE_ASSIGN_OR_RETURN(const Piece part, ReadRun(folder, runs[r]));
+      merge(part);
       return absl::OkStatus();
     }));
-    LADLE_RETURN_IF_ERROR(writer.Add(rows));
+    // A stream that its rank has left may hold the rows that count, while a piece has others.
+    merge(held_);
+    for (size_t start = 0; start < rows.size(); start += slice_bytes) {
+      LADLE_RETURN_IF_ERROR(writer.Add(std::string_view(rows).substr(start, slice_bytes)));
+    }
     first += count;
   }
   return absl::OkStatus();

@@ -37,11 +37,16 @@ class Piece {
   friend class PieceIndex;
   Piece(std::string bytes, const RowFormat& format);
 
+  // The places of the rows, by their records.
+  std::vector<uint32_t> Order() const;
+  std::string_view entry(size_t i) const;
+
   std::string bytes_;
   size_t stride_;
 };
 
-// Knows which records a draft's pieces hold, and where. Not thread-safe.
+// Knows the row of each record of a draft, and which pieces have it or whether it is still held in
+// memory. The first row that it learns for a record is the one that counts. Not thread-safe.
 class PieceIndex {
  public:
   PieceIndex(const LabeledData& data, const RowFormat& format);
@@ -53,11 +58,18 @@ class PieceIndex {
   bool IsWithin(const std::vector<std::string>& names) const;
 
   // Whether the piece says anything new. Fails if it contradicts an earlier one.
-  absl::StatusOr<bool> Check(const Piece& piece) const;
+  absl::StatusOr<bool> Check(const Piece& piece, bool may_differ = false) const;
   // The rows of the records that have none yet.
   Piece Unseen(const Piece& piece) const;
-  // For a piece that is stored. Fails as Check() does.
-  absl::Status Admit(const std::string& name, const Piece& piece);
+  // For a piece that is stored, and has passed Check().
+  void Admit(const std::string& name, const Piece& piece);
+
+  // For rows that have passed Check(), and are yet to be stored.
+  void Hold(const Piece& piece);
+  size_t held_bytes() const { return held_.bytes().size(); }
+  Piece Held() const;
+  // `piece` is from the latest Held(). Rows that came after that stay held.
+  void MarkStored(const std::string& name, const Piece& piece);
 
   // Merges the pieces, holding only a window of records in memory at a time.
   absl::Status WriteTo(VersionWriter& writer, const Folder& folder, int threads) const;
@@ -68,12 +80,16 @@ class PieceIndex {
     uint32_t piece;
     uint32_t first;
     uint32_t count;
+    // The sum of its entries' hashes, since a part cannot be held to the whole piece's checksum.
+    uint64_t hash;
   };
 
   absl::StatusOr<Piece> ReadRun(const Folder& folder, const Run& run) const;
 
   const RowFormat format_;
   const int64_t window_records_;
+  // No record has two of these rows.
+  Piece held_;
   // 0 for a record without a row.
   std::vector<uint32_t> row_hashes_;
   std::vector<std::vector<Run>> runs_by_window_;

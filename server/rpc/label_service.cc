@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/log/log.h"
 #include "core/base/status.h"
 #include "core/labels/label_writer.h"
@@ -26,6 +27,21 @@ absl::StatusOr<LabelWriter> OpenWriter(Catalog& catalog,
                                               .keep_first = opening.keep_first()});
 }
 
+absl::StatusOr<v1::WriteLabelsResponse> Answer(const v1::WriteLabelsRequest& request,
+                                               LabelWriter& writer) {
+  v1::WriteLabelsResponse response;
+  response.set_draft(writer.draft_id());
+  response.set_earlier_are_stored(writer.AllIsStored());
+  LADLE_RETURN_IF_ERROR(writer.Add(
+      {request.index(), request.probabilities(), request.classes(), request.cut_from()}));
+  if (request.close()) {
+    LADLE_ASSIGN_OR_RETURN(*response.mutable_version(), writer.Close());
+  } else if (!request.hold()) {
+    LADLE_RETURN_IF_ERROR(writer.Flush());
+  }
+  return response;
+}
+
 absl::Status Write(const Backend& backend, const grpc::ServerContext& context,
                    LabelService::WriteStream& stream) {
   v1::WriteLabelsRequest request;
@@ -33,19 +49,15 @@ absl::Status Write(const Backend& backend, const grpc::ServerContext& context,
   const std::string dataset = request.opening().dataset();
   LADLE_ASSIGN_OR_RETURN(LabelWriter writer,
                          OpenWriter(*backend.catalog.current(), request.opening()));
+  // A teacher that has died cannot ask for this. One that lives sends its rows again if it fails.
+  const absl::Cleanup store_held_rows = [&] { writer.Flush().IgnoreError(); };
   do {
     LADLE_RETURN_IF_ERROR(backend.gate.CheckStillWelcome(TokenOf(context), Right::kWriteLabels));
     LADLE_ASSIGN_OR_RETURN(const Gate::Pass pass, backend.gate.Enter(context, Right::kWriteLabels,
                                                                      CallKind::kWithinStream));
-    LADLE_RETURN_IF_ERROR(
-        writer.Add({request.index(), request.probabilities(), request.classes()}));
+    LADLE_ASSIGN_OR_RETURN(const v1::WriteLabelsResponse response, Answer(request, writer));
     backend.metrics.CountLabelRows(
         dataset, std::ranges::count_if(request.index(), [](int64_t index) { return index >= 0; }));
-    v1::WriteLabelsResponse response;
-    response.set_draft(writer.draft_id());
-    if (request.close()) {
-      LADLE_ASSIGN_OR_RETURN(*response.mutable_version(), writer.Close());
-    }
     stream.Write(response);
   } while (!request.close() && stream.Read(&request));
   return absl::OkStatus();

@@ -1,88 +1,32 @@
 """Sends a teacher's predictions to the server."""
 
+import contextlib
 import math
+import os
 import queue
 import threading
-from collections.abc import Iterator
+import time
+import weakref
+from collections.abc import Collection
 from concurrent.futures import Future
 from typing import Any
 
 import grpc
-import numpy as np
-from numpy.typing import NDArray
 
-from ladle import _schema
+from ladle import _predictions, _schema
 from ladle._addresses import Replica
-from ladle._errors import ConfigError, LadleError
+from ladle._errors import ConfigError, LadleError, UnavailableError
 from ladle._fan_out import Attempt, HedgedCall
 from ladle._forks import breaking_forks
 from ladle._health import HealthCheck
 from ladle._replicas import Replicas
 from ladle._schema import Message
 
-# Within the server's limit of 1 MiB a request.
-_REQUEST_BYTES = 1_000_000
-_INDEX_FIELD, _PROBABILITIES_FIELD, _CLASSES_FIELD = 2, 3, 4
+# A writer has its rows stored before this many of its requests, or bytes of them, are only held.
+MAX_HELD_REQUESTS = 256
+_MAX_HELD_BYTES = 32 << 20
 # Rows that have had no answer for this long go to another replica too.
 _PATIENCE_SECONDS = 3.0
-
-
-def _as_array(value: Any) -> NDArray[Any]:
-    if hasattr(value, "detach"):
-        # A PyTorch tensor, perhaps on a GPU, with a gradient or in bfloat16.
-        value = value.detach().cpu()
-        return np.asarray(value.float() if value.is_floating_point() else value)
-    return np.asarray(value)
-
-
-def _is_integer(array: NDArray[Any]) -> bool:
-    return array.dtype.kind in "iu"
-
-
-def _packed(field: int, values: NDArray[Any], dtype: str) -> bytes:
-    """A repeated field of fixed-width numbers. Protobuf would convert them one by one."""
-    content = values.astype(dtype, copy=False).tobytes()
-    head = bytearray([field << 3 | 2])
-    size = len(content)
-    while size >= 0x80:
-        head.append(size & 0x7F | 0x80)
-        size >>= 7
-    return bytes([*head, size]) + content
-
-
-def _requests(index: Any, probabilities: Any, classes: Any) -> Iterator[bytes]:
-    if classes is None and isinstance(probabilities, tuple) and len(probabilities) == 2:
-        first, second = map(_as_array, probabilities)
-        if _is_integer(first) != _is_integer(second):
-            probabilities, classes = (second, first) if _is_integer(first) else (first, second)
-    index, probabilities = _as_array(index), _as_array(probabilities)
-    if index.ndim != 1 or not (_is_integer(index) or index.size == 0):
-        raise ConfigError(f"index is {index.dtype} {index.shape}; it must be one integer a row")
-    if classes is not None:
-        classes = _as_array(classes)
-        if not _is_integer(classes) or classes.shape != probabilities.shape:
-            raise ConfigError(
-                f"classes are {classes.dtype} {classes.shape}; they must be integers in the shape "
-                f"of the probabilities, {probabilities.shape}"
-            )
-        if classes.ndim == 1:
-            classes, probabilities = classes[:, None], probabilities[:, None]
-    if probabilities.ndim != 2 or len(probabilities) != len(index):
-        raise ConfigError(
-            f"probabilities have shape {probabilities.shape}, not ({len(index)}, num_classes); for "
-            "top classes or hard labels, give `classes` too"
-        )
-    row_bytes = 8 + probabilities.shape[1] * (4 if classes is None else 12)
-    if row_bytes > _REQUEST_BYTES:
-        raise ConfigError(f"{probabilities.shape[1]} classes a row are too many; give the top ones")
-    stride = _REQUEST_BYTES // row_bytes
-    for start in range(0, len(index), stride):
-        rows = slice(start, start + stride)
-        yield (
-            _packed(_INDEX_FIELD, index[rows], "<i8")
-            + _packed(_PROBABILITIES_FIELD, probabilities[rows], "<f4")
-            + (b"" if classes is None else _packed(_CLASSES_FIELD, classes[rows], "<i8"))
-        )
 
 
 class _Conversation:
@@ -130,6 +74,9 @@ class LabelWriter:
     """One rank's part of a label version, from `Client.write_labels`. Not thread-safe.
 
     Leaving its `with` block closes the part, unless by an exception: then a new writer may go on.
+
+    The server checks each request at once, but holds the rows in memory to store many together.
+    The writer keeps a request until its rows are stored, and sends it again on any new stream.
     """
 
     def __init__(self, replicas: Replicas, opening: Message) -> None:
@@ -137,11 +84,18 @@ class LabelWriter:
         self._opening = opening
         self._conversation: _Conversation | None = None
         self._closed: dict[str, Any] | None = None
+        self._held: list[bytes] = []
+        self._held_bytes = 0
+        self._last_added = -math.inf
+        self._process = os.getpid()
+        # A thread that saves a checkpoint may flush while another adds.
+        self._lock = threading.RLock()
         # A mistake shows now, and not after the first batch has been scored.
         self._ask(b"")
+        _writers.add(self)
 
     def add(self, index: Any, probabilities: Any, classes: Any = None) -> None:
-        """Stores predictions, and returns once they would survive a crash of either side.
+        """Adds predictions. They are stored by the next `state_dict()` of the scoring loader.
 
         Args:
             index: The batch's `index`. Rows with -1, which are padding, are ignored.
@@ -151,8 +105,24 @@ class LabelWriter:
         """
         if self._closed is not None:
             raise ConfigError("this part of the version is closed")
-        for request in _requests(index, probabilities, classes):
-            self._ask(request)
+        hold = _schema.WriteLabelsRequest(hold=True).SerializeToString()
+        with self._lock:
+            self._last_added = time.monotonic()
+            for rows in _predictions.requests(index, probabilities, classes, self._opening.top_k):
+                request = hold + rows
+                if self._ask(request).earlier_are_stored:
+                    self._forget_held()
+                self._held.append(request)
+                self._held_bytes += len(request)
+                if len(self._held) >= MAX_HELD_REQUESTS or self._held_bytes >= _MAX_HELD_BYTES:
+                    self.flush()
+
+    def flush(self) -> None:
+        """Returns once all that was added would survive a crash of either side."""
+        with self._lock:
+            if self._held:
+                self._ask(b"")
+                self._forget_held()
 
     def close(self) -> dict[str, Any]:
         """Ends this rank's part, and returns the version's entry as `Client.list_labels` would.
@@ -162,8 +132,10 @@ class LabelWriter:
         if self._closed is None:
             request = _schema.WriteLabelsRequest(close=True).SerializeToString()
             # Publishing may take minutes, and a second replica would only do it all again.
-            self._closed = _schema.as_dict(self._ask(request, patience=math.inf).version)
-            self._disconnect()
+            with self._lock:
+                self._closed = _schema.as_dict(self._ask(request, patience=math.inf).version)
+                self._forget_held()
+                self._disconnect()
         return self._closed
 
     def __enter__(self) -> "LabelWriter":
@@ -172,10 +144,16 @@ class LabelWriter:
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         if kind is None:
             self.close()
+        elif not issubclass(kind, UnavailableError):
+            with contextlib.suppress(LadleError):
+                self.flush()
         self._disconnect()
 
     def __del__(self) -> None:
         self._disconnect()
+
+    def _forget_held(self) -> None:
+        self._held, self._held_bytes = [], 0
 
     def _ask(self, request: bytes, patience: float = _PATIENCE_SECONDS) -> Message:
         if self._conversation is not None:
@@ -191,6 +169,9 @@ class LabelWriter:
             conversation, self._conversation = kept, None
         else:
             conversation = _Conversation(replica, self._replicas.connect(replica), self._opening)
+            # If one of these is refused the stream ends, so only the last answer matters.
+            for held in self._held:
+                conversation.ask(held)
 
         def end(answered: bool) -> None:
             if answered:
@@ -208,3 +189,20 @@ class LabelWriter:
         if self._conversation is not None:
             self._conversation.close()
             self._conversation = None
+
+
+_writers: "weakref.WeakSet[LabelWriter]" = weakref.WeakSet()
+
+
+def flush_writers(datasets: Collection[str], since: float) -> bool:
+    """Flushes this process's open writers that have added labels of these datasets since a time.
+
+    Returns whether any of them is one of several ranks, the others of which may still hold rows.
+    """
+    has_other_ranks = False
+    for writer in list(_writers):
+        is_open = writer._closed is None and writer._process == os.getpid()
+        if is_open and writer._opening.dataset in datasets and writer._last_added >= since:
+            writer.flush()
+            has_other_ranks |= writer._opening.world_size > 1
+    return has_other_ranks

@@ -14,6 +14,7 @@ from ladle._client import Pipeline, config_text, describe_request, description_a
 from ladle._credentials import Credentials
 from ladle._errors import ConfigError, MismatchError
 from ladle._forks import check_not_forked
+from ladle._labels import MAX_HELD_REQUESTS, flush_writers
 from ladle._launcher import Rank, place_of_process
 from ladle._prefetch import Prefetcher
 from ladle._replicas import DEFAULT_STALL_TIMEOUT_SECONDS, DEFAULT_TIMEOUT_SECONDS, Replicas
@@ -83,6 +84,8 @@ class Loader:
         self._prefetch = prefetch
         self._form = Form()
         self._step = _checked_step(start_step)
+        # The step at which the position was last set, and when.
+        self._began = self._step, time.monotonic()
         # Since the position was last set: whether a batch was read, and whether the end was met.
         self._started = self._ended = False
         #: Rows of the batches consumed that were replaced or masked under `on_error: skip`.
@@ -218,10 +221,17 @@ class Loader:
         """The position after the batches consumed so far. JSON-serialisable, and for any rank.
 
         A trainer that reads ahead gives the `step` of the first batch that it has not trained on.
+
+        Labels that were added for those batches are stored first. While several ranks write labels,
+        an evaluation's state is up to 256 steps earlier, where every rank's are sure to be stored.
         """
         if step is None:
             step = 0 if self._is_evaluation and self._ended else self._step
         step = _checked_step(step)
+        began_step, began_time = self._began
+        datasets = [source.dataset for source in self._description.sources]
+        if flush_writers(datasets, began_time) and self._is_evaluation and step <= self._step:
+            step = min(step, max(began_step, step - MAX_HELD_REQUESTS))
         plans = [*self._earlier, self._description, *self._later]
         begun = sum(_first_step(each) <= step for each in plans)
         if not begun or step > self._step:
@@ -289,6 +299,7 @@ class Loader:
     def _move_to(self, step: int) -> None:
         self.close()
         self._step = self._earliest_switch = step
+        self._began = step, time.monotonic()
         self._started = self._ended = False
 
     def _go_back_to(self, step: int) -> None:

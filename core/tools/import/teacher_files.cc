@@ -142,7 +142,9 @@ absl::StatusOr<v1::LabelVersionInfo> ImportTeacherFiles(const TeacherFiles& file
   LADLE_ASSIGN_OR_RETURN(LabelWriter first, LabelWriter::Open(store, options));
   LADLE_RETURN_IF_ERROR(InParallel(std::ssize(parts), storage.index_threads, [&](int64_t i) {
     LabelWriter writer = first;
-    return ImportPart(parts[i], files.label_offset, options.num_classes, writer, storage);
+    absl::Status added =
+        ImportPart(parts[i], files.label_offset, options.num_classes, writer, storage);
+    return added.ok() ? writer.Flush() : added;
   }));
   return first.Close();
 }

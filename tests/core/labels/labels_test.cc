@@ -98,6 +98,7 @@ TEST_F(Labels, AVersionDoesNotDependOnWhoWroteWhichRowsOrWhen) {
 TEST_F(Labels, AWriterGoesOnAtAnotherServerUnlessItsDraftWasDeleted) {
   LabelWriter first = Open({.version = "v"});
   Must(Add(first, {{1, {1, 0, 0}}}));
+  Must(first.Flush());
   Restart();
   EXPECT_EQ(Publish({.version = "v", .draft_id = first.draft_id()}, {{2, {0, 1, 0}}}).num_scored(),
             2);

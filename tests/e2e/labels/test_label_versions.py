@@ -170,9 +170,11 @@ def test_two_writers_with_one_rank_never_lose_rows_unnoticed(serve, pool):
     first, second = (ladle.Client(serve(pool).address).write_labels("pool", "v") for _ in range(2))
     first.add(ALL[:45], P[:45])
     second.add(ALL[45:50], P[45:50])
+    second.flush()
     assert first.close()["num_scored"] == 50
+    second.add(ALL[50:], P[50:])
     with pytest.raises(ladle.ConfigError, match="published and cannot change, but index 50"):
-        second.add(ALL[50:], P[50:])
+        second.close()
 
 
 @pytest.mark.parametrize("adds_again", [False, True])
@@ -184,8 +186,9 @@ def test_a_deleted_versions_writer_leaves_no_trace_in_the_next(serve, own, pool,
     with ladle.Client(other.address).write_labels("pool", "v") as new:
         new.add(ALL[:40], predictions(1)[:40])
         if adds_again:
+            old.add(ALL[60:], P[60:])
             with pytest.raises(ladle.NotFoundError, match="deleted while it was being written"):
-                old.add(ALL[60:], P[60:])
+                old.flush()
     assert new.close()["num_scored"] == 40
     if not adds_again:
         with pytest.raises(ladle.ConfigError, match="index 0 conflicts"):
@@ -193,7 +196,9 @@ def test_a_deleted_versions_writer_leaves_no_trace_in_the_next(serve, own, pool,
 
 
 def test_keep_first_lets_a_teacher_that_does_not_repeat_itself_go_on(serve, own, pool):
-    ladle.Client(own.address).write_labels("pool", "v").add(ALL[:30], P[:30])
+    first = ladle.Client(own.address).write_labels("pool", "v")
+    first.add(ALL[:30], P[:30])
+    first.flush()
     again = np.nextafter(P, np.float32(0))
     for _ in range(2):
         publish(serve(pool), "v", again[20:], ALL[20:], keep_first=True)
@@ -373,8 +378,10 @@ def test_a_damaged_piece_is_never_published(serve, own, pool, tmp_path):
 def test_a_piece_that_was_removed_stops_whoever_closes(serve, own, pool, tmp_path, closer):
     writer = ladle.Client(own.address).write_labels("pool", "v", 0, 2)
     writer.add(ALL[:20], P[:20])
+    writer.flush()
     (piece,) = (tmp_path / "labels/v.draft").glob("rows-*")
     writer.add(ALL[20:40], P[20:40])
+    writer.flush()
     # This replica has never seen the piece.
     other = ladle.Client(serve(pool).address)
     if closer == "another rank":
@@ -403,6 +410,7 @@ def test_a_piece_that_was_removed_stops_whoever_closes(serve, own, pool, tmp_pat
 def test_a_writer_notices_that_every_trace_of_a_piece_was_removed(client, tmp_path):
     writer = client.write_labels("pool", "v")
     writer.add(ALL[:20], P[:20])
+    writer.flush()
     traces = list((tmp_path / "labels/v.draft").glob("*rows-*"))
     writer.add(ALL[20:], P[20:])
     for path in traces:
@@ -427,6 +435,7 @@ def test_running_out_of_room_publishes_nothing_and_loses_nothing(
     writer = client.write_labels("pool", "v")
     for index in np.split(ALL, 9):
         writer.add(index, P[index])
+        writer.flush()
     psutil.Process(own.process.pid).rlimit(resource.RLIMIT_CORE, (0, 0))
     psutil.Process(own.process.pid).rlimit(resource.RLIMIT_FSIZE, (2000, 2000))
     with pytest.raises(ladle.UnavailableError if dies else ladle.ResourceError):
