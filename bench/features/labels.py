@@ -5,6 +5,7 @@ import os
 import tempfile
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -27,7 +28,7 @@ RULES: dict[str, dict[str, object]] = {
 }
 
 
-def write_pool(folder: Path, records: int) -> dict[str, object]:
+def write_pool(folder: Path, records: int) -> dict[str, Any]:
     record = tfrecord.example({"image": images.encode(Image.new("RGB", (8, 8)), "PNG")})
     tfrecord.write_shard(folder / "shard", [record] * SHARD_RECORDS)
     for shard in range(records // SHARD_RECORDS):

@@ -36,6 +36,10 @@ class Shards:
         return self.image_index.parent
 
     @property
+    def size(self) -> int:
+        return sum(path.stat().st_size for path in self.paths)
+
+    @property
     def paths(self) -> list[Path]:
         return [path for source in self.sources for path in source]
 

@@ -52,7 +52,7 @@ def _two_views() -> dict[str, Any]:
     }
 
 
-def pipeline_of(workload: Workload) -> dict[str, Any]:
+def _pipeline(workload: Workload) -> dict[str, Any]:
     sources: list[dict[str, Any]] = [{"dataset": name} for name in _DATASETS]
     pipeline = {
         "global_batch_size": workload.batch_size,
@@ -71,16 +71,19 @@ def pipeline_of(workload: Workload) -> dict[str, Any]:
 
 
 @contextlib.contextmanager
-def open_server(job: Job, settings: Mapping[str, Any] | None = None, **flags: Any) -> Iterator[str]:
-    """Gives the server's address. `settings` are the datasets'."""
+def open_server(
+    job: Job, place: str | None = None, settings: Mapping[str, Any] | None = None, **flags: Any
+) -> Iterator[str]:
+    """Gives the server's address. `place` stands for the shards' folder, `settings` are theirs."""
+    place = place or str(job.shards.folder)
     datasets = {
-        name: {"input_path": list(map(str, paths)), **(settings or {})}
+        name: {"input_path": [f"{place}/{path.name}" for path in paths], **(settings or {})}
         for name, paths in zip(_DATASETS, job.shards.sources, strict=True)
     }
     # The cache starts empty, so start-up includes building the record index.
     with tempfile.TemporaryDirectory() as folder:
         config = Path(folder, "config.json")
-        pipelines = {"bench": pipeline_of(job.workload)}
+        pipelines = {"bench": _pipeline(job.workload)}
         config.write_text(json.dumps({"datasets": datasets, "pipelines": pipelines}))
         cache = Path(folder, "cache")
         with ladle.serve(config, threads=job.cores, cache_dir=cache, **flags) as server:
@@ -105,7 +108,7 @@ def open_batches(
         # All must fit, as the peers' raw files do in the page cache.
         flags["decoded_cache_bytes"] = "4GiB"
     with (
-        open_server(job, settings, **flags) as address,
+        open_server(job, settings=settings, **flags) as address,
         read_batches(address, shared_memory=not over_tcp) as batches,
     ):
         yield batches

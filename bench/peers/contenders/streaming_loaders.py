@@ -66,7 +66,7 @@ def _samples(job: Job, library: str, cache: str) -> Any:
     module = importlib.import_module(library)
     place = f"{job.shards.folder.name}/{library}"
     endpoint = os.environ["S3_ENDPOINT_URL"] = os.environ["AWS_ENDPOINT_URL"]
-    cache_bytes = int(_CACHED_SHARE * sum(path.stat().st_size for path in job.shards.paths))
+    cache_bytes = int(_CACHED_SHARE * job.shards.size)
     if library == "litdata":
         return module.StreamingDataset(
             f"s3://{place}", cache, shuffle=True, max_cache_size=cache_bytes
