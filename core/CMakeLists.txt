@@ -2,13 +2,22 @@
 # and holds the includes to it.
 add_library(ladle_core INTERFACE)
 
+# Merely loading Arrow or the clouds' SDKs doubles the time that the server takes to start. So a
+# folder inside a layer that has a CMakeLists.txt of its own is a module, which is loaded when it is
+# first needed.
+file(GLOB module_folders CONFIGURE_DEPENDS */*/*/CMakeLists.txt)
+list(TRANSFORM module_folders REPLACE /CMakeLists.txt$ "")
+
 # The arguments after the folder go to target_link_libraries().
 function(add_layer folder)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})
   else()
     file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cc)
-    list(FILTER sources EXCLUDE REGEX /arrow/[^/]*$)
+    foreach(module_folder IN LISTS module_folders)
+      file(GLOB module_sources ${module_folder}/*.cc)
+      list(REMOVE_ITEM sources ${module_sources})
+    endforeach()
     add_library(ladle_${folder} STATIC ${sources})
   endif()
   get_property(below TARGET ladle_core PROPERTY INTERFACE_LINK_LIBRARIES)
@@ -40,11 +49,7 @@ add_layer(batch)
 add_layer(scheduling)
 add_layer(tools PRIVATE libjpeg-turbo::turbojpeg opencv_imgcodecs opencv_imgproc)
 
-# Merely loading Arrow doubles the time that the server takes to start. So each folder named arrow/
-# is a module, which is loaded when it is first needed.
-file(GLOB modules CONFIGURE_DEPENDS */*/arrow/CMakeLists.txt)
-foreach(list IN LISTS modules)
-  cmake_path(GET list PARENT_PATH folder)
+foreach(folder IN LISTS module_folders)
   add_subdirectory(${folder})
   get_directory_property(module DIRECTORY ${folder} BUILDSYSTEM_TARGETS)
   set_target_properties(${module} PROPERTIES

@@ -16,6 +16,7 @@
 #include "core/kernels/instruction_set.h"
 #include "core/scheduling/process_memory.h"
 #include "core/scheduling/worker_scratch.h"
+#include "core/storage/bucket/cancel.h"
 #include "core/tools/import/load_catalog.h"
 #include "server/addresses.h"
 #include "server/file_watcher.h"
@@ -242,6 +243,7 @@ void Server::Drain(absl::Duration limit) {
   parts_->gate.WaitForCalls(deadline);
   LOG_IF(WARNING, absl::Now() >= deadline && limit > absl::ZeroDuration())
       << "ending the calls that outlasted --drain-seconds";
+  CancelAllRequests();
   parts_->data_port.server->Shutdown(std::chrono::system_clock::now() + kGoodbye);
 }
 

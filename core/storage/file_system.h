@@ -15,8 +15,7 @@
 
 namespace ladle {
 
-// S3 answers with whatever the object holds now. Asking for its version again costs a second
-// request, which a caller with checksums of its own can save.
+// Either way, each read from a bucket names the object's version, at no cost.
 enum class Recheck { kAfterEachRead, kOnlyAfterErrors };
 
 // All that differs between a local disk and a bucket. Most code needs only what is built on this,
@@ -56,9 +55,9 @@ class FileSystem {
                                                 size_t max_bytes) const = 0;
   using Append = absl::FunctionRef<absl::Status(std::string_view bytes)>;
   using Writer = absl::FunctionRef<absl::Status(Append append)>;
-  // The content goes to `draft`, which lies beside `path`, and gets its name once it is whole.
-  virtual absl::Status Create(const std::string& path, const std::string& draft,
-                              Writer write) const = 0;
+  // The file appears whole or not at all, and never replaces another. Of writers that race, one
+  // succeeds and the others get ALREADY_EXISTS. In a bucket, up to 16 MiB take one request.
+  virtual absl::Status Create(const std::string& path, Writer write) const = 0;
   virtual absl::Status Touch(const std::string& path) const = 0;
   virtual absl::Status Remove(const std::string& path) const = 0;
 

@@ -62,7 +62,7 @@ absl::StatusOr<std::shared_ptr<const File>> Folder::Open(std::string_view name) 
 }
 
 absl::Status Folder::Create(std::string_view name, Writer write) const {
-  return FileSystem::Of(path_).Create(PathOf(name), PathOf(DraftName(name)), write);
+  return FileSystem::Of(path_).Create(PathOf(name), write);
 }
 
 absl::Status Folder::Touch(std::string_view name) const {

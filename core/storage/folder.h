@@ -45,7 +45,8 @@ class Folder {
 
   // Removes a file, or a subfolder with all that is in it. It is no error if there is none.
   absl::Status Remove(std::string_view name) const;
-  // Removes what writers of one file have left unfinished. One that is still at work will fail.
+  // Removes what writers of one file have left unfinished on a disk, where one that is still at
+  // work will then fail. In a bucket they leave no file.
   absl::Status RemoveUnfinished(std::string_view name) const;
 
  private:

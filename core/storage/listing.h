@@ -14,7 +14,7 @@ namespace ladle {
 struct FolderEntry {
   std::string name;
   bool is_folder = false;
-  // Only a bucket's listing tells these, and the version not for an object that was just written.
+  // Only a bucket's listing tells these. The version is the one that StatFile() would give.
   uint64_t size = 0;
   std::string version = {};
 };

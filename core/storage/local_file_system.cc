@@ -13,6 +13,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "core/base/status.h"
 #include "core/storage/file_system.h"
+#include "core/storage/folder.h"
 #include "core/storage/glob.h"
 #include "core/storage/local_file.h"
 #include "core/storage/storage.h"
@@ -201,9 +202,9 @@ class LocalFileSystem final : public FileSystem {
     return At(path, ReadWholeLocalFile(path, max_bytes));
   }
 
-  absl::Status Create(const std::string& path, const std::string& draft,
-                      Writer write) const override {
+  absl::Status Create(const std::string& path, Writer write) const override {
     const fs::path folder = FolderOf(path);
+    const std::string draft = folder / DraftName(NameOf(path));
     std::error_code error;
     if (fs::create_directories(folder, error)) SyncEntries(folder.parent_path());
     if (error) return ErrorAt(folder, error.value() == EEXIST ? ENOTDIR : error.value());

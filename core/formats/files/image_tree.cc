@@ -15,6 +15,7 @@
 #include "core/formats/files/split_names.h"
 #include "core/storage/file_system.h"
 #include "core/storage/listing.h"
+#include "core/storage/tree_listing.h"
 
 namespace ladle {
 namespace {
@@ -57,10 +58,10 @@ absl::StatusOr<bool> IsImage(const std::string& folder, const FolderEntry& entry
 
 // Adds the files of the folder `below` the root, and returns its subfolders.
 absl::StatusOr<std::vector<std::string>> AddFolder(const std::string& root,
-                                                   const std::string& below, const Input& input,
-                                                   Group& group) {
+                                                   const std::string& below,
+                                                   std::vector<FolderEntry> entries,
+                                                   const Input& input, Group& group) {
   const std::string folder = below.empty() ? root : JoinPath(root, below);
-  LADLE_ASSIGN_OR_RETURN(std::vector<FolderEntry> entries, input.TakeList(folder));
   std::vector<std::string> subfolders;
   for (FolderEntry& entry : entries) {
     std::string name = JoinPath(below, entry.name);
@@ -81,14 +82,16 @@ absl::StatusOr<std::vector<std::string>> AddFolder(const std::string& root,
 }
 
 // Takes the folders in the order of their whole paths, and each only once however it is linked.
-absl::Status Walk(const std::string& root, const Input& input, Group& group) {
+absl::Status Walk(const std::string& root, TreeListing& listing, const Input& input, Group& group) {
   const FileSystem& system = FileSystem::Of(root);
   std::set<std::string> visited = {system.RealPath(root)};
   std::set<std::string> waiting = {group.name};
   while (!waiting.empty()) {
     const std::string below = std::move(waiting.extract(waiting.begin()).value());
     if (!visited.insert(system.RealPath(JoinPath(root, below))).second) continue;
-    LADLE_ASSIGN_OR_RETURN(const auto subfolders, AddFolder(root, below, input, group));
+    LADLE_ASSIGN_OR_RETURN(std::vector<FolderEntry> entries, listing.Take(below));
+    LADLE_ASSIGN_OR_RETURN(const auto subfolders,
+                           AddFolder(root, below, std::move(entries), input, group));
     waiting.insert(subfolders.begin(), subfolders.end());
   }
   return absl::OkStatus();
@@ -115,7 +118,9 @@ absl::StatusOr<Root> ReadRoot(const std::string& path, const TreeOptions& tree,
     }
     root.path = JoinPath(path, tree.spec.split());
   }
-  LADLE_ASSIGN_OR_RETURN(const auto names, AddFolder(root.path, "", input, root.top));
+  LADLE_ASSIGN_OR_RETURN(std::vector<FolderEntry> top, input.TakeList(root.path));
+  LADLE_ASSIGN_OR_RETURN(const auto names,
+                         AddFolder(root.path, "", std::move(top), input, root.top));
   const auto named = [&](bool is_training) {
     return std::ranges::any_of(names, [&](const std::string& name) {
       const std::optional<SplitName> split = ParseSplitName(name);
@@ -127,8 +132,10 @@ absl::StatusOr<Root> ReadRoot(const std::string& path, const TreeOptions& tree,
   const bool holds_splits =
       named(/*is_training=*/true) && (named(/*is_training=*/false) || names.size() == 1);
   for (const std::string& name : names) root.folders.push_back({name});
+  LADLE_ASSIGN_OR_RETURN(TreeListing listing,
+                         TreeListing::Of(root.path, names, input.storage.index_threads));
   LADLE_RETURN_IF_ERROR(InParallel(std::ssize(names), input.storage.index_threads, [&](int64_t i) {
-    return Walk(root.path, input, root.folders[i]);
+    return Walk(root.path, listing, input, root.folders[i]);
   }));
   if (holds_splits && names.size() <= kMaxSplits && tree.classes_from.empty() &&
       root.has_classes()) {

@@ -3,84 +3,49 @@
 #include <fnmatch.h>
 
 #include <algorithm>
-#include <ctime>
-#include <random>
+#include <iterator>
 
-#include "absl/cleanup/cleanup.h"
 #include "absl/strings/strip.h"
-#include "absl/time/clock.h"
+#include "core/base/parallel.h"
 #include "core/base/status.h"
 #include "core/storage/bucket/object_store.h"
 #include "core/storage/cache/cached_file.h"
-#include "core/storage/folder.h"
 #include "core/storage/glob.h"
 #include "core/storage/local_file.h"
 
 namespace ladle {
 namespace {
 
-// A listing's version is a size and a time in whole seconds, so it would miss a second write that
-// follows at once. The rest is room for clocks that differ.
-constexpr int64_t kSettledSeconds = 60;
-// No live writer holds a claim for nearly so long, so an older one is ignored.
-constexpr int64_t kClaimSeconds = 120;
-constexpr int kMaxPauseMilliseconds = 2000;
+constexpr int kRemovalsAtOnce = 32;
 
-absl::Status CheckAbsent(ObjectStore& store, const std::string& path) {
-  const absl::Status found = store.Stat(path).status();
-  if (found.ok()) return absl::AlreadyExistsError("File exists");
-  return absl::IsNotFound(found) ? absl::OkStatus() : found;
-}
-
-// Arrow has no conditional write. But listings are consistent, so of writers that each put up a
-// claim and then look for others, at most one finds itself alone. False if this one did not.
-absl::StatusOr<bool> TryToName(ObjectStore& store, const std::string& path,
-                               const std::string& draft) {
-  const std::string folder(FolderOf(path));
-  const std::string claimed = absl::StrCat(NameOf(path), ".claim");
-  const std::string claim = JoinPath(folder, DraftName(claimed));
-  const absl::Cleanup withdraw = [&] { store.Remove(claim).IgnoreError(); };
-  LADLE_RETURN_IF_ERROR(
-      store.Write(claim, [](FileSystem::Append append) { return append("claim"); }));
-  LADLE_ASSIGN_OR_RETURN(const auto objects, store.List(folder, Depth::kFiles));
-  LADLE_RETURN_IF_ERROR(CheckAbsent(store, path));
-
-  const auto own = std::ranges::find(objects, claim, &FileInfo::path);
-  if (own == objects.end()) {
-    return absl::DataLossError("the bucket does not list what was just written to it");
-  }
-  const std::string prefix = JoinPath(folder, absl::StrCat(".", claimed, "."));
-  for (const FileInfo& other : objects) {
-    if (other.path != claim && other.path.starts_with(prefix) &&
-        own->modified_seconds - other.modified_seconds < kClaimSeconds) {
-      return false;
-    }
-  }
-  LADLE_RETURN_IF_ERROR(store.Copy(draft, path));
-  return true;
-}
-
-absl::Status CreateObject(const std::string& path, const std::string& draft,
-                          FileSystem::Writer write) {
+absl::Status WriteObject(const std::string& path, IfExists if_exists, FileSystem::Writer write) {
   LADLE_ASSIGN_OR_RETURN(ObjectStore* const store, ObjectStore::Get());
-  const absl::Cleanup remover = [&] { store->Remove(draft).IgnoreError(); };
-  LADLE_RETURN_IF_ERROR(store->Write(draft, write));
-  const absl::Time deadline = absl::Now() + absl::Seconds(2 * kClaimSeconds);
-  for (int pause = 50; absl::Now() < deadline; pause = std::min(2 * pause, kMaxPauseMilliseconds)) {
-    LADLE_ASSIGN_OR_RETURN(const bool named, TryToName(*store, path, draft));
-    if (named) return absl::OkStatus();
-    absl::SleepFor(absl::Milliseconds(std::random_device()() % pause));
-  }
-  return absl::UnavailableError("other writers keep claiming the same name");
+  return store->Write(ResolvePath("", path), if_exists, write);
 }
 
 absl::StatusOr<std::string> ReadWholeObject(const std::string& path, size_t max_bytes) {
-  LADLE_ASSIGN_OR_RETURN(FileInfo info, StatObject(path));
-  if (info.size > max_bytes) return LargerThan(max_bytes);
-  std::string content(info.size, '\0');
-  const auto object = OpenObject(std::move(info), Recheck::kAfterEachRead);
-  LADLE_RETURN_IF_ERROR(object->ReadAt(0, absl::MakeSpan(content)).status());
+  LADLE_ASSIGN_OR_RETURN(ObjectStore* const store, ObjectStore::Get());
+  absl::StatusOr<std::string> content = store->Load(path, max_bytes);
+  if (absl::IsOutOfRange(content.status())) return LargerThan(max_bytes);
   return content;
+}
+
+// One listing finds the object itself, all that is below it, and the marks of folders.
+absl::Status RemoveObjects(const std::string& path) {
+  LADLE_ASSIGN_OR_RETURN(ObjectStore* const store, ObjectStore::Get());
+  const std::string folder = path + "/";
+  ObjectQuery query = {path, Depth::kTree};
+  do {
+    LADLE_ASSIGN_OR_RETURN(ObjectPage page, store->List(query));
+    std::erase_if(page.objects, [&](const FileInfo& object) {
+      return object.path != path && !object.path.starts_with(folder);
+    });
+    LADLE_RETURN_IF_ERROR(InParallel(std::ssize(page.objects), kRemovalsAtOnce, [&](int64_t i) {
+      return store->Remove(page.objects[i].path);
+    }));
+    query.page = std::move(page.next);
+  } while (!query.page.empty());
+  return absl::OkStatus();
 }
 
 // Lists one level for each part of the pattern that has a wildcard.
@@ -90,8 +55,8 @@ absl::Status AddObjects(const std::string& pattern, size_t literal_bytes,
   if (wildcard == std::string::npos) {
     const absl::Status found = StatObject(pattern).status();
     if (absl::IsNotFound(found)) {
-      LADLE_ASSIGN_OR_RETURN(const auto inside, ListBucket(pattern, Depth::kOneLevel));
-      if (inside.empty()) return absl::OkStatus();
+      LADLE_ASSIGN_OR_RETURN(const bool is_folder, HasObjectsBelow(pattern));
+      if (!is_folder) return absl::OkStatus();
     } else if (!found.ok()) {
       return At(pattern, found);
     }
@@ -103,21 +68,25 @@ absl::Status AddObjects(const std::string& pattern, size_t literal_bytes,
   if (pattern[start - 2] == '/') return Invalid(pattern, ": a bucket's name cannot be a pattern");
   const std::string part = pattern.substr(start, end - start);
   const bool is_last = end == pattern.size();
-  const size_t before = paths.size();
-  // Folders match the last part only if no file does, since they may be costly to list.
-  for (const Depth depth : {Depth::kFiles, Depth::kOneLevel}) {
-    if (depth == Depth::kFiles ? !is_last : paths.size() > before) continue;
-    LADLE_ASSIGN_OR_RETURN(const auto objects, ListBucket(pattern.substr(0, start), depth));
-    for (const FileInfo& object : objects) {
-      const std::string path(absl::StripSuffix(object.path, "/"));
-      const std::string name = path.substr(start);
-      if (name != part && fnmatch(part.c_str(), name.c_str(), FNM_PERIOD) != 0) continue;
-      if (is_last) {
-        paths.push_back(path);
-      } else if (path != object.path) {
-        LADLE_RETURN_IF_ERROR(AddObjects(path + pattern.substr(end), path.size(), paths));
-      }
-    }
+  // A backslash in a pattern is no part of the names that it matches.
+  const std::string name_start = part.substr(0, std::min(wildcard - start, part.find('\\')));
+  LADLE_ASSIGN_OR_RETURN(const auto objects,
+                         ListBucket(pattern.substr(0, start), Depth::kOneLevel, name_start));
+  std::vector<std::string> files;
+  std::vector<std::string> folders;
+  for (const FileInfo& object : objects) {
+    std::string path(absl::StripSuffix(object.path, "/"));
+    const std::string name = path.substr(start);
+    if (name != part && fnmatch(part.c_str(), name.c_str(), FNM_PERIOD) != 0) continue;
+    (object.path.ends_with('/') ? folders : files).push_back(std::move(path));
+  }
+  if (is_last) {
+    // Folders match the last part only if no file does.
+    std::ranges::move(files.empty() ? folders : files, std::back_inserter(paths));
+    return absl::OkStatus();
+  }
+  for (const std::string& folder : folders) {
+    LADLE_RETURN_IF_ERROR(AddObjects(folder + pattern.substr(end), folder.size(), paths));
   }
   return absl::OkStatus();
 }
@@ -128,8 +97,7 @@ class BucketFileSystem final : public FileSystem {
   bool Exists(const std::string& path) const override { return StatObject(path).ok(); }
 
   bool IsFolder(const std::string& path) const override {
-    const auto objects = ListBucket(path, Depth::kOneLevel);
-    return objects.ok() && !objects->empty();
+    return HasObjectsBelow(path).value_or(false);
   }
 
   std::string RealPath(const std::string& path) const override { return path; }
@@ -141,7 +109,6 @@ class BucketFileSystem final : public FileSystem {
     for (FileInfo& object : objects) {
       const std::string_view name = NameOf(object.path);
       if (!wanted(name)) continue;
-      if (std::time(nullptr) - object.modified_seconds < kSettledSeconds) object.version.clear();
       entries.push_back(
           {std::string(name), object.path.ends_with('/'), object.size, std::move(object.version)});
     }
@@ -156,36 +123,37 @@ class BucketFileSystem final : public FileSystem {
   absl::StatusOr<FileInfo> Stat(const std::string& path) const override { return StatObject(path); }
 
   absl::StatusOr<std::shared_ptr<const File>> Open(std::string path, const Storage&,
-                                                   Recheck recheck) const override {
+                                                   Recheck) const override {
     LADLE_ASSIGN_OR_RETURN(FileInfo info, StatObject(path));
-    return OpenObject(std::move(info), recheck);
+    return OpenObject(std::move(info));
   }
 
   absl::Status Replace(const std::string& path,
                        std::initializer_list<std::string_view> pieces) const override {
-    LADLE_ASSIGN_OR_RETURN(ObjectStore* const store, ObjectStore::Get());
-    return store->Write(path, [pieces](Append append) {
+    return WriteObject(path, IfExists::kReplace, [pieces](Append append) {
       for (const std::string_view piece : pieces) LADLE_RETURN_IF_ERROR(append(piece));
       return absl::OkStatus();
     });
   }
 
   absl::StatusOr<std::string> ReadWhole(const std::string& path, size_t max_bytes) const override {
-    return At(ResolvePath("", path), ReadWholeObject(path, max_bytes));
+    const std::string resolved = ResolvePath("", path);
+    return At(resolved, ReadWholeObject(resolved, max_bytes));
   }
 
-  absl::Status Create(const std::string& path, const std::string& draft,
-                      Writer write) const override {
-    return At(path, CreateObject(path, draft, write));
+  absl::Status Create(const std::string& path, Writer write) const override {
+    return At(path, WriteObject(path, IfExists::kFail, write));
   }
 
   absl::Status Touch(const std::string& path) const override {
-    return At(path, Replace(path, {""}));
+    const absl::Status status =
+        WriteObject(path, IfExists::kFail, [](Append) { return absl::OkStatus(); });
+    return absl::IsAlreadyExists(status) ? absl::OkStatus() : At(path, status);
   }
 
   absl::Status Remove(const std::string& path) const override {
-    LADLE_ASSIGN_OR_RETURN(ObjectStore* const store, At(path, ObjectStore::Get()));
-    return At(path, store->Remove(path));
+    const absl::Status status = RemoveObjects(ResolvePath("", path));
+    return absl::IsNotFound(status) ? absl::OkStatus() : At(path, status);
   }
 };
 
@@ -194,7 +162,7 @@ constexpr BucketFileSystem kBuckets;
 }  // namespace
 
 std::shared_ptr<const File> File::OfObject(FileInfo info, const Storage& storage) {
-  return Cached(OpenObject(std::move(info), Recheck::kAfterEachRead), storage);
+  return Cached(OpenObject(std::move(info)), storage);
 }
 
 const FileSystem& FileSystem::Buckets() { return kBuckets; }

@@ -2,6 +2,7 @@
 
 import gzip
 import itertools
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -11,7 +12,9 @@ import pytest
 import ladle
 from commands import run
 from devtools import buckets, tfrecord
-from support import column, digest, jpeg, pipeline, read, write_config
+from devtools.raw_client import RawStream, connect, plan_of
+from files import dot, dots
+from support import column, digest, jpeg, pipeline, read, record, wait_until, write_config
 
 TRAIN = pipeline("data", 16, [{"random_crop": {"size": 24}}], seed=3)
 NAMES = itertools.count()
@@ -180,12 +183,16 @@ def test_failed_requests_are_tried_again(bucket, local, serve):
 @on("s3", "gs")
 def test_a_refusal_repeats_no_secret(bucket, local):
     bucket.fill(local[0][:1])
-    bucket.stand_in.faults += ["refuse"] * 20
+    bucket.stand_in.screen = lambda request: (
+        None
+        if request.kind == "token"
+        else buckets.Reply(403, f"<Error><Code>Echo {request.headers}</Code></Error>")
+    )
     message = refusal(bucket.config(), "--cache-dir", bucket.folder / "cache")
-    assert "train-0: the bucket refuses the server's credentials" in message
+    assert "the bucket refuses the server's credentials: HTTP 403" in message
+    assert "***" in message
     assert buckets.TOKEN not in message
     assert buckets.ACCESS_KEY not in message
-    assert bucket.url.startswith("gs") or buckets.SECRET_KEY not in message
 
 
 @on("minio")
@@ -256,6 +263,149 @@ def test_a_trainer_outlasts_an_outage(bucket, local, serve):
     bucket.stand_in.faults += ["busy"] * 10
     assert digest(read(server, one_record)) == expected
     assert bucket.stand_in.faults == []
+
+
+@on("s3", "gs")
+@pytest.mark.parametrize("status", [400, 401, 403])
+def test_a_run_outlasts_credentials_that_are_refused_for_a_moment(bucket, local, serve, status):
+    bucket.fill(local[0])
+    server = serve(bucket.config(), cache_dir="")
+    refusals = [buckets.Reply(status)] * 4
+    bucket.stand_in.screen = lambda request: (
+        refusals.pop() if refusals and request.kind == "download" else None
+    )
+    one_record = {**TRAIN, "global_batch_size": 1, "num_steps": 1}
+    assert len(read(server, one_record)) == 1
+    assert refusals == []
+
+
+@on("s3", "gs")
+def test_new_credentials_are_taken_up_when_the_old_are_refused(
+    bucket, local, serve, tmp_path, monkeypatch
+):
+    def rotate(key):
+        (tmp_path / "keys").write_text(
+            f"[default]\naws_access_key_id = {key}\naws_secret_access_key = dummy-secret\n"
+        )
+        bucket.stand_in.token = key
+        bucket.stand_in.screen = lambda request: (
+            None
+            if request.kind == "token" or key in request.headers.get("authorization", "")
+            else buckets.Reply(400, "<Error><Code>ExpiredToken</Code></Error>")
+        )
+
+    monkeypatch.delenv("AWS_ACCESS_KEY_ID")
+    monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
+    monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(tmp_path / "keys"))
+    bucket.fill(local[0])
+    rotate("dummy-first")
+    server = serve(bucket.config(), cache_dir="")
+    rotate("dummy-second")
+    assert digest(read(server, TRAIN, 8)) == local[1]
+
+
+@on("gs")
+def test_a_lasting_refusal_is_not_damaged_data(bucket, tmp_path, serve):
+    bucket.put("d/train-0", shard(tmp_path, 0, 4, 0))
+    server = serve(bucket.config(), cache_dir="")
+    bucket.stand_in.screen = lambda r: buckets.Reply(403) if r.kind == "download" else None
+    with pytest.raises(ladle.UnavailableError, match="refuses the server's credentials"):
+        read(server, {**TRAIN, "global_batch_size": 1, "num_steps": 1}, timeout=1)
+
+
+@on("s3", "gs")
+def test_a_read_is_one_request_on_a_connection_that_is_kept(bucket, serve):
+    for i in range(6):
+        bucket.put(f"tree/a/{i}.png", dot(i))
+    server = serve(bucket.config("tree"), cache_dir="")
+    one_record = pipeline("data", 1, num_steps=1)
+    bucket.stand_in.reset_counts()
+    for seed in range(5):
+        read(server, {**one_record, "seed": seed})
+    assert set(bucket.stand_in.requests) == {"download"}
+    assert bucket.stand_in.connections == 0
+
+
+@on("s3", "gs")
+@pytest.mark.parametrize("page_size", [1, 7, 1000])
+def test_a_tree_takes_one_listing_of_as_many_pages_as_it_needs(bucket, serve, page_size):
+    names = [f"c{i // 4:02} +é/{'ab'[i % 2]}/{i:02}.png" for i in range(80)]
+    for i, name in enumerate(names):
+        bucket.put(f"tree/{name}", dot(i))
+    bucket.put("tree/c03 +é/.hidden/0.png", dot(200))
+    asked = []
+    bucket.stand_in.screen = lambda request: asked.append(request)
+    bucket.stand_in.page_size = page_size
+    server = serve(bucket.config("tree", file_type="image_folder"))
+    assert dots(server, "data") == [(i, i // 4) for i in sorted(range(80), key=names.__getitem__)]
+    deep = [r.query for r in asked if r.kind == "list" and "delimiter" not in r.query]
+    assert {query["prefix"] for query in deep} == {"tree/"}
+    # Each of the stretches that are listed at once may overlap the next by a page or two.
+    assert len(deep) <= (1 if page_size == 1000 else 81 // page_size + 22)
+    assert not any(r.kind == "stat" and r.key.endswith(".png") for r in asked)
+    assert not any(r.query.get("prefix", "").startswith("tree/c19") for r in asked)
+
+
+@on("s3", "gs")
+def test_a_glob_lists_only_the_names_that_start_like_it(bucket, local, serve):
+    bucket.fill(local[0])
+    for i in range(50):
+        bucket.put(f"d/other-{i}", b"")
+    bucket.stand_in.page_size = 2
+    asked = []
+    bucket.stand_in.screen = lambda request: asked.append(request.query.get("prefix"))
+    assert digest(read(serve(bucket.config()), TRAIN, 8)) == local[1]
+    assert asked.count("d/train-") == 2
+
+
+def write_large_version(bucket, serve, tmp_path):
+    """Writes and reads back a label version that goes to the bucket in several parts."""
+    rows, classes = 2200, 4096
+    tfrecord.write_shard(tmp_path / "scratch", [record(dot(0), 0)] * rows)
+    bucket.put("d/train-0", (tmp_path / "scratch").read_bytes())
+    config = bucket.config(labels_dir=f"{bucket.url}/labels")
+    scores = np.random.default_rng(0).random((rows, classes), np.float32)
+    scores[np.arange(rows), np.arange(rows)] = 2
+    scores /= scores.sum(1, keepdims=True)
+    with ladle.Client(serve(config).address).write_labels("data", version="v1") as writer:
+        for part in np.array_split(np.arange(rows), 4):
+            writer.add(part, scores[part])
+    source = {"dataset": "data", "labels": {"version": "v1"}}
+    spec = pipeline("", rows, sources=[source], num_classes=classes)
+    (batch,) = read(serve(config, cache_dir=""), spec, 1)
+    assert (batch["label"] == batch["index"]).all()
+
+
+@on("minio")
+def test_a_large_file_is_written_to_s3_in_parts(bucket, serve, tmp_path):
+    write_large_version(bucket, serve, tmp_path)
+
+
+@on("s3", "gs")
+def test_a_large_upload_outlasts_the_limit_on_silence(bucket, serve, tmp_path):
+    slow = []
+
+    def delay_the_end(request):
+        joins = request.method == "POST" and "uploadId" in request.query
+        if joins or request.headers.get("content-range", "").startswith("bytes 0-"):
+            slow.append(request)
+            time.sleep(11)
+
+    bucket.stand_in.screen = delay_the_end
+    write_large_version(bucket, serve, tmp_path)
+    assert len(slow) == 1
+
+
+@on("s3", "gs")
+def test_a_silent_bucket_is_logged(bucket, local, serve, stack, capfd):
+    bucket.fill(local[0][:1])
+    server = serve(bucket.config(), cache_dir="", drain_seconds=0)
+    channel = stack.enter_context(connect(server.address))
+    plan = plan_of(channel, "", TRAIN)
+    with bucket.stand_in.holding_downloads(), RawStream(channel, plan=plan, num_steps=1):
+        wait_until(lambda: f"{bucket.url}: no answer for" in capfd.readouterr().err)
+        server.process.terminate()
+        assert server.process.wait(30) == 0
 
 
 def test_a_server_without_buckets_loads_no_sdk(server):

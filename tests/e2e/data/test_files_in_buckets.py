@@ -50,7 +50,7 @@ def test_every_kind_of_source_reads_as_from_a_disk(tmp_path):
             ladle.Loader(server.address, pipeline("tra")).load_state_dict(state)
 
 
-def test_settled_objects_are_known_from_the_listing(serve, tmp_path):
+def test_objects_are_known_from_the_listing(serve, tmp_path):
     tree = write_files(tmp_path / "root/files/tree", {"cat/1.png": 1, "dog/1.png": 2})
     (tree / "map.txt").write_text("dog/1.png\t5\n")
     for path in tree.rglob("*"):
@@ -65,7 +65,7 @@ def test_settled_objects_are_known_from_the_listing(serve, tmp_path):
         assert dots(serve(config), "map") == [(3, 5)]
 
 
-def test_each_folder_of_a_tree_is_listed_once(serve, tmp_path):
+def test_a_tree_is_listed_once_after_a_look_at_its_top_and_first_folder(serve, tmp_path):
     write_files(tmp_path / "root/files/tree", {"cat/1.png": 1, "dog/1.png": 2})
     for path in (tmp_path / "root").rglob("*"):
         os.utime(path, (1e9, 1e9))
