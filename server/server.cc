@@ -81,8 +81,10 @@ struct Server::Parts {
   Tls tls{options.security, *metrics};
   Gate gate{access, *metrics, options.max_streams};
   OpenStreams open_streams;
-  const Backend backend = {catalog, pool,     openers,      budget,
-                           gate,    *metrics, open_streams, options.prefetch_bytes};
+  KeptBatches kept_batches;
+  const Backend backend = {catalog,      pool,         openers,
+                           budget,       gate,         *metrics,
+                           open_streams, kept_batches, options.prefetch_bytes};
   // The exception: its tasks use the backend, so it stops before that goes.
   TaskThreads openers{kOpenerThreads};
   absl::Mutex readiness_mu;
@@ -90,6 +92,7 @@ struct Server::Parts {
   bool ready ABSL_GUARDED_BY(readiness_mu) = false;
   std::jthread budget_keeper{[this](const std::stop_token& stop) {
     for (; !stop.stop_requested(); budget->WaitForWork()) {
+      kept_batches.Sweep();
       budget->Tend();
       UpdateReadiness();
     }

@@ -10,6 +10,7 @@ import argparse
 import collections
 import contextlib
 import json
+import os
 import random
 import signal
 import subprocess
@@ -89,8 +90,10 @@ class Trainer:
             command += [f"--rank={rank}", f"--world-size={world_size}", "--timeout=300"]
             command += [f"--start-step={self.start}", f"--step-seconds={STEP_SECONDS}"]
             command += [f"--prefetch={PREFETCH}"]
+        # Of four ranks, each client has one with each transport.
+        environment = os.environ | ({"LADLE_SHARED_MEMORY": "0"} if rank % 4 in (0, 3) else {})
         self._process = subprocess.Popen(
-            command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+            command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
         )
         self._reader = threading.Thread(target=self._read)
         self._reader.start()

@@ -26,6 +26,8 @@ constexpr double kSevereSeconds = 0.5;
 constexpr int kDropRounds = 3;
 // How long there may be no room before that counts as more than a passing peak.
 constexpr double kFullSeconds = 1;
+// Clients may hold one part in this many of the memory for batches.
+constexpr int kLoanParts = 3;
 
 // The allocators keep what was freed, unless they are asked.
 void FreeUnusedMemory() {
@@ -76,6 +78,16 @@ void MemoryBudget::Reservation::ShrinkToStalled(size_t bytes) {
   Change(Use::kStalled, static_cast<int64_t>(bytes), static_cast<int64_t>(bytes));
 }
 
+bool MemoryBudget::Reservation::TryLend() {
+  const absl::MutexLock lock(budget_->mu_);
+  if (!budget_->queue_.empty() || bytes_ > budget_->lendable()) return false;
+  budget_->reserved_[static_cast<int>(std::exchange(use_, Use::kLent))] -= bytes_;
+  budget_->reserved_[static_cast<int>(Use::kLent)] += bytes_;
+  return true;
+}
+
+void MemoryBudget::Reservation::EndLoan() { Change(Use::kBatches, bytes_, resident_); }
+
 void MemoryBudget::Reservation::Change(Use use, int64_t bytes, int64_t resident) {
   if (budget_ == nullptr || (use == use_ && bytes == bytes_ && resident == resident_)) return;
   const absl::MutexLock lock(budget_->mu_);
@@ -93,7 +105,17 @@ MemoryBudget::MemoryBudget(size_t limit, std::function<size_t()> resident_bytes)
 
 int64_t MemoryBudget::room() const {
   const int64_t newly_cached = std::max<int64_t>(cached() - cached_when_measured_, 0);
-  return limit_ - other_ - newly_cached - reserved(Use::kStreams) - reserved(Use::kStalled);
+  return limit_ - other_ - newly_cached - reserved(Use::kStreams) - reserved(Use::kStalled) -
+         reserved(Use::kLent);
+}
+
+int64_t MemoryBudget::lendable() const {
+  return (room() + reserved(Use::kLent) - LargestBatch()) / kLoanParts - reserved(Use::kLent);
+}
+
+int64_t MemoryBudget::Lendable() const {
+  const absl::MutexLock lock(mu_);
+  return lendable();
 }
 
 int64_t MemoryBudget::unused(int64_t headroom) const {
@@ -156,7 +178,8 @@ absl::StatusOr<MemoryBudget::Reservation> MemoryBudget::Admit(size_t state_bytes
   MakeRoom(state + largest);
   const absl::MutexLock lock(mu_);
   LADLE_RETURN_IF_ERROR(CheckCanEverFit(state + batch));
-  if (Missing(state + std::max(batch, LargestBatch())) > 0 ||
+  // Once a larger batch has been admitted, loans are not renewed until it has its room.
+  if (Missing(state + std::max(batch, LargestBatch())) > reserved(Use::kLent) ||
       (!queue_.empty() && queue_.front().waited.Elapsed() > kLongQueueSeconds)) {
     return Shortage();
   }
@@ -385,7 +408,9 @@ std::optional<absl::StatusOr<MemoryBudget::Reservation>> MemoryBudget::AnswerTo(
       std::min(first.waited.Elapsed(), since_batches_held_.Elapsed()) < kHopelessSeconds) {
     return std::nullopt;
   }
-  if (first.headroom == 0) return Shortage();
+  if (first.headroom == 0 || first.bytes + first.headroom <= room() + reserved(Use::kLent)) {
+    return Shortage();
+  }
   // Admit() cannot foresee an image, so each retry would hold up all other streams for as long.
   return absl::ResourceExhaustedError(absl::StrCat(
       "with its batch that is ", InMiB(first.bytes + first.headroom), ", but the indexes, labels ",
@@ -446,7 +471,8 @@ MemoryBudget::Usage MemoryBudget::usage() const {
           reserved(Use::kStalled),
           reserved(Use::kScratch),
           other_,
-          std::ranges::count(queue_, Use::kBatches, &Waiter::use)};
+          std::ranges::count(queue_, Use::kBatches, &Waiter::use),
+          reserved(Use::kLent)};
 }
 
 }  // namespace ladle

@@ -39,9 +39,11 @@ bool IsShortForNow(const absl::Status& status);
 //   only while other scratch is held, and is refused when there is none left to wait for.
 // - Its stream then frees that batch, and claims it again with headroom: bytes that no batch may
 //   take until this one is complete. A stream that claims a batch holds nothing.
+// - A batch that is lent to a client cannot be taken back, so it is no part of the room. Loans are
+//   made only while nobody waits, and only from a part of what the largest batch leaves.
 class MemoryBudget : public std::enable_shared_from_this<MemoryBudget> {
  public:
-  enum class Use : uint8_t { kStreams, kBatches, kStalled, kScratch };
+  enum class Use : uint8_t { kStreams, kBatches, kStalled, kScratch, kLent };
 
   // Bytes that go back to the budget on destruction. Not thread-safe.
   class Reservation {
@@ -59,6 +61,9 @@ class MemoryBudget : public std::enable_shared_from_this<MemoryBudget> {
     void NoteResident(size_t bytes);
     // Keeps only the part of a batch that is on its way to a client who has stopped reading.
     void ShrinkToStalled(size_t bytes);
+    // Counts a batch as a client's, if the budget can spare it for good, and as the server's again.
+    bool TryLend();
+    void EndLoan();
     // Lets batches have any headroom that came with this.
     void EndHeadroom();
 
@@ -106,6 +111,9 @@ class MemoryBudget : public std::enable_shared_from_this<MemoryBudget> {
   // Whether such a stream may use one of its batches again, rather than give it back.
   bool MayKeep(size_t held) const;
 
+  // How much more could be lent to clients now.
+  int64_t Lendable() const;
+
   // Makes `scratch`, which may be empty, come to `bytes`, unless that would mean waiting.
   bool TryGrowScratch(Reservation& scratch, size_t bytes);
 
@@ -128,7 +136,7 @@ class MemoryBudget : public std::enable_shared_from_this<MemoryBudget> {
   void Settle();
 
   struct Usage {
-    int64_t limit, streams, batches, stalled, scratch, other, waiting;
+    int64_t limit, streams, batches, stalled, scratch, other, waiting, lent;
   };
   Usage usage() const;
 
@@ -151,7 +159,8 @@ class MemoryBudget : public std::enable_shared_from_this<MemoryBudget> {
   int64_t room() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
   // How much of the room another batch may take, if it leaves `headroom`.
   int64_t unused(int64_t headroom = 0) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
-  // How much of it is left for scratch, which may take the headroom too.
+  int64_t lendable() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
+  // How much of the room is left for scratch, which may take the headroom too.
   int64_t unused_for_scratch() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
   // By how much the room falls short of `bytes`. What stalled streams keep can be taken from them,
   // so it keeps nobody out.
@@ -187,7 +196,7 @@ class MemoryBudget : public std::enable_shared_from_this<MemoryBudget> {
   absl::Mutex making_room_mu_ ABSL_ACQUIRED_BEFORE(mu_);
   Stopwatch since_room_made_ ABSL_GUARDED_BY(making_room_mu_);
   mutable absl::Mutex mu_;
-  std::array<int64_t, 4> reserved_ ABSL_GUARDED_BY(mu_) = {};
+  std::array<int64_t, 5> reserved_ ABSL_GUARDED_BY(mu_) = {};
   // Samples can take turns in the headroom, so only the largest counts.
   std::multiset<int64_t> headrooms_ ABSL_GUARDED_BY(mu_) = {0};
   // The part of the reservations that is resident, the rest of the process, and the lowest that

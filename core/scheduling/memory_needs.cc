@@ -10,6 +10,7 @@ namespace ladle {
 namespace {
 
 constexpr size_t kCallBytes = 64 << 10;
+constexpr size_t kAligningBytes = 4 << 10;
 // A row's numbers in the header, as a message and serialised.
 constexpr size_t kHeaderBytesARow = 128;
 // The request, the list of open streams and the pipeline each hold the plan.
@@ -51,7 +52,7 @@ size_t BytesToBuild(const v1::Pipeline& spec) {
          (spec.views().size() + 1) * (spec.sources().size() * kBytesANode + rows * kBytesASlot);
 }
 
-absl::StatusOr<MemoryNeeds> MemoryNeeds::Of(const BatchMaker& maker) {
+absl::StatusOr<MemoryNeeds> MemoryNeeds::Of(const BatchMaker& maker, bool shares_memory) {
   const Pipeline& pipeline = maker.pipeline();
   const BatchLayout& layout = maker.layout();
   LADLE_ASSIGN_OR_RETURN(Fields fields, GatherFields(pipeline, layout, nullptr));
@@ -64,6 +65,13 @@ absl::StatusOr<MemoryNeeds> MemoryNeeds::Of(const BatchMaker& maker) {
   for (const BatchLayout::Image& image : layout.images) fields.erase(image.name);
   for (const BatchLayout::Column& column : layout.columns) fields.erase(column.name);
   for (const auto& [name, field] : fields) needs.batch += field.bytes();
+  if (shares_memory) {
+    // What batch ops make is copied in behind the layout, with some bytes to align each array.
+    const size_t made = std::min(needs.batch - layout.bytes, maker.max_bytes()) + kAligningBytes;
+    const size_t more = pipeline.spec().batch_transforms().empty() ? 0 : made;
+    needs.shared_file = layout.bytes + more;
+    needs.batch += more;
+  }
   needs.state =
       kCallBytes + kPlanCopies * pipeline.plan().SpaceUsedLong() + BytesToBuild(pipeline.spec());
   return needs;

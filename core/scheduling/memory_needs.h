@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <string_view>
 
 #include "absl/status/statusor.h"
@@ -10,12 +11,14 @@ namespace ladle {
 
 // The bytes that serving one rank takes, known before any is spent.
 struct MemoryNeeds {
-  static absl::StatusOr<MemoryNeeds> Of(const BatchMaker& maker);
+  static absl::StatusOr<MemoryNeeds> Of(const BatchMaker& maker, bool shares_memory = false);
 
   // One batch, with its rows, its header and every array that `batch_transforms` make on the way.
   size_t batch = 0;
   // A stream's plan, ops and tables, and its call in the transport.
   size_t state = 0;
+  // If memory is shared: the part of `batch` that the client maps.
+  std::optional<size_t> shared_file;
 };
 
 // The most that reading a request's YAML takes, and that building its pipeline does.

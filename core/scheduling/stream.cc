@@ -6,7 +6,6 @@
 #include "absl/log/log.h"
 #include "core/base/status.h"
 #include "core/config/checks.h"
-#include "core/scheduling/memory_needs.h"
 #include "core/scheduling/worker_scratch.h"
 
 namespace ladle {
@@ -32,18 +31,18 @@ bool IsPastBadRecordLimit(const absl::Status& status) {
   return status.GetPayload(kPastBadRecordLimitMark).has_value();
 }
 
-Stream::Stream(BatchMaker maker, WorkerPool& pool, StreamOptions options, size_t batch_bytes)
+Stream::Stream(BatchMaker maker, WorkerPool& pool, StreamOptions options, const MemoryNeeds& needs)
     : maker_(std::move(maker)),
       pool_(pool),
       options_(std::move(options)),
-      batch_bytes_(batch_bytes),
-      max_batches_(std::clamp(options_.prefetch_bytes / batch_bytes, kMinBatches, kMaxBatches)) {}
+      batch_bytes_(needs.batch),
+      max_batches_(std::clamp(options_.prefetch_bytes / needs.batch, kMinBatches, kMaxBatches)),
+      shared_bytes_(needs.shared_file) {}
 
 absl::StatusOr<std::shared_ptr<Stream>> Stream::Open(BatchMaker maker, WorkerPool& pool,
                                                      StreamOptions options) {
-  LADLE_ASSIGN_OR_RETURN(const MemoryNeeds needs, MemoryNeeds::Of(maker));
-  std::shared_ptr<Stream> stream(
-      new Stream(std::move(maker), pool, std::move(options), needs.batch));
+  LADLE_ASSIGN_OR_RETURN(const MemoryNeeds needs, MemoryNeeds::Of(maker, options.shares_memory));
+  std::shared_ptr<Stream> stream(new Stream(std::move(maker), pool, std::move(options), needs));
   LADLE_ASSIGN_OR_RETURN(MemoryBudget::Reservation state,
                          stream->options_.budget->Admit(needs.state, needs.batch, stream));
   const absl::MutexLock lock(stream->mu_);
@@ -86,7 +85,7 @@ void Stream::StartSteps() {
 }
 
 void Stream::Grow() {
-  if (allocated_ == max_batches_ || claim_ != nullptr || !shortage_.ok()) return;
+  if (allocated_ >= max_batches_ || claim_ != nullptr || !shortage_.ok()) return;
   MemoryBudget& budget = *options_.budget;
   std::optional<MemoryBudget::Reservation> reservation;
   // Headroom comes only from the queue.
@@ -103,7 +102,8 @@ void Stream::Grow() {
 }
 
 void Stream::AddBuffer(MemoryBudget::Reservation reservation) try {
-  spare_.push_back(std::make_unique<BatchBuffer>(maker_.layout(), std::move(reservation)));
+  spare_.push_back(
+      std::make_unique<BatchBuffer>(maker_.layout(), std::move(reservation), shared_bytes_));
   ++allocated_;
 } catch (const std::bad_alloc&) {
   // With any batch at all, the stream can make do.
@@ -261,6 +261,7 @@ void Stream::FinishSamples(Work& work, int count, int last, absl::Status status)
     sound = work.error.ok();
   }
   if (sound) status = Guarded([&] { return maker_.Complete(work.buffer->batch()); });
+  if (sound && status.ok()) work.buffer->GatherPayloads();
   {
     const absl::MutexLock lock(mu_);
     work.error.Update(status);
@@ -307,6 +308,11 @@ void Stream::Recycle(std::unique_ptr<BatchBuffer> buffer) {
   const absl::MutexLock lock(mu_);
   std::erase(handed_over_, buffer.get());
   if (buffer->discarded()) return;
+  if (buffer->on_loan()) {
+    // This may take the stream past `max_batches_`, but the next loan would only need a new one.
+    buffer->EndLoan();
+    ++allocated_;
+  }
   // One batch is never more than a stream's share.
   if (!closed_ && !paused_ && headroom_ == 0 &&
       options_.budget->MayKeep(allocated_ > 1 ? allocated_ * batch_bytes_ : 0)) {
@@ -354,14 +360,30 @@ void Stream::Resume() {
   StartSteps();
 }
 
+BatchBuffer& Stream::BufferOf(const Batch& batch) {
+  return **std::ranges::find(handed_over_, &batch,
+                             [](BatchBuffer* each) { return &each->batch(); });
+}
+
 void Stream::Discard(const Batch& batch, std::span<const std::string_view> kept) {
   const absl::MutexLock lock(mu_);
-  for (BatchBuffer* buffer : handed_over_) {
-    if (&buffer->batch() != &batch || buffer->discarded()) continue;
-    buffer->DiscardAllBut(kept);
-    --allocated_;
-  }
+  if (BufferOf(batch).discarded()) return;
+  BufferOf(batch).DiscardAllBut(kept);
+  --allocated_;
   StartSteps();
+}
+
+bool Stream::Lend(const Batch& batch, BatchBuffer::Give give) {
+  const absl::MutexLock lock(mu_);
+  if (!BufferOf(batch).Lend(give)) return false;
+  --allocated_;
+  StartSteps();
+  return true;
+}
+
+KeptBatch Stream::LeaveToClient(const Batch& batch) {
+  const absl::MutexLock lock(mu_);
+  return BufferOf(batch).LeaveToClient();
 }
 
 bool Stream::Review(MemoryBudget::Pressure pressure) {

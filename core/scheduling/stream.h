@@ -18,6 +18,7 @@
 #include "core/batch/batch_maker.h"
 #include "core/scheduling/batch_buffer.h"
 #include "core/scheduling/memory_budget.h"
+#include "core/scheduling/memory_needs.h"
 #include "core/scheduling/worker_pool.h"
 
 namespace ladle {
@@ -35,6 +36,8 @@ struct StreamOptions {
   std::shared_ptr<MemoryBudget> budget = std::make_shared<MemoryBudget>();
   // Called in the same way several times a second, as the moment to Pause() a stalled stream.
   std::function<void(MemoryBudget::Pressure)> on_review = [](MemoryBudget::Pressure) {};
+  // Makes the batches in memory that can be lent to another process.
+  bool shares_memory = false;
 };
 
 // Makes the steps that one client asks for and hands them over in that order. A step is started
@@ -69,6 +72,11 @@ class Stream : public WorkerPool::Job,
   void Resume();
   // Frees a batch that Next() gave and that is still referred to, but for the bytes in `kept`.
   void Discard(const Batch& batch, std::span<const std::string_view> kept);
+
+  // As BatchBuffer's, for a batch that Next() gave. One that is lent makes way for a further step,
+  // and its loan ends with the last reference, unless it has been left to the client by then.
+  bool Lend(const Batch& batch, BatchBuffer::Give give);
+  KeptBatch LeaveToClient(const Batch& batch);
 
   // The time spent in the budget's queue since the last call.
   double TakeSecondsQueued();
@@ -113,7 +121,7 @@ class Stream : public WorkerPool::Job,
     int error_sample = 0;
   };
 
-  Stream(BatchMaker maker, WorkerPool& pool, StreamOptions options, size_t batch_bytes);
+  Stream(BatchMaker maker, WorkerPool& pool, StreamOptions options, const MemoryNeeds& needs);
 
   void StartSteps() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
   // Adds a spare buffer if the budget allows. A stream that has none joins the queue instead.
@@ -137,6 +145,7 @@ class Stream : public WorkerPool::Job,
   void TakeScratch(const std::shared_ptr<Work>& work, int sample,
                    absl::StatusOr<MemoryBudget::Reservation> grant);
   absl::Status CountSkipped(const Batch& batch) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
+  BatchBuffer& BufferOf(const Batch& batch) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
   void Recycle(std::unique_ptr<BatchBuffer> buffer);
 
   const BatchMaker maker_;
@@ -144,13 +153,14 @@ class Stream : public WorkerPool::Job,
   const StreamOptions options_;
   const size_t batch_bytes_;
   const int max_batches_;
+  const std::optional<size_t> shared_bytes_;
 
   mutable absl::Mutex mu_;
   std::deque<StepRange> requested_ ABSL_GUARDED_BY(mu_);
   std::deque<std::shared_ptr<Work>> started_ ABSL_GUARDED_BY(mu_);
   std::vector<std::unique_ptr<BatchBuffer>> spare_ ABSL_GUARDED_BY(mu_);
   std::vector<BatchBuffer*> handed_over_ ABSL_GUARDED_BY(mu_);
-  // Counts the three above, without discarded ones.
+  // Counts the three above, without those that are discarded or on loan.
   int allocated_ ABSL_GUARDED_BY(mu_) = 0;
   MemoryBudget::Reservation state_ ABSL_GUARDED_BY(mu_);
   // Set while the stream is in the budget's queue.

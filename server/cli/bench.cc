@@ -121,6 +121,8 @@ void AddBench(CLI::App& app, absl::Status& status) {
                   "Pause after each batch, as a trainer would")
       ->check(CLI::Range(0.0, 86400.0));
   command.add_option("--prefetch", options->loader.prefetch, "The most batches received ahead");
+  command.add_flag("!--no-shared-memory", options->loader.shared_memory,
+                   "Receive by gRPC even from a server on this machine");
   command.add_flag("--checksums", options->checksums, "Print each batch's checksum and wait");
   AddSeconds(command, "--timeout", options->loader.timeout,
              "Seconds to go on trying when no replica can serve");

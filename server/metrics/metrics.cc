@@ -38,6 +38,7 @@ prometheus::MetricFamily MemoryByUse(const MemoryBudget::Usage& usage) {
                                      {}};
   for (const auto& [use, bytes] : {std::pair{"batches", usage.batches},
                                    {"images", usage.scratch},
+                                   {"lent", usage.lent},
                                    {"stalled", usage.stalled},
                                    {"streams", usage.streams},
                                    {"other", usage.other}}) {
@@ -55,7 +56,10 @@ Metrics::Metrics(const WorkerPool& pool, const MemoryBudget& budget, int max_str
       budget_(budget),
       batches_(AddCounters("ladle_batches_served_total", "Batches sent.")),
       samples_(AddCounters("ladle_samples_served_total", "Rows sent, without padding.")),
-      bytes_(AddCounters("ladle_bytes_served_total", "Bytes of tensor chunks sent.")),
+      bytes_(
+          AddCounters("ladle_bytes_served_total", "Bytes of tensors sent, by either transport.")),
+      transport_batches_(
+          AddCounters("ladle_transport_batches_total", "Batches sent by each transport.")),
       source_rows_(AddCounters("ladle_source_rows_total", "Rows sent from each source.")),
       stage_seconds_(AddCounters("ladle_stage_seconds_total",
                                  "Worker time in each stage, but wall time in send.")),
@@ -153,6 +157,8 @@ StreamMetrics::StreamMetrics(Metrics& metrics, const std::string& pipeline,
       batches_(metrics.batches_.Add(labels_)),
       samples_(metrics.samples_.Add(labels_)),
       bytes_(metrics.bytes_.Add(labels_)),
+      grpc_batches_(metrics.transport_batches_.Add(With(labels_, "transport", "grpc"))),
+      shared_batches_(metrics.transport_batches_.Add(With(labels_, "transport", "shared_memory"))),
       starved_seconds_(metrics.starved_seconds_.Add(labels_)),
       memory_wait_seconds_(metrics.memory_wait_seconds_.Add(labels_)),
       idle_seconds_(metrics.idle_seconds_.Add(labels_)),
@@ -180,7 +186,7 @@ void StreamMetrics::EnterPhase(Phase phase) {
   counters[static_cast<int>(std::exchange(phase_, phase))]->Increment(phase_time_.Lap());
 }
 
-void StreamMetrics::AddSentBatch(const Batch& batch) {
+void StreamMetrics::AddSentBatch(const Batch& batch, Transport transport) {
   StageTimes times;
   std::vector<int> rows_by_source(source_rows_.size());
   size_t skipped = 0;
@@ -196,6 +202,7 @@ void StreamMetrics::AddSentBatch(const Batch& batch) {
     samples_.Increment(rows_by_source[s]);
   }
   for (const std::string_view payload : batch.payloads) bytes_.Increment(payload.size());
+  (transport == Transport::kGrpc ? grpc_batches_ : shared_batches_).Increment();
   batches_.Increment();
   bad_records_.Increment(skipped);
   read_seconds_.Increment(times.read);

@@ -22,6 +22,7 @@ namespace ladle {
 enum class Refusal : uint8_t { kMemory, kTooLarge, kStreams, kCalls, kDraining };
 enum class Eviction : uint8_t { kPaused, kReset };
 enum class AuthFailure : uint8_t { kNoToken, kUnknownToken, kMayNotWrite, kOtherUser };
+enum class Transport : uint8_t { kGrpc, kSharedMemory };
 enum class Reloadable : uint8_t { kConfig, kTokens, kTls };
 
 // Every series that the server exports. Thread-safe.
@@ -58,6 +59,7 @@ class Metrics : public prometheus::Collectable {
   Counters& batches_;
   Counters& samples_;
   Counters& bytes_;
+  Counters& transport_batches_;
   Counters& source_rows_;
   Counters& stage_seconds_;
   Counters& starved_seconds_;
@@ -90,7 +92,7 @@ class StreamMetrics {
   // At each moment a stream has nothing asked of it, waits for a batch, or is sending one.
   enum class Phase : uint8_t { kIdle, kStarved, kSending };
 
-  void AddSentBatch(const Batch& batch);
+  void AddSentBatch(const Batch& batch, Transport transport);
   // Books the time since the last call to the phase given then.
   void EnterPhase(Phase phase);
   void BookTime() { EnterPhase(phase_); }
@@ -103,6 +105,8 @@ class StreamMetrics {
   prometheus::Counter& batches_;
   prometheus::Counter& samples_;
   prometheus::Counter& bytes_;
+  prometheus::Counter& grpc_batches_;
+  prometheus::Counter& shared_batches_;
   prometheus::Counter& starved_seconds_;
   prometheus::Counter& memory_wait_seconds_;
   prometheus::Counter& idle_seconds_;

@@ -8,6 +8,7 @@
 #include "server/live_catalog.h"
 #include "server/metrics/metrics.h"
 #include "server/rpc/gate.h"
+#include "server/rpc/lender.h"
 #include "server/rpc/open_streams.h"
 
 namespace ladle {
@@ -22,6 +23,7 @@ struct Backend {
   Gate& gate;
   Metrics& metrics;
   OpenStreams& open_streams;
+  KeptBatches& kept_batches;
   size_t prefetch_bytes;
 };
 

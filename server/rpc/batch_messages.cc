@@ -17,20 +17,34 @@ LentChunks::ByBatch LentChunks::StillHeld() const {
   return held;
 }
 
-v1::StreamBatchesResponse BatchMessages::Next(LentChunks& lent) {
-  v1::StreamBatchesResponse message;
-  if (!std::exchange(at_.header_sent, true)) {
-    *message.mutable_header() = batch_->header;
-    return message;
-  }
+absl::Cord BatchMessages::TakePiece(LentChunks& lent, size_t most_bytes) {
   const std::string_view payload = batch_->payloads[at_.payload];
-  const std::string_view chunk = payload.substr(at_.offset, kChunkBytes);
-  message.set_chunk(lent.Lend(batch_, chunk));
-  at_.offset += chunk.size();
+  const std::string_view piece = payload.substr(at_.offset, most_bytes);
+  at_.offset += piece.size();
   if (at_.offset == payload.size()) {
     ++at_.payload;
     at_.offset = 0;
   }
+  return lent.Lend(batch_, piece);
+}
+
+v1::StreamBatchesResponse BatchMessages::Next(LentChunks& lent, size_t packed_bytes) {
+  v1::StreamBatchesResponse message;
+  if (!std::exchange(at_.header_sent, true)) {
+    *message.mutable_header() = batch_->header;
+    if (loan_) {
+      *message.mutable_loan() = *loan_;
+      at_.payload = batch_->payloads.size();
+    }
+  } else if (packed_bytes == 0) {
+    message.set_chunk(TakePiece(lent, kChunkBytes));
+  }
+  if (packed_bytes == 0) return message;
+  absl::Cord chunk;
+  while (!Done() && chunk.size() < packed_bytes) {
+    chunk.Append(TakePiece(lent, packed_bytes - chunk.size()));
+  }
+  message.set_chunk(chunk);
   return message;
 }
 

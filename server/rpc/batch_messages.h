@@ -2,6 +2,7 @@
 
 #include <map>
 #include <memory>
+#include <optional>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -14,6 +15,8 @@ namespace ladle {
 
 // Far below the 4 MiB that clients accept by default, and small enough to stay in their caches.
 inline constexpr size_t kChunkBytes = 1 << 20;
+// The most that a client may ask for. A stream that stalls keeps this much.
+inline constexpr size_t kMaxPackedChunkBytes = 16 << 20;
 
 // The chunks of one stream that the transport may still be holding. Not thread-safe.
 class LentChunks {
@@ -29,7 +32,7 @@ class LentChunks {
   std::vector<std::weak_ptr<const Chunk>> chunks_;
 };
 
-// Turns a batch into its header and chunks, without a copy.
+// Turns a batch into its header and chunks, without a copy, or into its header and a loan.
 class BatchMessages {
  public:
   // How far a batch has been sent. It also holds for the same step made a second time.
@@ -39,19 +42,25 @@ class BatchMessages {
     size_t offset;
   };
 
-  explicit BatchMessages(std::shared_ptr<const Batch> batch, Position start = {})
-      : batch_(std::move(batch)), at_(start) {}
+  explicit BatchMessages(std::shared_ptr<const Batch> batch, Position start = {},
+                         std::optional<v1::Loan> loan = {})
+      : batch_(std::move(batch)), at_(start), loan_(std::move(loan)) {}
 
   const Batch& batch() const { return *batch_; }
+  bool is_loan() const { return loan_.has_value(); }
   Position position() const { return at_; }
   bool Done() const { return at_.header_sent && at_.payload == batch_->payloads.size(); }
 
-  // Only while not Done().
-  v1::StreamBatchesResponse Next(LentChunks& lent);
+  // Only while not Done(). `packed_bytes` is as in the request.
+  v1::StreamBatchesResponse Next(LentChunks& lent, size_t packed_bytes = 0);
 
  private:
+  // The next piece of one tensor.
+  absl::Cord TakePiece(LentChunks& lent, size_t most_bytes);
+
   std::shared_ptr<const Batch> batch_;
   Position at_;
+  std::optional<v1::Loan> loan_;
 };
 
 }  // namespace ladle

@@ -10,6 +10,8 @@ OpenStreams::Listing::Listing(OpenStreams& list, const std::string& peer,
     : list_(list), pipeline_(std::move(pipeline)) {
   stream_.set_peer(AsUtf8(peer));
   *stream_.mutable_request() = request;
+  // Every reader may see the list, and the offer holds a secret.
+  stream_.mutable_request()->clear_shared_memory();
   *stream_.mutable_request()->mutable_plan() = pipeline_->plan();
   const absl::MutexLock lock(list_.mu_);
   stream_.set_id(++list_.last_id_);

@@ -1,5 +1,6 @@
 #include "server/rpc/stream_reactor.h"
 
+#include <algorithm>
 #include <memory>
 #include <optional>
 
@@ -9,6 +10,7 @@
 #include "core/base/stopwatch.h"
 #include "core/scheduling/stream.h"
 #include "server/rpc/batch_messages.h"
+#include "server/rpc/lender.h"
 #include "server/rpc/request_reader.h"
 
 namespace ladle {
@@ -23,6 +25,10 @@ constexpr double kStallSeconds = 1;
 constexpr double kLongestStallSeconds = 16;
 // A stalled stream keeps its memory this many times longer if nobody else wants it.
 constexpr double kGraceWithoutPressure = 30;
+// Finished images are up to eight times as large, so they are lent only if the budget could do the
+// same for this many ranks. A trainer holds a few batches besides those that it prefetches.
+constexpr double kRanksOfAMachine = 8;
+constexpr double kBatchesInUse = 3;
 
 // Serves one call of StreamBatches. gRPC's threads, the workers, an opener and the memory budget
 // all call it, so it is thread-safe. A call goes through these states:
@@ -107,9 +113,40 @@ class StreamReactor : public BatchReactor, public std::enable_shared_from_this<S
   }
 
   absl::Status TakeRequest() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_) {
+    // First, so that the steps below are made in the memory that comes back.
+    for (const int slot : request_.returned_slots()) {
+      if (lender_ == nullptr) return Invalid("returned_slots: nothing is on loan");
+      LADLE_RETURN_IF_ERROR(lender_->TakeBack(slot));
+    }
+    if (request_.packed_chunk_bytes() > 0) {
+      packed_bytes_ =
+          std::clamp<size_t>(request_.packed_chunk_bytes(), kChunkBytes, kMaxPackedChunkBytes);
+    }
     LADLE_RETURN_IF_ERROR(stream_->Request(request_.start_step(), request_.num_steps()));
-    listing_->NoteAsked(request_.start_step() + std::min(request_.num_steps(), kMaxStep));
+    if (request_.num_steps() > 0) {
+      listing_->NoteAsked(request_.start_step() + std::min(request_.num_steps(), kMaxStep));
+    }
     return absl::OkStatus();
+  }
+
+  // Takes up the client's offer if that can work, and then may exchange `maker` for one that
+  // finishes the images.
+  absl::StatusOr<std::unique_ptr<Lender>> ConnectLender(
+      const std::shared_ptr<const Pipeline>& pipeline, BatchMaker& maker) const {
+    if (!request_.has_shared_memory()) return nullptr;
+    const auto lendable = static_cast<double>(backend_.budget->Lendable());
+    LADLE_ASSIGN_OR_RETURN(const MemoryNeeds needs, MemoryNeeds::Of(maker, /*shares_memory=*/true));
+    if (kBatchesInUse * needs.batch > lendable) return nullptr;
+    std::unique_ptr<Lender> lender = Lender::Connect(request_.shared_memory());
+    const int ahead = request_.shared_memory().finished_batches();
+    if (lender == nullptr || ahead <= 0) return lender;
+    absl::StatusOr<BatchMaker> finishing =
+        BatchMaker::Create(pipeline, {maker.slice().rank, maker.slice().world_size});
+    if (finishing.ok() &&
+        kRanksOfAMachine * (ahead + kBatchesInUse) * finishing->max_bytes() <= lendable) {
+      maker = *std::move(finishing);
+    }
+    return lender;
   }
 
   // Runs on an opener's thread. No read is in flight meanwhile, so `request_` needs no lock.
@@ -117,6 +154,7 @@ class StreamReactor : public BatchReactor, public std::enable_shared_from_this<S
     const std::shared_ptr<Catalog> catalog = backend_.catalog.current();
     std::shared_ptr<const Pipeline> pipeline;
     std::shared_ptr<Stream> stream;
+    std::unique_ptr<Lender> lender;
     absl::Status status = Guarded([&] {
       RequestReader reader(*catalog, *backend_.budget);
       LADLE_ASSIGN_OR_RETURN(pipeline, reader.Build(request_));
@@ -124,10 +162,12 @@ class StreamReactor : public BatchReactor, public std::enable_shared_from_this<S
       const Slice slice = {request_.rank(), WorldSizeOrOne(request_.world_size()),
                            request_.compact()};
       LADLE_ASSIGN_OR_RETURN(BatchMaker maker, BatchMaker::Create(pipeline, slice));
+      LADLE_ASSIGN_OR_RETURN(lender, ConnectLender(pipeline, maker));
       LADLE_ASSIGN_OR_RETURN(
           stream, Stream::Open(std::move(maker), backend_.pool,
                                {backend_.prefetch_bytes, WhileAlive(&StreamReactor::OnReady),
-                                backend_.budget, WhileAlive(&StreamReactor::Review)}));
+                                backend_.budget, WhileAlive(&StreamReactor::Review),
+                                /*shares_memory=*/lender != nullptr}));
       return absl::OkStatus();
     });
     // Only the config's names become labels, so that clients cannot create series without end.
@@ -142,6 +182,7 @@ class StreamReactor : public BatchReactor, public std::enable_shared_from_this<S
     if (outcome_) return;
     if (status.ok()) {
       stream_ = std::move(stream);
+      lender_ = std::move(lender);
       name_ = name;
       metrics_.emplace(backend_.metrics, name_, pipeline->spec());
       listing_.emplace(backend_.open_streams, peer_, request_, pipeline);
@@ -162,7 +203,7 @@ class StreamReactor : public BatchReactor, public std::enable_shared_from_this<S
     if (outcome_) {
       End();
     } else if (sending_) {
-      response_ = sending_->Next(lent_);
+      response_ = sending_->Next(lent_, packed_bytes_);
       writing_ = true;
       since_last_write_.Lap();
       StartWrite(&response_);
@@ -187,12 +228,15 @@ class StreamReactor : public BatchReactor, public std::enable_shared_from_this<S
       metrics_->EnterPhase(Phase::kStarved);
     } else {
       metrics_->EnterPhase(Phase::kSending);
-      sending_.emplace(*std::move(batch), std::exchange(resume_at_, {}));
+      const bool may_lend = lender_ != nullptr && !resume_at_.header_sent;
+      sending_.emplace(*batch, std::exchange(resume_at_, {}),
+                       may_lend ? lender_->Lend(*stream_, *batch) : std::nullopt);
     }
   }
 
   void FinishBatch() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_) {
-    metrics_->AddSentBatch(sending_->batch());
+    metrics_->AddSentBatch(sending_->batch(),
+                           sending_->is_loan() ? Transport::kSharedMemory : Transport::kGrpc);
     listing_->NoteSent(sending_->batch().step);
     sending_.reset();
   }
@@ -203,6 +247,7 @@ class StreamReactor : public BatchReactor, public std::enable_shared_from_this<S
     if (!metrics_) return;
     metrics_->BookTime();
     metrics_->AddMemoryWait(stream_->TakeSecondsQueued());
+    if (lender_ != nullptr) lender_->Sweep(*stream_);
     Advance();
     const double stalled = since_last_write_.Elapsed() / stall_seconds_;
     if (stalled < 1) return;
@@ -236,6 +281,8 @@ class StreamReactor : public BatchReactor, public std::enable_shared_from_this<S
   void End() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_) {
     finished_ = true;
     if (stream_ != nullptr) stream_->Close();
+    if (lender_ != nullptr)
+      std::exchange(lender_, nullptr)->LeaveAll(*stream_, backend_.kept_batches);
     sending_.reset();
     Finish(Gate::Answer(context_, *outcome_));
   }
@@ -258,6 +305,9 @@ class StreamReactor : public BatchReactor, public std::enable_shared_from_this<S
   std::optional<OpenStreams::Listing> listing_ ABSL_GUARDED_BY(mu_);
   std::optional<BatchMessages> sending_ ABSL_GUARDED_BY(mu_);
   LentChunks lent_ ABSL_GUARDED_BY(mu_);
+  size_t packed_bytes_ ABSL_GUARDED_BY(mu_) = 0;
+  // Null unless the client shares memory with the server.
+  std::unique_ptr<Lender> lender_ ABSL_GUARDED_BY(mu_);
   Stopwatch since_last_write_ ABSL_GUARDED_BY(mu_);
   double stall_seconds_ ABSL_GUARDED_BY(mu_) = kStallSeconds;
   bool paused_ ABSL_GUARDED_BY(mu_) = false;

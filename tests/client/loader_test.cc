@@ -58,10 +58,49 @@ TEST_F(CppLoader, FinishesImagesExactlyAsTheServerWould) {
       // Large enough for several chunks.
       const std::string overrides =
           absl::StrCat("{global_batch_size: 700, dtype: ", dtype, ", layout: ", layout, "}");
-      Loader loader = Must(Loader::Open({server->address()}, "train", {.overrides = overrides}));
-      EXPECT_TRUE(NextImages(loader) == Finished(overrides, 0)) << overrides;
+      const std::string expected = Finished(overrides, 0);
+      for (const bool shared : {false, true}) {
+        Loader loader = Must(Loader::Open({server->address()}, "train",
+                                          {.overrides = overrides, .shared_memory = shared}));
+        EXPECT_TRUE(NextImages(loader) == expected) << overrides;
+      }
     }
   }
+}
+
+TEST_F(CppLoader, KeptBatchesAreLentUpToALimitAndOutliveTheServer) {
+  std::vector<client::Batch> kept(20);
+  {
+    const auto server = StartServer();
+    Loader loader = Must(Loader::Open({server->address()}, "train", {.prefetch = 2}));
+    for (client::Batch& batch : kept) Must(loader.Next(batch));
+  }
+  EXPECT_TRUE(kept.front().fields.at("image").bytes.is_lent());
+  EXPECT_FALSE(kept.back().fields.at("image").bytes.is_lent());
+  for (const client::Batch& batch : kept) {
+    const std::span<const char> bytes = batch.fields.at("image").values<char>();
+    EXPECT_TRUE(std::string(bytes.begin(), bytes.end()) == Finished("", batch.step));
+  }
+}
+
+TEST_F(CppLoader, AForkedChildsBatchIsItsOwn) {
+  const auto server = StartServer();
+  Loader loader = Must(Loader::Open({server->address()}, "train", {.prefetch = 2}));
+  client::Batch batch;
+  Must(loader.Next(batch));
+  client::Bytes& image = batch.fields.at("image").bytes;
+  const client::Bytes before = image;
+  int ends[2];
+  ASSERT_EQ(pipe(ends), 0);
+  const pid_t child = fork();
+  if (char go = 0; child == 0) _exit(read(ends[0], &go, 1) == 1 && image == before ? 0 : 1);
+  std::ranges::fill(image, std::byte{0});
+  for (int step = 1; step < 20; ++step) Must(loader.Next(batch));
+  ASSERT_EQ(write(ends[1], ".", 1), 1);
+  int status = -1;
+  waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
+  for (const int end : ends) close(end);
 }
 
 TEST_F(CppLoader, CanLeaveFinishingToTheCaller) {

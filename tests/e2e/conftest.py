@@ -84,6 +84,18 @@ def server(config):
 
 
 @pytest.fixture
+def over_grpc(monkeypatch):
+    """Both clients receive as they would from another machine."""
+    monkeypatch.setenv("LADLE_SHARED_MEMORY", "0")
+
+
+@pytest.fixture(params=["shared memory", "grpc"])
+def either_transport(request):
+    if request.param == "grpc":
+        request.getfixturevalue("over_grpc")
+
+
+@pytest.fixture
 def stack():
     with contextlib.ExitStack() as stack:
         yield stack

@@ -26,8 +26,10 @@ def as_numpy(tensor):
 
 @pytest.mark.parametrize("on_host", [True, False])
 @pytest.mark.parametrize("settings", [*FORMATS, {"dtype": "float64"}], ids=str)
-def test_tensors_hold_the_plain_loaders_bits(address, settings, on_host, monkeypatch):
+@pytest.mark.parametrize("shared", ["0", "1"])
+def test_tensors_hold_the_plain_loaders_bits(address, settings, on_host, shared, monkeypatch):
     expected = plain(address, steps=3, overrides=in_format(settings))
+    monkeypatch.setenv("LADLE_SHARED_MEMORY", shared)
     monkeypatch.setattr(ladle.torch, "_finishes_on_host", lambda _: on_host)
     monkeypatch.setitem(sys.modules, "ml_dtypes", None)
     with Dataset(address, "train", overrides=in_format(settings)) as dataset:

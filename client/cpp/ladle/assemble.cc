@@ -11,6 +11,18 @@
 namespace ladle::client {
 namespace {
 
+// A tensor stays in lent memory only if it is at least one part in this many of it. Otherwise a
+// trainer that collects labels would be holding on to all their images.
+constexpr size_t kPartsOfALoan = 32;
+
+// Where one tensor's bytes come from.
+struct Source {
+  MessageReader read;
+  // Null if they come in chunks.
+  std::shared_ptr<std::byte> lent = nullptr;
+  bool may_keep = false;
+};
+
 absl::Status Malformed(std::string_view what) {
   return absl::InternalError(absl::StrCat("the server sent ", what));
 }
@@ -19,12 +31,18 @@ int64_t Product(std::span<const int64_t> extents) {
   return std::accumulate(extents.begin(), extents.end(), int64_t{1}, std::multiplies());
 }
 
-// Calls `consume(bytes, offset)` with each piece of the tensor, straight from gRPC's buffers.
+// Calls `consume(bytes, offset)` with each piece of the tensor, straight from where it lies.
 template <typename Consumer>
-absl::Status ReadChunks(MessageReader read, const v1::Tensor& tensor, Consumer consume) {
+absl::Status ReadChunks(const Source& source, const v1::Tensor& tensor, Consumer consume) {
+  if (source.lent != nullptr) {
+    consume(
+        std::string_view(reinterpret_cast<const char*>(source.lent.get()), tensor.chunked_bytes()),
+        0);
+    return absl::OkStatus();
+  }
   v1::StreamBatchesResponse message;
   for (int64_t offset = 0; offset < tensor.chunked_bytes();) {
-    if (absl::Status status = read(message); !status.ok()) return status;
+    if (absl::Status status = source.read(message); !status.ok()) return status;
     if (message.chunk().empty() || message.chunk().size() > tensor.chunked_bytes() - offset) {
       return Malformed("a chunk of the wrong size");
     }
@@ -45,7 +63,7 @@ uint16_t ToBfloat16(float value) {
 
 // A pixel has only 256 values, so each channel's results are looked up.
 template <typename Element>
-absl::Status ReadAndFinish(MessageReader read, const v1::Tensor& tensor, Element (*round)(float),
+absl::Status ReadAndFinish(const Source& source, const v1::Tensor& tensor, Element (*round)(float),
                            Array& array) {
   const v1::Finish& finish = tensor.finish();
   const int axis = finish.channel_axis();
@@ -63,7 +81,7 @@ absl::Status ReadAndFinish(MessageReader read, const v1::Tensor& tensor, Element
   array.bytes.resize(tensor.chunked_bytes() * sizeof(Element));
   // Neighbouring elements of one channel: a whole plane in CHW, one in HWC.
   const int64_t run = Product(std::span(array.shape).subspan(axis + 1));
-  return ReadChunks(read, tensor, [&](std::string_view piece, int64_t offset) {
+  return ReadChunks(source, tensor, [&](std::string_view piece, int64_t offset) {
     const auto* in = reinterpret_cast<const uint8_t*>(piece.data());
     Element* out = array.values<Element>().data() + offset;
     const int64_t size = std::ssize(piece);
@@ -87,7 +105,7 @@ absl::Status CopyValues(const v1::Tensor& tensor, Array& array) {
   return absl::OkStatus();
 }
 
-absl::Status ReadTensor(MessageReader read, const v1::Tensor& tensor, bool finish, Array& array) {
+absl::Status ReadTensor(const Source& source, const v1::Tensor& tensor, bool finish, Array& array) {
   array.dtype = tensor.dtype();
   array.shape.assign(tensor.shape().begin(), tensor.shape().end());
   array.text_bytes = tensor.text_bytes();
@@ -98,48 +116,72 @@ absl::Status ReadTensor(MessageReader read, const v1::Tensor& tensor, bool finis
     return CopyValues<int64_t>(tensor, array);
   }
   if (tensor.has_finish() && finish) {
-    if (array.dtype == v1::DATA_TYPE_FLOAT16) return ReadAndFinish(read, tensor, ToFloat16, array);
+    if (array.dtype == v1::DATA_TYPE_FLOAT16)
+      return ReadAndFinish(source, tensor, ToFloat16, array);
     if (array.dtype == v1::DATA_TYPE_BFLOAT16)
-      return ReadAndFinish(read, tensor, ToBfloat16, array);
+      return ReadAndFinish(source, tensor, ToBfloat16, array);
     if (array.dtype == v1::DATA_TYPE_FLOAT64) {
       return ReadAndFinish<double>(
-          read, tensor, [](float value) -> double { return value; }, array);
+          source, tensor, [](float value) -> double { return value; }, array);
     }
-    return ReadAndFinish<float>(read, tensor, [](float value) { return value; }, array);
+    return ReadAndFinish<float>(source, tensor, [](float value) { return value; }, array);
   }
   if (tensor.has_finish()) {
     array.dtype = v1::DATA_TYPE_UINT8;
     array.finish = tensor.finish();
   }
+  if (source.may_keep) {
+    array.bytes.Borrow(source.lent, tensor.chunked_bytes());
+    return absl::OkStatus();
+  }
   array.bytes.resize(tensor.chunked_bytes());
-  return ReadChunks(read, tensor, [&](std::string_view piece, int64_t offset) {
+  return ReadChunks(source, tensor, [&](std::string_view piece, int64_t offset) {
     std::memcpy(array.bytes.data() + offset, piece.data(), piece.size());
   });
 }
 
 }  // namespace
 
-absl::StatusOr<v1::BatchHeader> ReadHeader(MessageReader read) {
+absl::StatusOr<Arrival> ReadHeader(MessageReader read, Borrower* borrower) {
   v1::StreamBatchesResponse first;
   if (absl::Status status = read(first); !status.ok()) return status;
   if (!first.has_header()) return Malformed("a chunk in place of a header");
-  return std::move(*first.mutable_header());
+  Arrival arrival = {std::move(*first.mutable_header())};
+  if (!first.has_loan()) return arrival;
+  if (borrower == nullptr) return Malformed("a loan that nobody asked for");
+  absl::StatusOr<Borrower::Lease> lease = borrower->Borrow(first.loan());
+  if (!lease.ok()) return lease.status();
+  arrival.lease = *std::move(lease);
+  arrival.offsets.assign(first.loan().offsets().begin(), first.loan().offsets().end());
+  return arrival;
 }
 
-absl::Status Assemble(MessageReader read, const v1::BatchHeader& header, bool finish,
-                      Batch& batch) {
-  batch.step = header.step();
+absl::Status Assemble(MessageReader read, const Arrival& arrival, bool finish, Batch& batch) {
+  batch.step = arrival.header.step();
+  const Borrower::Lease& lease = arrival.lease;
+  auto next_offset = arrival.offsets.begin();
   std::map<std::string, Array> previous = std::exchange(batch.fields, {});
-  for (const v1::Tensor& tensor : header.tensors()) {
+  for (const v1::Tensor& tensor : arrival.header.tensors()) {
+    Source source = {read};
+    if (const size_t size = tensor.chunked_bytes(); size > 0 && lease.data != nullptr) {
+      const size_t offset = next_offset == arrival.offsets.end() ? lease.size : *next_offset++;
+      if (offset > lease.size || size > lease.size - offset) {
+        return Malformed("a loan that does not fit its batch");
+      }
+      source.lent = {lease.data, lease.data.get() + offset};
+      source.may_keep = lease.may_keep && size >= lease.size / kPartsOfALoan;
+    }
     Array& array = batch.fields[tensor.name()] = std::move(previous[tensor.name()]);
-    if (absl::Status status = ReadTensor(read, tensor, finish, array); !status.ok()) return status;
+    if (absl::Status status = ReadTensor(source, tensor, finish, array); !status.ok())
+      return status;
   }
   return absl::OkStatus();
 }
 
-absl::Status Skip(MessageReader read, const v1::BatchHeader& header) {
-  for (const v1::Tensor& tensor : header.tensors()) {
-    absl::Status status = ReadChunks(read, tensor, [](std::string_view, int64_t) {});
+absl::Status Skip(MessageReader read, const Arrival& arrival) {
+  if (arrival.lease.data != nullptr) return absl::OkStatus();
+  for (const v1::Tensor& tensor : arrival.header.tensors()) {
+    absl::Status status = ReadChunks({read}, tensor, [](std::string_view, int64_t) {});
     if (!status.ok()) return status;
   }
   return absl::OkStatus();

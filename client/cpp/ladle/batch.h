@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "ladle/bytes.h"
 #include "ladle/v1/plan.pb.h"
 
 namespace ladle::client {
@@ -16,7 +17,7 @@ namespace ladle::client {
 struct Array {
   v1::DataType dtype = v1::DATA_TYPE_UNSPECIFIED;
   std::vector<int64_t> shape;
-  std::vector<std::byte> bytes;
+  Bytes bytes;
   // For strings: each element is UTF-8, padded with zeros to this many bytes.
   int text_bytes = 0;
   // Set if the array holds uint8 pixels that the caller asked to finish itself.

@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "ladle/describe.h"
+#include "ladle/environment.h"
 #include "ladle/launcher.h"
 #include "ladle/prefetcher.h"
 
@@ -156,9 +157,11 @@ class Loader::Run {
         options_.finish ? description_.batch_bytes() : description_.compact_batch_bytes();
     const int64_t fitting = options_.prefetch_bytes / std::max<int64_t>(bytes, 1);
     const int window = std::min<int64_t>(options_.prefetch, std::max(fitting, kFewestPrefetched));
+    if (options_.finish) opening.mutable_shared_memory()->set_finished_batches(window);
+    const bool shares = options_.shared_memory && FromEnvironment("LADLE_SHARED_MEMORY") != "0";
     prefetcher_.emplace(replicas_, std::move(opening),
                         Prefetcher::Options{step_, end(), window, options_.finish,
-                                            description_.compact_batch_bytes()});
+                                            description_.compact_batch_bytes(), shares});
   }
 
   Replicas replicas_;

@@ -55,6 +55,9 @@ struct LoaderOptions {
   std::function<void(const std::string&)> warn = {};
   // How long to wait for one batch or answer from replicas that answer pings.
   std::chrono::milliseconds stall_timeout = std::chrono::hours(1);
+  // Takes batches from a server on this machine through shared memory. False, or
+  // LADLE_SHARED_MEMORY=0 in the environment, has them all sent by gRPC.
+  bool shared_memory = true;
 };
 
 // Reads one rank's batches in order, from all replicas at once. An address is HOST:PORT, which

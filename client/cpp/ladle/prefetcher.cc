@@ -14,6 +14,8 @@ using Verdict = Schedule::Verdict;
 constexpr Seconds kPoll(0.05);
 // A warning about one replica is not repeated sooner.
 constexpr double kRepeatSeconds = 600;
+// A trainer that holds more batches than this, besides the prefetched ones, gets copies.
+constexpr int kBatchesInUse = 5;
 
 }  // namespace
 
@@ -39,6 +41,7 @@ absl::Status Prefetcher::Take(Batch& batch) {
   if (!result.ok()) return result.status();
   for (const std::shared_ptr<Link>& link : links_) ReportSkips(*link);
   std::swap(batch, *result);
+  std::erase_if(result->fields, [](const auto& field) { return field.second.bytes.is_lent(); });
   if (std::ssize(spares_) <= options_.window) spares_.push_back(*std::move(result));
   schedule_.Take();
   ReleaseHeld();
@@ -126,6 +129,8 @@ void Prefetcher::FollowReplicas() {
 
 void Prefetcher::Watch(Link& link, double now) {
   if (link.late && link.stream != nullptr) {
+    // It may be waiting for that very memory.
+    link.stream->ReturnLoans();
     const absl::Status health = link.stream->health().Check(now, replicas_.timeout_seconds());
     if (!health.ok()) Fail(link, health);
   }
@@ -162,8 +167,11 @@ void Prefetcher::ReleaseHeld() {
 void Prefetcher::OpenStream(const std::shared_ptr<Link>& link) {
   // A lone replica is asked for nothing beyond the window.
   Connection connection = replicas_.Connect(*link->replica, /*fixed_buffer=*/links_.size() > 1);
-  Receiver& receiver = receivers_.emplace_back(
-      Receiver{link, std::make_unique<Stream>(std::move(connection), opening_)});
+  std::unique_ptr<Borrower> borrower;
+  if (options_.shared_memory && !link->needs_chunks)
+    borrower = Borrower::Listen(options_.window + kBatchesInUse);
+  Receiver& receiver = receivers_.emplace_back(Receiver{
+      link, std::make_unique<Stream>(std::move(connection), opening_, std::move(borrower))});
   link->stream = receiver.stream.get();
   receiver.thread = std::thread([this, &receiver] { Receive(receiver); });
 }
@@ -201,10 +209,18 @@ void Prefetcher::Receive(Receiver& receiver) {
 }
 
 absl::Status Prefetcher::ReceiveBatch(Link& link, Stream& stream) {
-  const auto read = [&](v1::StreamBatchesResponse& message) { return stream.Read(message); };
+  absl::Status transport;
+  const auto read = [&](v1::StreamBatchesResponse& message) {
+    return transport = stream.Read(message);
+  };
   stream.health().set_bytes_under_way(0);
-  const absl::StatusOr<v1::BatchHeader> header = ReadHeader(read);
-  if (!header.ok()) return header.status();
+  const absl::StatusOr<Arrival> arrival = ReadHeader(read, stream.borrower());
+  if (!arrival.ok()) {
+    const std::lock_guard lock(mu_);
+    link.needs_chunks |= transport.ok();
+    return arrival.status();
+  }
+  const v1::BatchHeader* header = &arrival->header;
   stream.health().set_bytes_under_way(options_.batch_bytes);
 
   std::unique_lock lock(mu_);
@@ -224,7 +240,7 @@ absl::Status Prefetcher::ReceiveBatch(Link& link, Stream& stream) {
   }
   lock.unlock();
   absl::Status status =
-      reading ? Assemble(read, *header, options_.finish, batch) : Skip(read, *header);
+      reading ? Assemble(read, *arrival, options_.finish, batch) : Skip(read, *arrival);
   if (!status.ok()) return status;
 
   lock.lock();

@@ -30,6 +30,7 @@ class Prefetcher {
     bool finish = true;
     // The size of a batch as it travels.
     int64_t batch_bytes = 0;
+    bool shared_memory = true;
   };
 
   Prefetcher(Replicas& replicas, v1::StreamBatchesRequest opening, Options options);
@@ -46,6 +47,8 @@ class Prefetcher {
   struct Link : Lane {
     std::shared_ptr<Replica> replica;
     Stream* stream = nullptr;
+    // Set once the replica's memory could not be mapped.
+    bool needs_chunks = false;
     std::condition_variable may_go_on;
     // When each kind of warning was last given about the replica.
     double announced_at = kLongAgo;

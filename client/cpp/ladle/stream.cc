@@ -4,8 +4,16 @@
 
 namespace ladle::client {
 
-Stream::Stream(Connection connection, v1::StreamBatchesRequest opening)
-    : connection_(std::move(connection)), opening_(std::move(opening)) {
+Stream::Stream(Connection connection, v1::StreamBatchesRequest opening,
+               std::unique_ptr<Borrower> borrower)
+    : connection_(std::move(connection)),
+      borrower_(std::move(borrower)),
+      opening_(std::move(opening)) {
+  if (borrower_ != nullptr) {
+    opening_->mutable_shared_memory()->MergeFrom(borrower_->offer());
+  } else {
+    opening_->clear_shared_memory();
+  }
   connection_.Authorize(context_);
 }
 
@@ -37,7 +45,17 @@ void Stream::Ask(const std::vector<int64_t>& steps) {
     if (opening_) request = *std::exchange(opening_, std::nullopt);
     request.set_start_step(steps[begin]);
     request.set_num_steps(end - begin);
+    if (borrower_ != nullptr) borrower_->TakeReturned(request);
   }
+  changed_.notify_one();
+}
+
+void Stream::ReturnLoans() {
+  v1::StreamBatchesRequest request;
+  if (borrower_ != nullptr) borrower_->TakeReturned(request);
+  if (request.returned_slots().empty()) return;
+  const std::lock_guard lock(mu_);
+  requests_.push_back(std::move(request));
   changed_.notify_one();
 }
 

@@ -10,6 +10,7 @@
 #include <thread>
 #include <vector>
 
+#include "ladle/borrower.h"
 #include "ladle/call.h"
 #include "ladle/health_check.h"
 #include "ladle/v1/service.pb.h"
@@ -20,7 +21,9 @@ namespace ladle::client {
 // steps and watches it, which do not.
 class Stream {
  public:
-  Stream(Connection connection, v1::StreamBatchesRequest opening);
+  // With a `borrower`, it asks for shared memory.
+  Stream(Connection connection, v1::StreamBatchesRequest opening,
+         std::unique_ptr<Borrower> borrower);
 
   // After an error, the stream must not be read again.
   absl::Status Read(v1::StreamBatchesResponse& message);
@@ -30,6 +33,9 @@ class Stream {
   void Close();
 
   void Ask(const std::vector<int64_t>& steps);
+  // Returns the loans that have ended. Ask() does so too.
+  void ReturnLoans();
+  Borrower* borrower() { return borrower_.get(); }
   HealthCheck& health() { return health_; }
   void Cancel() { context_.TryCancel(); }
 
@@ -38,6 +44,7 @@ class Stream {
   absl::Status Finish();
 
   const Connection connection_;
+  const std::unique_ptr<Borrower> borrower_;
   grpc::ClientContext context_;
   std::unique_ptr<grpc::ClientReaderWriter<v1::StreamBatchesRequest, v1::StreamBatchesResponse>>
       call_;

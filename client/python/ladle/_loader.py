@@ -2,6 +2,7 @@
 
 import base64
 import operator
+import os
 import time
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
@@ -61,6 +62,8 @@ class Loader:
         timeout: Seconds to go on trying when no replica can serve.
         stall_timeout: Seconds to wait for one batch or answer from replicas that answer pings.
         credentials: For TLS and tokens. By default from the environment.
+        shared_memory: Takes batches from a server on this machine through shared memory. False,
+            or LADLE_SHARED_MEMORY=0 in the environment, has them all sent by gRPC.
     """
 
     def __init__(
@@ -76,12 +79,14 @@ class Loader:
         timeout: float = DEFAULT_TIMEOUT_SECONDS,
         stall_timeout: float = DEFAULT_STALL_TIMEOUT_SECONDS,
         credentials: Credentials | None = None,
+        shared_memory: bool = True,
     ) -> None:
         if prefetch is not None and prefetch < 1:
             raise ConfigError(f"prefetch is {prefetch}; it must be at least 1")
         self._replicas = Replicas(address, timeout, credentials, stall_timeout)
         self._request = describe_request(pipeline, overrides, *place_of_process(rank, world_size))
         self._prefetch = prefetch
+        self._shared_memory = shared_memory and os.environ.get("LADLE_SHARED_MEMORY") != "0"
         self._form = Form()
         self._step = _checked_step(start_step)
         # The step at which the position was last set, and when.
@@ -347,6 +352,8 @@ class Loader:
         )
         fitting = _PREFETCH_BYTES // self._description.batch_bytes
         window = self._prefetch or min(max(fitting, _FEWEST_PREFETCHED), _MOST_PREFETCHED)
+        if self._shared_memory:
+            opening.shared_memory.finished_batches = window if self._form.finish else 0
         ends = (self.num_steps, *map(_first_step, self._later))
         end = min((each for each in ends if each is not None), default=None)
         self._prefetcher = Prefetcher(

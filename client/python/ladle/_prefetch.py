@@ -9,7 +9,8 @@ import weakref
 import grpc
 
 from ladle._addresses import Replica
-from ladle._errors import LadleError, has_trailer
+from ladle._borrower import Borrower
+from ladle._errors import LadleError, UnavailableError, has_trailer
 from ladle._failures import QUIET_SECONDS, Reminder, is_refusal, log
 from ladle._forks import is_forked
 from ladle._memory import ArrayMemory
@@ -23,6 +24,8 @@ from ladle._tensors import BatchReader, Form, Received
 _POLL_SECONDS = 0.05
 # A warning about one replica is not repeated sooner.
 _REPEAT_SECONDS = 600.0
+# A trainer that holds more batches than this, besides the prefetched ones, gets copies.
+_BATCHES_IN_USE = 5
 
 _running: "weakref.WeakSet[Prefetcher]" = weakref.WeakSet()
 
@@ -34,6 +37,8 @@ class _Link(Lane):
         super().__init__(trusted=bool(replica.answers))
         self.replica = replica
         self.stream: Stream | None = None
+        # Cleared once the replica's memory could not be mapped, or a packed chunk was refused.
+        self.may_share = self.may_pack = True
         self.may_go_on = threading.Condition(lock)
         # When each kind of warning was last given about the replica.
         self.announced_at = self.damaged_at = self.unchecked_at = -math.inf
@@ -61,6 +66,7 @@ class Prefetcher:
         self._form = form
         self._batch_bytes = batch_bytes
         self._memory = ArrayMemory()
+        self._most_held = window + _BATCHES_IN_USE
         # Re-entrant, as the garbage collector may close a loader from any thread at any time.
         self._lock = threading.RLock()
         self._news = threading.Condition(self._lock)
@@ -96,6 +102,7 @@ class Prefetcher:
             self._closed = True
             for link in list(self._links.values()):
                 self._drop_stream(link)
+            self._results.clear()
         deadline = time.monotonic() + 1
         for thread in self._threads:
             if thread is not threading.current_thread():
@@ -160,6 +167,9 @@ class Prefetcher:
 
     def _watch(self, link: _Link, now: float) -> None:
         suspect = link.stream if link.late else None
+        if suspect:
+            # It may be waiting for that very memory.
+            suspect.return_loans()
         if suspect and (frozen := suspect.health.check(now, self._replicas.timeout)):
             self._fail(link, frozen)
         error = link.failures.error
@@ -193,7 +203,9 @@ class Prefetcher:
     def _open_stream(self, link: _Link) -> Stream:
         # A lone replica is asked for nothing beyond the window.
         channel = self._replicas.connect(link.replica, fixed_buffer=len(self._links) > 1)
-        link.stream = Stream(channel, self._opening)
+        shares = link.may_share and self._opening.HasField("shared_memory")
+        borrower = Borrower.listen(self._most_held) if shares else None
+        link.stream = Stream(channel, self._opening, borrower)
         thread = threading.Thread(
             target=self._receive, args=(link, link.stream), name="ladle-prefetch", daemon=True
         )
@@ -218,14 +230,19 @@ class Prefetcher:
 
     def _receive(self, link: _Link, stream: Stream) -> None:
         try:
-            reader = BatchReader(stream.messages(), self._memory, self._form)
+            reader = BatchReader(stream.messages(), self._memory, self._form, stream.borrower)
             while self._receive_batch(link, stream, reader):
                 pass
         except BaseException as error:
             with self._lock:
                 if link.stream is not stream:
                     return
-                if isinstance(error, grpc.RpcError):
+                if stream.borrower is not None and stream.borrower.has_failed:
+                    link.may_share = False
+                if stream.is_packed and _is_too_large(error):
+                    link.may_pack = False
+                    self._fail(link, UnavailableError("a proxy has refused a large message"))
+                elif isinstance(error, grpc.RpcError):
                     fatal = has_trailer(error, "ladle-fatal")
                     self._fail(link, self._replicas.error_of(error), fatal=fatal)
                 elif isinstance(error, LadleError):
@@ -251,11 +268,13 @@ class Prefetcher:
                 link.may_go_on.wait()
             else:
                 return False
-        received = None
+        received, began = None, time.monotonic()
         if verdict is Verdict.READ:
             received = reader.read(header)
         else:
             reader.skip(header)
+        if link.may_pack:
+            stream.pack_if_quick(self._batch_bytes, time.monotonic() - began)
         with self._lock:
             if link.stream is not stream:
                 return False
@@ -267,6 +286,15 @@ class Prefetcher:
             if header.step == self._schedule.next_step or not link.queue:
                 self._news.notify()
         return True
+
+
+def _is_too_large(error: BaseException) -> bool:
+    """Whether it may be a proxy's limit on messages. If not, the next stream meets it again."""
+    return (
+        isinstance(error, grpc.RpcError)
+        and error.code() == grpc.StatusCode.RESOURCE_EXHAUSTED
+        and not has_trailer(error, "ladle-retry")
+    )
 
 
 @atexit.register

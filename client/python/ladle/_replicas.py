@@ -9,6 +9,7 @@ from ladle._addresses import Address, Replica
 from ladle._credentials import Credentials, Dialer
 from ladle._errors import AccessError, ConfigError, LadleError, UnavailableError, from_rpc_error
 from ladle._failures import causes, is_refusal, log, refusal_among
+from ladle._stream import PACKED_CHUNK_BYTES
 
 DEFAULT_TIMEOUT_SECONDS = 300.0
 DEFAULT_STALL_TIMEOUT_SECONDS = 3600.0
@@ -25,6 +26,8 @@ _CHANNEL_OPTIONS = [
     ("grpc.enable_http_proxy", 0),
     # A shared connection would bring along its reconnection delay.
     ("grpc.use_local_subchannel_pool", 1),
+    # A packed chunk comes with its header, which is below gRPC's usual limit.
+    ("grpc.max_receive_message_length", PACKED_CHUNK_BYTES + (4 << 20)),
 ]
 # Left to itself, gRPC grows its buffer until it holds whole batches that we have yet to read.
 _FIXED_BUFFER_OPTIONS = [

@@ -2,7 +2,6 @@
 
 import dataclasses
 import importlib
-import math
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -10,22 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ladle import _schema
+from ladle._borrower import Borrower
 from ladle._errors import LadleError
+from ladle._finisher import BFLOAT16_BITS, Finisher
 from ladle._memory import ArrayMemory
+from ladle._payloads import Payloads
 from ladle._schema import Message
 
 Batch = dict[str, NDArray[Any]]
 # A batch, and how many of its rows were skipped.
 Received = tuple[Batch, int]
-
-# Stands in for bfloat16, for a framework that needs only the bits.
-BFLOAT16_BITS = np.dtype([("bfloat16", np.uint16)])
-
-_CHUNK_TAG = 0x12
-# Elements finished at a time: the multiply's result is still in the CPU's cache for the add.
-_BLOCK_ELEMENTS = 64 * 1024
-# Fewer than this in one NumPy call, and the call costs more than its work.
-_FEWEST_ELEMENTS = 16 * 1024
 
 
 class Unfinished(NamedTuple):
@@ -62,31 +55,6 @@ def _dtype(tensor: Message, form: Form) -> np.dtype[Any]:
     return np.dtype(name)
 
 
-def _next_message(messages: Iterator[bytes]) -> bytes:
-    message = next(messages, None)
-    if message is None:
-        raise LadleError("the server ended the stream early")
-    return message
-
-
-def _chunks(messages: Iterator[bytes], size: int) -> Iterator[tuple[int, NDArray[np.uint8]]]:
-    """The offset and bytes of each chunk of a tensor.
-
-    They are found by tag and length, since parsing a message would copy them twice more.
-    """
-    offset = 0
-    while offset < size:
-        message = _next_message(messages)
-        start = 2
-        while message[start - 1] & 0x80:
-            start += 1
-        chunk = np.frombuffer(message, np.uint8, offset=start)
-        if message[0] != _CHUNK_TAG or offset + chunk.size > size:
-            raise LadleError("the server sent a chunk that does not fit its batch")
-        yield offset, chunk
-        offset += chunk.size
-
-
 def _unfinished(tensor: Message, pixels: NDArray[np.uint8]) -> Unfinished:
     shape = (-1,) + (1,) * (pixels.ndim - 1 - tensor.finish.channel_axis)
     scale, offset = (
@@ -96,79 +64,35 @@ def _unfinished(tensor: Message, pixels: NDArray[np.uint8]) -> Unfinished:
     return Unfinished(pixels, scale, offset, _schema.DTYPE_NAMES[tensor.dtype])
 
 
-def _round_to_bfloat16(values: NDArray[np.float32], target: NDArray[Any]) -> None:
-    """To nearest, ties to even. Overwrites `values`, which must hold no NaN."""
-    bits = values.view(np.uint32)
-    bits += (bits >> 16) & 1
-    bits += 0x7FFF
-    bits >>= 16
-    target.view(np.uint16)[:] = bits
-
-
-class _Finisher:
-    """Applies one tensor's per-channel scale and offset, as the server would have."""
-
-    def __init__(self, tensor: Message) -> None:
-        shape = tuple(tensor.shape)
-        axis = tensor.finish.channel_axis
-        # Neighbouring elements of one channel: a whole plane in CHW, one in HWC.
-        self._run = math.prod(shape[axis + 1 :])
-        self._period = self._run * shape[axis]
-        self._constants = np.array([tensor.finish.scale, tensor.finish.offset], np.float32)
-        self._by_plane = self._run >= _FEWEST_ELEMENTS
-        if not self._by_plane:
-            # NumPy is fast only on long rows, so the constants are laid out as the pixels are.
-            periods = _BLOCK_ELEMENTS // self._period + 2
-            self._constants = np.tile(np.repeat(self._constants, self._run, axis=1), periods)
-        self._scratch = np.empty(_BLOCK_ELEMENTS, np.float32)
-
-    def finish(self, pixels: NDArray[np.uint8], offset: int, result: NDArray[Any]) -> None:
-        """Writes to `result`, which is flat, from `offset` on."""
-        while pixels.size:
-            phase = offset % self._period
-            count = min(pixels.size, _BLOCK_ELEMENTS)
-            if self._by_plane:
-                count = min(count, self._run - phase % self._run)
-                scale, shift = self._constants[:, phase // self._run]
-            else:
-                scale, shift = self._constants[:, phase : phase + count]
-            target = result[offset : offset + count]
-            values = target if target.dtype == np.float32 else self._scratch[:count]
-            values[:] = pixels[:count]
-            values *= scale
-            values += shift
-            if target.dtype == BFLOAT16_BITS:
-                _round_to_bfloat16(values, target)
-            elif values is not target:
-                target[:] = values
-            pixels = pixels[count:]
-            offset += count
-
-
 class BatchReader:
     """Reads the batches of one stream."""
 
-    def __init__(self, messages: Iterator[bytes], memory: ArrayMemory, form: Form) -> None:
-        self._messages = messages
+    def __init__(
+        self,
+        messages: Iterator[bytes],
+        memory: ArrayMemory,
+        form: Form,
+        borrower: Borrower | None = None,
+    ) -> None:
+        self._payloads = Payloads(messages, borrower)
         self._memory = memory
         self._form = form
-        self._finishers: dict[str, _Finisher] = {}
+        self._finishers: dict[str, Finisher] = {}
 
     def header(self) -> Message:
         """Waits for the next batch, which must then be read or skipped."""
-        first = _schema.StreamBatchesResponse.FromString(_next_message(self._messages))
-        if not first.HasField("header"):
-            raise LadleError("the server sent a chunk in place of a header")
-        return first.header
+        return self._payloads.header()
 
     def read(self, header: Message) -> Received:
         batch: dict[str, Any] = {each.name: self._read_tensor(each) for each in header.tensors}
+        self._payloads.end()
         return batch, header.skipped_rows
 
     def skip(self, header: Message) -> None:
-        for tensor in header.tensors:
-            for _ in _chunks(self._messages, tensor.chunked_bytes):
+        for size in filter(None, (tensor.chunked_bytes for tensor in header.tensors)):
+            for _ in self._payloads.pieces(size):
                 pass
+        self._payloads.end()
 
     def _read_tensor(self, tensor: Message) -> NDArray[Any] | Unfinished:
         is_compact = tensor.HasField("finish")
@@ -176,18 +100,32 @@ class BatchReader:
         dtype = np.dtype(np.uint8) if leave else _dtype(tensor, self._form)
         if not tensor.chunked_bytes:
             return np.fromiter(tensor.values, dtype, len(tensor.values)).reshape(tensor.shape)
-        if self._form.allocate is None:
-            result = self._memory.array(tensor.name, tuple(tensor.shape), dtype)
-        else:
-            result = self._form.allocate(tuple(tensor.shape), dtype)
-        flat = result.reshape(-1)
-        if is_compact and not leave and tensor.name not in self._finishers:
-            self._finishers[tensor.name] = _Finisher(tensor)
-        for offset, chunk in _chunks(self._messages, tensor.chunked_bytes):
-            if tensor.name in self._finishers:
-                self._finishers[tensor.name].finish(chunk, offset, flat)
-            else:
-                flat.view(np.uint8)[offset : offset + chunk.size] = chunk
+        if is_compact and not leave:
+            return self._read_and_finish(tensor, dtype)
+        result = self._read_as_it_is(tensor, dtype)
         if leave:
             return _unfinished(tensor, result)
         return np.char.decode(result, "utf-8", "surrogateescape") if tensor.text_bytes else result
+
+    def _read_as_it_is(self, tensor: Message, dtype: np.dtype[Any]) -> NDArray[Any]:
+        lent = None if self._form.allocate else self._payloads.keep(tensor.chunked_bytes)
+        if lent is not None:
+            return lent.view(dtype).reshape(tensor.shape)
+        result = self._new_array(tensor, dtype)
+        flat = result.reshape(-1).view(np.uint8)
+        for offset, piece in self._payloads.pieces(tensor.chunked_bytes):
+            flat[offset : offset + piece.size] = piece
+        return result
+
+    def _read_and_finish(self, tensor: Message, dtype: np.dtype[Any]) -> NDArray[Any]:
+        if tensor.name not in self._finishers:
+            self._finishers[tensor.name] = Finisher(tensor)
+        result = self._new_array(tensor, dtype)
+        for offset, piece in self._payloads.pieces(tensor.chunked_bytes):
+            self._finishers[tensor.name].finish(piece, offset, result.reshape(-1))
+        return result
+
+    def _new_array(self, tensor: Message, dtype: np.dtype[Any]) -> NDArray[Any]:
+        if self._form.allocate is None:
+            return self._memory.array(tensor.name, tuple(tensor.shape), dtype)
+        return self._form.allocate(tuple(tensor.shape), dtype)

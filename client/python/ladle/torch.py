@@ -19,8 +19,9 @@ from ladle import _trainers
 from ladle._adapter import Adapter, Place, StepsPerEpoch
 from ladle._client import Pipeline
 from ladle._errors import ConfigError
+from ladle._finisher import BFLOAT16_BITS
 from ladle._launcher import place_of_process
-from ladle._tensors import BFLOAT16_BITS, Form, Unfinished
+from ladle._tensors import Form, Unfinished
 
 __all__ = ["Dataset"]
 

@@ -22,6 +22,7 @@ def python(script, *arguments):
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
 
 
+@pytest.mark.usefixtures("either_transport")
 def test_batches_match_the_description_and_belong_to_the_caller(server):
     description = ladle.Client(server.address).describe("train", rank=1, world_size=2)
     assert [(s["rows"], s["rank_rows"], s["num_records"]) for s in description["sources"]] == [
@@ -41,6 +42,7 @@ def test_batches_match_the_description_and_belong_to_the_caller(server):
     assert all(array.flags.writeable and array.flags.c_contiguous for array in first.values())
 
 
+@pytest.mark.usefixtures("either_transport")
 def test_a_view_of_an_array_keeps_its_memory_from_being_reused(server):
     # With more, a burst would free more buffers at once than are kept as spares.
     with ladle.Loader(server.address, "train", prefetch=1) as loader:
@@ -59,6 +61,7 @@ def test_a_described_pipeline_can_be_sent_back(server):
         assert digest(read(server, resolved, 2)) == digest(read(server, name, 2))
 
 
+@pytest.mark.usefixtures("either_transport")
 def test_it_prefetches_so_far_and_counts_only_what_was_consumed(serve, config):
     own = serve(config)
     with ladle.Loader(own.address, "train", prefetch=5) as loader:
@@ -99,6 +102,7 @@ def test_a_dropped_loader_frees_its_stream_and_threads(serve, config):
     wait_until(lambda: threading.active_count() <= threads)
 
 
+@pytest.mark.usefixtures("either_transport")
 def test_it_waits_for_a_restarted_server(serve, config, server, tmp_path):
     address = f"unix:{tmp_path}/s"
     first = serve(config, listen=address)

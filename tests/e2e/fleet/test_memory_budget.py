@@ -155,6 +155,7 @@ def test_decoded_images_leave_a_stream_its_batches(serve, own_bytes, tmp_path):
 
 
 @pytest.mark.unsanitized
+@pytest.mark.usefixtures("either_transport")
 def test_decoded_images_make_way_for_a_stream_that_comes_later(serve, own_bytes, tmp_path):
     flat = images.encode(Image.new("RGB", (512, 512)), "PNG")
     tfrecord.write_shard(tmp_path / "flat", [support.record(flat, 0)] * 150)
@@ -227,6 +228,7 @@ def test_huge_images_take_turns_in_the_budget_and_give_it_back(
 
 
 @pytest.mark.unsanitized
+@pytest.mark.usefixtures("either_transport")
 def test_batches_that_fill_the_budget_make_way_for_their_huge_images(serve, own_bytes, tmp_path):
     # The image takes 52 MiB, and so fits beside two batches of 27 MiB, but not beside three.
     config = huge_among_photos(tmp_path, gradient(3000, "JPEG"))

@@ -16,7 +16,7 @@ import pytest
 import ladle
 from devtools import images, tfrecord
 from devtools.raw_client import scrape
-from support import metrics, pipeline, read, record, write_config
+from support import metrics, pipeline, read, record, wait_until, write_config
 
 OWNER, STRANGER = 61001, 61002
 READ_A_BATCH = """
@@ -154,6 +154,14 @@ def test_insecure_or_a_token_lets_other_users_in(serve, config, folder, ask_as):
             with serve(config, listen=listen, **options) as server:
                 told = ask_as(STRANGER, server.address, "list", "-H=authorization: Bearer secret")
             assert "ladle.v1.Ladle" in told
+
+
+def test_a_user_who_is_let_in_gets_shared_memory(serve, config, read_as):
+    server = serve(config, insecure=True)
+    assert read_as(STRANGER, server.address) == "read"
+    series = 'ladle_transport_batches_total{pipeline="train",transport="%s"}'
+    wait_until(lambda: metrics(server)[series % "shared_memory"] > 0)
+    assert metrics(server)[series % "grpc"] == 0
 
 
 @pytest.mark.parametrize("listen", ["private", "unix:{}/socket"])

@@ -39,7 +39,7 @@ def assert_undisturbed(batches, server, start_step=0):
 
 
 @pytest.fixture
-def link(stack):
+def link(stack, over_grpc):
     return lambda server: stack.enter_context(contextlib.closing(Link(server.address)))
 
 
@@ -142,6 +142,7 @@ def test_every_kind_of_fault_leaves_the_batches_as_they_were(tmp_path):
 
 
 @pytest.mark.parametrize("prefetch", [1, None])
+@pytest.mark.usefixtures("either_transport")
 def test_all_replicas_share_the_steps(replica, server, prefetch):
     replicas = [replica(number) for number in (2, 3, 4)]
     with ladle.Loader([r.address for r in replicas], "train", prefetch=prefetch) as loader:
@@ -155,6 +156,7 @@ def test_an_evaluation_ends_with_its_last_step(replica, server):
         assert digest(loader) == digest(loader) == digest(read(server, "eval"))
 
 
+@pytest.mark.usefixtures("either_transport")
 def test_many_replicas_work_but_only_the_window_is_received(replica, monkeypatch):
     replicas = [replica(number) for number in range(2, 6)]
     received = []
@@ -182,6 +184,7 @@ def test_a_faster_replica_gets_more(replica, link, server, client):
     assert served(fast) > 2 * served(slow) > 0
 
 
+@pytest.mark.usefixtures("either_transport")
 def test_a_frozen_replica_is_passed_over_and_used_again(replica, server):
     frozen, sound = replica(2), replica(3)
     with ladle.Loader([frozen.address, sound.address], "train", prefetch=4) as loader:
@@ -194,6 +197,7 @@ def test_a_frozen_replica_is_passed_over_and_used_again(replica, server):
     assert_undisturbed(batches, server)
 
 
+@pytest.mark.usefixtures("either_transport")
 def test_a_frozen_server_alone_runs_out_the_timeout(replica):
     only = replica(2)
     with (

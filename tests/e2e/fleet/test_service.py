@@ -29,6 +29,7 @@ def test_reflection_and_health(server):
 
 
 @pytest.mark.parametrize("layout", ["hwc", "chw"])
+@pytest.mark.usefixtures("over_grpc")
 def test_other_clients_get_finished_tensors_within_default_limits(server, layout):
     overrides = {"transforms": [{"resize": {"size": 200}}, NORMALIZE], "global_batch_size": 12}
     overrides.update(sources=[{"dataset": "pseudo"}], is_training=False, layout=layout)
@@ -59,6 +60,7 @@ def test_bad_requests(server, request_fields, message):
     assert message in ask(server, "ladle.v1.Ladle/StreamBatches", request_fields)
 
 
+@pytest.mark.usefixtures("over_grpc")
 def test_metrics_count_what_was_served(serve, config):
     own = serve(config, threads=3)
     with ladle.Loader(own.address, "eval") as loader:

@@ -47,7 +47,7 @@ def assert_both_read(addresses, server, steps=1, overrides=None, **seconds):
 
 
 @pytest.fixture
-def links(stack, serve, config):
+def links(stack, serve, config, over_grpc):
     address = serve(config, listen="127.0.0.1:0").address
     return [stack.enter_context(contextlib.closing(Link(address))) for _ in range(2)]
 

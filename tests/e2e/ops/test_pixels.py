@@ -134,6 +134,7 @@ def test_cutout_paints_one_clipped_box(server):
 @pytest.mark.parametrize("layout", ["hwc", "chw"])
 @pytest.mark.parametrize("dtype", [np.float32, np.float16, np.float64, ml_dtypes.bfloat16])
 @pytest.mark.parametrize("finished_by", ["client", "server"])
+@pytest.mark.usefixtures("either_transport")
 def test_normalize_is_one_multiply_and_one_add(server, photos, dtype, layout, finished_by):
     spec = pipeline("odd", 5, [NORMALIZE], dtype=dtype.__name__, layout=layout, shuffle=False)
     # Sources that are normalised differently cannot share the compact form.
