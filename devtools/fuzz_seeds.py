@@ -71,6 +71,8 @@ def main(folder: Path) -> None:
         (folder / f"yaml-{i}").write_text(block)
     example = tfrecord.example({"image": b"pixels", "label": [1, -1], "probabilities": [0.5, 0.5]})
     (folder / "example").write_bytes(example)
+    kept = (b"label", b"33", b"\x08\0\0\0" + bytes(8))
+    (folder / "kept").write_bytes(b"".join(len(p).to_bytes(4, "little") + p for p in kept))
     tfrecord.write_shard(folder / "shard", [example] * 3)
     shard = (folder / "shard").read_bytes()
     (folder / "gzip").write_bytes(gzip.compress(shard) * 2)

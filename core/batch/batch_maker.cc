@@ -38,7 +38,7 @@ void BatchMaker::Prefetch(int64_t step) const {
   for (int sample = 0; sample < layout_.samples; ++sample) {
     if (const auto draw = pipeline_->sampler().At(step, slice_.GlobalSample(sample))) {
       const Pipeline::Source& source = pipeline_->sources()[draw->source];
-      source.images->Prefetch(draw->record);
+      source.images->Prefetch(draw->record, WantedOf(*pipeline_, draw->source));
       source.labels.Prefetch(draw->record);
     }
   }

@@ -1,16 +1,17 @@
 #include "core/batch/sample_maker.h"
 
+#include "absl/cleanup/cleanup.h"
 #include "core/base/status.h"
 #include "core/base/stopwatch.h"
 #include "core/base/thread_scratch.h"
+#include "core/images/sample_image.h"
 
 namespace ladle {
 namespace {
 
 // Each worker's memory, reused from sample to sample.
 struct Workspace {
-  ReadBuffer record;
-  Decoder decoder;
+  SampleImage image;
   ViewRenderer renderer;
   Scene scene;
 };
@@ -32,23 +33,14 @@ absl::StatusOr<Rect> Choose(const Pipeline& pipeline, Sample& sample, const Rng&
                             Workspace& workspace) {
   const Target& targets = pipeline.targets();
   LADLE_RETURN_IF_ERROR(targets.Prepare(sample, workspace.scene));
-  return workspace.renderer.Choose(pipeline.sources()[sample.source], sample.image_size, rng,
-                                   pipeline.rows_per_sample(),
-                                   targets.follows_edits() ? &workspace.scene : nullptr, traced);
-}
-
-// Decodes a region of the opened image, or all of it if the dataset's cache has room for that.
-absl::StatusOr<ImageView> DecodeAndCache(const ImageLoader& images, const Sample& sample,
-                                         Decoder& decoder, Rect region, ScratchCheck check) {
-  const Rect whole = {0, 0, sample.image_size};
-  // The cache is no reason to wait for memory.
-  if (images.decoded().HasRoomFor(whole.size) && check(decoder.DecodingBytes(whole)).ok()) {
-    LADLE_ASSIGN_OR_RETURN(const ImageView pixels, images.Decode(sample.index, decoder, whole));
-    images.decoded().Keep(sample.index, pixels);
-    return pixels.Window(region);
+  const Pipeline::Source& source = pipeline.sources()[sample.source];
+  const Size size = ShrunkSize(sample.image_size, source.images->max_side());
+  // To the objects, `max_side` is a first resize, so they still start in the stored image's pixels.
+  if (targets.follows_edits() && size != sample.image_size) {
+    workspace.scene.Follow(edit::Resize{size, /*antialias=*/true});
   }
-  LADLE_RETURN_IF_ERROR(check(decoder.DecodingBytes(region)));
-  return images.Decode(sample.index, decoder, region);
+  return workspace.renderer.Choose(source, size, rng, pipeline.rows_per_sample(),
+                                   targets.follows_edits() ? &workspace.scene : nullptr, traced);
 }
 
 std::vector<ViewScene> ScenesOf(const Pipeline::Source& source, const ViewRenderer& renderer,
@@ -64,48 +56,52 @@ std::vector<ViewScene> ScenesOf(const Pipeline::Source& source, const ViewRender
 
 }  // namespace
 
+Wanted WantedOf(const Pipeline& pipeline, int source) {
+  // Boxes are checked against the stored image's EXIF data, and its hash may be their `source_id`.
+  if (pipeline.spec().has_detection()) return Wanted::kAllFields;
+  const Schema& schema = pipeline.sources()[source].dataset->schema;
+  for (const v1::Feature& feature : pipeline.spec().features()) {
+    // A key that the records do not list may be another name for a field, which only they know.
+    if (feature.key() == schema.image_key || !schema.fields.contains(feature.key())) {
+      return Wanted::kAllFields;
+    }
+  }
+  return Wanted::kAllButImage;
+}
+
 absl::Status MakeSample(const Pipeline& pipeline, const Draw& draw, const SampleRows& rows,
                         ScratchCheck check, SampleObserver* observer) {
   Workspace& workspace = ThisThreadsWorkspace();
   const Pipeline::Source& source = pipeline.sources()[draw.source];
-  const ImageLoader& images = *source.images;
+  SampleImage& image = workspace.image;
+  const absl::Cleanup release = [&] { image.Release(); };
   const Target& targets = pipeline.targets();
   const int copies = pipeline.rows_per_sample();
   Sample sample = {draw.source, draw.record};
   Stopwatch stopwatch;
   if (observer != nullptr) observer->OnStart(draw);
 
-  // A longer record is never read, and has to count as bad whatever the budget is.
-  size_t bytes = source.dataset->reader->ExtentOf(sample.index).bytes;
-  if (bytes <= kMaxRecordBytes) LADLE_RETURN_IF_ERROR(check(bytes));
-  LADLE_ASSIGN_OR_RETURN(sample.record, source.dataset->reader->Read(
-                                            sample.index, Wanted::kAllFields, workspace.record));
+  LADLE_ASSIGN_OR_RETURN(sample.record, image.Read(*source.images, sample.index,
+                                                   WantedOf(pipeline, draw.source), check));
   if (observer != nullptr) LADLE_RETURN_IF_ERROR(observer->OnRead(sample));
   LADLE_RETURN_IF_ERROR(ReadLabel(pipeline, sample));
   rows.times.read += stopwatch.Lap();
 
-  const std::shared_ptr<const ImageView> cached = images.decoded().Find(sample.index);
-  LADLE_ASSIGN_OR_RETURN(sample.image_size, cached != nullptr
-                                                ? cached->size
-                                                : images.Open(*sample.record, workspace.decoder));
+  LADLE_RETURN_IF_ERROR(image.Open(check).status());
+  sample.image_size = image.stored_size();
   rows.times.decode += stopwatch.Lap();
 
   LADLE_ASSIGN_OR_RETURN(const Rect region,
                          Choose(pipeline, sample, pipeline.sampler().TransformRng(draw),
                                 /*traced=*/observer != nullptr, workspace));
   if (observer != nullptr) observer->OnChosen(sample, workspace.renderer);
-  bytes += workspace.renderer.BytesToRender(source, copies) + targets.ScratchBytes(sample);
+  const size_t bytes =
+      workspace.renderer.BytesToRender(source, copies) + targets.ScratchBytes(sample);
   rows.times.transform += stopwatch.Lap();
 
-  ImageView pixels;
-  if (cached != nullptr) {
-    LADLE_RETURN_IF_ERROR(check(bytes));
-    pixels = cached->Window(region);
-  } else {
-    LADLE_ASSIGN_OR_RETURN(
-        pixels, DecodeAndCache(images, sample, workspace.decoder, region,
-                               [&](size_t decoding) { return check(bytes + decoding); }));
-  }
+  LADLE_ASSIGN_OR_RETURN(const ImageView pixels, image.Decode(region, [&](size_t decoding) {
+    return check(bytes + decoding);
+  }));
   rows.times.decode += stopwatch.Lap();
 
   for (int copy = 0; copy < copies; ++copy) {

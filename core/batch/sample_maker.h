@@ -8,14 +8,10 @@
 #include "absl/status/status.h"
 #include "core/batch/batch.h"
 #include "core/batch/view_renderer.h"
+#include "core/images/shrinker.h"
 #include "core/pipeline/pipeline.h"
 
 namespace ladle {
-
-// Is told how many bytes of working memory a sample takes in all, before they are spent: first for
-// its record alone, and again once the image's header has been read. An error ends the attempt.
-using ScratchCheck = absl::FunctionRef<absl::Status(size_t bytes)>;
-inline absl::Status AnyScratch(size_t /*bytes*/) { return absl::OkStatus(); }
 
 // Watches a sample being made. What it is shown lasts only for the call.
 class SampleObserver {
@@ -35,12 +31,15 @@ struct SampleRows {
   StageTimes& times;
 };
 
+// Whether a source's samples need the bytes of the stored image, even if it has a copy.
+Wanted WantedOf(const Pipeline& pipeline, int source);
+
 // Errors do not name the record. The working memory stays with the thread, as ThreadScratch.
 absl::Status MakeSample(const Pipeline& pipeline, const Draw& draw, const SampleRows& rows,
                         ScratchCheck check, SampleObserver* observer);
 
 // Fails as MakeSample() would for one random draw of the ops, but touches no pixel. `sample` has a
-// record whose image is sound, and that image's size.
+// record whose image is sound, and that image's stored size.
 absl::Status TrySample(const Pipeline& pipeline, Sample sample);
 
 }  // namespace ladle

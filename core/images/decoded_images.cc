@@ -7,10 +7,13 @@ namespace {
 
 struct Entry {
   ImageBuffer buffer;
-  ImageView pixels;
+  DecodedImage image;
 };
 
 int64_t CostOf(Size size) { return size.pixels() * kChannels + kReadSlackBytes + sizeof(Entry); }
+int64_t CostOf(const DecodedImage& image) {
+  return CostOf(image.pixels.size) + std::ssize(image.fields);
+}
 
 }  // namespace
 
@@ -29,18 +32,20 @@ bool DecodedImages::HasRoomFor(Size size) const {
   return !entries_.empty() && *budget_ >= CostOf(size);
 }
 
-void DecodedImages::Keep(int64_t index, ImageView whole) {
+void DecodedImages::Keep(int64_t index, DecodedImage image) {
+  const int64_t cost = CostOf(image);
   const auto entry = std::make_shared<Entry>();
-  const MutableImageView copy = entry->buffer.Reset(whole.size);
-  Copy(whole, copy);
-  entry->pixels = copy;
+  const MutableImageView copy = entry->buffer.Reset(image.pixels.size);
+  Copy(image.pixels, copy);
+  entry->image = std::move(image);
+  entry->image.pixels = copy;
   // Another worker may have taken the last of the budget, or kept the same record.
-  std::shared_ptr<const ImageView> none;
-  const int64_t left = *budget_ -= CostOf(whole.size);
-  if (left >= 0 && entries_[index].compare_exchange_strong(none, {entry, &entry->pixels})) {
+  std::shared_ptr<const DecodedImage> none;
+  const int64_t left = *budget_ -= cost;
+  if (left >= 0 && entries_[index].compare_exchange_strong(none, {entry, &entry->image})) {
     ++count_;
   } else {
-    *budget_ += CostOf(whole.size);
+    *budget_ += cost;
   }
 }
 
@@ -48,8 +53,8 @@ int64_t DecodedImages::Drop(int64_t bytes) {
   int64_t freed = 0;
   for (auto& entry : entries_) {
     if (freed >= bytes || count_ == 0) break;
-    if (const std::shared_ptr<const ImageView> pixels = entry.exchange(nullptr)) {
-      freed += CostOf(pixels->size);
+    if (const std::shared_ptr<const DecodedImage> image = entry.exchange(nullptr)) {
+      freed += CostOf(*image);
       --count_;
     }
   }

@@ -6,18 +6,33 @@
 #include "core/base/status.h"
 #include "core/data/stated_size.h"
 #include "core/images/dark_images.h"
+#include "core/images/shrinker.h"
 
 namespace ladle {
+namespace {
+
+// Of the image that has just been decoded. One that the fast decoder takes gets seek points, unless
+// there is no room for them.
+bool MissedFastDecoder(const Decoder& decoder, KeptSeekPoints kept) {
+  constexpr size_t kAmpleBytes = 64;
+  if (!decoder.can_seek()) return decoder.format() == "JPEG";
+  return kept.bytes.empty() && decoder.new_seek_points().empty() && kept.max_bytes >= kAmpleBytes;
+}
+
+}  // namespace
 
 ImageLoader::ImageLoader(std::shared_ptr<const Dataset> dataset, const Storage& storage)
     : dataset_(std::move(dataset)),
       seek_store_(*dataset_->reader, dataset_->schema.image_key, storage),
+      copies_(*dataset_, storage),
       decoded_(dataset_->spec.cache_decoded() ? dataset_->num_records() : 0,
                storage.decoded_budget),
-      sound_bits_(dataset_->num_records() / 64 + 1) {}
+      sound_(dataset_->num_records()),
+      irregular_(dataset_->num_records()) {}
 
 absl::StatusOr<std::shared_ptr<const ImageLoader>> ImageLoader::Create(
     std::shared_ptr<const Dataset> dataset, const Storage& storage) {
+  LADLE_RETURN_IF_ERROR(CheckMaxSide(dataset->spec));
   std::shared_ptr<const ImageLoader> loader(new ImageLoader(std::move(dataset), storage));
   const Schema& schema = loader->dataset().schema;
   if (schema.first.is_deep && !schema.image_settings.value_range) {
@@ -35,11 +50,10 @@ absl::StatusOr<ImageView> ImageLoader::Decode(int64_t index, Decoder& decoder, R
   std::string buffer;
   const KeptSeekPoints kept =
       decoder.can_seek() ? seek_store_.Load(index, buffer) : KeptSeekPoints();
-  std::atomic<uint64_t>& bits = sound_bits_[index / 64];
-  const uint64_t bit = uint64_t{1} << index % 64;
-  const bool known_sound = (bits.load(std::memory_order_relaxed) & bit) != 0;
+  const bool known_sound = sound_.Has(index);
   LADLE_ASSIGN_OR_RETURN(const ImageView pixels, decoder.Decode(region, known_sound, kept));
-  if (!known_sound) bits.fetch_or(bit, std::memory_order_relaxed);
+  if (!known_sound) sound_.Set(index);
+  if (!known_sound && MissedFastDecoder(decoder, kept)) irregular_.Set(index);
   if (!known_sound && decoder.met_stray_bytes()) {
     const uint64_t count = ++with_stray_bytes_;
     LOG_IF(WARNING, std::has_single_bit(count) && std::countr_zero(count) % 5 == 0)
@@ -50,10 +64,18 @@ absl::StatusOr<ImageView> ImageLoader::Decode(int64_t index, Decoder& decoder, R
   return pixels;
 }
 
-void ImageLoader::Prefetch(int64_t index) const {
+void ImageLoader::Prefetch(int64_t index, Wanted wanted) const {
+  bool has_stand_in = max_side() > 0 && decoded_.Find(index) != nullptr;
+  if (!has_stand_in && MayHaveCopy(index)) {
+    if (const std::optional<CopyStore::Entry> copy = copies_.Find(index)) {
+      copy->log->Prefetch(copy->place);
+      has_stand_in = true;
+    }
+  }
+  if (has_stand_in && wanted == Wanted::kAllButImage && !misses_fields_) return;
   dataset_->reader->Prefetch(index);
   // A dataset of PNGs would only pay for looking.
-  if (dataset_->schema.first.can_seek) seek_store_.Prefetch(index);
+  if (!has_stand_in && dataset_->schema.first.can_seek) seek_store_.Prefetch(index);
 }
 
 }  // namespace ladle

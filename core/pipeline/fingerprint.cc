@@ -4,6 +4,7 @@
 #include "core/base/random.h"
 #include "core/data/image_settings.h"
 #include "core/data/stored_classes.h"
+#include "core/images/shrinker.h"
 #include "core/targets/targets.h"
 
 namespace ladle {
@@ -26,6 +27,9 @@ v1::DataFingerprint Fingerprint(const Dataset& dataset, const SourceLabels& labe
   auto& settings = *fingerprint.mutable_settings();
   const std::string decoding = DescribeDecoding(dataset.schema.image_settings);
   if (!decoding.empty()) settings["decoding"] = decoding;
+  if (dataset.spec.has_max_side()) {
+    settings["max_side"] = absl::StrCat(dataset.spec.max_side(), ", version ", kMaxSideVersion);
+  }
   if (const auto filtered = labels.filtered()) {
     settings[kFilteredRecordsKey] =
         absl::StrCat(filtered->count, ", hash ", HashAsText(filtered->hash));

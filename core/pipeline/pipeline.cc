@@ -5,6 +5,7 @@
 
 #include "absl/strings/cord.h"
 #include "core/base/status.h"
+#include "core/images/shrinker.h"
 #include "core/pipeline/class_guards.h"
 #include "core/pipeline/fingerprint.h"
 #include "core/pipeline/resolve.h"
@@ -131,8 +132,9 @@ absl::StatusOr<std::shared_ptr<const Pipeline>> Pipeline::Create(Program program
     } else {
       LADLE_ASSIGN_OR_RETURN(source.labels, std::move(labels));
     }
-    LADLE_ASSIGN_OR_RETURN(source.sizes,
-                           NodeSizes(source.tree, source.dataset->schema.first.image_size));
+    LADLE_ASSIGN_OR_RETURN(
+        source.sizes, NodeSizes(source.tree, ShrunkSize(source.dataset->schema.first.image_size,
+                                                        source.images->max_side())));
   }
   std::string imported;
   for (int s = 0; s < resolved.sources_size(); ++s) {

@@ -45,6 +45,15 @@ absl::Status IndexDataset(const std::string& name, const ImageLoader& images, in
                    counts.built, counts.already_kept, counts.without, counts.seek_point_bytes / 1e6,
                    100.0 * counts.seek_point_bytes / counts.record_bytes)
             << std::flush;
+  if (counts.copies_built + counts.copies_already_kept > 0) {
+    std::cout << "  copies: " << counts.copies_built << " built, " << counts.copies_already_kept
+              << " already kept\n"
+              << std::flush;
+  }
+  if (counts.copies_not_stored > 0) {
+    return Invalid("the copies of ", counts.copies_not_stored, " images could not be stored; ",
+                   "choose a --cache-dir that is writable, and a --cache-bytes with room for them");
+  }
   if (counts.not_stored > 0) {
     return Invalid(
         "the seek points of ", counts.not_stored,
@@ -86,8 +95,8 @@ absl::Status Index(const IndexOptions& options) {
 void AddIndex(CLI::App& app, const CustomOps& custom_ops, absl::Status& status) {
   const auto options = std::make_shared<IndexOptions>();
   options->custom_ops = custom_ops;
-  CLI::App& command =
-      *app.add_subcommand("index", "Build a config's indexes and seek points ahead of serving");
+  CLI::App& command = *app.add_subcommand(
+      "index", "Build a config's indexes, seek points and copies ahead of serving");
   command.add_option("config", options->config_path, "YAML or JSON file")->required();
   command.add_flag("--records-only", options->records_only,
                    "Only build the record indexes, and decode nothing");

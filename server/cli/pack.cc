@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <filesystem>
 #include <iostream>
+#include <optional>
 
 #include "absl/strings/str_format.h"
 #include "core/base/status.h"
@@ -8,6 +9,7 @@
 #include "core/config/checks.h"
 #include "core/config/yaml.h"
 #include "core/data/class_names.h"
+#include "core/images/shrinker.h"
 #include "core/scheduling/worker_pool.h"
 #include "core/storage/listing.h"
 #include "core/tools/pack/dataset_input.h"
@@ -33,6 +35,7 @@ struct PackCommand {
   std::string split;
   std::string settings;
   std::string classes;
+  std::optional<int> max_side;
   bool overwrite = false;
   bool keep_formats = false;
   NpyOptions npy = {""};
@@ -48,6 +51,9 @@ absl::StatusOr<std::unique_ptr<PackInput>> OpenInput(const PackCommand& command,
   if (extension == "npy" || extension == "npz") {
     if (!command.settings.empty()) return Invalid("--settings are not for an array");
     if (!command.split.empty()) return Invalid("an array has no splits; use --name");
+    if (command.max_side) {
+      return Invalid("--max-side is not for an array; set max_side where the shards are read");
+    }
     npy.images_path = command.input;
     npy.classes = options.class_names;
     return OpenNpyInput(npy, options.threads);
@@ -58,6 +64,8 @@ absl::StatusOr<std::unique_ptr<PackInput>> OpenInput(const PackCommand& command,
   v1::Dataset spec;
   LADLE_RETURN_IF_ERROR(ParseYaml(command.settings, "--settings", spec));
   if (!npy.range.empty()) spec.mutable_value_range()->Assign(npy.range.begin(), npy.range.end());
+  if (command.max_side) spec.set_max_side(*command.max_side);
+  LADLE_RETURN_IF_ERROR(CheckMaxSide(spec));
   if (command.input == kStandardInput) {
     return ReadPipedInput(std::cin, staging.folder(), spec, options, command.keep_formats);
   }
@@ -131,7 +139,8 @@ absl::Status RunPack(const PackCommand& command) {
                                counts.shards, counts.bytes / 1e6, stopwatch.Elapsed(),
                                counts.skipped.size());
   if (counts.converted > 0) {
-    std::cout << "  turned upright or converted to PNG: " << counts.converted << '\n';
+    std::cout << (command.max_side ? "  shrunk, " : "  ")
+              << "turned upright or converted to PNG: " << counts.converted << '\n';
   }
   if (!options.class_names.empty()) {
     std::cout << "  " << options.class_names.size() << " classes, counted from 0, are named in "
@@ -179,6 +188,8 @@ void AddPack(CLI::App& app, absl::Status& status) {
   command.add_option("--shards", options->pack.shards, "How many; 0 makes each about 128 MB")
       ->check(CLI::Range(0, 99999));
   command.add_option("--seed", options->pack.seed, "Decides the order");
+  command.add_option("--max-side", options->max_side,
+                     "Write the copies that a dataset's max_side makes of large images");
   command.add_flag("--skip-bad", options->pack.skip_bad, "Leave out bad images instead of failing");
   command.add_flag("--overwrite", options->overwrite, "Replace earlier shards of that name");
   command.add_flag("--keep-formats", options->keep_formats,

@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "core/base/status.h"
+#include "core/images/copy_counts.h"
 #include "core/kernels/instruction_set.h"
 #include "core/pipeline/pipeline.h"
 #include "server/metrics/process_metrics.h"
@@ -45,6 +46,23 @@ prometheus::MetricFamily MemoryByUse(const MemoryBudget::Usage& usage) {
     prometheus::ClientMetric& metric = family.metric.emplace_back();
     metric.label = {{"use", use}};
     metric.gauge.value = bytes;
+  }
+  return family;
+}
+
+prometheus::MetricFamily ImageCopies() {
+  prometheus::MetricFamily family = {"ladle_image_copies_total",
+                                     "What became of cached copies of images.",
+                                     prometheus::MetricType::Counter,
+                                     {}};
+  const CopyCounts& counts = CopyCounts::OfProcess();
+  for (const auto& [event, count] : {std::pair{"used", &counts.used},
+                                     {"stored", &counts.stored},
+                                     {"not_stored", &counts.not_stored},
+                                     {"lost", &counts.lost}}) {
+    prometheus::ClientMetric& metric = family.metric.emplace_back();
+    metric.label = {{"event", event}};
+    metric.counter.value = count->load();
   }
   return family;
 }
@@ -146,6 +164,7 @@ std::vector<prometheus::MetricFamily> Metrics::Collect() const {
   families.push_back(MemoryByUse(usage));
   families.push_back(Reading("ladle_streams_waiting_for_memory", "Streams in the budget's queue.",
                              Gauge, usage.waiting));
+  families.push_back(ImageCopies());
   std::ranges::move(ProcessMetrics(), std::back_inserter(families));
   return families;
 }

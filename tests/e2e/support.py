@@ -79,6 +79,13 @@ def served(server, name="train"):
     return metrics(server).get(f'ladle_batches_served_total{{pipeline="{name}"}}', 0)
 
 
+def copies(server):
+    """What has become of copies of images, by event."""
+    counts = metrics(server)
+    events = ("used", "stored", "not_stored", "lost")
+    return {event: counts[f'ladle_image_copies_total{{event="{event}"}}'] for event in events}
+
+
 def reloads(server, what="config", result="ok"):
     return metrics(server)[f'ladle_reloads_total{{result="{result}",what="{what}"}}']
 

@@ -28,8 +28,9 @@ constexpr absl::Duration kPause = absl::Seconds(30);
 constexpr absl::Duration kIdle = absl::Minutes(10);
 
 // Users may point the cache at a folder that has files of their own.
-constexpr auto kKinds = std::to_array<std::string_view>(
-    {"block1", "files1", "filter1", "index1", "labels1", "seek1", "zindex1", "zip1"});
+constexpr auto kKinds =
+    std::to_array<std::string_view>({"block1", "copies1", "files1", "filter1", "index1", "labels1",
+                                     "places1", "seek1", "zindex1", "zip1"});
 
 // How long an unused entry outlasts an unused block.
 absl::Duration HeadStart(Priority priority) {
@@ -68,9 +69,11 @@ std::optional<Entry> EntryAt(const fs::path& path) {
   }
   struct stat info = {};
   if (lstat(path.c_str(), &info) != 0 || !S_ISREG(info.st_mode)) return std::nullopt;
-  const Priority priority = kind.starts_with("block")  ? Priority::kBlock
-                            : kind.starts_with("seek") ? Priority::kSeekPoints
-                                                       : Priority::kIndex;
+  // Copies of images rank with seek points.
+  const Priority priority = kind.starts_with("block") ? Priority::kBlock
+                            : kind.starts_with("seek") || kind.starts_with("copies")
+                                ? Priority::kSeekPoints
+                                : Priority::kIndex;
   return Entry{name, static_cast<uint64_t>(info.st_blocks) * 512,
                absl::TimeFromTimespec(info.st_mtim), priority, is_draft};
 }

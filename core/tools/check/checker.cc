@@ -19,6 +19,7 @@
 #include "core/storage/listing.h"
 #include "core/targets/objects/masks.h"
 #include "core/tools/check/census_report.h"
+#include "core/tools/check/max_side_advice.h"
 #include "core/tools/check/object_census.h"
 #include "core/tools/check/schema_report.h"
 #include "core/tools/check/starter_config.h"
@@ -232,6 +233,10 @@ class Checker {
     for (const std::string& warning : declared.warnings) out_ << "  " << warning << '\n';
     out_ << DescribeCensus(dataset, *census, options_.all_classes, !trials.objects.empty())
          << trials.objects.Describe(label_map ? &*label_map : nullptr, options_.all_classes);
+    std::vector<const Pipeline::Source*> sources;
+    sources.reserve(trials.uses.size());
+    for (const Use& use : trials.uses) sources.push_back(&use.pipeline->sources()[use.source]);
+    out_ << AdviseMaxSide(dataset, *census, sources);
     for (const auto& [index, verdict] : census->bad) {
       out_ << "  bad record " << index << ": " << verdict.message() << '\n';
     }

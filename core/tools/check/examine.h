@@ -6,7 +6,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
-#include "core/images/image_loader.h"
+#include "core/images/sample_image.h"
 
 namespace ladle {
 
@@ -16,13 +16,14 @@ struct Finding {
   absl::Status verdict = {};
   const Record* record = nullptr;
   Size size = {};
-  // It has just decoded the record's image.
+  // It has just decoded the record's image, unless that has a copy.
   const Decoder* decoder = nullptr;
+  SampleImage::Copy copy = SampleImage::Copy::kNone;
 };
 
 enum class Examination {
-  // As in a server's first pass: seek points are stored, and an image that has them counts as
-  // sound.
+  // As in a server's first passes: seek points and copies are stored, and an image that has either
+  // counts as sound. A finding's record may lack its image.
   kFillingTheCache,
   kFromScratch,
 };

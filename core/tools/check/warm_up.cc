@@ -14,6 +14,10 @@ struct Visit {
 
 Visit Classify(const ImageLoader& images, const Finding& finding) {
   if (!finding.verdict.ok()) return {};
+  using enum SampleImage::Copy;
+  if (finding.copy == kStored) return {&WarmUpCounts::copies_built};
+  if (finding.copy == kFound) return {&WarmUpCounts::copies_already_kept};
+  if (finding.copy == kNotStored) return {&WarmUpCounts::copies_not_stored};
   if (!finding.decoder->can_seek()) return {&WarmUpCounts::without};
   std::string entry;
   const size_t kept = images.seek_store().Load(finding.index, entry).bytes.size();

@@ -7,10 +7,10 @@
 #include "absl/strings/str_join.h"
 #include "core/base/status.h"
 #include "core/base/thread_scratch.h"
-#include "core/codec/decoder.h"
 #include "core/config/checks.h"
 #include "core/data/stored_classes.h"
 #include "core/fields/cast.h"
+#include "core/images/sample_image.h"
 #include "core/kernels/copy.h"
 #include "core/tools/explain/row_objects.h"
 
@@ -144,18 +144,18 @@ class StepInspector::Recorder final : public SampleObserver {
  private:
   // The sample decodes only what its crops need, but people are shown the whole image.
   absl::Status KeepImage(const ImageLoader& images, const Sample& sample) {
-    Decoder decoder;
-    LADLE_ASSIGN_OR_RETURN(const Size size, images.Open(*sample.record, decoder));
+    const auto& check = inspector_.check_scratch_;
+    SampleImage image;
+    LADLE_RETURN_IF_ERROR(image.Read(images, sample.index, Wanted::kAllButImage, check).status());
+    LADLE_ASSIGN_OR_RETURN(const Size size, image.Open(check));
     inspection_.explanation_.add_image_size(size.height);
     inspection_.explanation_.add_image_size(size.width);
     // The image is kept, first beside the record and a decoder, and later beside a canvas with two
     // more.
-    const Rect whole = {0, 0, size};
     const size_t image_bytes = size.pixels() * kChannels;
-    const size_t record_bytes = images.dataset().reader->ExtentOf(sample.index).bytes;
-    LADLE_RETURN_IF_ERROR(inspector_.check_scratch_(
-        image_bytes + std::max(record_bytes + decoder.DecodingBytes(whole), 2 * image_bytes)));
-    LADLE_ASSIGN_OR_RETURN(const ImageView pixels, images.Decode(sample.index, decoder, whole));
+    LADLE_ASSIGN_OR_RETURN(const ImageView pixels, image.Decode({0, 0, size}, [&](size_t bytes) {
+      return check(image_bytes + std::max(bytes, 2 * image_bytes));
+    }));
     const MutableImageView kept = inspection_.decoded_buffer_.Reset(size);
     Copy(pixels, kept);
     inspection_.decoded_ = kept;

@@ -9,6 +9,7 @@
 #include "core/codec/jpeg/segments.h"
 #include "core/data/object_keys.h"
 #include "core/data/stated_size.h"
+#include "core/images/shrinker.h"
 #include "core/tools/pack/encode.h"
 
 namespace ladle {
@@ -29,7 +30,7 @@ bool SuitsTensorFlow(std::string_view encoded, std::string_view format) {
 }
 
 // Guards against what the coefficients do not carry, such as whether CMYK is inverted.
-bool DecodesTo(std::string_view encoded, ImageView expected) {
+bool DecodesTo(std::string_view encoded, ImageView expected, int tolerance) {
   thread_local Decoder decoder;
   if (decoder.Open(encoded).value_or(Size()) != expected.size) return false;
   const absl::StatusOr<ImageView> actual = decoder.Decode({0, 0, expected.size}, false);
@@ -39,7 +40,7 @@ bool DecodesTo(std::string_view encoded, ImageView expected) {
     for (int x = 0; x < expected.row_bytes(); ++x) {
       largest = std::max(largest, std::abs(actual->Row(y)[x] - expected.Row(y)[x]));
     }
-    if (largest > kMaxRoundingLevels) return false;
+    if (largest > tolerance) return false;
   }
   return true;
 }
@@ -47,6 +48,20 @@ bool DecodesTo(std::string_view encoded, ImageView expected) {
 bool DecodesUnaided(std::string_view encoded) {
   thread_local Decoder decoder;
   return decoder.Open(encoded).ok() && decoder.Decode({0, 0, {1, 1}}, /*known_sound=*/false).ok();
+}
+
+absl::StatusOr<PackedImage> ShrinkImage(const Record& record, const Original& original,
+                                        int max_side, PackedImage packed) {
+  thread_local Shrinker shrinker;
+  packed.size = ShrunkSize(original.size, max_side);
+  const std::string_view masks = ObjectKeysOf(record).masks;
+  if (packed.size != original.size && record.KindOf(masks) == Kind::kBytes) {
+    return Invalid("its masks, in ", Quoted(masks), ", would no longer fit a shrunk image; pack ",
+                   "without --max-side, and set max_side where the shards are read");
+  }
+  LADLE_ASSIGN_OR_RETURN(packed.encoded, shrinker.Shrink(original, max_side, AnyScratch));
+  packed.is_converted = true;
+  return packed;
 }
 
 absl::Status CopyField(const Record& record, std::string_view key, Kind kind, ExampleWriter& to) {
@@ -82,6 +97,10 @@ absl::StatusOr<PackedImage> ConvertImage(const Record& record, const ImageSource
   if (record.Has(ObjectKeysOf(record).boxes)) {
     LADLE_RETURN_IF_ERROR(CheckOrientationOfBoxes(record, key, spec, packed.size));
   }
+  if (const Original original = {decoder, encoded, settings, packed.size};
+      NeedsShrinking(original, spec.max_side())) {
+    return ShrinkImage(record, original, spec.max_side(), std::move(packed));
+  }
   const bool needs_png = settings.value_range || settings.raw ||
                          (settings.accept_cut_off_jpegs && !DecodesUnaided(encoded)) ||
                          (!keep_formats && !SuitsTensorFlow(encoded, decoder.format()));
@@ -97,7 +116,10 @@ absl::StatusOr<PackedImage> ConvertImage(const Record& record, const ImageSource
   std::optional<std::string> turned;
   if (decoder.format() == "JPEG" && !needs_png)
     turned = TurnJpegUpright(encoded, decoder.orientation());
-  packed.encoded = turned && DecodesTo(*turned, pixels) ? *std::move(turned) : EncodePng(pixels);
+  // With `max_side`, the shards promise the very pixels that the setting gives.
+  const int tolerance = spec.has_max_side() ? 0 : kMaxRoundingLevels;
+  packed.encoded =
+      turned && DecodesTo(*turned, pixels, tolerance) ? *std::move(turned) : EncodePng(pixels);
   return packed;
 }
 

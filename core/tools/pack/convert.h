@@ -24,6 +24,7 @@ struct ImageSource {
 
 // Checks the record's image. It keeps its bytes unless they need a setting to be read rightly, or
 // need turning upright, or, without `keep_formats`, are of a kind that TensorFlow may not decode.
+// Under `max_side` it becomes the copy that a server would make.
 // The result has neither labels nor other fields. Without a `name` it is named by a hash of
 // the image, so that `part` has an identity that survives repacking.
 absl::StatusOr<PackedImage> ConvertImage(const Record& record, const ImageSource& source,

@@ -110,7 +110,12 @@ class DatasetInput final : public PackInput {
   int64_t num_images() const override { return dataset_->num_records(); }
   int64_t total_bytes() const override {
     int64_t bytes = 0;
-    for (int64_t i = 0; i < num_images(); ++i) bytes += dataset_->reader->ExtentOf(i).bytes;
+    // A copy takes about a third of a byte for each pixel.
+    const uint64_t side = dataset_->spec.max_side();
+    const uint64_t most = side > 0 ? side * side / 3 : UINT64_MAX;
+    for (int64_t i = 0; i < num_images(); ++i) {
+      bytes += std::min(dataset_->reader->ExtentOf(i).bytes, most);
+    }
     return bytes;
   }
   const Names& class_names() const override { return class_names_; }

@@ -182,7 +182,7 @@ TEST_F(SeekCache, WarmUpReportsBadRecordsEveryTime) {
     const WarmUpCounts counts =
         Must(WarmUp(*Open(), 2, [&](const absl::Status& bad) { reported.Update(bad); }));
     EXPECT_EQ(counts.bad, 1);
-    EXPECT_EQ(counts.without, 1);
+    EXPECT_EQ(pass == 0 ? counts.copies_built : counts.copies_already_kept, 1);
     EXPECT_EQ(counts.built + counts.already_kept, 1);
     EXPECT_THAT(reported, FailsWith("shard0, record 1, byte"));
   }
