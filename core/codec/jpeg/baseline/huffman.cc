@@ -38,7 +38,7 @@ Symbol HuffmanTable::FindLong(uint64_t window) const {
   if (window >> (65 - kIndexBits) < end_code_[kIndexBits - 1]) return {};
   // Counting the lengths that are too short takes no branch that could be mispredicted.
   int bits = kIndexBits;
-#pragma GCC unroll 8
+#pragma GCC unroll 9
   for (int length = kIndexBits; length <= kMaxCodeBits; ++length) {
     bits += window >> (64 - length) >= end_code_[length] ? 1 : 0;
   }

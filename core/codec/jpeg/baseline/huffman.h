@@ -58,7 +58,7 @@ class HuffmanTable {
   // False if `spec` is not a valid code. The table then points into `spec`'s memory.
   bool Build(const HuffmanSpec& spec, bool is_dc);
 
-  // Finds all but the rare long codes.
+  // Finds all but the longer codes.
   Symbol FindShort(uint64_t window) const { return short_[window >> (64 - kIndexBits)]; }
   Symbol FindLong(uint64_t window) const;
   Symbol Find(uint64_t window) const {
@@ -70,7 +70,8 @@ class HuffmanTable {
   }
 
  private:
-  static constexpr int kIndexBits = 10;
+  // Most symbols go through the tables of steps and skips, so this one is quick to build instead.
+  static constexpr int kIndexBits = 8;
 
   std::array<Symbol, 1 << kIndexBits> short_;
   // By length: the first code that is too high, and what to add to a code to find its meaning.
