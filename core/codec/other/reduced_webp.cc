@@ -2,6 +2,7 @@
 
 #include <webp/decode.h>
 
+#include <cerrno>
 #include <new>
 
 #include "core/codec/formats.h"
@@ -24,9 +25,11 @@ std::optional<ImageView> DecodeReducedWebp(std::string_view webp, Size size, Ima
   config.output.is_external_memory = 1;
   config.output.u.RGBA = {pixels.data, static_cast<int>(pixels.stride),
                           static_cast<size_t>(size.pixels() * kChannels)};
+  errno = 0;
   const VP8StatusCode status =
       WebPDecode(reinterpret_cast<const uint8_t*>(webp.data()), webp.size(), &config);
-  if (status == VP8_STATUS_OUT_OF_MEMORY) throw std::bad_alloc();
+  // The library also reports some damage to alpha as a lack of memory.
+  if (status == VP8_STATUS_OUT_OF_MEMORY && errno == ENOMEM) throw std::bad_alloc();
   if (status != VP8_STATUS_OK) return std::nullopt;
   return pixels;
 }
