@@ -86,21 +86,22 @@ bool CountTheirClasses(const std::set<std::string>& names) {
 absl::Status CheckOrdersAgree(const std::set<std::string>& names) {
   if (names.empty() || !CountTheirClasses(names)) return absl::OkStatus();
   const ClassNames natural = InNaturalOrder(names);
-  const bool are_numbers = AtTheirNumbers(names).ok();
-  for (size_t i = 0; const std::string& name : names) {
-    size_t number = 0;
-    if (name == natural[i] && (!are_numbers || (absl::SimpleAtoi(name, &number) && number == i))) {
-      ++i;
-      continue;
-    }
-    return Invalid("the names of its classes are numbers, which can be ordered in several ways; ",
-                   "give the dataset `class_order: text` to make ", Quoted(name), " class ", i,
-                   " as torchvision does, ", are_numbers ? "" : "or ",
+  const absl::StatusOr<ClassNames> numbered = AtTheirNumbers(names);
+  const auto give = [&](const std::string& name) {
+    return absl::StrCat("the names of its classes are numbers, which can be ordered in several ",
+                        "ways; give the dataset `class_order: text` to make ", Quoted(name),
+                        " class ", std::distance(names.begin(), names.find(name)));
+  };
+  const char* const or_number = ", or `class_order: number` if each name is its class";
+  if (const auto name = std::ranges::mismatch(names, natural).in1; name != names.end()) {
+    return Invalid(give(*name), " as torchvision does, ", numbered.ok() ? "" : "or ",
                    "`class_order: natural` to make it class ",
-                   std::ranges::find(natural, name) - natural.begin(), " as timm does",
-                   are_numbers ? ", or `class_order: number` if each name is its class" : "");
+                   std::ranges::find(natural, *name) - natural.begin(), " as timm does",
+                   numbered.ok() ? or_number : "");
   }
-  return absl::OkStatus();
+  if (!numbered.ok() || *numbered == natural) return absl::OkStatus();
+  return Invalid(give(*std::ranges::mismatch(names, *numbered).in1), " as torchvision and timm do",
+                 or_number);
 }
 
 absl::StatusOr<ClassNames> ParseClassNames(std::string_view text) {

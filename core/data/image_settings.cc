@@ -58,6 +58,16 @@ absl::StatusOr<ImageSettings> ImageSettingsOf(const v1::Dataset& spec,
   return settings;
 }
 
+absl::Status CheckRawOrderIsStated(const v1::Dataset& spec) {
+  const auto& shape = spec.raw_shape();
+  const bool order_matters = shape.size() == 3 && shape[2] > 1 && (shape[0] > 1 || shape[1] > 1);
+  if (!order_matters || spec.has_raw_channels_first()) return absl::OkStatus();
+  return Invalid(
+      "nothing in raw pixels tells their order; set `raw_channels_first: false` if they ",
+      "lie one pixel after another, as in Pillow and TensorFlow, or ",
+      "`raw_channels_first: true` if one channel after another, as in CIFAR and PyTorch");
+}
+
 std::string DescribeDecoding(const ImageSettings& settings) {
   std::vector<std::string> parts;
   if (const auto& raw = settings.raw) {

@@ -15,4 +15,8 @@ absl::StatusOr<ImageSettings> ImageSettingsOf(const v1::Dataset& spec,
 // Those that change pixels, as a short text; empty if none does. Saved runs hold this text.
 std::string DescribeDecoding(const ImageSettings& settings);
 
+// Fails if `spec` leaves open how the channels of its raw pixels lie. Saved runs take them to lie
+// pixel by pixel, so this must stop only a new run.
+absl::Status CheckRawOrderIsStated(const v1::Dataset& spec);
+
 }  // namespace ladle

@@ -2,6 +2,7 @@
 
 #include <simdjson.h>
 
+#include "absl/strings/strip.h"
 #include "core/base/status.h"
 
 namespace ladle {
@@ -71,6 +72,24 @@ class Flattener {
   size_t fields_ = 0;
 };
 
+// Python writes NaN and Infinity, which JSON does not have. They become null.
+std::string WithoutNonNumbers(std::string_view json) {
+  std::string mended;
+  for (bool in_string = false; !json.empty();) {
+    if (!in_string &&
+        (absl::ConsumePrefix(&json, "NaN") || absl::ConsumePrefix(&json, "Infinity") ||
+         absl::ConsumePrefix(&json, "-Infinity"))) {
+      mended += "null";
+      continue;
+    }
+    in_string ^= json[0] == '"';
+    const std::string_view next = json.substr(0, json[0] == '\\' ? 2 : 1);
+    mended += next;
+    json.remove_prefix(next.size());
+  }
+  return mended;
+}
+
 }  // namespace
 
 absl::Status AddJsonFields(std::string_view json, PlainRecord& record) {
@@ -88,6 +107,14 @@ absl::Status AddJsonFields(std::string_view json, PlainRecord& record) {
     return BadRecord(absl::StrCat(Quoted(json), " is no JSON object: ", error_message(error)));
   }
   return Flattener(record).AddMembers(object, "");
+}
+
+absl::Status AddPythonJsonFields(std::string_view json, PlainRecord& record) {
+  // A document that does not parse has added nothing.
+  absl::Status status = AddJsonFields(json, record);
+  if (!IsBadRecord(status)) return status;
+  const std::string mended = WithoutNonNumbers(json);
+  return mended == json ? status : AddJsonFields(mended, record);
 }
 
 }  // namespace ladle

@@ -12,4 +12,7 @@ namespace ladle {
 // and 2. True and false are 1 and 0, and null is no value. Errors are bad records.
 absl::Status AddJsonFields(std::string_view json, PlainRecord& record);
 
+// Likewise, but the NaN and Infinity that Python writes count as null.
+absl::Status AddPythonJsonFields(std::string_view json, PlainRecord& record);
+
 }  // namespace ladle

@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
+#include "core/base/hash.h"
 #include "core/base/status.h"
 #include "core/data/image_settings.h"
+#include "core/data/label_column.h"
 #include "core/data/stated_size.h"
 
 namespace ladle {
@@ -41,6 +44,12 @@ class Inference {
  public:
   Inference(const v1::Dataset& spec, const Reader& reader, const ImageSettings& settings)
       : spec_(spec), reader_(reader) {
+    if (const auto* column = dynamic_cast<const LabelColumn*>(&reader)) {
+      has_labels_ = column->first_labeled() < reader.manifest().num_records;
+      if (has_labels_ && column->first_labeled() >= kRoleRecords) {
+        late_labels_ = column->first_labeled();
+      }
+    }
     schema_.image_settings = settings;
     schema_.class_names = reader.declarations().class_names;
     for (const auto& [setting, key] :
@@ -51,9 +60,13 @@ class Inference {
     }
   }
 
-  bool Wants(int64_t index) const {
-    const bool roles_are_open = schema_.label_key.empty() || !integers_.are_plain;
-    return Describes(index) || (index < kRoleRecords && (roles_are_open || !unseen_keys_.empty()));
+  // The first record from `index` on that is still worth a look, if any.
+  std::optional<int64_t> Next(int64_t index) const {
+    if (Describes(index)) return index;
+    const bool roles_are_open = schema_.label_key.empty() || !integers_.are_plain ||
+                                !label_words_.empty() || !unseen_keys_.empty();
+    index = std::max(index, late_labels_);
+    return roles_are_open && GivesRoles(index) ? std::optional(index) : std::nullopt;
   }
 
   // Fails only with errors of storage.
@@ -61,8 +74,8 @@ class Inference {
     // Until its label shows, this spares reading the images of an unlabeled pool.
     absl::StatusOr<const Record*> record = reader_.Read(index, Wanted::kAllButImage, buffer_);
     if (record.ok()) {
-      if (Describes(index)) DescribeFields(index, **record);
-      if (index >= kRoleRecords) return absl::OkStatus();
+      if (Describes(index) || index == late_labels_) DescribeFields(index, **record);
+      if (!GivesRoles(index)) return absl::OkStatus();
       std::erase_if(unseen_keys_, [&](const auto& key) { return (*record)->Has(key.first); });
       NoteLabels(**record);
       const bool is_labeled = !LabelKeyOf(**record).empty();
@@ -87,6 +100,11 @@ class Inference {
     }
     // Floats beside integers are bad records, and say nothing about the others.
     schema_.label_kind = label_kind_.value_or(Record::Kind::kIntegers);
+    // Among names one may be all digits, but among numbers a word is a slip.
+    if (!label_digits_.empty() &&
+        (spec_.has_class_order() || label_words_.size() > label_digits_.size())) {
+      schema_.label_kind = Record::Kind::kBytes;
+    }
     const Lists& lists = schema_.label_kind == Record::Kind::kFloats ? floats_ : integers_;
     // Lists that a reader has made from names or columns hold the numbers of classes.
     const bool are_numbered = !schema_.class_names.empty() &&
@@ -107,6 +125,10 @@ class Inference {
     size_t width = 0;
   };
 
+  bool GivesRoles(int64_t index) const {
+    return index >= late_labels_ && index < late_labels_ + kRoleRecords;
+  }
+
   bool Describes(int64_t index) const {
     const bool seeks_objects = spec_.has_decoder() && schema_.object_keys == nullptr;
     return index < kObjectRecords && (described_until_ < kDescribedRecords || seeks_objects);
@@ -122,6 +144,7 @@ class Inference {
   }
 
   std::string LabelKeyOf(const Record& record) const {
+    if (!has_labels_) return "";
     return ChooseKey(spec_.label_field_key(), reader_.declarations().label_keys, record);
   }
 
@@ -134,6 +157,13 @@ class Inference {
           known.varies || (known.count > 0 && seen.count > 0 && known.count != seen.count);
       if (seen.count > known.count || known.kind == Record::Kind::kNothing) known = seen;
       known.varies = varies;
+      // JSON writes 1.0 as 1, so there a field with both kinds of numbers is of floats.
+      if (seen.kind == Record::Kind::kFloats) float_keys_.emplace(key);
+      if (seen.kind == Record::Kind::kIntegers && record.Doubles(key).ok()) widening_.emplace(key);
+      if (known.kind == Record::Kind::kIntegers && float_keys_.contains(key) &&
+          widening_.contains(key)) {
+        known.kind = Record::Kind::kFloats;
+      }
     }
     for (const ObjectKeys* keys : {&kTfdsKeys, &kModelGardenKeys}) {
       if (schema_.fields.contains(keys->boxes)) schema_.object_keys = keys;
@@ -145,6 +175,9 @@ class Inference {
     const Record::Kind kind = record.KindOf(key);
     if (kind == Record::Kind::kNothing) return;
     if (!label_kind_ || kind == Record::Kind::kIntegers) label_kind_ = kind;
+    if (const absl::StatusOr<std::string_view> text = record.Bytes(key); text.ok()) {
+      (kind == Record::Kind::kBytes ? label_words_ : label_digits_).insert(Hash(*text));
+    }
     const auto labels = WholeNumbers(record, key, kind).value_or(Record::Integers());
     if (labels.empty()) return;
     Lists& lists = kind == Record::Kind::kFloats ? floats_ : integers_;
@@ -185,6 +218,16 @@ class Inference {
   const Reader& reader_;
   ReadBuffer buffer_;
   Schema schema_;
+  // What a LabelColumn tells: whether any record has a label, and where the labels start if the
+  // first records have none.
+  bool has_labels_ = true;
+  int64_t late_labels_ = 0;
+  // The fields that have held floats, and those whose integers can be read as floats.
+  std::set<std::string, std::less<>> float_keys_;
+  std::set<std::string, std::less<>> widening_;
+  // Hashes of the labels of text, and of the integers that can also be read as text.
+  std::set<uint64_t> label_words_;
+  std::set<uint64_t> label_digits_;
   // One past the last record whose fields were described.
   int64_t described_until_ = 0;
   // The keys that the settings state and no record has had so far, with the setting of each.
@@ -224,9 +267,9 @@ absl::StatusOr<Schema> InferSchema(const v1::Dataset& spec, const Reader& reader
   LADLE_ASSIGN_OR_RETURN(const ImageSettings settings,
                          ImageSettingsOf(spec, reader.declarations()));
   Inference inference(spec, reader, settings);
-  for (int64_t index = 0; index < reader.manifest().num_records && inference.Wants(index);
-       ++index) {
-    LADLE_RETURN_IF_ERROR(inference.Look(index));
+  for (auto index = inference.Next(0); index && *index < reader.manifest().num_records;
+       index = inference.Next(*index + 1)) {
+    LADLE_RETURN_IF_ERROR(inference.Look(*index));
   }
   return inference.Finish();
 }

@@ -11,6 +11,7 @@
 #include "core/data/shard_checks.h"
 #include "core/data/shard_folder.h"
 #include "core/formats/array_record/array_record_reader.h"
+#include "core/formats/files/file_reader.h"
 #include "core/formats/files/image_folder.h"
 #include "core/formats/parquet/parquet_folder.h"
 #include "core/formats/parquet/parquet_reader.h"
@@ -75,8 +76,7 @@ const std::vector<Format>& Formats() {
        .open = OpenTables,
        .check_names = CheckAllNames,
        .has_columns = true,
-       .traits = {.numbers_its_classes = true,
-                  .how_to_label = ", or `file_type: image_folder` if its folders are the classes"}},
+       .traits = {.numbers_its_classes = true}},
       {.type = v1::Dataset::FILE_TYPE_IMAGE_FOLDER,
        .recognizes = AreImageFolders,
        .open = OpenImageFolders,
@@ -150,7 +150,16 @@ absl::StatusOr<std::shared_ptr<const Dataset>> OpenDataset(
                    " is for tables, and ", input.paths[0],
                    " is not read as one; remove it, or set input_path to the table");
   }
+  if (!spec.subset().empty() &&
+      (!input.IsFolder(input.paths[0]) ||
+       (format->open != OpenParquetFiles && format->open != OpenWebDataset))) {
+    return Invalid("subset is for a folder of Parquet files or tars with a README.md; remove it");
+  }
   ReaderOrError opened = format->open(input);
+  if (!opened.ok() && format->open == OpenParquetFiles && AreParquetTables(input)) {
+    format = &FormatOf(v1::Dataset::FILE_TYPE_TABLE);
+    opened = format->open(input);
+  }
   if (!opened.ok()) {
     // In a folder of shards that Ladle reads, a stray file of another format is not the cause.
     const bool has_shards = format->check_names != nullptr && input.IsFolder(input.paths[0]);
@@ -163,6 +172,10 @@ absl::StatusOr<std::shared_ptr<const Dataset>> OpenDataset(
     return absl::DataLossError(absl::StrCat(reader.manifest().containers.at(0).name,
                                             several ? " and all other shards are" : " is",
                                             " empty"));
+  }
+  // Class folders stay what they are, whatever table lies beside them.
+  if (const auto* files = dynamic_cast<const FileReader*>(&reader); files && files->is_tree()) {
+    format = &FormatOf(v1::Dataset::FILE_TYPE_IMAGE_FOLDER);
   }
   if (may_reuse && previous->reader->manifest().files_hash == reader.manifest().files_hash &&
       previous->reader->declarations().class_names == reader.declarations().class_names) {

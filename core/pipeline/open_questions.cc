@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/base/status.h"
+#include "core/data/image_settings.h"
 #include "core/pipeline/class_numbering.h"
 
 namespace ladle {
@@ -21,6 +22,7 @@ absl::Status CheckSource(const Pipeline& pipeline, int s) {
 }  // namespace
 
 absl::Status CheckNoQuestionIsOpen(const Dataset& dataset, const v1::Source& source) {
+  LADLE_RETURN_IF_ERROR(CheckRawOrderIsStated(dataset.spec));
   for (const OpenQuestion& question : dataset.reader->declarations().questions) {
     if (question.is_about_labels && !ReadsStoredClasses(source)) continue;
     if (!source.where().contains(question.settled_by_where)) return Invalid(question.text);

@@ -3,10 +3,14 @@
 #pragma once
 
 #include "core/data/reader.h"
+#include "core/formats/files/image_list.h"
 
 namespace ladle {
 
 absl::StatusOr<bool> AreImageFolders(const Input& input);
 ReaderOrError OpenImageFolders(const Input& input);
+
+// The images that OpenImageFolders() reads. The list may be empty.
+absl::StatusOr<ImageList> ListImageFolders(const Input& input);
 
 }  // namespace ladle

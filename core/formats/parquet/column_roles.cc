@@ -96,10 +96,10 @@ absl::StatusOr<int> ChooseImageColumn(const std::string& stated, const Columns& 
   if (keys.size() > 1) {
     return Several(keys, features.images.empty() ? "bytes" : "images", "image_field_key");
   }
-  return absl::NotFoundError(absl::StrCat(
-      "none of the columns ", QuotedList(AllKeys(columns)), " holds encoded images; for raw ",
-      "pixels set image_field_key and raw_shape, and if the rows name image files, save them as ",
-      "CSV and set image_path"));
+  return absl::NotFoundError(absl::StrCat("none of the columns ", QuotedList(AllKeys(columns)),
+                                          " holds encoded images; for raw ",
+                                          "pixels set image_field_key and raw_shape, and if the "
+                                          "rows name image files, set image_path"));
 }
 
 absl::StatusOr<std::string> ChooseLabelKey(const std::string& stated,
@@ -114,10 +114,15 @@ absl::StatusOr<std::string> ChooseLabelKey(const std::string& stated,
     // In segmentation data, the column `label` holds masks.
     if (Find(columns, key) >= 0 && !features.images.contains(key)) return key;
   }
-  // A nested one is the class of something else, such as an object.
-  const std::vector<std::string> keys = KeysWhere(columns, [&](const ParquetColumn& column) {
+  std::vector<std::string> keys = KeysWhere(columns, [&](const ParquetColumn& column) {
     return features.classes.contains(column.key) && !absl::StrContains(column.key, '/');
   });
+  if (keys.empty()) {
+    // A nested list has the classes of something else, such as objects.
+    keys = KeysWhere(columns, [&](const ParquetColumn& column) {
+      return features.classes.contains(column.key) && !column.traits.is_list;
+    });
+  }
   if (keys.size() > 1) return Several(keys, "classes", "label_field_key");
   return keys.empty() ? "" : keys[0];
 }

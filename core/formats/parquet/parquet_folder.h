@@ -1,9 +1,4 @@
-// Finds a split's Parquet files in a folder as Hugging Face lays it out:
-//
-//   data/train-00000-of-00002.parquet    older names have a hash after the count
-//   CONFIG/train-00000-of-00002.parquet
-//   CONFIG/train/0000.parquet
-//   train.parquet
+// Finds a split's Parquet files.
 
 #pragma once
 
@@ -11,6 +6,8 @@
 #include "core/data/shard_folder.h"
 
 namespace ladle {
+
+bool HasParquetName(std::string_view path);
 
 // Whether the input is Parquet files, rather than something with such a file beside it.
 absl::StatusOr<bool> AreParquetFiles(const Input& input);

@@ -6,6 +6,7 @@
 #include "core/base/random.h"
 #include "core/base/status.h"
 #include "core/data/class_names.h"
+#include "core/data/label_column.h"
 #include "core/formats/parquet/column_roles.h"
 #include "core/formats/parquet/parquet_record.h"
 #include "core/storage/cache/block_cache.h"
@@ -58,7 +59,7 @@ absl::StatusOr<IndexedShard> OpenShard(const StoredShard& stored, uint64_t datas
   return IndexedShard{image.pages, std::move(image.entries), key};
 }
 
-class ParquetReader final : public ShardReader {
+class ParquetReader final : public ShardReader, public LabelColumn {
  public:
   static ReaderOrError Open(const Input& input, const Split& split) {
     std::vector<ParquetShard> files(split.shards.size());
@@ -76,7 +77,7 @@ class ParquetReader final : public ShardReader {
     reader->manifest_.records_hash = Scramble(rows.sum);
     LADLE_RETURN_IF_ERROR(reader->CheckCache(findings, input.storage.cache));
     LADLE_RETURN_IF_ERROR(reader->Declare(input.spec, findings));
-    LADLE_RETURN_IF_ERROR(reader->AllowForHiddenLabels(input.spec.label_field_key()));
+    LADLE_RETURN_IF_ERROR(reader->FindFirstLabel());
     return reader;
   }
 
@@ -122,6 +123,8 @@ class ParquetReader final : public ShardReader {
     }
     return at;
   }
+
+  int64_t first_labeled() const override { return first_labeled_; }
 
   bool IsCurrent(const Input& input) const override {
     const absl::StatusOr<Split> split = FindParquetFiles(input);
@@ -215,21 +218,18 @@ class ParquetReader final : public ShardReader {
     return absl::OkStatus();
   }
 
-  // A stated key that the first records lack is taken for a mistake. But here the column is known
-  // to exist, and a test split has no label in it, so the key is declared to be the same as none.
-  absl::Status AllowForHiddenLabels(const std::string& stated) {
-    constexpr int64_t kFirstRecords = 100;
-    if (stated.empty()) return absl::OkStatus();
-    ReadBuffer buffer;
-    for (int64_t index = 0; index < std::min(kFirstRecords, manifest_.num_records); ++index) {
-      LADLE_ASSIGN_OR_RETURN(const Record* record,
-                             At(Place(index), Read(index, Wanted::kAllButImage, buffer)));
-      if (record->Has(stated)) return absl::OkStatus();
+  absl::Status FindFirstLabel() {
+    if (declarations_.label_keys.empty()) first_labeled_ = manifest_.num_records;
+    for (ReadBuffer buffer; first_labeled_ < manifest_.num_records; ++first_labeled_) {
+      const absl::StatusOr<const Record*> record =
+          Read(first_labeled_, Wanted::kAllButImage, buffer);
+      if (!record.ok()) return At(Place(first_labeled_), record.status());
+      if ((*record)->Has(declarations_.label_keys[0])) break;
     }
-    declarations_.aliases[stated] = "";
     return absl::OkStatus();
   }
 
+  int64_t first_labeled_ = 0;
   std::vector<ParquetShard> files_;
   std::vector<int64_t> first_records_;
 };

@@ -9,6 +9,8 @@
 #include "core/base/choices.h"
 #include "core/base/status.h"
 #include "core/formats/files/split_names.h"
+#include "core/formats/parquet/parquet_folder.h"
+#include "core/formats/table/parquet_table.h"
 #include "core/formats/table/parse_table.h"
 #include "core/storage/listing.h"
 #include "core/storage/paths.h"
@@ -20,8 +22,6 @@ namespace {
 using Kind = Record::Kind;
 using Words = std::initializer_list<std::string_view>;
 
-// Some fifty million rows.
-constexpr size_t kMaxTableBytes = size_t{4} << 30;
 // How many rows tell what a column is like.
 constexpr int64_t kSampledRows = 1000;
 
@@ -29,12 +29,19 @@ constexpr int64_t kSampledRows = 1000;
 struct SplitFlag {
   std::string_view heading, if_true, if_false;
 };
-constexpr auto kSplitFlags = std::to_array<SplitFlag>({{"isvalid", "valid", "train"},
-                                                       {"isval", "val", "train"},
-                                                       {"istest", "test", "train"},
-                                                       {"istrain", "train", "test"},
-                                                       {"istraining", "train", "test"},
-                                                       {"istrainingimage", "train", "test"}});
+constexpr auto kSplitFlags = std::to_array<SplitFlag>({{"valid", "valid", "train"},
+                                                       {"val", "val", "train"},
+                                                       {"test", "test", "train"},
+                                                       {"train", "train", "test"},
+                                                       {"training", "train", "test"},
+                                                       {"trainingimage", "train", "test"}});
+
+// Null unless the heading is a flag's, with or without `is` before it.
+const SplitFlag* FlagOf(std::string_view heading) {
+  const auto* flag =
+      std::ranges::find(kSplitFlags, absl::StripPrefix(heading, "is"), &SplitFlag::heading);
+  return flag == kSplitFlags.end() ? nullptr : flag;
+}
 
 bool IsOneOf(std::string_view heading, Words words) {
   return std::ranges::count(words, heading) > 0;
@@ -72,7 +79,7 @@ std::vector<double> Shares(const Table& table, Test test) {
 }
 
 bool IsMetadata(const std::string& path) {
-  return IsOneOf(NameOf(path), {kMetadataCsv, kMetadataJsonLines});
+  return IsOneOf(NameOf(path), {kMetadataCsv, kMetadataJsonLines, kMetadataParquet});
 }
 
 // The keys of the records' own fields are no columns, though the settings may state them.
@@ -130,7 +137,33 @@ absl::Status ChoosePath(const v1::Dataset& spec, const std::string& base, ImageT
   return absl::OkStatus();
 }
 
-std::optional<int> FindSplitColumn(const Table& table) {
+bool IsBit(std::string_view text) {
+  const int64_t number = ParseWholeOrTruth(text).value_or(-1);
+  return number == 0 || number == 1;
+}
+
+bool IsNamedAsLabel(const Table::Column& column) {
+  return IsClassHeading(column.heading) || !column.class_names.empty();
+}
+
+// Among columns that are each a class, `train` is the vehicle.
+std::vector<int> FindSplitFlags(const Table& table, const v1::Dataset& spec) {
+  const std::vector<double> bits = Shares(table, IsBit);
+  const auto other_bits = ColumnsWhere(
+      table, [&](int column, auto& heading) { return bits[column] == 1 && !FlagOf(heading); });
+  const bool has_label = StatesLabelColumn(spec) || !spec.label_columns().empty() ||
+                         std::ranges::any_of(table.columns(), IsNamedAsLabel);
+  const bool may_be_classes =
+      !has_label && (!other_bits.empty() || NameOf(table.path()) == kClassesCsv);
+  return ColumnsWhere(table, [&](int column, const std::string& heading) {
+    if (FlagOf(heading) == nullptr || table.columns()[column].kind != Kind::kIntegers) return false;
+    const auto is_it = [&](const std::string& name) { return HeadingOf(name) == heading; };
+    if (std::ranges::any_of(spec.label_columns(), is_it)) return false;
+    return heading.starts_with("is") || (bits[column] == 1 && !may_be_classes);
+  });
+}
+
+std::optional<int> FindSplitColumn(const Table& table, const std::vector<int>& flags) {
   const std::vector<double> splits =
       Shares(table, [](std::string_view text) { return ParseSplitName(text).has_value(); });
   const auto named = ColumnsWhere(table, [](int, auto& heading) { return heading == "split"; });
@@ -140,9 +173,7 @@ std::optional<int> FindSplitColumn(const Table& table) {
     return split && split->rest.empty();
   });
   const auto alike = ColumnsWhere(table, [&](int column, const std::string& heading) {
-    if (std::ranges::count(kSplitFlags, heading, &SplitFlag::heading) > 0) {
-      return table.columns()[column].kind == Kind::kIntegers;
-    }
+    if (std::ranges::count(flags, column) > 0) return true;
     // Whatever it is called, a column of nothing but `train` and `test` holds splits.
     if (bare_splits[column] == 1 && !IsClassHeading(heading) && !IsPathHeading(heading))
       return true;
@@ -159,7 +190,8 @@ std::vector<int> FreeColumns(const ImageTable& images) {
     const bool is_key = column == 0 && (heading.starts_with("unnamed:") ||
                                         IsOneOf(heading, {"id", "key", "index", "idx", "imageid"}));
     return !is_key && images.table.columns()[column].kind != Kind::kNothing &&
-           column != images.split && std::ranges::count(images.path_columns, column) == 0;
+           column != images.split && std::ranges::count(images.split_flags, column) == 0 &&
+           std::ranges::count(images.path_columns, column) == 0;
   });
 }
 
@@ -177,21 +209,18 @@ void FindLabel(ImageTable& images) {
   const Table& table = images.table;
   const std::vector<int> free = FreeColumns(images);
   // A column of fractions is a target for regression, which is passed on like any other.
-  const std::vector<double> fractions = Shares(table, [](std::string_view text) {
-    const std::optional<double> number = ParseDecimal(text);
+  const std::vector<double> fractions = Shares(table, [&](std::string_view text) {
+    const std::optional<double> number = table.NumberIn(text);
     return number && std::isfinite(*number) && *number != std::trunc(*number);
   });
-  const auto named = ColumnsWhere(table, [&](int column, const std::string& heading) {
-    return IsClassHeading(heading) && fractions[column] <= 0.5;
+  const auto named = ColumnsWhere(table, [&](int column, auto&) {
+    return IsNamedAsLabel(table.columns()[column]) && fractions[column] <= 0.5;
   });
   if (named.size() == 1) {
     images.label = named[0];
     return;
   }
-  const std::vector<double> bits = Shares(table, [](std::string_view text) {
-    const int64_t number = ParseWholeOrTruth(text).value_or(-1);
-    return number == 0 || number == 1;
-  });
+  const std::vector<double> bits = Shares(table, IsBit);
   std::vector<int> one_hot = free;
   std::erase_if(one_hot, [&](int column) { return bits[column] < 1; });
   if (named.empty() && NameOf(table.path()) == kClassesCsv && one_hot == free) {
@@ -206,7 +235,7 @@ void FindLabel(ImageTable& images) {
   }
 
   // In the shape of a map file, saved runs have the last column as their label.
-  const int last = free.empty() ? 0 : free.back();
+  const int last = free.empty() ? images.split.value_or(0) : free.back();
   if (last > 0 && last <= 2 && images.path_columns == std::vector{last - 1} &&
       Shares(table, [](auto text) { return ParseWholeOrTruth(text).has_value(); })[last] == 1) {
     images.label = last;
@@ -251,16 +280,23 @@ absl::Status ChooseLabel(const v1::Dataset& spec, ImageTable& images) {
   return absl::OkStatus();
 }
 
+absl::StatusOr<Table> ReadTable(const std::string& path, const std::vector<std::string>& expected) {
+  if (HasParquetName(path)) return ReadParquetTable(path);
+  LADLE_ASSIGN_OR_RETURN(const std::string text, ReadTextFile(path, Table::kMaxBytes));
+  return ParseTable(path, text, expected);
+}
+
 }  // namespace
 
 std::string_view ImageTable::SplitOf(int64_t row) const {
+  for (const int column : split_flags) {
+    if (ParseWholeOrTruth(table.Cell(row, column)).value_or(0) != 0) {
+      return FlagOf(table.columns()[column].heading)->if_true;
+    }
+  }
   const std::string_view cell = table.Cell(row, *split);
-  const auto flag =
-      std::ranges::find(kSplitFlags, table.columns()[*split].heading, &SplitFlag::heading);
-  const std::optional<int64_t> truth =
-      flag == kSplitFlags.end() ? std::nullopt : ParseWholeOrTruth(cell);
-  if (!truth) return cell;
-  return *truth != 0 ? flag->if_true : flag->if_false;
+  if (split_flags.empty() || !ParseWholeOrTruth(cell)) return cell;
+  return FlagOf(table.columns()[*split].heading)->if_false;
 }
 
 absl::StatusOr<std::vector<std::string>> StatedColumns(const v1::Dataset& spec) {
@@ -279,11 +315,13 @@ absl::StatusOr<ImageTable> ReadImageTable(const std::string& path, const v1::Dat
                                           const std::string& base) {
   LADLE_ASSIGN_OR_RETURN(std::vector<std::string> expected, StatedColumns(spec));
   if (IsMetadata(path)) expected.emplace_back("file_name");
-  LADLE_ASSIGN_OR_RETURN(const std::string text, ReadTextFile(path, kMaxTableBytes));
-  LADLE_ASSIGN_OR_RETURN(Table table, ParseTable(path, text, expected));
+  LADLE_ASSIGN_OR_RETURN(Table table, ReadTable(path, expected));
   ImageTable images = {std::move(table)};
   LADLE_RETURN_IF_ERROR(ChoosePath(spec, base, images));
-  images.split = FindSplitColumn(images.table);
+  std::vector<int> flags = FindSplitFlags(images.table, spec);
+  images.split = FindSplitColumn(images.table, flags);
+  if (std::ranges::count(flags, images.split.value_or(-1)) > 0)
+    images.split_flags = std::move(flags);
   LADLE_RETURN_IF_ERROR(ChooseLabel(spec, images));
   if (images.label == images.split && StatesLabelColumn(spec)) images.split.reset();
   return images;

@@ -15,9 +15,10 @@
 
 namespace ladle {
 
-// The tables that describe the folder they lie in: Hugging Face's two, and Roboflow's.
+// The tables that describe the folder they lie in: Hugging Face's three, and Roboflow's.
 inline constexpr std::string_view kMetadataCsv = "metadata.csv";
 inline constexpr std::string_view kMetadataJsonLines = "metadata.jsonl";
+inline constexpr std::string_view kMetadataParquet = "metadata.parquet";
 inline constexpr std::string_view kClassesCsv = "_classes.csv";
 
 // A table, and the roles of its columns.
@@ -33,6 +34,8 @@ struct ImageTable {
   std::optional<int> label = {};
   std::vector<int> label_columns = {};
   std::optional<int> split = {};
+  // If that is a column of true and false, all such columns, as in `is_val,is_test`.
+  std::vector<int> split_flags = {};
   std::vector<OpenQuestion> questions = {};
 };
 

@@ -1,8 +1,6 @@
 #include "core/formats/table/parse_table.h"
 
 #include <algorithm>
-#include <array>
-#include <charconv>
 #include <optional>
 #include <tuple>
 
@@ -14,6 +12,7 @@
 #include "core/data/json_fields.h"
 #include "core/data/text_table.h"
 #include "core/formats/table/map_rows.h"
+#include "core/storage/listing.h"
 
 namespace ladle {
 namespace {
@@ -207,38 +206,15 @@ absl::Status AddMapRows(std::string_view text, Table& table) {
   return absl::OkStatus();
 }
 
-absl::Status AddField(const Record& record, std::string_view key, Table& table) {
-  std::optional<int> column = table.Find(key);
-  if (!column) {
-    LADLE_ASSIGN_OR_RETURN(column, table.AddColumn(key));
-  }
-  const Kind kind = record.KindOf(key);
-  const auto add_numbers = [&](const auto& numbers) {
-    if (!numbers.ok()) return numbers.status();
-    for (const auto number : *numbers) {
-      // This is the shortest text that gives the same number back.
-      std::array<char, 32> text;
-      const char* end = std::to_chars(text.data(), text.data() + text.size(), number).ptr;
-      table.Add(*column, {text.data(), end}, kind);
-    }
-    return absl::OkStatus();
-  };
-  if (kind == Kind::kIntegers) return add_numbers(record.Int64s(key));
-  if (kind == Kind::kFloats) return add_numbers(record.Doubles(key));
-  LADLE_ASSIGN_OR_RETURN(const std::vector<std::string_view> texts, record.Strings(key));
-  for (const std::string_view text : texts) table.Add(*column, text, kind);
-  if (texts.empty()) table.Add(*column, "", kind);
-  return absl::OkStatus();
-}
-
 absl::Status AddJsonLines(std::string_view text, Table& table) {
   PlainRecord record;
   for (Cursor cursor(text); cursor.FindRow(); cursor.SkipLine()) {
     record.Clear();
-    LADLE_RETURN_IF_ERROR(AtLine(cursor.line(), AddJsonFields(cursor.PeekLine(), record)));
+    LADLE_RETURN_IF_ERROR(AtLine(cursor.line(), AddPythonJsonFields(cursor.PeekLine(), record)));
     table.StartRow(cursor.line());
     for (const std::string_view key : record.Keys()) {
-      if (!key.empty()) LADLE_RETURN_IF_ERROR(AtLine(cursor.line(), AddField(record, key, table)));
+      if (!key.empty())
+        LADLE_RETURN_IF_ERROR(AtLine(cursor.line(), table.AddField(record, key, key)));
     }
   }
   return absl::OkStatus();
@@ -259,7 +235,7 @@ absl::StatusOr<Table> Parse(const std::string& path, std::string_view text,
                             const std::vector<std::string>& expected) {
   using enum Table::Form;
   LADLE_RETURN_IF_ERROR(CheckIsText(text));
-  const bool is_json = IsJson(text);
+  const bool is_json = IsJson(text) || ExtensionOf(path) == "jsonl";
   const std::optional<Header> header = is_json ? std::nullopt : FindHeader(text, expected);
   Table table(path,
               is_json  ? kJsonLines

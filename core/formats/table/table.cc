@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
@@ -60,6 +61,30 @@ void Table::Add(int column, std::string_view text, Record::Kind kind) {
   AppendVarint(column, values_);
   AppendVarint(text.size(), values_);
   values_ += text;
+}
+
+absl::Status Table::AddField(const Record& record, std::string_view key, std::string_view name) {
+  std::optional<int> column = Find(name);
+  if (!column) {
+    LADLE_ASSIGN_OR_RETURN(column, AddColumn(name));
+  }
+  const Record::Kind kind = record.KindOf(key);
+  const auto add_numbers = [&](const auto& numbers) {
+    if (!numbers.ok()) return numbers.status();
+    for (const auto number : *numbers) {
+      // This is the shortest text that gives the same number back.
+      std::array<char, 32> text;
+      const char* end = std::to_chars(text.data(), text.data() + text.size(), number).ptr;
+      Add(*column, {text.data(), end}, kind);
+    }
+    return absl::OkStatus();
+  };
+  if (kind == Record::Kind::kIntegers) return add_numbers(record.Int64s(key));
+  if (kind == Record::Kind::kFloats) return add_numbers(record.Doubles(key));
+  LADLE_ASSIGN_OR_RETURN(const std::vector<std::string_view> texts, record.Strings(key));
+  for (const std::string_view text : texts) Add(*column, text, kind);
+  if (texts.empty()) Add(*column, "", kind);
+  return absl::OkStatus();
 }
 
 std::string Table::PlaceOf(int64_t row) const {

@@ -19,6 +19,8 @@ namespace ladle {
 class Table {
  public:
   static constexpr int kMaxColumns = 1 << 15;
+  // Some fifty million rows.
+  static constexpr size_t kMaxBytes = size_t{4} << 30;
 
   struct Column {
     // As written, but unique and never empty.
@@ -29,16 +31,24 @@ class Table {
     Record::Kind kind = Record::Kind::kNothing;
     int64_t floats = 0;
     int64_t texts = 0;
+    // By number, if the file declares it to hold classes.
+    std::vector<std::string> class_names = {};
   };
-  enum class Form { kMapFile, kDelimited, kJsonLines };
+  enum class Form { kMapFile, kDelimited, kJsonLines, kParquet };
 
   Table(std::string path, Form form, char separator)
       : path_(std::move(path)), form_(form), separator_(separator) {}
 
   absl::StatusOr<int> AddColumn(std::string_view name);
+  void NameClasses(int column, std::vector<std::string> names) {
+    columns_[column].class_names = std::move(names);
+  }
   void StartRow(int line);
   // Adds to the last row. Empty text may also stand for a list without values.
   void Add(int column, std::string_view text, Record::Kind kind);
+
+  // Adds all the values of a field to the last row, in a new column if need be.
+  absl::Status AddField(const Record& record, std::string_view key, std::string_view name);
 
   const std::string& path() const { return path_; }
   Form form() const { return form_; }

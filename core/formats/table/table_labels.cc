@@ -21,7 +21,8 @@ namespace {
 // Calls `use` with each label of the row. False if the row has none, not even an empty list.
 bool ForEachLabel(const ImageTable& images, int64_t row, const std::string& separator,
                   absl::FunctionRef<void(std::string_view)> use) {
-  bool is_present = !separator.empty() && images.table.form() != Table::Form::kJsonLines;
+  bool is_present = !separator.empty() && images.table.form() != Table::Form::kJsonLines &&
+                    images.table.form() != Table::Form::kParquet;
   images.table.ForEachValue(row, [&](int column, std::string_view text) {
     if (column != images.label) return;
     is_present = true;
@@ -149,7 +150,8 @@ absl::StatusOr<std::set<std::string>> NamesInTable(const std::string& path, cons
 absl::StatusOr<ClassNames> StatedClasses(const std::set<std::string>& names,
                                          const v1::Dataset& spec, const std::string& base) {
   const std::string path = ResolvePath(base, spec.classes_from());
-  if (const std::string end = ExtensionOf(path); end == "csv" || end == "tsv" || end == "jsonl") {
+  if (const std::string end = ExtensionOf(path);
+      end == "csv" || end == "tsv" || end == "jsonl" || end == "parquet") {
     const auto theirs = NamesInTable(path, spec, base);
     if (theirs.ok() && !theirs->empty()) return OrderClasses(*theirs, spec);
     if (absl::IsUnavailable(theirs.status())) return theirs.status();
@@ -158,14 +160,19 @@ absl::StatusOr<ClassNames> StatedClasses(const std::set<std::string>& names,
   return ReadClassesFrom(path, names, spec);
 }
 
-// A validation table that lacks a class takes the numbers of the training table beside it.
+// The training table beside a held-out one, or in the training folder beside its folder; or empty.
+absl::StatusOr<std::string> TrainingTableOf(const std::string& path) {
+  LADLE_ASSIGN_OR_RETURN(std::string training, TrainingTwinOf(path));
+  if (!training.empty()) return training;
+  LADLE_ASSIGN_OR_RETURN(training, TrainingTwinOf(std::string(FolderOf(AbsolutePath(path)))));
+  return training.empty() ? "" : JoinPath(training, NameOf(path));
+}
+
+// A validation table that lacks a class takes the numbers of the training table beside it. Empty if
+// its one label only fills the column, as `unknown` does in a competition's test table.
 absl::StatusOr<ClassNames> OwnClasses(const std::string& path, const std::set<std::string>& names,
                                       const v1::Dataset& spec, const std::string& base) {
-  LADLE_ASSIGN_OR_RETURN(std::string training, TrainingTwinOf(path));
-  if (training.empty()) {
-    LADLE_ASSIGN_OR_RETURN(training, TrainingTwinOf(std::string(FolderOf(path))));
-    if (!training.empty()) training = JoinPath(training, NameOf(path));
-  }
+  LADLE_ASSIGN_OR_RETURN(const std::string training, TrainingTableOf(path));
   if (training.empty()) return OrderClasses(names, spec);
   const auto theirs = NamesInTable(training, spec, base);
   if (absl::IsUnavailable(theirs.status())) return theirs.status();
@@ -179,57 +186,110 @@ absl::StatusOr<ClassNames> OwnClasses(const std::string& path, const std::set<st
   const auto extra =
       std::ranges::find_if(names, [&](auto& name) { return !theirs->contains(name); });
   if (extra == names.end()) return OrderClasses(*theirs, spec);
+  if (names.size() == 1) return ClassNames();
   return Invalid(path, " has the class ", Quoted(*extra), ", which ", training,
                  " lacks; give both datasets the same classes_from");
 }
 
-absl::StatusOr<Record::Integers> PlacesOfOnes(const ImageTable& images, int64_t row) {
-  std::vector<std::string_view> cells(images.table.columns().size());
-  images.table.ForEachValue(row, [&](int column, std::string_view text) { cells[column] = text; });
-  Record::Integers places;
-  for (int place = 0; const int column : images.label_columns) {
-    const int64_t bit = ParseWholeOrTruth(cells[column]).value_or(-1);
-    if (bit != 0 && bit != 1) {
-      return Invalid("column ", Quoted(images.table.columns()[column].name), " holds ",
-                     Quoted(cells[column]), ", but label_columns takes only 0 and 1");
-    }
-    if (bit == 1) places.push_back(place);
-    ++place;
-  }
-  return places;
+ClassNames NamesOfLabelColumns(const ImageTable& images) {
+  ClassNames names;
+  for (const int column : images.label_columns)
+    names.push_back(images.table.columns()[column].name);
+  return names;
 }
 
-// Each of `label_columns` is a class.
+// Where the settings do not list the columns. Roboflow gives each split only those of its own
+// classes.
 absl::StatusOr<ClassNames> ClassesOfColumns(std::span<const ImageTable> tables,
-                                            const v1::Dataset& spec) {
-  if (!spec.classes_from().empty() || spec.has_class_order() ||
+                                            const v1::Dataset& spec, const std::string& base) {
+  const ImageTable& widest =
+      *std::ranges::max_element(tables, {}, [](auto& each) { return each.label_columns.size(); });
+  ClassNames own = NamesOfLabelColumns(widest);
+  const bool is_stated = !spec.classes_from().empty();
+  LADLE_ASSIGN_OR_RETURN(const std::string other, is_stated ? ResolvePath(base, spec.classes_from())
+                                                            : TrainingTableOf(widest.table.path()));
+  if (other.empty()) return own;
+  if (NameOf(other) != kClassesCsv) return ReadClassesFrom(other, {own.begin(), own.end()}, spec);
+  const absl::StatusOr<ImageTable> theirs = ReadImageTable(other, spec, base);
+  if (theirs.ok()) return NamesOfLabelColumns(*theirs);
+  if (absl::IsNotFound(theirs.status()) && !is_stated) return own;
+  return theirs.status();
+}
+
+// The names that Parquet files give the numbers in their label column. Usually empty.
+absl::StatusOr<ClassNames> DeclaredClasses(std::span<const ImageTable> tables) {
+  ClassNames declared;
+  for (const ImageTable& images : tables) {
+    if (!images.label) continue;
+    const ClassNames& own = images.table.columns()[*images.label].class_names;
+    if (declared.empty()) declared = own;
+    if (own.empty() || own == declared) continue;
+    return Invalid(images.table.path(), " names its classes differently from the tables before it");
+  }
+  return declared;
+}
+
+}  // namespace
+
+absl::Status TableLabels::NumberColumns(std::span<const ImageTable> tables,
+                                        const std::string& base) {
+  const v1::Dataset& spec = *spec_;
+  const bool is_listed = !spec.label_columns().empty();
+  if ((is_listed && !spec.classes_from().empty()) || spec.has_class_order() ||
       spec.label_encoding() == v1::Dataset::LABEL_ENCODING_MULTI_HOT) {
     return Invalid("the order of label_columns numbers the classes; remove classes_from, ",
                    "class_order and label_encoding");
   }
-  if (!spec.label_columns().empty()) {
-    return ClassNames(spec.label_columns().begin(), spec.label_columns().end());
+  class_names_.assign(spec.label_columns().begin(), spec.label_columns().end());
+  if (!is_listed) {
+    LADLE_ASSIGN_OR_RETURN(class_names_, ClassesOfColumns(tables, spec, base));
   }
-  std::set<ClassNames> lists;
+  absl::flat_hash_map<std::string_view, int32_t> by_name;
+  for (int32_t number = 0; const std::string& name : class_names_) by_name.emplace(name, number++);
   for (const ImageTable& images : tables) {
-    ClassNames names;
-    for (const int column : images.label_columns)
-      names.push_back(images.table.columns()[column].name);
-    lists.insert(std::move(names));
+    if (images.label_columns.empty()) {
+      return Invalid(images.table.path(), " has no columns of classes, though other tables have");
+    }
+    for (int32_t place = 0; const int column : images.label_columns) {
+      const std::string& name = images.table.columns()[column].name;
+      if (!is_listed && !by_name.contains(name)) {
+        return Invalid(images.table.path(), " has the class ", Quoted(name),
+                       ", which is not among ", QuotedList(class_names_),
+                       "; list all classes in a file, one a line, and ",
+                       "name it as classes_from in the dataset of each split");
+      }
+      classes_[name] = is_listed ? place++ : by_name[name];
+    }
   }
-  if (lists.size() == 1) return *lists.begin();
-  return Invalid("its tables have different columns of classes; list them in label_columns");
+  return absl::OkStatus();
 }
 
-}  // namespace
+absl::StatusOr<Record::Integers> TableLabels::ClassesOfOnes(const ImageTable& images,
+                                                            int64_t row) const {
+  std::vector<std::string_view> cells(images.table.columns().size());
+  images.table.ForEachValue(row, [&](int column, std::string_view text) { cells[column] = text; });
+  Record::Integers classes;
+  for (const int column : images.label_columns) {
+    const std::string& name = images.table.columns()[column].name;
+    const int64_t bit = ParseWholeOrTruth(cells[column]).value_or(-1);
+    if (bit != 0 && bit != 1) {
+      return Invalid("column ", Quoted(name), " holds ", Quoted(cells[column]),
+                     ", but label_columns takes only 0 and 1");
+    }
+    if (bit == 1) classes.push_back(classes_.at(name));
+  }
+  return classes;
+}
 
 absl::StatusOr<TableLabels> TableLabels::Number(std::span<const ImageTable> tables,
                                                 const v1::Dataset& spec, const std::string& base) {
   TableLabels result(spec);
   if (std::ranges::any_of(tables, [](auto& images) { return !images.label_columns.empty(); })) {
-    LADLE_ASSIGN_OR_RETURN(result.class_names_, ClassesOfColumns(tables, spec));
+    LADLE_RETURN_IF_ERROR(result.NumberColumns(tables, base));
     return result;
   }
+  LADLE_ASSIGN_OR_RETURN(const ClassNames declared, DeclaredClasses(tables));
+  result.class_names_ = declared;
   const std::vector<Label> labels = DistinctLabels(tables, spec);
   if (labels.empty()) return result;
   const bool orders_names =
@@ -246,6 +306,14 @@ absl::StatusOr<TableLabels> TableLabels::Number(std::span<const ImageTable> tabl
     if (!spec.has_class_order()) LADLE_RETURN_IF_ERROR(CheckAreNames(labels, names, spec));
     LADLE_ASSIGN_OR_RETURN(result.class_names_,
                            OwnClasses(tables[0].table.path(), names, spec, base));
+    if (result.class_names_.empty()) return result;
+  }
+  if (!declared.empty()) {
+    if (result.class_names_ != declared) {
+      return Invalid(tables[0].table.path(), " numbers its classes itself; remove classes_from ",
+                     "and class_order");
+    }
+    are_names = false;
   }
 
   absl::flat_hash_map<std::string_view, int32_t> by_name;
@@ -255,7 +323,12 @@ absl::StatusOr<TableLabels> TableLabels::Number(std::span<const ImageTable> tabl
                      " twice");
     }
   }
+  constexpr std::string_view kHasComma =
+      "seems to list several classes; set `label_separator: \",\"`, or if it is one class, write "
+      "it "
+      "without a comma";
   for (const Label& label : labels) {
+    const bool has_comma = absl::StrContains(label.text, ',');
     if (are_names) {
       if (AsUtf8(label.text) != label.text)
         return label.Fault("is not UTF-8; save the table as that");
@@ -266,6 +339,13 @@ absl::StatusOr<TableLabels> TableLabels::Number(std::span<const ImageTable> tabl
     } else if (const auto number = ParseWholeOrTruth(label.text);
                number && *number >= -INT32_MAX && *number <= INT32_MAX) {
       result.classes_[label.text] = static_cast<int32_t>(*number);
+      // Saved runs take 1,0 for a decimal.
+      if (has_comma && !label.images->table.NumberIn(label.text) && result.questions_.empty()) {
+        result.questions_.push_back(
+            {std::string(label.Fault(kHasComma).message()), /*is_about_labels=*/true});
+      }
+    } else if (has_comma) {
+      return label.Fault(kHasComma);
     } else {
       return label.Fault(
           "must be a whole number or a name; a target for regression is no label, "
@@ -277,7 +357,7 @@ absl::StatusOr<TableLabels> TableLabels::Number(std::span<const ImageTable> tabl
 
 absl::StatusOr<std::optional<Record::Integers>> TableLabels::ClassesOf(const ImageTable& images,
                                                                        int64_t row) const {
-  if (!images.label_columns.empty()) return PlacesOfOnes(images, row);
+  if (!images.label_columns.empty()) return ClassesOfOnes(images, row);
   if (!images.label) return std::nullopt;
   Record::Integers classes;
   bool is_missing = false;

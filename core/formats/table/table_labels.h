@@ -25,6 +25,8 @@ class TableLabels {
   // Empty unless the classes have names.
   const ClassNames& class_names() const { return class_names_; }
 
+  const std::vector<OpenQuestion>& questions() const { return questions_; }
+
   // Nothing if the row has no label, which differs from a list without classes. Errors need the
   // row's place before them.
   absl::StatusOr<std::optional<Record::Integers>> ClassesOf(const ImageTable& images,
@@ -33,9 +35,14 @@ class TableLabels {
  private:
   explicit TableLabels(const v1::Dataset& spec) : spec_(&spec) {}
 
+  absl::Status NumberColumns(std::span<const ImageTable> tables, const std::string& base);
+  absl::StatusOr<Record::Integers> ClassesOfOnes(const ImageTable& images, int64_t row) const;
+
   const v1::Dataset* spec_;
   ClassNames class_names_;
-  // By a label's text. A mark such as NaN is not among them.
+  std::vector<OpenQuestion> questions_;
+  // By a label's text, or by the name of one of `label_columns`. A mark such as NaN is not among
+  // them.
   absl::flat_hash_map<std::string_view, int32_t> classes_;
 };
 

@@ -105,7 +105,13 @@ class TableReader::RowRecord final : public Record {
 
 ReaderOrError TableReader::Open(ImageList list, Rows rows, const Input& input) {
   LADLE_ASSIGN_OR_RETURN(Indexed indexed, Index(std::move(list), input));
-  return std::unique_ptr<Reader>(new TableReader(std::move(indexed), std::move(rows), input.spec));
+  const std::vector<ImageFile>& files = indexed.list.files;
+  int64_t first = 0;
+  while (first < std::ssize(files) && !files[first].label && !rows.lists.contains(first)) ++first;
+  std::unique_ptr<TableReader> reader(
+      new TableReader(std::move(indexed), std::move(rows), input.spec));
+  reader->first_labeled_ = first;
+  return reader;
 }
 
 TableReader::TableReader(Indexed indexed, Rows rows, const v1::Dataset& spec)

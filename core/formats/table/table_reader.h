@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "core/data/label_column.h"
 #include "core/data/plain_record.h"
 #include "core/formats/files/file_reader.h"
 #include "core/formats/table/columns.h"
@@ -20,7 +21,7 @@ namespace ladle {
 // `records_hash` covers the images and their labels but no other column, so that a new caption
 // outdates neither label versions nor the runs that do not use it. A run that does use a column
 // holds its entry in `field_hashes`.
-class TableReader final : public FileReader {
+class TableReader final : public FileReader, public LabelColumn {
  public:
   // The rows that became records, in the order of the list's files.
   struct Rows {
@@ -43,6 +44,8 @@ class TableReader final : public FileReader {
   absl::StatusOr<const Record*> Read(int64_t index, Wanted wanted,
                                      ReadBuffer& buffer) const override;
 
+  int64_t first_labeled() const override { return first_labeled_; }
+
  private:
   class RowRecord;
   struct Field {
@@ -57,6 +60,7 @@ class TableReader final : public FileReader {
   void HashFields(const v1::Dataset& spec);
 
   const Rows rows_;
+  int64_t first_labeled_ = 0;
   std::vector<Field> fields_;
   absl::flat_hash_map<std::string, int> field_by_key_;
   // By table and column; -1 for a column that is no field.

@@ -13,7 +13,11 @@
 #include "core/data/file_marks.h"
 #include "core/data/shard_checks.h"
 #include "core/formats/files/split_names.h"
+#include "core/formats/hub/hub_folder.h"
+#include "core/formats/parquet/parquet_folder.h"
+#include "core/formats/table/described_tree.h"
 #include "core/formats/table/listed_files.h"
+#include "core/formats/table/parquet_table.h"
 #include "core/formats/table/parse_table.h"
 #include "core/formats/table/table_labels.h"
 #include "core/formats/table/table_reader.h"
@@ -29,7 +33,7 @@ using Rows = TableReader::Rows;
 
 bool AreLists(const Input& input) {
   constexpr auto kExtensions = std::to_array<std::string_view>(
-      {"txt", "tsv", "csv", "map", "lst", "list", "jsonl", "ndjson"});
+      {"txt", "tsv", "csv", "map", "lst", "list", "jsonl", "ndjson", "parquet"});
   return std::ranges::all_of(input.paths, [&](const std::string& path) {
     return std::ranges::count(kExtensions, ExtensionOf(path)) > 0;
   });
@@ -49,7 +53,12 @@ absl::StatusOr<std::string> TableIn(const std::string& folder, const Input& inpu
       return path;
     }
   }
-  return "";
+  std::string path = JoinPath(folder, kMetadataParquet);
+  const absl::StatusOr<std::string> start = input.Start(path);
+  const absl::StatusOr<bool> has_names =
+      start.ok() ? HasParquetColumn(path, "file_name") : start.status();
+  if (absl::IsUnavailable(has_names.status())) return has_names.status();
+  return has_names.value_or(false) ? path : "";
 }
 
 struct TablePath {
@@ -243,16 +252,45 @@ absl::StatusOr<FoundTables> ReadTables(const Input& input) {
   FoundTables found;
   for (const std::string& path : input.paths) {
     LADLE_ASSIGN_OR_RETURN(const TablePath table, FindTable(path, input));
+    std::vector<std::string> files = {table.path};
     if (table.path.empty()) {
+      LADLE_ASSIGN_OR_RETURN(files, FindInHubFolder(input, path, HasParquetName));
+    }
+    if (files.empty()) {
       return Invalid(path, ": is a folder with no ", kMetadataCsv, " or ", kMetadataJsonLines,
                      " that has a column file_name; name the table or map file in it");
     }
-    LADLE_ASSIGN_OR_RETURN(ImageTable images,
-                           ReadImageTable(table.path, input.spec, BaseOf(input)));
-    found.tables.push_back(std::move(images));
-    found.splits.push_back(table.is_one_split ? "" : input.spec.split());
+    for (const std::string& file : files) {
+      LADLE_ASSIGN_OR_RETURN(ImageTable images, ReadImageTable(file, input.spec, BaseOf(input)));
+      found.tables.push_back(std::move(images));
+      found.splits.push_back(table.is_one_split || table.path.empty() ? "" : input.spec.split());
+    }
   }
   return found;
+}
+
+// Null if the tables are not beside class folders. Otherwise it takes them out of `found`.
+ReaderOrError OpenIfClassFolders(const Input& input, absl::StatusOr<FoundTables>& found) {
+  if (absl::IsUnavailable(found.status())) return found.status();
+  LADLE_ASSIGN_OR_RETURN(std::optional<ImageList> tree, ListClassFolders(input));
+  if (!tree) return nullptr;
+  if (!found.ok()) {
+    tree->questions.push_back(FoldersOrTable(found.status().message(), /*is_about_labels=*/false));
+    return FileReader::Open(*std::move(tree), input);
+  }
+  ImageList asked;
+  for (const ImageTable& images : found->tables) {
+    if (images.split && input.spec.split().empty()) {
+      LADLE_RETURN_IF_ERROR(RowsOfSplit(images, "", asked).status());
+    }
+  }
+  Rows rows = {std::move(found->tables)};
+  if (!JoinRows(*tree, rows)) {
+    found->tables = std::move(rows.tables);
+    return nullptr;
+  }
+  tree->questions.insert(tree->questions.end(), asked.questions.begin(), asked.questions.end());
+  return TableReader::Open(*std::move(tree), std::move(rows), input);
 }
 
 }  // namespace
@@ -260,6 +298,7 @@ absl::StatusOr<FoundTables> ReadTables(const Input& input) {
 absl::StatusOr<bool> AreTables(const Input& input) {
   if (input.spec.file_type() == v1::Dataset::FILE_TYPE_MAP_FILE) return false;
   if (AreLists(input) && !input.IsFolder(input.paths[0])) {
+    if (HasParquetName(input.paths[0])) return true;
     LADLE_ASSIGN_OR_RETURN(const std::string start, input.Start(input.paths[0]));
     return NamesItsColumns(start, StatedColumns(input.spec).value_or(std::vector<std::string>()));
   }
@@ -274,19 +313,46 @@ absl::StatusOr<bool> AreMapFiles(const Input& input) {
   return input.spec.file_type() != v1::Dataset::FILE_TYPE_TABLE && AreLists(input);
 }
 
+bool AreParquetTables(const Input& input) {
+  if (!input.spec.raw_shape().empty()) return false;
+  const absl::StatusOr<Split> files = FindParquetFiles(input);
+  return files.ok() && NamesImageFiles(files->shards[0]).value_or(false);
+}
+
+bool ListsAbsolutePaths(const v1::Dataset& spec, const std::filesystem::path& base) {
+  const Storage storage;
+  const absl::StatusOr<Input> input = Input::Of(spec, base, storage);
+  if (!input.ok()) return false;
+  const absl::StatusOr<FoundTables> found = ReadTables(*input);
+  return found.ok() && std::ranges::all_of(found->tables, [](const ImageTable& images) {
+           for (int64_t row = 0; row < images.table.num_rows(); ++row) {
+             const std::string path =
+                 images.path.Fill(images.table, row, images.path_columns).value_or("/");
+             if (!path.starts_with('/') && !path.starts_with(".../") && !IsBucketPath(path))
+               return false;
+           }
+           return true;
+         });
+}
+
 ReaderOrError OpenTables(const Input& input) {
   LADLE_RETURN_IF_ERROR(CheckShardNames(input.paths, input));
-  LADLE_ASSIGN_OR_RETURN(FoundTables found, ReadTables(input));
-  Rows rows = {std::move(found.tables)};
+  absl::StatusOr<FoundTables> found = ReadTables(input);
+  if (ReaderOrError tree = OpenIfClassFolders(input, found); !tree.ok() || *tree != nullptr) {
+    return tree;
+  }
+  LADLE_RETURN_IF_ERROR(found.status());
+  Rows rows = {std::move(found->tables)};
   LADLE_ASSIGN_OR_RETURN(const TableLabels labels,
                          TableLabels::Number(rows.tables, input.spec, BaseOf(input)));
   ImageList list;
   list.class_names = labels.class_names();
+  list.questions = labels.questions();
   std::vector<std::vector<uint32_t>> chosen;
   size_t total = 0;
   for (size_t i = 0; i < rows.tables.size(); ++i) {
     LADLE_ASSIGN_OR_RETURN(chosen.emplace_back(),
-                           RowsOfSplit(rows.tables[i], found.splits[i], list));
+                           RowsOfSplit(rows.tables[i], found->splits[i], list));
     total += chosen.back().size();
   }
   list.files.reserve(total);

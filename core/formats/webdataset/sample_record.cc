@@ -68,32 +68,6 @@ absl::StatusOr<const Member*> FindImage(const TarSample& sample, const SampleSet
                  "; set image_field_key to the one to read");
 }
 
-// Python writes NaN and Infinity, which JSON does not have. They become null.
-std::string WithoutNonNumbers(std::string_view json) {
-  std::string mended;
-  for (bool in_string = false; !json.empty();) {
-    if (!in_string &&
-        (absl::ConsumePrefix(&json, "NaN") || absl::ConsumePrefix(&json, "Infinity") ||
-         absl::ConsumePrefix(&json, "-Infinity"))) {
-      mended += "null";
-      continue;
-    }
-    in_string ^= json[0] == '"';
-    const std::string_view next = json.substr(0, json[0] == '\\' ? 2 : 1);
-    mended += next;
-    json.remove_prefix(next.size());
-  }
-  return mended;
-}
-
-absl::Status AddPythonJson(std::string_view json, PlainRecord& record) {
-  // A document that does not parse has added nothing.
-  absl::Status status = AddJsonFields(json, record);
-  if (!IsBadRecord(status)) return status;
-  const std::string mended = WithoutNonNumbers(json);
-  return mended == json ? status : AddJsonFields(mended, record);
-}
-
 }  // namespace
 
 SampleSettings::SampleSettings(const v1::Dataset& spec)
@@ -117,6 +91,7 @@ absl::Status SampleRecord::Assign(const TarSample& sample, const SampleSettings&
   if (!image.ok()) return fail(image.status());
 
   files_.Clear();
+  digits_.Clear();
   json_.Clear();
   files_.AddBytes(kKeyField, files_.Keep(sample.key));
   for (const Member& member : members) {
@@ -147,6 +122,7 @@ absl::Status SampleRecord::AddMember(std::string_view field, std::string_view co
     files_.AddBytes(field, content);
   } else if (int64_t number = 0; absl::SimpleAtoi(text, &number)) {
     files_.AddInteger(field, number);
+    digits_.AddBytes(field, text);
   } else {
     // The writer takes any value for these, such as a class's name.
     files_.AddBytes(field, text);
@@ -162,10 +138,10 @@ absl::Status SampleRecord::AddJson(std::string_view field, std::string_view text
   if (is_main && text.starts_with('{')) {
     json_.Clear();
     files_.AddBytes(field, text);
-    return AddPythonJson(text, json_);
+    return AddPythonJsonFields(text, json_);
   }
   // Any other value, and any other file's keys, go under the file's field.
-  return AddPythonJson(absl::StrCat("{\"", field, "\": ", text, "}"), files_);
+  return AddPythonJsonFields(absl::StrCat("{\"", field, "\": ", text, "}"), files_);
 }
 
 const PlainRecord* SampleRecord::HolderOf(std::string_view& key) const {
@@ -190,6 +166,7 @@ Record::Kind SampleRecord::KindOf(std::string_view key) const {
 }
 
 absl::StatusOr<std::vector<std::string_view>> SampleRecord::Strings(std::string_view key) const {
+  if (digits_.Has(key)) return digits_.Strings(key);
   const PlainRecord* holder = HolderOf(key);
   if (holder == nullptr) return NoSuchField(key);
   return holder->Strings(key);
@@ -204,7 +181,10 @@ absl::StatusOr<std::vector<double>> SampleRecord::Doubles(std::string_view key) 
 absl::StatusOr<Record::Integers> SampleRecord::Int64s(std::string_view key) const {
   const PlainRecord* holder = HolderOf(key);
   if (holder == nullptr) return NoSuchField(key);
-  return holder->Int64s(key);
+  absl::StatusOr<Integers> numbers = holder->Int64s(key);
+  if (numbers.ok() || key != "cls") return numbers;
+  return BadRecord(absl::StrCat(numbers.status().message(),
+                                "; if the classes have names, state `class_order: text`"));
 }
 
 }  // namespace ladle

@@ -49,6 +49,8 @@ class SampleRecord final : public Record {
 
   PlainRecord files_;
   PlainRecord json_;
+  // The text of those files that hold an integer, which may be a name such as 747.
+  PlainRecord digits_;
 };
 
 }  // namespace ladle

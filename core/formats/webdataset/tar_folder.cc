@@ -9,7 +9,9 @@
 #include "core/base/choices.h"
 #include "core/base/status.h"
 #include "core/data/json_fields.h"
+#include "core/data/shard_checks.h"
 #include "core/data/shard_name.h"
+#include "core/formats/hub/hub_folder.h"
 #include "core/storage/listing.h"
 #include "core/storage/text_file.h"
 
@@ -125,6 +127,19 @@ absl::StatusOr<TarSplit> FindTars(const Input& input) {
       is_folder ? input.paths.size() == 1 : std::ranges::count(input.paths, info) > 0;
   if (!splits.empty() && takes_whole_folder) {
     return At(info, ChooseSplit(splits, input.spec.split(), input.spec));
+  }
+
+  if (is_folder && input.paths.size() == 1) {
+    LADLE_ASSIGN_OR_RETURN(const FolderSurvey survey,
+                           GlanceAtFolder(input, folder, HasTarExtension));
+    LADLE_ASSIGN_OR_RETURN(const bool has_subsets, survey.has_card ? ListsSubsets(folder) : false);
+    const bool lie_at_top =
+        !survey.files.empty() && survey.files[0] == JoinPath(folder, NameOf(survey.files[0]));
+    if (!lie_at_top || has_subsets || !input.spec.subset().empty()) {
+      LADLE_ASSIGN_OR_RETURN(const auto found, FindInHubFolder(input, folder, HasTarExtension));
+      LADLE_RETURN_IF_ERROR(CheckShardNames(found, input));
+      if (!found.empty()) return TarSplit{{found}};
+    }
   }
 
   Input tars = input;

@@ -9,6 +9,7 @@
 #include "core/base/status.h"
 #include "core/data/class_names.h"
 #include "core/data/file_marks.h"
+#include "core/formats/hub/hub_folder.h"
 #include "core/formats/webdataset/sample_record.h"
 #include "core/formats/webdataset/samples.h"
 #include "core/formats/webdataset/tar_folder.h"
@@ -108,8 +109,13 @@ absl::StatusOr<bool> AreWebDatasetTars(const Input& input) {
   }
   LADLE_ASSIGN_OR_RETURN(const std::vector<FolderEntry> entries, input.List(first));
   const auto has = [&](auto test) { return std::ranges::any_of(entries, test); };
-  if (!has([](auto& entry) { return !entry.is_folder && HasTarExtension(entry.name); }))
-    return false;
+  if (!has([](auto& entry) { return !entry.is_folder && HasTarExtension(entry.name); })) {
+    LADLE_ASSIGN_OR_RETURN(const FolderSurvey below, GlanceAtFolder(input, first, HasTarExtension));
+    // A repository of Hugging Face's may have pictures for its card, beside a series of tars.
+    return !below.files.empty() &&
+           (!below.met_images ||
+            (below.has_card && below.files.size() > 1 && ListsSubsets(first).value_or(false)));
+  }
   // A tree of images often still holds the tar that it came in. img2dataset works in _tmp.
   return has([](auto& entry) { return entry.name == "_info.json"; }) || !has([](auto& entry) {
            return entry.is_folder ? entry.name != "_tmp" : HasImageExtension(entry.name);

@@ -7,6 +7,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 #include "core/base/status.h"
+#include "core/formats/table/tables.h"
 #include "core/storage/glob.h"
 
 namespace ladle {
@@ -61,7 +62,9 @@ absl::Status MakePathsAbsolute(const fs::path& base, v1::Config& config) {
     LADLE_RETURN_IF_ERROR(At("dataset " + Quoted(name), MakeInputPathAbsolute(base, dataset)));
     dataset.set_labels_dir(Absolute(base, dataset.labels_dir()));
     dataset.set_classes_from(Absolute(base, dataset.classes_from()));
-    if (!dataset.image_path().starts_with(".../")) {
+    // A column at the start of the template may hold whole paths.
+    if (!dataset.image_path().starts_with(".../") &&
+        !(dataset.image_path().starts_with('{') && ListsAbsolutePaths(dataset, base))) {
       dataset.set_image_path(Absolute(base, dataset.image_path()));
     }
     if (dataset.has_decoder()) {

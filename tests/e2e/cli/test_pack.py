@@ -252,8 +252,9 @@ def test_shards_are_packed_with_their_other_fields(serve, tmp_path):
     raw = tfrecord.example({"image/encoded": bytes([9] * 12), "image/class/label": 1, **others})
     tfrecord.write_shard(tmp_path / "raw", [raw])
     command = ["pack", "raw", "out", "--keep-formats", "--settings"]
-    assert "label_offset: -1" in run(*command, "{raw_shape: [2, 2, 3]}", cwd=tmp_path).stderr
-    output_of(*command, "{raw_shape: [2, 2, 3], label_offset: -1}", cwd=tmp_path)
+    shape = "raw_shape: [2, 2, 3], raw_channels_first: false"
+    assert "label_offset: -1" in run(*command, f"{{{shape}}}", cwd=tmp_path).stderr
+    output_of(*command, f"{{{shape}, label_offset: -1}}", cwd=tmp_path)
     (packed,) = features(tmp_path / "out").values()
     assert all(packed[key] == others[key] for key in ("id", "tags", "image/class/text"))
 

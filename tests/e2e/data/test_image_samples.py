@@ -213,7 +213,9 @@ def test_value_range_holds_for_every_format_of_up_to_8_bits(serve_shards):
     shallow = [png(gray, 4), tiff(gray, bits=4), b"P5 35 21 15\n" + gray.tobytes(), text]
     server = serve_shards(
         a=shard(contents + shallow, value_range=[2, 12]),
-        raw=shard([photo.tobytes()], value_range=[2, 12], raw_shape=[*SIZE, 3]),
+        raw=shard(
+            [photo.tobytes()], value_range=[2, 12], raw_shape=[*SIZE, 3], raw_channels_first=False
+        ),
     )
     assert_all_near(server, [levels(each, 2, 12) for each in stored + [gray] * len(shallow)])
     assert_all_near(server, [levels(noise(3, 4), 2, 12)], "raw")
@@ -310,9 +312,9 @@ def test_a_raw_shape_must_agree_with_the_size_that_the_record_states(serve_shard
         return [tfrecord.example({"image": noise(3).tobytes(), "label": 0, **sides})]
 
     server = serve_shards(
-        swapped=(stating(*SIZE), {"raw_shape": [35, 21, 3]}),
-        right=(stating(*SIZE), {"raw_shape": [*SIZE, 3]}),
-        shrunk=(stating(375, 500), {"raw_shape": [*SIZE, 3]}),
+        swapped=(stating(*SIZE), {"raw_shape": [35, 21, 3], "raw_channels_first": False}),
+        right=(stating(*SIZE), {"raw_shape": [*SIZE, 3], "raw_channels_first": False}),
+        shrunk=(stating(375, 500), {"raw_shape": [*SIZE, 3], "raw_channels_first": False}),
     )
     with pytest.raises(ladle.LadleError, match=r"set raw_shape: \[21, 35, 3\]"):
         pixels(server, "swapped")

@@ -282,7 +282,7 @@ def test_crops_of_every_orientation_are_upright_with_and_without_seek_points(ser
 
 @pytest.mark.parametrize("image", [GRAY, RGBA.convert("LA"), PHOTO, RGBA], ids=lambda i: i.mode)
 def test_raw_pixels_of_a_declared_shape(serve_shards, image):
-    settings = {"raw_shape": np.shape(image)}
+    settings = {"raw_shape": np.shape(image), "raw_channels_first": False}
     server = serve_shards(a=([record(image.tobytes(), 0), record(jpeg(0), 0)], settings))
     assert np.array_equal(pixels(server, "a"), image.convert("RGB"))
     with pytest.raises(ladle.DataError, match=r"needs an image of \d+ bytes.*like a JPEG image"):

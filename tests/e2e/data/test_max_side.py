@@ -150,7 +150,7 @@ def test_every_kind_of_image_is_shrunk_as_it_would_be_shown(serve, tmp_path):
     tfrecord.write_shard(tmp_path / str(len(KINDS)), [record(photo.tobytes(), 0)])
     for i, kind in enumerate([*KINDS, "raw"]):
         spec = {"input_path": str(i), "apply_exif_orientation": True}
-        spec |= {"raw_shape": [600, 900, 3]} if kind == "raw" else {}
+        spec |= {"raw_shape": [600, 900, 3], "raw_channels_first": False} if kind == "raw" else {}
         datasets |= {f"whole{i}": spec, f"small{i}": spec | {"max_side": 150}}
     server = serve(write_config(tmp_path, datasets))
     for i, kind in enumerate([*KINDS, "raw"]):

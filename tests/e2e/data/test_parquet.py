@@ -323,6 +323,101 @@ def test_a_folder_with_a_doubt_is_refused(tmp_path):
     assert "are the same shard" in refusal(tmp_path, "repo/small")
 
 
+def test_files_of_other_names_are_no_part_of_train(tmp_path, serve):
+    for value, name in enumerate(
+        ("repo/data", "repo/holdout", "spark/part-00000-a", "spark/part-00001-b")
+    ):
+        write_dots(tmp_path / f"{name}.parquet", value)
+    assert "unknown split 'train'" in refusal(tmp_path, "repo", split="train")
+    assert "holds the splits 'data', 'holdout'" in refusal(tmp_path, "repo")
+    assert dots(serve(config(tmp_path, "repo", split="data")), "d") == [(0, 0)]
+    assert dots(serve(config(tmp_path, "spark", split="train")), "d") == [(2, 0), (3, 1)]
+
+
+CARD = """---
+license: mit
+configs:
+- config_name: small
+  data_files:
+  - split: train
+    path: [x/one*, "x/**/two.parquet"]
+  - {split: test, path: x/train.parquet}
+  - {split: extra, path: z/*}
+- config_name: large
+  data_dir: y
+  default: true
+- config_name: single
+  data_files: x/one.parquet
+pretty_name: "Dots: a slip
+---
+configs: of no concern
+"""
+
+
+def test_the_card_says_where_subsets_and_splits_lie(tmp_path, serve):
+    names = ("x/one", "x/p/q/r/two", "x/train", "y/train", "y/test")
+    for value, name in enumerate(names):
+        write_dots(tmp_path / f"repo/{name}.parquet", value)
+    card = tmp_path / "repo/README.md"
+    card.write_text(CARD, newline="\r\n")
+    choices = [
+        {"subset": "small", "split": "train"},
+        {"subset": "small", "split": "test"},
+        {"split": "test"},
+        {"subset": "single"},
+    ]
+    datasets = {f"d{i}": {"input_path": "repo", **more} for i, more in enumerate(choices)}
+    server = serve(write_config(tmp_path, datasets))
+    assert [[value for value, _ in dots(server, d)] for d in datasets] == [[0, 1], [2], [4], [0]]
+    assert "did you mean 'small'" in refusal(tmp_path, "repo", subset="smal")
+    assert "'z/*', which matches no" in refusal(tmp_path, "repo", subset="small", split="extra")
+    assert "remove subset" in refusal(tmp_path, "repo/y", subset="large")
+    assert "subset is for a folder" in refusal(tmp_path, "repo/y/*", subset="large")
+    card.write_text(CARD.replace("  default: true\n", ""))
+    assert "choose one, as in `subset: large`" in refusal(tmp_path, "repo")
+    card.write_text(CARD.replace("path: z/*", "paths: z"))
+    assert "README.md:9: " in refusal(tmp_path, "repo")
+
+
+@pytest.mark.parametrize("settings", [{}, {"label_field_key": "label"}])
+def test_labels_may_start_late(tmp_path, serve, settings):
+    columns = {"image": [dot(i) for i in range(152)], "label": [None] * 150 + ["wren", "owl"]}
+    write(tmp_path / "a.parquet", columns)
+    spec = pipeline("d", 152, is_training=False)
+    with ladle.Loader(serve(config(tmp_path, **settings)).address, spec) as loader:
+        assert (loader.classes, next(loader)["label"][-3:].tolist()) == (
+            ["owl", "wren"],
+            [-1, 1, 0],
+        )
+
+
+def test_a_class_label_may_have_a_slash_in_its_name(tmp_path, serve):
+    features = {"image": IMAGE, "cat/dog": classes("cat", "dog")}
+    write(tmp_path / "a.parquet", {"image": embedded([dot(5)]), "cat/dog": [1]}, features)
+    assert dots(serve(config(tmp_path)), "d") == [(5, 1)]
+
+
+def test_rows_that_name_their_images_are_a_table(tmp_path, serve):
+    folder = write_files(tmp_path / "photos", {"1.png": 1, "2.png": 2})
+    paths = pa.array([{"bytes": None, "path": str(folder / f"{i}.png")} for i in (2, 1)], FILE)
+    columns = {"image": paths, "kind": [0, -1], "size": [[0.5, 1], [2, 3]]}
+    write(tmp_path / "repo/train.parquet", columns, {"image": IMAGE, "kind": classes("z", "a")})
+    write(folder / "metadata.parquet", {"file_name": ["2.png", "1.png"], "label": ["b", "a"]})
+    write(tmp_path / "ids.parquet", {"id": [1], "label": [7]})
+    datasets = {
+        "file": {"input_path": "repo/train.parquet"},
+        "repo": {"input_path": "repo", "split": "train"},
+        "metadata": {"input_path": "photos"},
+        "ids": {"input_path": "ids.parquet", "image_path": "photos/{id}.png"},
+    }
+    server = serve(write_config(tmp_path, datasets))
+    expected = [[(2, 0), (1, -1)], [(2, 0), (1, -1)], [(2, 1), (1, 0)], [(1, 7)]]
+    assert [dots(server, name) for name in datasets] == expected
+    spec = pipeline("file", 2, is_training=False, features=[{"key": "size"}])
+    with ladle.Loader(server.address, spec) as loader:
+        assert (loader.classes, next(loader)["size"].tolist()) == (["z", "a"], [[0.5, 1], [2, 3]])
+
+
 def test_a_picture_for_the_card_is_not_the_dataset(tmp_path, serve):
     write_files(tmp_path / "repo", {"README.md": b"", "assets/banner.png": 9})
     write_dots(tmp_path / "repo/data/train.parquet", 1, 2)

@@ -63,7 +63,7 @@ def test_a_missing_setting_is_named(serve_shards, tmp_path, settings, message):
 
 def test_the_order_of_channels_is_part_of_a_saved_run(serve_shards):
     records, shape = [record(SAMPLES.tobytes(), 0)], {"raw_shape": SAMPLES.shape}
-    server = serve_shards(d=(records, shape))
+    server = serve_shards(d=(records, {**shape, "raw_channels_first": False}))
     with ladle.Loader(server.address, pipeline("d")) as loader:
         state = loader.state_dict()
     server = serve_shards(d=(records, {**shape, "raw_channels_first": True}))
@@ -72,6 +72,19 @@ def test_the_order_of_channels_is_part_of_a_saved_run(serve_shards):
         pytest.raises(ladle.MismatchError, match="channels first"),
     ):
         loader.load_state_dict(state)
+
+
+def test_only_a_saved_run_may_leave_the_order_of_channels_open(serve_shards, tmp_path):
+    records, shape = [record(SAMPLES.tobytes(), 0)], {"raw_shape": SAMPLES.shape}
+    server = serve_shards(d=(records, shape), said=(records, shape | {"raw_channels_first": False}))
+    assert "`raw_channels_first: true` if one" in run("check", tmp_path / "config.json").stderr
+    with pytest.raises(ladle.ConfigError, match="set `raw_channels_first: false` if"):
+        pixels(server, "d")
+    with ladle.Loader(server.address, pipeline("said")) as loader:
+        state, expected = loader.state_dict(), next(loader)
+    with ladle.Loader(server.address, pipeline("d")) as loader:
+        loader.load_state_dict(state)
+        assert digest([next(loader)]) == digest([expected])
 
 
 def test_a_list_of_numbers_may_have_boxes(serve_shards):

@@ -4,10 +4,13 @@ import csv
 import io
 import json
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import ladle
-from commands import run
+from commands import output_of, run
+from devtools import buckets
 from files import dots, write_files
 from support import column, digest, pipeline, read, take, write_config
 
@@ -181,13 +184,130 @@ def test_a_folder_with_metadata(serve_tables, tmp_path):
     ]
     folders = {"input_path": "hub", "file_type": "image_folder"}
     texts = {"hub/metadata.jsonl": as_json_lines(rows)}
-    server = serve_tables(texts, hub="hub", folders=folders, tree="tree")
+    table = {"input_path": "hub", "file_type": "table"}
+    server = serve_tables(texts, hub=table, folders=folders, tree="tree")
     assert dots(server, "hub") == [(2, -1), (1, -1)]
     features = [{"key": "text"}, {"key": "objects/area"}]
     batch = read(server, pipeline("hub", 2, is_training=False, features=features))[0]
     assert batch["text"].tolist() == ["two", "one"]
     assert batch["objects/area"].tolist() == [[1.5, 2], [3, 4]]
     assert (labels(server, "folders"), labels(server, "tree")) == ([0, 1, 1], [0])
+
+
+TREE = {"cat/1.png": 1, "dog/2.png": 2, "dog/unlisted.png": 3}
+
+
+@pytest.mark.parametrize(
+    ("text", "doubt"),
+    [
+        ("file_name,text\ndog/2.png,two\n./cat/1.png,one\n", None),
+        ("file_name,label,text\ndog/2.png,dog,two\ncat/1.png,cat,one\n", None),
+        ("file_name,label,text\ndog/2.png,1,two\ncat/1.png,0,one\n", None),
+        ("file_name,label\ndog/2.png,0\ncat/1.png,1\n", "line 3 gives 'cat/1.png' another label"),
+        ("file_name,text\ndog/2.png,a\ndog/2.png,b\n", "line 3 names an image again"),
+        ("file_name,text\ndog/2.png,a\ncat/1.png,a,b\n", "line 3: the header has 2 columns"),
+    ],
+)
+def test_class_folders_stay_class_folders_beside_a_table(serve_tables, tmp_path, text, doubt):
+    write_files(tmp_path / "tree", TREE)
+    bare = {"input_path": "tree", "file_type": "image_folder"}
+    server = serve_tables({"tree/metadata.csv": text}, bare=bare, tree="tree")
+    with ladle.Loader(server.address, pipeline("bare")) as loader:
+        state, expected = loader.state_dict(), digest(take(loader, 2))
+    with ladle.Loader(server.address, pipeline("tree")) as loader:
+        loader.load_state_dict(state)
+        assert digest(take(loader, 2)) == expected
+    if doubt:
+        with pytest.raises(ladle.ConfigError, match=f"{doubt}.*`file_type: table`"):
+            dots(server, "tree")
+        return
+    batch = everything(server, "tree", features=[{"key": "text", "allow_missing": True}])
+    assert (batch["label"].tolist(), batch["text"].tolist()) == ([0, 1, 1], ["one", "two", ""])
+
+
+def test_folders_that_are_no_classes_leave_the_table_in_charge(serve_tables, tmp_path):
+    write_files(tmp_path / "hub", {"images/1.png": 1, "images/2.png": 2, "masks/1.png": 3})
+    text = "file_name,label\nimages/2.png,5\nimages/1.png,7\n"
+    assert dots(serve_tables({"hub/metadata.csv": text}, hub="hub"), "hub") == [(2, 5), (1, 7)]
+
+
+def test_columns_of_classes_are_numbered_like_the_training_table(serve_tables):
+    texts = {
+        "train/_classes.csv": "filename, bus, car, train\n../a.png, 0, 0, 1\n",
+        "valid/_classes.csv": "filename, car, train\n../b.png, 1, 0\n../c.png, 0, 1\n",
+        "test/_classes.csv": "filename, van\n../c.png, 1\n",
+        "all.txt": "bus\ncar\ntrain\nvan\n",
+    }
+    both = {"input_path": ["train", "valid"]}
+    listed = {"input_path": "test", "classes_from": "all.txt"}
+    server = serve_tables(texts, valid="valid", both=both, test="test", listed=listed)
+    assert [labels(server, name) for name in ("valid", "both", "listed")] == [
+        [1, 2],
+        [2, 1, 2],
+        [3],
+    ]
+    with pytest.raises(ladle.LadleError, match=r"has the class 'van', .*classes_from"):
+        labels(server, "test")
+
+
+def test_the_nan_that_python_writes_in_json_is_no_value(serve_tables):
+    rows = [{"path": "a.png", "label": 2}, {"path": "b.png", "label": float("nan")}]
+    assert labels(serve_tables({"a.jsonl": as_json_lines(rows)}, a="a.jsonl"), "a") == [2, -1]
+
+
+def test_flags_tell_the_split_without_is(serve_tables):
+    text = "path,breed,train,val,test\na.png,4,1,0,0\nb.png,5,0,1,0\nc.png,6,0,0,1\n"
+    splits = {name: {"input_path": "a.csv", "split": name} for name in ("train", "val", "test")}
+    server = serve_tables({"a.csv": text}, **splits)
+    assert [labels(server, name) for name in splits] == [[4], [5], [6]]
+
+
+@pytest.mark.parametrize("settings", [{}, {"label_field_key": "breed"}])
+def test_a_filler_in_a_test_table_is_no_label(serve_tables, settings):
+    texts = {
+        "train.csv": "path,breed\na.png,pug\nb.png,lab\n",
+        "test.csv": "path,breed\nc.png,unknown\n",
+    }
+    assert labels(serve_tables(texts, d={"input_path": "test.csv", **settings}), "d") == [-1]
+
+
+@pytest.mark.parametrize("is_absolute", [False, True])
+def test_a_dumped_config_finds_the_same_images(serve, tmp_path, is_absolute):
+    folder = write_files(tmp_path / "data", IMAGES)
+    (folder / "a.csv").write_text(f"stem,label\n{folder / 'b' if is_absolute else 'b'},4\n")
+    dataset = {"input_path": "a.csv", "image_path": "{stem}.png"}
+    config = write_config(folder, {"d": dataset}, {"p": pipeline("d")})
+    (tmp_path / "dumped.yaml").write_text(output_of("dump", config, "p"))
+    assert dots(serve(tmp_path / "dumped.yaml"), "d") == [(2, 4)]
+
+
+def test_tables_in_a_bucket(serve, tmp_path):
+    texts = {
+        "train.csv": "id,breed\na,pug\nb,lab\n",
+        "val.csv": "id,breed\nc,pug\n",
+        "lists/a.jsonl": as_json_lines([{"path": "../b.png", "label": 3}]),
+        "hub/train/metadata.csv": "file_name,label\n1.png,owl\n2.png,ant\n",
+        "hub/test/metadata.csv": "file_name,label\n3.png,owl\n",
+        "tree/metadata.csv": "file_name,label\ncat/1.png,cat\ndog/2.png,cat\n",
+    }
+    files = {f"hub/{name}.png": int(name[-1]) for name in ("train/1", "train/2", "test/3")}
+    root = write_files(tmp_path / "b", IMAGES | files | {k: v.encode() for k, v in texts.items()})
+    write_files(root / "tree", TREE)
+    pq.write_table(pa.table({"path": ["c.png"], "label": [8]}), root / "a.parquet")
+    datasets = {
+        "val": {"input_path": "s3://b/val.csv", "image_path": "s3://b/{id}.png"},
+        "lines": {"input_path": "s3://b/lists/a.jsonl"},
+        "hub": {"input_path": "s3://b/hub", "split": "test"},
+        "parquet": {"input_path": "s3://b/a.parquet"},
+    }
+    others = {"lost": {"input_path": "s3://b/val.csv"}, "tree": {"input_path": "s3://b/tree"}}
+    with buckets.StandIn(tmp_path) as stand_in, buckets.pointed_at(stand_in.server_port):
+        server = serve(write_config(tmp_path, datasets | others))
+        assert [dots(server, name)[0] for name in datasets] == [(3, 1), (2, 3), (3, 1), (3, 8)]
+        with pytest.raises(ladle.LadleError, match=r'`image_path: "s3://b/\{id\}.png"`'):
+            dots(server, "lost")
+        with pytest.raises(ladle.LadleError, match=r"gives 'dog/2.png' another label"):
+            dots(server, "tree")
 
 
 BOXES = "filename,class,xmin,ymin\na.png,1,0,0\na.png,1,6,6\n"
@@ -200,6 +320,15 @@ FAULTS = [
     ),
     ("path,owl,wren\na.png,0,1\n", {}, r'`label_columns: \["owl", "wren"\]`'),
     (SPLITS, {}, "holds the splits 'test', 'train'; .*`split: train`"),
+    ("path,label,train\na.png,0,1\nb.png,1,0\n", {}, "column 'train' holds the splits"),
+    ("path,bus,train\na.png,0,1\n", {}, r'`label_columns: \["bus", "train"\]`'),
+    (
+        'path,label\na.png,"1,0"\nb.png,2\n',
+        {},
+        "line 2: the label '1,0' .*`label_separator: \",\"`",
+    ),
+    ('path,label\na.png,"1,2"\n', {}, "line 2: the label '1,2' .*`label_separator: \",\"`"),
+    ("path,label\na.png,c1\nb.png,c2\nc.png,c10\n", {}, "'c10' class 1 as torchvision.*class 2 as"),
     (SPLITS, {"split": "trian"}, "unknown split 'trian'"),
     ("path,label\na.png,0\n", {"split": "train"}, "no column of splits"),
     (BOXES, {}, "lines 2 and 3 both name 'a.png', so it has a row for each box"),

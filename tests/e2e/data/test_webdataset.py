@@ -177,6 +177,37 @@ def test_a_tar_that_changes_is_noticed(serve, tmp_path):
         read(server, pipeline("d", on_error="skip"), 1)
 
 
+def test_tars_may_lie_in_subfolders(serve, tmp_path):
+    names = ("data/train/000.tar", "data/train/001.tar", "data/test/000.tar")
+    write_files(tmp_path / "repo", {name: tar_of(samples([i])) for i, name in enumerate(names)})
+    assert "holds the splits 'test', 'train'" in refusal(tmp_path, "repo")
+    assert dots(serve(config_of(tmp_path, "repo", split="train")), "d") == alike(0, 1)
+    card = "---\nconfigs:\n- config_name: ones\n  data_files: data/*/001.tar\n---\n"
+    write_files(tmp_path / "repo", {"README.md": card.encode(), "banner.png": 9})
+    assert dots(serve(config_of(tmp_path, "repo", subset="ones")), "d") == alike(1)
+
+
+def test_a_name_may_be_all_digits(serve, tmp_path):
+    def write(*names):
+        files = [{f"{i}.cls": name, f"{i}.png": dot(i)} for i, name in enumerate(names)]
+        (tmp_path / "a.tar").write_bytes(tar_of([item for one in files for item in one.items()]))
+
+    write(b"747", b"dc3", b"comet")
+    assert dots(serve(config_of(tmp_path, "a.tar")), "d") == [(0, 0), (1, 2), (2, 1)]
+    write(b"747", b"737", b"comet")
+    assert "state `class_order: text`" in refusal(tmp_path, "a.tar")
+    server = serve(config_of(tmp_path, "a.tar", class_order="text"))
+    assert dots(server, "d") == [(0, 1), (1, 0), (2, 2)]
+
+
+def test_a_json_field_of_whole_numbers_and_fractions_is_of_floats(serve, tmp_path):
+    files = {"0.json": b'{"w": 1}', "0.png": dot(0), "1.json": b'{"w": 0.5}', "1.png": dot(1)}
+    (tmp_path / "a.tar").write_bytes(tar_of(files))
+    server = serve(write_config(tmp_path, {"d": {"input_path": "a.tar"}}))
+    spec = pipeline("d", 2, is_training=False, features=[{"key": "w"}])
+    assert column(read(server, spec), "w").tolist() == [1, 0.5]
+
+
 def test_class_folders_in_a_tar_are_no_webdataset(serve, tmp_path):
     tree = {"t/": b"", "t/cat/a.jpg": dot(1), "t/cat/b.jpg": dot(2), "t/dog/c.jpg": dot(3)}
     write_files(tmp_path, {"tree.tar": tar_of(tree), "tars.tar": tar_of({"n01.tar": WHOLE})})
