@@ -34,16 +34,6 @@ absl::StatusOr<BatchMaker> BatchMaker::Create(std::shared_ptr<const Pipeline> pi
                                                    " MiB"));
 }
 
-void BatchMaker::Prefetch(int64_t step) const {
-  for (int sample = 0; sample < layout_.samples; ++sample) {
-    if (const auto draw = pipeline_->sampler().At(step, slice_.GlobalSample(sample))) {
-      const Pipeline::Source& source = pipeline_->sources()[draw->source];
-      source.images->Prefetch(draw->record, WantedOf(*pipeline_, draw->source));
-      source.labels.Prefetch(draw->record);
-    }
-  }
-}
-
 absl::Status BatchMaker::FillSample(Batch& batch, int sample, ScratchCheck check,
                                     SampleObserver* observer) const {
   const v1::Pipeline& spec = pipeline_->spec();

@@ -27,8 +27,6 @@ class BatchMaker {
   // The most that a batch's fields take.
   size_t max_bytes() const { return max_bytes_; }
 
-  // Asks storage to start fetching the step's records.
-  void Prefetch(int64_t step) const;
   // May be tried again after `check` has refused.
   absl::Status FillSample(Batch& batch, int sample, ScratchCheck check = AnyScratch,
                           SampleObserver* observer = nullptr) const;

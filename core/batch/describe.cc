@@ -6,6 +6,7 @@
 #include "core/base/status.h"
 #include "core/batch/batch_fields.h"
 #include "core/batch/batch_maker.h"
+#include "core/batch/read_pattern.h"
 #include "google/protobuf/io/coded_stream.h"
 
 namespace ladle {
@@ -89,6 +90,7 @@ absl::StatusOr<v1::PipelineDescription> Describe(const std::shared_ptr<const Pip
   description.set_batch_bytes(finished.max_bytes());
   description.set_compact_batch_bytes(compact.max_bytes());
   if (const auto steps = pipeline->num_steps()) description.set_num_steps(*steps);
+  description.set_stretch_steps(StretchSteps(*pipeline));
   DescribeClasses(*pipeline, description);
   return description;
 }

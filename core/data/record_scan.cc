@@ -5,6 +5,7 @@
 #include "absl/synchronization/mutex.h"
 #include "core/base/parallel.h"
 #include "core/base/status.h"
+#include "core/storage/cache/read_plan.h"
 
 namespace ladle {
 
@@ -17,6 +18,7 @@ absl::StatusOr<ScanDamage> ScanFields(
   ScanDamage damage;
   int64_t first_bad = count;
   const auto scan_some = [&](int64_t part) -> absl::Status {
+    const ReadScope scope(ReadScope::Mode::kInOrder);
     ReadBuffer buffer;
     const int64_t start = part * kRecordsAtATime;
     for (int64_t index = start; index < std::min(start + kRecordsAtATime, count); ++index) {

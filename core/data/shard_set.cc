@@ -24,7 +24,7 @@ absl::StatusOr<StoredShard> OpenStored(const std::string& path, const Storage& s
   const FileSystem& system = FileSystem::Of(path);
   // Each record is compared with its entry, which notices a change without a second request.
   LADLE_ASSIGN_OR_RETURN(const auto file, system.Open(path, storage, Recheck::kOnlyAfterErrors));
-  return StoredShard{file, system.is_remote() ? Cached(file, storage) : file};
+  return StoredShard{file, ReadyForPlans(file, storage)};
 }
 
 int ThreadsFor(const std::vector<std::string>& paths, const Storage& storage) {

@@ -65,6 +65,8 @@ class Catalog {
   // A config with only this pipeline, resolved, and with its globs expanded.
   absl::StatusOr<v1::Config> Dump(const std::string& name, const std::string& overrides) const;
 
+  const Cache& cache() const { return storage_.cache; }
+
   // These wait for storage if a source has `labels` that are not in memory, but never for indexing.
   using Built = absl::StatusOr<std::shared_ptr<const Pipeline>>;
   Built Build(const SegmentSpec& wanted) const;

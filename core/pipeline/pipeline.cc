@@ -56,7 +56,7 @@ SamplerOptions SamplerOptionsFor(const v1::Pipeline& spec, const v1::Segment& se
       .sources = {},
       .batch_samples = spec.global_batch_size() / copies,
       .is_training = spec.is_training(),
-      .order = {spec.shuffle(), spec.shuffle_buffer_size(), spec.cycle_length()},
+      .order = {spec.shuffle(), spec.shuffle_buffer_size(), spec.cycle_length(), spec.run_length()},
       .seed = spec.seed(),
       .first_step = segment.first_step()};
   for (int s = 0; s < spec.sources_size(); ++s) {
@@ -66,8 +66,9 @@ SamplerOptions SamplerOptionsFor(const v1::Pipeline& spec, const v1::Segment& se
     source.position = segment.sources(s).position();
     source.selection_start = segment.sources(s).selection_start();
     if (given.has_seed()) source.seed = given.seed();
-    if (given.cycle_length() > 0)
-      source.order = {true, given.shuffle_buffer_size(), given.cycle_length()};
+    if (given.cycle_length() > 0 || given.run_length() > 0) {
+      source.order = {true, given.shuffle_buffer_size(), given.cycle_length(), given.run_length()};
+    }
     if (sources[s].dataset) source.shard_sizes = sources[s].dataset->reader->manifest().shard_sizes;
     if (const std::shared_ptr<const Selection>& selection = sources[s].labels.selection()) {
       source.shard_sizes = selection->RunSizes(source.shard_sizes);

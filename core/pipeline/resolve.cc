@@ -20,6 +20,8 @@ constexpr int kDefaultMaxBadRecords = 100;
 // Model Garden's.
 constexpr int kDefaultShuffleBufferSize = 10000;
 constexpr int kDefaultCycleLength = 10;
+// A server holds the records, and the batches, of this many steps at once.
+constexpr int kMaxRunLength = 64;
 
 std::string SourcePlace(int i) { return absl::StrCat("sources[", i, "]"); }
 
@@ -158,7 +160,28 @@ absl::Status ResolveWindow(Spec& spec, const v1::Pipeline& fallback) {
   return absl::OkStatus();
 }
 
+// For a pipeline or a source, before the pipeline's `shuffle` gets its default.
+template <typename Spec>
+absl::Status ResolveRuns(Spec& spec, const v1::Pipeline& pipeline) {
+  LADLE_RETURN_IF_ERROR(CheckRange("run_length", spec.run_length(), {0, kMaxRunLength}));
+  if (spec.run_length() == 0) return absl::OkStatus();
+  if (spec.shuffle_buffer_size() != 0 || spec.cycle_length() != 0) {
+    return Invalid(
+        "run_length is another order than that of shuffle_buffer_size and cycle_length; give one "
+        "of them");
+  }
+  if (pipeline.has_shuffle() && !pipeline.shuffle())
+    return Invalid("run_length needs shuffle: true");
+  // So a training pipeline can be turned into an evaluation, whose stored order is one long run.
+  if (!pipeline.has_shuffle() && !pipeline.is_training()) spec.clear_run_length();
+  return absl::OkStatus();
+}
+
 absl::Status ResolveOrder(v1::Pipeline& pipeline) {
+  LADLE_RETURN_IF_ERROR(ResolveRuns(pipeline, pipeline));
+  for (int i = 0; v1::Source& source : *pipeline.mutable_sources()) {
+    LADLE_RETURN_IF_ERROR(At(SourcePlace(i++), ResolveRuns(source, pipeline)));
+  }
   if (!pipeline.has_shuffle()) pipeline.set_shuffle(pipeline.is_training());
   LADLE_RETURN_IF_ERROR(ResolveWindow(pipeline, pipeline));
   for (int i = 0; v1::Source& source : *pipeline.mutable_sources()) {

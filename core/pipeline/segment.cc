@@ -99,6 +99,21 @@ absl::Status SwitchLabels(const std::string& fields, v1::Source& source,
   return absl::OkStatus();
 }
 
+// The order of runs follows from a source's rows, so with other rows it cannot go on with its pass.
+void RestartRunsWhoseRowsChange(const v1::Pipeline& before, SegmentSpec& next) {
+  // A mistake is reported when the pipeline is built.
+  const absl::StatusOr<v1::Pipeline> after = Resolve(next.spec);
+  for (int s = 0; after.ok() && s < before.sources_size(); ++s) {
+    const v1::Source& source = before.sources(s);
+    const bool has_own_order = source.run_length() > 0 || source.cycle_length() > 0;
+    const int run_length = has_own_order ? source.run_length() : before.run_length();
+    v1::Segment::Source& state = *next.segment.mutable_sources(s);
+    if (run_length > 1 && after->sources(s).rows() != source.rows()) {
+      state.set_selection_start(state.position());
+    }
+  }
+}
+
 }  // namespace
 
 absl::StatusOr<v1::Segment> CompleteSegment(const SegmentSpec& wanted,
@@ -178,7 +193,9 @@ absl::StatusOr<SegmentSpec> Switched(const v1::Plan& plan, const v1::Switch& cha
   if (change.has_data_ratio()) {
     state.set_data_ratio(change.data_ratio());
     MarkSwitched(state, kRatio);
+    const v1::Pipeline before = next.spec;
     UseRatios(next.segment, next.spec);
+    RestartRunsWhoseRowsChange(before, next);
   }
   return next;
 }

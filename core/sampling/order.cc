@@ -9,12 +9,13 @@
 namespace ladle {
 namespace {
 
-enum Purpose : uint64_t { kRecords, kShards, kWindows };
+enum Purpose : uint64_t { kRecords, kShards, kWindows, kRuns };
 
 }  // namespace
 
-Order::Order(const std::vector<int64_t>& shard_sizes, const OrderOptions& options, Rng rng)
-    : options_(options), rng_(rng) {
+Order::Order(const std::vector<int64_t>& shard_sizes, const OrderOptions& options, Rng rng,
+             Lanes lanes)
+    : options_(options), rng_(rng), lanes_(lanes) {
   for (const int64_t size : shard_sizes) {
     if (size > 0) shards_.push_back({num_records_, size});
     num_records_ += size;
@@ -26,6 +27,10 @@ int64_t Order::RecordAt(int64_t position) const {
   const int64_t offset = position % num_records_;
   if (!options_.shuffle) return offset;
   const Rng rng = rng_.Fork(pass);
+  if (options_.run_length > 1) {
+    const Lanes lanes = {lanes_.count, lanes_.start + pass * num_records_};
+    return RecordInRuns(num_records_, options_.run_length, lanes, rng.Fork(kRuns), offset);
+  }
   if (options_.window_records == 0) return Permutation(num_records_, rng.Fork(kRecords))(offset);
 
   const int64_t start = offset - offset % options_.window_records;

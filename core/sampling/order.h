@@ -6,6 +6,7 @@
 
 #include "absl/synchronization/mutex.h"
 #include "core/base/random.h"
+#include "core/sampling/runs.h"
 
 namespace ladle {
 
@@ -14,6 +15,8 @@ struct OrderOptions {
   // Both above 0 for the windowed order, or both 0 for a uniform shuffle.
   int64_t window_records = 0;
   int64_t cycle_length = 0;
+  // Above 1 for shuffled runs, which excludes the windowed order.
+  int64_t run_length = 0;
 };
 
 // Which record stands at each position of a source's endless stream. Every pass holds each record
@@ -21,7 +24,10 @@ struct OrderOptions {
 class Order {
  public:
   // At least one shard must have a record.
-  Order(const std::vector<int64_t>& shard_sizes, const OrderOptions& options, Rng rng);
+  Order(const std::vector<int64_t>& shard_sizes, const OrderOptions& options, Rng rng,
+        Lanes lanes = {});
+
+  const OrderOptions& options() const { return options_; }
 
   int64_t num_records() const { return num_records_; }
   int64_t RecordAt(int64_t position) const;
@@ -43,6 +49,7 @@ class Order {
 
   const OrderOptions options_;
   const Rng rng_;
+  const Lanes lanes_;
   std::vector<Shard> shards_;
   int64_t num_records_ = 0;
   mutable absl::Mutex mu_;

@@ -19,8 +19,15 @@ Sampler::Sampler(const SamplerOptions& options)
     Rng order_rng = rng.Fork(kOrder).Fork(sources_.size());
     // Otherwise each selection of the same size would begin with the same shuffle.
     if (source.selection_start > 0) order_rng = order_rng.Fork(-source.selection_start);
-    auto order = std::make_unique<Order>(source.shard_sizes, source.order.value_or(options.order),
-                                         order_rng);
+    const OrderOptions order_options = source.order.value_or(options.order);
+    Lanes lanes = {batch_samples_, starts_.back()};
+    if (is_training_) {
+      // Counted as if the source had had these rows since step 0, so that its stretches begin at
+      // the same steps as every other source's.
+      lanes = {source.samples,
+               first_step_ * source.samples - (source.position - source.selection_start)};
+    }
+    auto order = std::make_unique<Order>(source.shard_sizes, order_options, order_rng, lanes);
     starts_.push_back(starts_.back() + (is_training_ ? source.samples : order->num_records()));
     sources_.push_back(
         {std::move(order), source.record_in, source.position, source.selection_start, rng});

@@ -68,6 +68,8 @@ class Sampler {
   // The length of a source's pass.
   int64_t NumSlots(int source) const { return sources_[source].order->num_records(); }
 
+  const OrderOptions& OrderOf(int source) const { return sources_[source].order->options(); }
+
   // In training, the source that a sample always comes from.
   int SourceOfSample(int global_sample) const { return SourceAt(global_sample); }
 

@@ -17,13 +17,18 @@ constexpr double kSliceSeconds = 0.001;
 constexpr size_t kMinBatches = 2;
 // More would only spend memory and cache.
 constexpr size_t kMaxBatches = 64;
+// Their bytes are outside the budget.
+constexpr size_t kMaxParkedSamples = 32;
 constexpr size_t kMaxPendingRanges = 1 << 16;
 // A trainer that has asked for nothing this long is evaluating or saving, and needs no buffers.
 constexpr double kIdleSeconds = 10;
 constexpr std::string_view kPastBadRecordLimitMark = "ladle/past_bad_record_limit";
 
 // For an entry of Work::parked.
-constexpr auto kIsGranted = [](const auto& entry) { return entry.second.claim == nullptr; };
+constexpr auto kAwaitsScratch = [](const auto& entry) { return entry.second.claim != nullptr; };
+constexpr auto kIsGranted = [](const auto& entry) {
+  return !kAwaitsScratch(entry) && !entry.second.awaits_bytes;
+};
 
 }  // namespace
 
@@ -36,13 +41,23 @@ Stream::Stream(BatchMaker maker, WorkerPool& pool, StreamOptions options, const 
       pool_(pool),
       options_(std::move(options)),
       batch_bytes_(needs.batch),
-      max_batches_(std::clamp(options_.prefetch_bytes / needs.batch, kMinBatches, kMaxBatches)),
       shared_bytes_(needs.shared_file) {}
 
 absl::StatusOr<std::shared_ptr<Stream>> Stream::Open(BatchMaker maker, WorkerPool& pool,
                                                      StreamOptions options) {
   LADLE_ASSIGN_OR_RETURN(const MemoryNeeds needs, MemoryNeeds::Of(maker, options.shares_memory));
   std::shared_ptr<Stream> stream(new Stream(std::move(maker), pool, std::move(options), needs));
+  {
+    const absl::MutexLock lock(stream->mu_);
+    const ReadAhead& read_ahead = stream->read_ahead_.emplace(
+        stream->maker_, pool.planners(), stream->options_.budget, [weak = std::weak_ptr(stream)] {
+          if (const auto self = weak.lock()) self->OnReadNews();
+        });
+    // A replica makes its next stretch while the trainer takes those of the others.
+    const size_t wanted = std::max<size_t>(stream->options_.prefetch_bytes / needs.batch,
+                                           read_ahead.stretch_steps() + 1);
+    stream->max_batches_ = static_cast<int>(std::clamp(wanted, kMinBatches, kMaxBatches));
+  }
   LADLE_ASSIGN_OR_RETURN(MemoryBudget::Reservation state,
                          stream->options_.budget->Admit(needs.state, needs.batch, stream));
   const absl::MutexLock lock(stream->mu_);
@@ -69,14 +84,33 @@ absl::Status Stream::Request(int64_t start_step, int64_t num_steps) {
   return absl::OkStatus();
 }
 
+void Stream::OnReadNews() {
+  {
+    const absl::MutexLock lock(mu_);
+    StartSteps();
+    if (shortage_.ok() && (!started_.empty() || read_ahead_->Check().ok())) return;
+  }
+  options_.on_ready();
+}
+
 void Stream::StartSteps() {
   while (!requested_.empty() && !paused_) {
+    read_ahead_->Advance(requested_);
+    if (!read_ahead_->IsReady()) {
+      if (!awaiting_records_ && (started_.empty() || started_.back()->complete))
+        awaiting_records_.emplace();
+      break;
+    }
+    const double awaited = awaiting_records_ ? awaiting_records_->Elapsed() : 0;
+    awaiting_records_.reset();
     if (spare_.empty()) Grow();
     if (spare_.empty()) break;
     Work& work = *started_.emplace_back(std::make_shared<Work>());
     work.buffer = std::move(spare_.back());
     spare_.pop_back();
     work.headroom = std::exchange(headroom_, 0);
+    work.plan = read_ahead_->Take();
+    work.seconds_awaited = awaited;
     work.buffer->batch().step = requested_.front().next++;
     if (requested_.front().next == requested_.front().end) requested_.pop_front();
     since_last_start_.Lap();
@@ -141,16 +175,16 @@ double Stream::TakeSecondsQueued() {
 
 bool Stream::HasWaitingSample() const {
   return std::ranges::any_of(
-      started_, [](const auto& work) { return !std::ranges::all_of(work->parked, kIsGranted); });
+      started_, [](const auto& work) { return std::ranges::any_of(work->parked, kAwaitsScratch); });
 }
 
 std::shared_ptr<Stream::Work> Stream::FindWork() {
-  // Reads are set going for later steps before the samples of earlier ones are filled.
-  auto found = std::ranges::find_if(started_, [](const auto& work) {
-    return !work->prefetched || std::ranges::any_of(work->parked, kIsGranted);
-  });
-  // While one sample waits, the next would most likely be read only to be parked as well.
-  if (found == started_.end() && !queued_) {
+  auto found = std::ranges::find_if(
+      started_, [](const auto& work) { return std::ranges::any_of(work->parked, kIsGranted); });
+  size_t parked = 0;
+  for (const auto& work : started_) parked += work->parked.size();
+  // While one sample waits for scratch, the next would most likely be read only to be parked too.
+  if (found == started_.end() && !queued_ && parked < kMaxParkedSamples) {
     found = std::ranges::find_if(
         started_, [this](const auto& work) { return work->next_sample < maker_.layout().samples; });
   }
@@ -163,27 +197,28 @@ std::shared_ptr<Stream::Work> Stream::FindWork() {
 
 void Stream::RunSlice() {
   std::shared_ptr<Work> work;
-  std::optional<int64_t> step_to_prefetch;
+  std::shared_ptr<const ReadPlan> plan;
   std::optional<int> granted;
-  MemoryBudget::Reservation grant;
+  Parked grant;
   {
     const absl::MutexLock lock(mu_);
     work = FindWork();
     if (work == nullptr) return;
-    if (!std::exchange(work->prefetched, true)) {
-      step_to_prefetch = work->buffer->batch().step;
-    } else if (const auto parked = std::ranges::find_if(work->parked, kIsGranted);
-               parked != work->parked.end()) {
+    plan = work->plan;
+    if (const auto parked = std::ranges::find_if(work->parked, kIsGranted);
+        parked != work->parked.end()) {
       granted = parked->first;
-      grant = std::move(parked->second.scratch);
+      grant = std::move(parked->second);
       work->parked.erase(parked);
     }
   }
-  if (granted) WorkerScratch::OfThisThread().Adopt(std::move(grant));
-  step_to_prefetch ? maker_.Prefetch(*step_to_prefetch) : FillSamples(work, granted);
+  if (grant.scratch.bytes() > 0) WorkerScratch::OfThisThread().Adopt(std::move(grant.scratch));
+  FillSamples(work, plan, granted, std::move(grant.extras));
 }
 
-void Stream::FillSamples(const std::shared_ptr<Work>& work, std::optional<int> granted) {
+void Stream::FillSamples(const std::shared_ptr<Work>& work,
+                         const std::shared_ptr<const ReadPlan>& plan, std::optional<int> granted,
+                         std::vector<PlannedRead> extras) {
   WorkerScratch& scratch = WorkerScratch::OfThisThread();
   // What the latest check asked for in vain; 0 if it passed.
   size_t refused = 0;
@@ -198,10 +233,17 @@ void Stream::FillSamples(const std::shared_ptr<Work>& work, std::optional<int> g
   int filled = 0;
   int sample = granted ? *granted : work->next_sample++;
   for (; sample < maker_.layout().samples; sample = work->next_sample++) {
+    ReadScope reads(ReadScope::Mode::kNeverWaiting, plan, std::exchange(extras, {}));
     status = Guarded([&] { return maker_.FillSample(work->buffer->batch(), sample, check); });
+    if (reads.awaited()) {
+      ParkForBytes(work, sample, reads.TakeExtras());
+      status = absl::OkStatus();
+      break;
+    }
     if (refused > 0) {
       scratch.Free();
-      Park(work, sample, {refused, std::string(status.message())});
+      Park(work, sample,
+           {.bytes = refused, .need = std::string(status.message()), .extras = reads.TakeExtras()});
       status = absl::OkStatus();
       break;
     }
@@ -222,6 +264,27 @@ void Stream::Park(const std::shared_ptr<Work>& work, int sample, Parked parked) 
       });
   work->parked.emplace(sample, std::move(parked));
   NoteQueued();
+  FindWork();
+}
+
+void Stream::ParkForBytes(const std::shared_ptr<Work>& work, int sample,
+                          std::vector<PlannedRead> extras) {
+  const auto wake = [weak = weak_from_this(), weak_work = std::weak_ptr(work),
+                     sample](const auto&) {
+    const auto self = weak.lock();
+    const auto its_work = weak_work.lock();
+    if (!self || !its_work) return;
+    const absl::MutexLock lock(self->mu_);
+    if (its_work->abandoned) return;
+    its_work->parked.at(sample).awaits_bytes = false;
+    self->FindWork();
+  };
+  const absl::MutexLock lock(mu_);
+  if (work->abandoned) return;
+  Parked& parked = work->parked[sample];
+  parked.extras = std::move(extras);
+  const PlannedRead& last = parked.extras.back();
+  parked.awaits_bytes = last.fetcher->WhenDone(*last.fetch, wake);
   FindWork();
 }
 
@@ -267,6 +330,9 @@ void Stream::FinishSamples(Work& work, int count, int last, absl::Status status)
     work.error.Update(status);
     work.complete = true;
     if (work.error.ok()) work.buffer->NoteComplete();
+    work.buffer->batch().rows[0].times.read += work.seconds_awaited;
+    work.plan = nullptr;
+    StartSteps();
   }
   options_.on_ready();
 }
@@ -293,6 +359,7 @@ absl::Status Stream::CountSkipped(const Batch& batch) {
 absl::StatusOr<std::shared_ptr<const Batch>> Stream::Next() {
   const absl::MutexLock lock(mu_);
   LADLE_RETURN_IF_ERROR(shortage_);
+  if (started_.empty()) LADLE_RETURN_IF_ERROR(read_ahead_->Check());
   if (started_.empty() || !started_.front()->complete) return nullptr;
   Work& work = *started_.front();
   LADLE_RETURN_IF_ERROR(work.error);
@@ -330,6 +397,8 @@ bool Stream::Drained() const {
 }
 
 void Stream::PutBackSteps(size_t kept) {
+  read_ahead_->Clear();
+  awaiting_records_.reset();
   for (; started_.size() > kept; started_.pop_back()) {
     Work& work = *started_.back();
     // Workers that are in the middle of it stop after their sample.
@@ -337,7 +406,9 @@ void Stream::PutBackSteps(size_t kept) {
     work.abandoned = true;
     work.parked.clear();
     const int64_t step = work.buffer->batch().step;
-    requested_.push_front({step, step + 1});
+    if (requested_.empty() || requested_.front().next != step + 1)
+      requested_.push_front({step + 1, step + 1});
+    requested_.front().next = step;
     --allocated_;
   }
   allocated_ -= spare_.size();
@@ -393,7 +464,10 @@ bool Stream::Review(MemoryBudget::Pressure pressure) {
     allocated_ -= spare_.size();
     spare_.clear();
   }
-  return allocated_ > 0 || claim_ != nullptr;
+  if (pressure != MemoryBudget::Pressure::kNone && read_ahead_->HoldsMemory()) read_ahead_->Clear();
+  // Nothing else tells the parts that memory has come free.
+  StartSteps();
+  return allocated_ > 0 || claim_ != nullptr || read_ahead_->HoldsMemory();
 }
 
 void Stream::Close() {

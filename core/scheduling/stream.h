@@ -19,6 +19,7 @@
 #include "core/scheduling/batch_buffer.h"
 #include "core/scheduling/memory_budget.h"
 #include "core/scheduling/memory_needs.h"
+#include "core/scheduling/read_ahead.h"
 #include "core/scheduling/worker_pool.h"
 
 namespace ladle {
@@ -29,7 +30,7 @@ bool IsPastBadRecordLimit(const absl::Status& status);
 
 struct StreamOptions {
   // Caps the batches that are being made, waiting or still in use. Two are allowed, whatever their
-  // size, if the budget has room.
+  // size, if the budget has room, and so is a stretch.
   size_t prefetch_bytes = 128 << 20;
   // Called, on a worker and with no lock held, when Next() may have something new. Must not block.
   std::function<void()> on_ready = [] {};
@@ -41,7 +42,10 @@ struct StreamOptions {
 };
 
 // Makes the steps that one client asks for and hands them over in that order. A step is started
-// only once there is memory for its batch. No method blocks. Thread-safe.
+// only once its records have come and there is memory for its batch. No method blocks. Thread-safe.
+//
+// A sample may still miss bytes that nobody could plan for, such as those of a substitute. It is
+// then parked until they have come, and its worker goes on.
 //
 // A large sample also needs scratch. If there is none, the sample is parked, and its worker goes on
 // to other streams. The budget then grants the scratch, or else the stream retreats: it frees that
@@ -88,12 +92,7 @@ class Stream : public WorkerPool::Job,
   bool Review(MemoryBudget::Pressure pressure) override;
 
  private:
-  struct StepRange {
-    int64_t next;
-    int64_t end;
-  };
-
-  // A sample that was put aside for want of scratch.
+  // A sample that was put aside for want of scratch or of bytes.
   struct Parked {
     size_t bytes = 0;
     // Names the record, in case the memory never comes.
@@ -101,6 +100,9 @@ class Stream : public WorkerPool::Job,
     // Null once the budget has granted `scratch`.
     std::shared_ptr<const MemoryBudget::Claim> claim = nullptr;
     MemoryBudget::Reservation scratch = {};
+    // What it has fetched outside the plan, and whether the last of that is still on its way.
+    std::vector<PlannedRead> extras = {};
+    bool awaits_bytes = false;
   };
 
   // A batch being made. Workers claim its samples one at a time.
@@ -108,7 +110,10 @@ class Stream : public WorkerPool::Job,
     std::unique_ptr<BatchBuffer> buffer;
     std::atomic<int> next_sample = 0;
     // The rest is guarded by the stream's mutex.
-    bool prefetched = false;
+    // Null once the batch is complete.
+    std::shared_ptr<const ReadPlan> plan;
+    // For how long the stream had nothing to do but wait for this step's records.
+    double seconds_awaited = 0;
     // What its batch was claimed with, after a retreat.
     size_t headroom = 0;
     // By sample.
@@ -123,6 +128,7 @@ class Stream : public WorkerPool::Job,
 
   Stream(BatchMaker maker, WorkerPool& pool, StreamOptions options, const MemoryNeeds& needs);
 
+  void OnReadNews();
   void StartSteps() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
   // Adds a spare buffer if the budget allows. A stream that has none joins the queue instead.
   void Grow() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
@@ -137,11 +143,13 @@ class Stream : public WorkerPool::Job,
   void PutBackSteps(size_t kept) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
   // The work that a free worker should take up, or null. Tells the pool if that has changed.
   std::shared_ptr<Work> FindWork() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
-  // Starts with `granted`, a sample that was parked, if there is one.
-  void FillSamples(const std::shared_ptr<Work>& work, std::optional<int> granted);
+  // Starts with `granted`, a sample that was parked with these `extras`, if there is one.
+  void FillSamples(const std::shared_ptr<Work>& work, const std::shared_ptr<const ReadPlan>& plan,
+                   std::optional<int> granted, std::vector<PlannedRead> extras);
   // Counts samples as done, of which the last had this status, and completes the batch after all.
   void FinishSamples(Work& work, int count, int last, absl::Status status);
   void Park(const std::shared_ptr<Work>& work, int sample, Parked parked);
+  void ParkForBytes(const std::shared_ptr<Work>& work, int sample, std::vector<PlannedRead> extras);
   void TakeScratch(const std::shared_ptr<Work>& work, int sample,
                    absl::StatusOr<MemoryBudget::Reservation> grant);
   absl::Status CountSkipped(const Batch& batch) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
@@ -152,11 +160,15 @@ class Stream : public WorkerPool::Job,
   WorkerPool& pool_;
   const StreamOptions options_;
   const size_t batch_bytes_;
-  const int max_batches_;
   const std::optional<size_t> shared_bytes_;
 
   mutable absl::Mutex mu_;
+  // Open() sets these two.
+  std::optional<ReadAhead> read_ahead_ ABSL_GUARDED_BY(mu_);
+  int max_batches_ ABSL_GUARDED_BY(mu_) = 0;
   std::deque<StepRange> requested_ ABSL_GUARDED_BY(mu_);
+  // Set while the stream has nothing to do but wait for records.
+  std::optional<Stopwatch> awaiting_records_ ABSL_GUARDED_BY(mu_);
   std::deque<std::shared_ptr<Work>> started_ ABSL_GUARDED_BY(mu_);
   std::vector<std::unique_ptr<BatchBuffer>> spare_ ABSL_GUARDED_BY(mu_);
   std::vector<BatchBuffer*> handed_over_ ABSL_GUARDED_BY(mu_);

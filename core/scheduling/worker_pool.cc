@@ -11,7 +11,14 @@
 
 namespace ladle {
 
-WorkerPool::WorkerPool(int threads) {
+namespace {
+
+// They mostly wait, for indexes that lie in a bucket.
+constexpr int kPlannersPerDataset = 64;
+
+}  // namespace
+
+WorkerPool::WorkerPool(int threads) : planners_(kPlannersPerDataset, [] {}) {
   for (int i = 0; i < threads; ++i) threads_.emplace_back([this, threads] { Work(threads); });
 }
 

@@ -7,6 +7,7 @@
 
 #include "absl/synchronization/mutex.h"
 #include "absl/time/time.h"
+#include "core/storage/io_threads.h"
 
 namespace ladle {
 
@@ -37,6 +38,9 @@ class WorkerPool {
   void Resume(std::shared_ptr<Job> job);
   void Suspend(const Job& job);
 
+  // For what jobs must not do on a worker, since it may wait for storage.
+  IoThreads& planners() { return planners_; }
+
   int threads() const { return static_cast<int>(threads_.size()); }
   // Summed over the threads.
   double busy_seconds() const;
@@ -55,6 +59,7 @@ class WorkerPool {
   double busy_seconds_ ABSL_GUARDED_BY(mu_) = 0;
   bool stopping_ ABSL_GUARDED_BY(mu_) = false;
   std::vector<std::thread> threads_;
+  IoThreads planners_;
 };
 
 }  // namespace ladle

@@ -9,7 +9,7 @@ namespace ladle {
 absl::StatusOr<std::shared_ptr<const File>> File::Open(std::string path, const Storage& storage) {
   const FileSystem& system = FileSystem::Of(path);
   LADLE_ASSIGN_OR_RETURN(auto file, system.Open(std::move(path), storage, Recheck::kAfterEachRead));
-  return system.is_remote() ? Cached(std::move(file), storage) : std::move(file);
+  return ReadyForPlans(std::move(file), storage);
 }
 
 absl::Status FileChanged() {

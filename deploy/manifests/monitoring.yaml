@@ -61,8 +61,7 @@ spec:
     - alert: LadleWaitingForStorage
       annotations:
         summary: Trainers of {{ $labels.pipeline }} wait, and most of the work is reading.
-          Use faster storage, a larger cache, shuffle_buffer_size, or for a bucket a
-          deeper prefetch.
+          Use faster storage, a larger cache, or run_length.
       expr: ladle:waiting{namespace="ladle", job="ladle", cause="storage"}
       for: 10m
       labels:

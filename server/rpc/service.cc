@@ -8,6 +8,7 @@
 #include "core/base/status.h"
 #include "core/base/thread_scratch.h"
 #include "core/batch/describe.h"
+#include "core/batch/read_pattern.h"
 #include "core/pipeline/open_questions.h"
 #include "core/scheduling/memory_needs.h"
 #include "core/scheduling/worker_scratch.h"
@@ -74,6 +75,9 @@ grpc::Status DescribeRequested(const Backend& backend, grpc::ServerContext& cont
       LADLE_ASSIGN_OR_RETURN(const auto pipeline, reader.Build(request));
       LADLE_ASSIGN_OR_RETURN(
           response, Describe(pipeline, request.rank(), WorldSizeOrOne(request.world_size())));
+      for (const std::string& advice : ReadingAdvice(*pipeline, catalog.cache())) {
+        response.add_advice(advice);
+      }
       NoteOpenQuestions(*pipeline, PlanBefore(request), *response.mutable_plan());
       return absl::OkStatus();
     });

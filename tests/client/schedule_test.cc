@@ -64,7 +64,9 @@ class Fleet {
   // The last two last for the whole scenario.
   Fleet(const Command& command, std::minstd_rand& random, int64_t& checksum)
       : window_(command.Number("window", 0)),
-        schedule_(command.Number("start", 0), command.Number("end", 1 << 30), window_),
+        room_(std::max(2, command.Number("stretch", 0) + 1)),
+        schedule_(command.Number("start", 0), command.Number("end", 1 << 30), window_,
+                  command.Number("stretch", 0)),
         random_(random),
         checksum_(checksum) {}
 
@@ -114,6 +116,7 @@ class Fleet {
     if (command.words[0] == "join") {
       replica = {};
       replica.name = name;
+      replica.label = name;
       replica.trusted = command.Number("trusted", 1) == 1;
       replicas_.push_back(&replica);
     }
@@ -242,7 +245,8 @@ class Fleet {
       Fail(replica, replica.fault, 1);
     } else {
       const int cost = replica.ticks * replica.percent;
-      replica.work = std::min(replica.work + 100, std::min<int>(replica.queue.size(), 2) * cost);
+      replica.work =
+          std::min(replica.work + 100, std::min<int>(replica.queue.size(), room_) * cost);
       const int skipped = replica.SkippedRows(replica.queue.front());
       if (replica.work < cost || Deliver(replica, skipped) == "wait") return;
       replica.work -= cost;
@@ -251,6 +255,8 @@ class Fleet {
   }
 
   const int window_;
+  // The batches that a replica may have made and not sent.
+  const int room_;
   Schedule schedule_;
   std::minstd_rand& random_;
   int64_t& checksum_;

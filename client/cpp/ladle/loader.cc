@@ -161,7 +161,8 @@ class Loader::Run {
     const bool shares = options_.shared_memory && FromEnvironment("LADLE_SHARED_MEMORY") != "0";
     prefetcher_.emplace(replicas_, std::move(opening),
                         Prefetcher::Options{step_, end(), window, options_.finish,
-                                            description_.compact_batch_bytes(), shares});
+                                            description_.compact_batch_bytes(), shares,
+                                            description_.stretch_steps()});
   }
 
   Replicas replicas_;

@@ -90,6 +90,10 @@ class Loader {
   const google::protobuf::RepeatedPtrField<std::string>& classes() const {
     return description().classes();
   }
+  // What slows the pipeline on these servers, and what to set. Worth showing to the user.
+  const google::protobuf::RepeatedPtrField<std::string>& advice() const {
+    return description().advice();
+  }
   // To go on later, save these three and pass them as `resume`, `resume_later` and `start_step`.
   const v1::Plan& plan() const { return description().plan(); }
   std::vector<v1::Plan> later_plans() const;

@@ -23,7 +23,7 @@ Prefetcher::Prefetcher(Replicas& replicas, v1::StreamBatchesRequest opening, Opt
     : replicas_(replicas),
       opening_(std::move(opening)),
       options_(options),
-      schedule_(options.start, options.end, options.window) {}
+      schedule_(options.start, options.end, options.window, options.stretch_steps) {}
 
 Prefetcher::~Prefetcher() {
   {
@@ -119,6 +119,7 @@ void Prefetcher::FollowReplicas() {
     } else {
       Link& link = *links_.emplace_back(std::make_shared<Link>());
       link.replica = replica;
+      link.label = replica->label;
       link.trusted = replica->answers();
     }
     lanes.push_back(links_.back().get());
@@ -165,8 +166,9 @@ void Prefetcher::ReleaseHeld() {
 }
 
 void Prefetcher::OpenStream(const std::shared_ptr<Link>& link) {
-  // A lone replica is asked for nothing beyond the window.
-  Connection connection = replicas_.Connect(*link->replica, /*fixed_buffer=*/links_.size() > 1);
+  // Without stretches, a lone replica is asked for nothing beyond the window.
+  Connection connection = replicas_.Connect(
+      *link->replica, /*fixed_buffer=*/links_.size() > 1 || options_.stretch_steps > 0);
   std::unique_ptr<Borrower> borrower;
   if (options_.shared_memory && !link->needs_chunks)
     borrower = Borrower::Listen(options_.window + kBatchesInUse);

@@ -31,6 +31,7 @@ class Prefetcher {
     // The size of a batch as it travels.
     int64_t batch_bytes = 0;
     bool shared_memory = true;
+    int64_t stretch_steps = 0;
   };
 
   Prefetcher(Replicas& replicas, v1::StreamBatchesRequest opening, Options options);

@@ -1,6 +1,7 @@
 #include "ladle/schedule.h"
 
 #include <algorithm>
+#include <numeric>
 #include <ranges>
 #include <tuple>
 
@@ -10,12 +11,13 @@ namespace {
 // A batch is overdue after this long, or after this many of its replica's usual times if longer.
 constexpr double kLeastPatienceSeconds = 0.5;
 constexpr double kPatiencePaces = 4;
+// The first batch of a stretch waits for the reads of all, and asking elsewhere would repeat them.
+constexpr double kLeastPatienceSecondsInStretches = 5;
+constexpr int kStretchesPerReplica = 2;
 // Each further replica adds this many steps to those asked for: one to make while one is sent.
 constexpr int kStepsPerReplica = 2;
 // A batch in doubt does not wait for a lane that has delivered nothing for this long.
 constexpr double kCheckSeconds = 10;
-
-double Patience(double pace) { return std::max(kLeastPatienceSeconds, kPatiencePaces * pace); }
 
 // Whether a lane's backoff is over. A refusal of one step says nothing of another that is `needed`.
 bool IsDue(const Lane& lane, double now, std::optional<double> failed_before,
@@ -24,12 +26,6 @@ bool IsDue(const Lane& lane, double now, std::optional<double> failed_before,
   if (failures.error.ok()) return true;
   if (needed && IsRefusal(failures.error) && lane.failed_step != needed) return true;
   return failed_before ? failures.last_at < *failed_before : now >= failures.RetryAt();
-}
-
-bool CanCheck(const Lane& lane, double now) {
-  const bool stuck = !lane.queue.empty() && !lane.held_since &&
-                     now - lane.since > std::max(kCheckSeconds, Patience(lane.pace));
-  return lane.failures.error.ok() && !stuck;
 }
 
 }  // namespace
@@ -52,12 +48,17 @@ Schedule::Asks Schedule::Assign(double now, std::optional<double> failed_before)
   const int trusted = std::ranges::count_if(lanes_, &Lane::trusted);
   // A request costs about as much as a small batch, so several steps share one.
   const int run = std::max(1, window_ / (4 * std::max(1, trusted)));
-  const int64_t limit = last_in_window() + 1 + kStepsPerReplica * std::max(0, trusted - 1);
-  if (limit - horizon_ >= run || limit >= end_) {
+  const int64_t limit =
+      stretch_ > 0
+          ? (last_in_window() / stretch_ + int64_t{kStretchesPerReplica} * std::max(1, trusted)) *
+                stretch_
+          : last_in_window() + 1 + kStepsPerReplica * std::max(0, trusted - 1);
+  if (stretch_ > 0 || limit - horizon_ >= run || limit >= end_) {
     horizon_ = std::max(horizon_, std::min(limit, end_));
   }
   Asks asks(lanes_.size());
-  if (trusted > 0) Share(FreeSteps(now), run, best_pace, asks);
+  if (trusted > 0 && stretch_ > 0) ShareStretches(FreeSteps(now), best_pace, asks);
+  if (trusted > 0 && stretch_ == 0) Share(FreeSteps(now), run, best_pace, asks);
   if (trusted < lanes_.size()) Hedge(now, failed_before, trusted == 0, asks);
   CheckDoubts(now, asks);
   for (size_t i = 0; i < lanes_.size(); ++i) {
@@ -103,7 +104,7 @@ bool Schedule::Finish(Lane& lane, double now, int skipped_rows) {
   lane.pace = lane.trusted && lane.pace > 0 ? 0.7 * lane.pace + 0.3 * took : took;
   if (lane.late && std::ranges::none_of(lanes_, &Lane::trusted)) {
     // What held up every replica is probably over, so the rest get a moment to show it.
-    grace_until_ = now + kLeastPatienceSeconds;
+    grace_until_ = now + least_patience();
   }
   lane.since = now;
   lane.head_start = lane.queue.empty() ? 0 : lane.held_for;
@@ -133,6 +134,20 @@ bool Schedule::AllRefuse() const {
   });
 }
 
+double Schedule::least_patience() const {
+  return stretch_ > 0 ? kLeastPatienceSecondsInStretches : kLeastPatienceSeconds;
+}
+
+double Schedule::Patience(double pace) const {
+  return std::max(least_patience(), kPatiencePaces * pace);
+}
+
+bool Schedule::CanCheck(const Lane& lane, double now) const {
+  const bool stuck = !lane.queue.empty() && !lane.held_since &&
+                     now - lane.since > std::max(kCheckSeconds, Patience(lane.pace));
+  return lane.failures.error.ok() && !stuck;
+}
+
 void Schedule::ReviewTrust(Lane& lane, double now, double best_pace) const {
   const double pace = lane.pace > 0 ? lane.pace : best_pace;
   const double waited = now - lane.since;
@@ -145,7 +160,9 @@ void Schedule::ReviewTrust(Lane& lane, double now, double best_pace) const {
     // A lane that holds the trainer up is measured against the best.
     const bool needed = std::ranges::count(lane.queue, next_step_) > 0;
     const double backlog = lane.queue.size() * pace - waited;
-    if (needed && backlog > Patience(lane.queue.size() * best_pace)) lane.trusted = false;
+    // Within a stretch the pace swings too much for this, so ShareStretches() judges instead.
+    if (needed && stretch_ == 0 && backlog > Patience(lane.queue.size() * best_pace))
+      lane.trusted = false;
     lane.late = waited > Patience(needed ? std::min(pace, best_pace) : pace);
     lane.trusted = lane.trusted && !lane.late;
   }
@@ -187,6 +204,23 @@ void Schedule::Share(const std::vector<int64_t>& steps, int run, double best_pac
     }
     asks[chosen].insert(asks[chosen].end(), steps.begin() + start,
                         steps.begin() + std::min(start + run, steps.size()));
+  }
+}
+
+void Schedule::ShareStretches(const std::vector<int64_t>& steps, double best_pace,
+                              Asks& asks) const {
+  if (steps.empty()) return;
+  std::vector<size_t> all(lanes_.size());
+  std::iota(all.begin(), all.end(), 0);
+  std::ranges::stable_sort(all, {}, [&](size_t i) { return lanes_[i]->label; });
+  std::vector<size_t> fit;
+  std::ranges::copy_if(all, std::back_inserter(fit), [&](size_t i) {
+    return lanes_[i]->trusted && stretch_ * lanes_[i]->pace <= Patience(stretch_ * best_pace);
+  });
+  for (const int64_t step : steps) {
+    const size_t round = step / stretch_ / all.size();
+    const size_t owner = all[step / stretch_ % all.size()];
+    asks[std::ranges::count(fit, owner) > 0 ? owner : fit[round % fit.size()]].push_back(step);
   }
 }
 

@@ -8,6 +8,7 @@
 #include <map>
 #include <optional>
 #include <set>
+#include <string>
 #include <vector>
 
 #include "ladle/failures.h"
@@ -16,6 +17,8 @@ namespace ladle::client {
 
 // What a schedule knows of one replica. Times are in seconds.
 struct Lane {
+  // What every rank calls the replica.
+  std::string label = {};
   // A lane that is not trusted is on probation.
   bool trusted = false;
   // The steps that were asked for and have not been received, in the order that they will come.
@@ -57,6 +60,11 @@ struct Lane {
 // rows, which may come from one replica's damaged copy, the step is first in doubt: until a second
 // lane has made it too, or the trainer needs it and no other lane can.
 //
+// Where steps share their reads in stretches, whole stretches are asked for, so far ahead that a
+// replica reads its next while it makes one. They go round the replicas in the order of their
+// labels, so that all ranks choose alike without a word between them. Only the stretches of a lane
+// that is not trusted, or far too slow, go to others.
+//
 // Invariants:
 // - No batch more than `window` steps past the trainer's next is read, which bounds the memory.
 //   With several replicas, further steps are asked for, and their batches wait at the servers.
@@ -68,8 +76,8 @@ class Schedule {
   // What to do with a batch whose header has come.
   enum class Verdict { kRead, kSkip, kWait };
 
-  Schedule(int64_t start, int64_t end, int window)
-      : end_(end), window_(window), next_step_(start), horizon_(start) {}
+  Schedule(int64_t start, int64_t end, int window, int64_t stretch = 0)
+      : end_(end), window_(window), stretch_(stretch), next_step_(start), horizon_(start) {}
 
   // Each lane must live until a later call leaves it out.
   void SetLanes(std::vector<Lane*> lanes);
@@ -108,9 +116,13 @@ class Schedule {
   int64_t last_in_window() const { return next_step_ + window_; }
   bool IsMissing(int64_t step) const { return step >= next_step_ && !arrived_.contains(step); }
 
+  double least_patience() const;
+  double Patience(double pace) const;
+  bool CanCheck(const Lane& lane, double now) const;
   void ReviewTrust(Lane& lane, double now, double best_pace) const;
   std::vector<int64_t> FreeSteps(double now) const;
   void Share(const std::vector<int64_t>& steps, int run, double best_pace, Asks& asks) const;
+  void ShareStretches(const std::vector<int64_t>& steps, double best_pace, Asks& asks) const;
   void Hedge(double now, std::optional<double> failed_before, bool none_trusted, Asks& asks) const;
   void CheckDoubts(double now, Asks& asks);
   bool KeepIfBest(Lane& lane, int64_t step, int skipped_rows);
@@ -118,6 +130,7 @@ class Schedule {
 
   const int64_t end_;
   const int window_;
+  const int64_t stretch_;
   std::vector<Lane*> lanes_;
   int64_t next_step_;
   // Only steps before this one are asked for. It never moves back.

@@ -66,6 +66,7 @@ def description_as_dict(description: Message) -> dict[str, Any]:
         "fields": fields,
         "classes": list(description.classes) or None,
         "num_classes": description.num_classes or None,
+        "advice": list(description.advice),
         "batch_bytes": description.batch_bytes,
         "compact_batch_bytes": description.compact_batch_bytes,
         "num_steps": description.num_steps if description.HasField("num_steps") else None,

@@ -14,6 +14,7 @@ from ladle import _describe, _schema
 from ladle._client import Pipeline, config_text, describe_request, description_as_dict
 from ladle._credentials import Credentials
 from ladle._errors import ConfigError, MismatchError
+from ladle._failures import log
 from ladle._forks import check_not_forked
 from ladle._labels import MAX_HELD_REQUESTS, flush_writers
 from ladle._launcher import Rank, place_of_process
@@ -98,6 +99,7 @@ class Loader:
         #: The time spent waiting for batches so far.
         self.wait_seconds = 0.0
         self._prefetcher: Prefetcher | None = None
+        self._advice_given: set[str] = set()
         # Replicas that disagree are an error only if no saved state settles the matter.
         self._description, self._dispute = self._describe(resume=None)
         # Kept, so that `loader.classes[label]` in a loop does not copy all the names each time.
@@ -343,6 +345,10 @@ class Loader:
         return _describe.describe(self._replicas, request)
 
     def _start(self) -> Prefetcher:
+        for advice in self._description.advice:
+            if advice not in self._advice_given:
+                self._advice_given.add(advice)
+                log.warning("%s", advice)
         opening = _schema.StreamBatchesRequest(
             pipeline=self._request.pipeline,
             plan=self._description.plan,
@@ -364,6 +370,7 @@ class Loader:
             window,
             self._form,
             self._description.compact_batch_bytes,
+            self._description.stretch_steps,
         )
         # Also runs if the loader is dropped without being closed.
         self._close_prefetcher = weakref.finalize(self, self._prefetcher.close)

@@ -34,7 +34,7 @@ class _Link(Lane):
     """A lane, with its stream if one is open."""
 
     def __init__(self, replica: Replica, lock: "threading.RLock") -> None:
-        super().__init__(trusted=bool(replica.answers))
+        super().__init__(trusted=bool(replica.answers), label=replica.label)
         self.replica = replica
         self.stream: Stream | None = None
         # Cleared once the replica's memory could not be mapped, or a packed chunk was refused.
@@ -60,6 +60,7 @@ class Prefetcher:
         window: int,
         form: Form,
         batch_bytes: int,
+        stretch_steps: int,
     ) -> None:
         self._replicas = replicas
         self._opening = opening
@@ -70,7 +71,8 @@ class Prefetcher:
         # Re-entrant, as the garbage collector may close a loader from any thread at any time.
         self._lock = threading.RLock()
         self._news = threading.Condition(self._lock)
-        self._schedule = Schedule(start, end, window)
+        self._schedule = Schedule(start, end, window, stretch_steps)
+        self._has_stretches = stretch_steps > 0
         self._links: dict[Replica, _Link] = {}
         self._threads: list[threading.Thread] = []
         # Each step's batch, or the error that ends the run there.
@@ -201,8 +203,9 @@ class Prefetcher:
                 link.may_go_on.notify()
 
     def _open_stream(self, link: _Link) -> Stream:
-        # A lone replica is asked for nothing beyond the window.
-        channel = self._replicas.connect(link.replica, fixed_buffer=len(self._links) > 1)
+        # Without stretches, a lone replica is asked for nothing beyond the window.
+        asks_beyond = self._has_stretches or len(self._links) > 1
+        channel = self._replicas.connect(link.replica, fixed_buffer=asks_beyond)
         shares = link.may_share and self._opening.HasField("shared_memory")
         borrower = Borrower.listen(self._most_held) if shares else None
         link.stream = Stream(channel, self._opening, borrower)

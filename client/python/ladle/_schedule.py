@@ -16,6 +16,9 @@ from ladle._failures import Failures, is_refusal
 # A batch is overdue after this long, or after this many of its replica's usual times if longer.
 _LEAST_PATIENCE_SECONDS = 0.5
 _PATIENCE_PACES = 4
+# The first batch of a stretch waits for the reads of all, and asking elsewhere would repeat them.
+_LEAST_PATIENCE_SECONDS_IN_STRETCHES = 5.0
+_STRETCHES_PER_REPLICA = 2
 # Each further replica adds this many steps to those asked for: one to make while one is sent.
 _STEPS_PER_REPLICA = 2
 # A batch in doubt does not wait for a lane that has delivered nothing for this long.
@@ -33,7 +36,9 @@ class Verdict(enum.Enum):
 class Lane:
     """What a schedule knows of one replica. Times are in seconds."""
 
-    def __init__(self, *, trusted: bool) -> None:
+    def __init__(self, *, trusted: bool, label: str) -> None:
+        #: What every rank calls the replica.
+        self.label = label
         #: A lane that is not trusted is on probation.
         self.trusted = trusted
         #: The steps that were asked for and not yet received, in the order that they will come.
@@ -75,6 +80,11 @@ class Schedule:
     rows, which may come from one replica's damaged copy, the step is first in doubt: until a second
     lane has made it too, or the trainer needs it and no other lane can.
 
+    Where steps share their reads in stretches, whole stretches are asked for, so far ahead that a
+    replica reads its next while it makes one. They go round the replicas in the order of their
+    labels, so that all ranks choose alike without a word between them. Only the stretches of a lane
+    that is not trusted, or far too slow, go to others.
+
     Invariants:
 
     - No batch more than `window` steps past the trainer's next is read, which bounds the memory.
@@ -84,11 +94,15 @@ class Schedule:
     - A kept batch is replaced only while it is in doubt, and only by one with fewer skipped rows.
     """
 
-    def __init__(self, start: int, end: int | None, window: int) -> None:
+    def __init__(self, start: int, end: int | None, window: int, stretch: int = 0) -> None:
         self.lanes: list[Lane] = []
         self.next_step = start
         self._end = math.inf if end is None else end
         self._window = window
+        self._stretch = stretch
+        self._least_patience = (
+            _LEAST_PATIENCE_SECONDS_IN_STRETCHES if stretch else _LEAST_PATIENCE_SECONDS
+        )
         # Only steps before this one are asked for. It never moves back.
         self._horizon = start
         self._arrived: set[int] = set()
@@ -111,7 +125,10 @@ class Schedule:
         # A request costs about as much as a small batch, so several steps share one.
         run = max(1, self._window // (4 * max(1, len(trusted))))
         limit = self._last_in_window + 1 + _STEPS_PER_REPLICA * max(0, len(trusted) - 1)
-        if limit - self._horizon >= run or limit >= self._end:
+        if self._stretch:
+            stretches = _STRETCHES_PER_REPLICA * max(1, len(trusted))
+            limit = (self._last_in_window // self._stretch + stretches) * self._stretch
+        if self._stretch or limit - self._horizon >= run or limit >= self._end:
             self._horizon = max(self._horizon, int(min(limit, self._end)))
         missing = [s for s in range(self.next_step, self._horizon) if s not in self._arrived]
         if not missing:
@@ -121,7 +138,11 @@ class Schedule:
         covering = self.lanes if now < self._grace_until else trusted
         covered = set().union(*(lane.queue for lane in covering))
         free = [step for step in missing if step not in covered]
-        asks = self._share(free, trusted, run, best_pace) if free and trusted else {}
+        asks: dict[Lane, list[int]] = {}
+        if free and trusted and self._stretch:
+            asks = self._share_stretches(free, best_pace)
+        elif free and trusted:
+            asks = self._share(free, trusted, run, best_pace)
         in_window = [step for step in missing if step <= self._last_in_window]
         for lane in self.lanes:
             if lane.trusted or not in_window:
@@ -175,7 +196,7 @@ class Schedule:
         lane.pace = 0.7 * lane.pace + 0.3 * took if lane.trusted and lane.pace else took
         if lane.late and not any(other.trusted for other in self.lanes):
             # What held up every replica is probably over, so the rest get a moment to show it.
-            self._grace_until = now + _LEAST_PATIENCE_SECONDS
+            self._grace_until = now + self._least_patience
         lane.since = now
         lane.head_start, lane.held_for = lane.held_for if lane.queue else 0, 0
         # A lane that is back from a freeze must first get through the steps that others took over.
@@ -220,9 +241,8 @@ class Schedule:
     def _is_missing(self, step: int) -> bool:
         return step >= self.next_step and step not in self._arrived
 
-    @staticmethod
-    def _patience(pace: float) -> float:
-        return max(_LEAST_PATIENCE_SECONDS, _PATIENCE_PACES * pace)
+    def _patience(self, pace: float) -> float:
+        return max(self._least_patience, _PATIENCE_PACES * pace)
 
     def _review_trust(self, lane: Lane, now: float, best_pace: float) -> None:
         pace, waited = lane.pace or best_pace, now - lane.since
@@ -234,7 +254,8 @@ class Schedule:
             # A lane that holds the trainer up is measured against the best.
             if self.next_step in lane.queue:
                 backlog = len(lane.queue) * pace - waited
-                if backlog > self._patience(len(lane.queue) * best_pace):
+                # Within a stretch the pace swings too much for this, so `_share_stretches` judges.
+                if not self._stretch and backlog > self._patience(len(lane.queue) * best_pace):
                     lane.trusted = False
                 pace = min(pace, best_pace)
             lane.late = waited > self._patience(pace)
@@ -259,6 +280,17 @@ class Schedule:
             asks[lane] += steps[start : start + run]
             load[lane] = len(lane.queue) + len(asks[lane])
         return dict(asks)
+
+    def _share_stretches(self, steps: list[int], best_pace: float) -> dict[Lane, list[int]]:
+        lanes = sorted(self.lanes, key=lambda lane: lane.label)
+        longest = self._patience(self._stretch * best_pace)
+        fit = [k for k in lanes if k.trusted and self._stretch * (k.pace or 0) <= longest]
+        asks: dict[Lane, list[int]] = {}
+        for step in steps:
+            turn, place = divmod(step // self._stretch, len(lanes))
+            lane = lanes[place] if lanes[place] in fit else fit[turn % len(fit)]
+            asks.setdefault(lane, []).append(step)
+        return asks
 
     @staticmethod
     def _is_due(lane: Lane, now: float, failed_before: float | None, needed: int | None) -> bool:

@@ -7,6 +7,8 @@
 #include "core/base/hash.h"
 #include "core/base/random.h"
 #include "core/base/status.h"
+#include "core/storage/cache/cached_file.h"
+#include "core/storage/mounts.h"
 #include "core/storage/paths.h"
 
 namespace ladle {
@@ -53,7 +55,8 @@ absl::StatusOr<FileReader::Indexed> FileReader::Index(ImageList list, const Inpu
 FileReader::FileReader(Indexed indexed)
     : list_(std::move(indexed.list)),
       key_(std::move(indexed.key)),
-      storage_(std::move(indexed.storage)) {
+      storage_(std::move(indexed.storage)),
+      on_slow_mount_(!list_.files.empty() && IsOnSlowMount(list_.PathOf(list_.files[0]))) {
   uint64_t end = 0;
   uint64_t& records = manifest_.records_hash;
   uint64_t& files = manifest_.files_hash;
@@ -119,21 +122,29 @@ absl::Status FileReader::Fill(int64_t index, Wanted wanted, ReadBuffer& buffer,
   return absl::OkStatus();
 }
 
+absl::StatusOr<std::shared_ptr<const File>> FileReader::OpenLoose(const ImageFile& file) const {
+  if (!on_slow_mount_) return list_.Open(file, storage_);
+  return Fetched(
+      OpenedByEachRead({list_.PathOf(file), file.extent.bytes, file.version}, storage_.descriptors),
+      storage_);
+}
+
 absl::Status FileReader::ReadContent(const ImageFile& file, absl::Span<char> content) const {
   if (const auto& archive = list_.origins[file.origin].archive) {
     return archive->Read(file.extent, {content.data(), content.size()});
   }
-  const auto opened = list_.Open(file, storage_);
-  if (absl::IsUnavailable(opened.status())) return opened.status();
+  const auto opened = OpenLoose(file);
+  const absl::StatusOr<size_t> count =
+      opened.ok() ? (*opened)->ReadAt(0, content) : opened.status();
+  if (absl::IsUnavailable(count.status())) return count.status();
   // The file was there when it was listed, so even a missing one is a loss of data.
-  if (!opened.ok()) return absl::DataLossError(opened.status().message());
-  LADLE_ASSIGN_OR_RETURN(const size_t count, (*opened)->ReadAt(0, content));
-  if ((*opened)->size() == count && count == content.size() &&
-      libdeflate_crc32(0, content.data(), count) == file.extent.checksum) {
+  if (!count.ok()) return absl::DataLossError(count.status().message());
+  if ((*opened)->size() == *count && *count == content.size() &&
+      libdeflate_crc32(0, content.data(), *count) == file.extent.checksum) {
     return absl::OkStatus();
   }
   // On a file system with coarse times, the cached checksum could otherwise outlive a restart.
-  if (VersionToKeep(list_.PathOf(file), (*opened)->version()) == file.version) {
+  if (on_slow_mount_ || VersionToKeep(list_.PathOf(file), (*opened)->version()) == file.version) {
     storage_.cache.Remove(key_);
   }
   return FileChanged();
@@ -144,7 +155,7 @@ void FileReader::Prefetch(int64_t index) const {
   if (file.extent.bytes > kMaxRecordBytes) return;
   if (const auto& archive = list_.origins[file.origin].archive) {
     archive->Prefetch(file.extent);
-  } else if (const auto opened = list_.Open(file, storage_); opened.ok()) {
+  } else if (const auto opened = OpenLoose(file); opened.ok()) {
     (*opened)->Prefetch(0, file.extent.bytes);
   }
 }

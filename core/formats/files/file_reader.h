@@ -48,12 +48,15 @@ class FileReader : public Reader {
   void AddClass(int32_t label, PlainRecord& record) const;
 
  private:
+  absl::StatusOr<std::shared_ptr<const File>> OpenLoose(const ImageFile& file) const;
   absl::Status ReadContent(const ImageFile& file, absl::Span<char> content) const;
 
   const ImageList list_;
   // Of the files' cached checksums.
   const Cache::Key key_;
   const Storage storage_;
+  // Then even opening a file is left to the threads that fetch it.
+  const bool on_slow_mount_;
   // Where each file would start if they lay one after another.
   std::vector<uint64_t> offsets_;
 };

@@ -85,7 +85,8 @@ std::string ImageList::PlaceOf(const ImageFile& file) const {
 absl::StatusOr<std::shared_ptr<const File>> ImageList::Open(const ImageFile& file,
                                                             const Storage& storage) const {
   std::string path = PathOf(file);
-  if (!FileSystem::Of(path).is_remote()) return File::Open(std::move(path), storage);
+  const FileSystem& system = FileSystem::Of(path);
+  if (!system.is_remote()) return system.Open(std::move(path), storage, Recheck::kAfterEachRead);
   return File::OfObject({std::move(path), file.extent.bytes, file.version}, storage);
 }
 

@@ -12,7 +12,7 @@ namespace {
 // Parts beyond this size are made one at a time, or each fetching thread would hold one.
 constexpr uint64_t kLargeBytes = 8 << 20;
 
-// Lies behind Cached(), so each read is within one block.
+// Lies behind Cached().
 class RemadeFile final : public File {
  public:
   RemadeFile(std::shared_ptr<const File> stored, std::string_view what, Parts parts, Cache cache)
@@ -25,18 +25,21 @@ class RemadeFile final : public File {
     BlockCache& blocks = *cache_.blocks();
     const uint64_t block_start = offset - offset % kBlockBytes;
     const Block block = BlockOf(info_, block_start, std::min(kBlockBytes, size() - block_start));
+    const uint64_t block_end = block_start + block.bytes;
     const bool keep = parts_.always_keep || blocks.HoldsEverything();
     const std::vector<uint64_t>& starts = parts_.starts;
     const auto first = std::ranges::upper_bound(starts, keep ? block_start : offset) - 1;
     const auto last =
-        std::ranges::lower_bound(starts, keep ? block_start + block.bytes : offset + out.size());
+        std::ranges::lower_bound(starts, std::max(keep ? block_end : 0, offset + out.size()));
 
     static std::mutex large;
     std::unique_lock lock(large, std::defer_lock);
     if (*last - *first > kLargeBytes) {
       lock.lock();
       // The thread before may have made the same part.
-      if (blocks.Load(block, offset - block_start, out)) return out.size();
+      if (offset + out.size() <= block_end && blocks.Load(block, offset - block_start, out)) {
+        return out.size();
+      }
     }
     // What is stored under this version of the file must come from it.
     if (keep) LADLE_RETURN_IF_ERROR(CheckUnchanged());

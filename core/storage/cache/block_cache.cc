@@ -13,6 +13,7 @@
 #include "absl/log/log.h"
 #include "absl/time/clock.h"
 #include "core/base/hash.h"
+#include "core/base/random.h"
 #include "core/storage/local_file.h"
 
 namespace ladle {
@@ -22,8 +23,6 @@ namespace {
 // failing those would make a sound record look bad, and `on_error: skip` would change the batch.
 constexpr size_t kPageBytes = 8 << 10;
 using Checksums = std::array<uint64_t, kBlockBytes / kPageBytes>;
-
-constexpr size_t kRememberedMisses = 1 << 16;
 
 // `content` starts at page `first`. Returns the checksums' bytes.
 std::string_view SumPages(Block block, size_t first, std::string_view content, Checksums& sums) {
@@ -40,6 +39,10 @@ int OpenBlock(const std::string& path) {
 }
 
 }  // namespace
+
+Block BlockAt(uint64_t file, uint64_t offset, size_t bytes) {
+  return {Scramble(Scramble(file + offset) + bytes), bytes};
+}
 
 std::string BlockCache::PathOf(Block block) const {
   if (space_->folder().empty()) return "";
@@ -120,19 +123,12 @@ bool BlockCache::HoldsEverything(uint64_t more_bytes) {
   return room > 0 && open_bytes_ + more_bytes <= room;
 }
 
-// Where not everything fits, a block is taken only if it is missed twice in short order, as in a
-// stored or windowed order. In a random order over data of which a share x fits, the span below has
-// a miss fetch 1 + x times what it wants, on average. A share 1 - x of reads miss, so the cache
-// never causes more traffic than there would be without it.
-bool BlockCache::Admit(Block block, size_t wanted_bytes) {
-  const uint64_t room = space_->RoomForBlocks();
-  if (room < block.bytes) return false;
+// Blocks that drove each other out would each be fetched for a single record, so the part is fixed,
+// and leaves room for chance and for what others store.
+bool BlockCache::IsInPartThatFits(Block block) {
+  const uint64_t room = Room() / 4 * 3;
   const absl::MutexLock lock(mu_);
-  if (open_bytes_ <= room) return true;
-  misses_.resize(kRememberedMisses);
-  const Miss last = std::exchange(misses_[block.id % misses_.size()], {block.id, ++num_misses_});
-  const uint64_t span = std::max<uint64_t>(room / kBlockBytes * wanted_bytes / block.bytes, 1);
-  return last.block == block.id && num_misses_ - last.number <= span;
+  return room >= block.bytes && block.id % std::max<uint64_t>(open_bytes_, 1) < room;
 }
 
 }  // namespace ladle

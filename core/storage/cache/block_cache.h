@@ -4,7 +4,6 @@
 #include <memory>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/synchronization/mutex.h"
@@ -23,14 +22,14 @@ struct Block {
   size_t bytes = 0;
 };
 
-// Keeps blocks in the cache folder, a file each, and decides which to take in. Thread-safe.
+// `file` stands for the file's path and version.
+Block BlockAt(uint64_t file, uint64_t offset, size_t bytes);
+
+// Keeps blocks in the cache folder, a file each. Thread-safe.
 //
 // A block is either there whole or absent, since its file is renamed into place. Any process may
 // evict it at any time, and a damaged one fails a checksum and is removed, so a reader must always
 // be ready for a miss. An id includes its file's version, so a block is never stale.
-//
-// While all open files fit, each block that is missed is taken. Otherwise only one that is missed
-// twice in short order is, or a shuffled pass would fetch a whole block for each record.
 class BlockCache {
  public:
   explicit BlockCache(std::shared_ptr<CacheSpace> space) : space_(std::move(space)) {}
@@ -46,25 +45,18 @@ class BlockCache {
   // Whether all those files would fit, with `more_bytes` besides.
   bool HoldsEverything(uint64_t more_bytes = 0);
 
-  // Notes that `wanted_bytes` of the block were missed, and tells whether to fetch and keep all of
-  // it.
-  bool Admit(Block block, size_t wanted_bytes);
+  // Whether the block is in a fixed part of all those files' blocks that fits.
+  bool IsInPartThatFits(Block block);
+  // The bytes that blocks may take in all.
+  uint64_t Room() const { return space_->RoomForBlocks(); }
 
  private:
   std::string PathOf(Block block) const;
-
-  struct Miss {
-    uint64_t block = 0;
-    uint64_t number = 0;
-  };
 
   const std::shared_ptr<CacheSpace> space_;
   absl::Mutex mu_;
   absl::flat_hash_map<uint64_t, int> times_open_ ABSL_GUARDED_BY(mu_);
   uint64_t open_bytes_ ABSL_GUARDED_BY(mu_) = 0;
-  // Each block's last miss, until one of another block takes its place.
-  std::vector<Miss> misses_ ABSL_GUARDED_BY(mu_);
-  uint64_t num_misses_ ABSL_GUARDED_BY(mu_) = 0;
 };
 
 }  // namespace ladle

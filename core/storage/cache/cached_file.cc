@@ -1,71 +1,70 @@
 #include "core/storage/cache/cached_file.h"
 
 #include <algorithm>
+#include <optional>
 
+#include "absl/base/no_destructor.h"
 #include "core/base/hash.h"
-#include "core/base/random.h"
 #include "core/base/status.h"
-#include "core/storage/cache/fetcher.h"
+#include "core/storage/cache/read_plan.h"
+#include "core/storage/mounts.h"
 #include "core/storage/paths.h"
 
 namespace ladle {
 namespace {
 
-constexpr int kBlocksAhead = 4;
-
 uint64_t IdOf(const FileInfo& file) {
   return Hash(absl::StrCat(AbsolutePath(file.path), "\n", file.version));
 }
 
-Block BlockAt(uint64_t file, uint64_t offset, size_t bytes) {
-  return {Scramble(Scramble(file + offset) + bytes), bytes};
+// A bucket, or else the top folder, which is as near as a path comes to naming its mount.
+uint64_t OriginOf(std::string_view path) {
+  return Hash(path.substr(0, path.find('/', IsBucketPath(path) ? path.find(':') + 3 : 1)));
 }
 
 class CachedFile final : public File {
  public:
-  CachedFile(std::shared_ptr<const File> slow, const Storage& storage)
+  CachedFile(std::shared_ptr<const File> slow, std::shared_ptr<BlockCache> blocks,
+             std::shared_ptr<Fetcher> fetcher)
       : File(slow->info()),
-        id_(IdOf(info_)),
-        slow_(std::move(slow)),
-        blocks_(storage.cache.blocks()),
-        fetcher_(storage.fetcher) {
-    blocks_->AddFile(id_, size());
+        slow_(std::make_shared<SlowFile>(IdOf(info_), OriginOf(path()), std::move(slow),
+                                         std::move(blocks))),
+        fetcher_(std::move(fetcher)) {
+    slow_->blocks->AddFile(slow_->id, size());
   }
-  ~CachedFile() override { blocks_->RemoveFile(id_, size()); }
+  ~CachedFile() override { slow_->blocks->RemoveFile(slow_->id, size()); }
 
   absl::StatusOr<size_t> ReadAt(uint64_t offset, absl::Span<char> buffer) const override {
     const uint64_t end = EndOf(offset, buffer.size());
     for (uint64_t at = offset; at < end;) {
       const Piece piece = PieceAt(at, end);
-      LADLE_RETURN_IF_ERROR(Read(piece, buffer.subspan(at - offset, piece.part.bytes)));
-      at += piece.part.bytes;
+      LADLE_RETURN_IF_ERROR(Read(piece, buffer.subspan(at - offset, piece.bytes)));
+      at += piece.bytes;
     }
     return end - offset;
   }
 
   void Prefetch(uint64_t offset, size_t bytes) const override {
+    const ReadOrder* order = ReadPlan::Collecting();
+    if (order == nullptr) return;
     for (const uint64_t end = EndOf(offset, bytes); offset < end;) {
       const Piece piece = PieceAt(offset, end);
-      offset += piece.part.bytes;
-      if (fetcher_->Join(piece.whole()) || fetcher_->Join(piece.part) ||
-          blocks_->Prefetch(piece.block, piece.part.skip, piece.part.bytes)) {
-        continue;
-      }
-      const bool keep = blocks_->Admit(piece.block, piece.part.bytes);
-      fetcher_->Start(keep ? piece.whole() : piece.part, JobFor(piece, keep));
+      offset += piece.bytes;
+      if (slow_->blocks->Prefetch(piece.block, piece.skip(), piece.bytes)) continue;
+      ReadPlan::Add({WantFor(piece, *order), fetcher_});
     }
   }
 
-  absl::Status CheckUnchanged() const override { return slow_->CheckUnchanged(); }
+  absl::Status CheckUnchanged() const override { return slow_->file->CheckUnchanged(); }
 
  private:
   // What a read wants from one block.
   struct Piece {
-    Block block;
-    uint64_t block_offset;
-    Fetcher::Range part;
+    size_t skip() const { return offset % kBlockBytes; }
 
-    Fetcher::Range whole() const { return {block.id, 0, block.bytes}; }
+    Block block;
+    uint64_t offset;
+    size_t bytes;
   };
 
   uint64_t EndOf(uint64_t offset, size_t bytes) const {
@@ -74,51 +73,95 @@ class CachedFile final : public File {
 
   Piece PieceAt(uint64_t offset, uint64_t end) const {
     const uint64_t start = offset - offset % kBlockBytes;
-    const Block block = BlockAt(id_, start, std::min(kBlockBytes, size() - start));
-    return {block, start, {block.id, offset - start, std::min(end, start + block.bytes) - offset}};
+    const Block block = BlockAt(slow_->id, start, std::min(kBlockBytes, size() - start));
+    return {block, offset, std::min(end, start + block.bytes) - offset};
+  }
+
+  Want ExactlyThe(const Piece& piece) const { return {slow_, piece.offset, piece.bytes}; }
+
+  Want WholeBlockOf(const Piece& piece, bool store) const {
+    return {.from = slow_,
+            .offset = piece.offset - piece.skip(),
+            .bytes = piece.block.bytes,
+            .store = store};
+  }
+
+  Want WantFor(const Piece& piece, const ReadOrder& order) const {
+    BlockCache& blocks = *slow_->blocks;
+    // Half is left for other pipelines, and for what is read ahead.
+    if (blocks.HoldsEverything() || order.reuse_bytes < blocks.Room() / 2 ||
+        (order.is_scattered && blocks.IsInPartThatFits(piece.block))) {
+      Want want = WholeBlockOf(piece, /*store=*/true);
+      want.hold = order.is_imminent;
+      return want;
+    }
+    if (order.ranks == 1) return ExactlyThe(piece);
+    Want want = WholeBlockOf(piece, /*store=*/false);
+    want.rank = order.rank;
+    want.ranks = order.ranks;
+    want.own_bytes = piece.bytes;
+    return want;
   }
 
   absl::Status Read(const Piece& piece, absl::Span<char> out) const {
-    const size_t skip = piece.part.skip;
-    if (auto taken = fetcher_->Take(piece.part, 0, out)) return *taken;
-    if (auto taken = fetcher_->Take(piece.whole(), skip, out)) return *taken;
-    if (blocks_->Load(piece.block, skip, out)) return absl::OkStatus();
-    if (!blocks_->Admit(piece.block, out.size())) return JobFor(piece, false)(out).status();
-    return fetcher_->Take(piece.whole(), skip, out, JobFor(piece, true)).value_or(absl::OkStatus());
+    std::optional<ReadScope> own;
+    ReadScope* scope = ReadScope::Current();
+    if (scope == nullptr) scope = &own.emplace(ReadScope::Mode::kWaiting);
+    const PlannedRead* read = scope->Find(slow_->id, piece.offset, piece.bytes);
+    // A fetch may have left its bytes in the cache. If they are gone from there, they are fetched
+    // again, this time to be held.
+    for (bool first = read == nullptr;; first = false) {
+      if (read != nullptr) {
+        LADLE_RETURN_IF_ERROR(scope->Await(*read));
+        LADLE_RETURN_IF_ERROR(read->fetch->status());
+        if (const std::string_view bytes = read->fetch->bytes(); !bytes.empty()) {
+          bytes.copy(out.data(), out.size(), piece.offset - read->want.offset);
+          return absl::OkStatus();
+        }
+      }
+      if (slow_->blocks->Load(piece.block, piece.skip(), out)) return absl::OkStatus();
+      const bool fits = slow_->blocks->HoldsEverything();
+      const bool whole = first && (scope->mode() == ReadScope::Mode::kInOrder ||
+                                   (scope->mode() == ReadScope::Mode::kWaiting && fits));
+      read = &scope->AddExtra({whole ? WholeBlockOf(piece, fits) : ExactlyThe(piece), fetcher_});
+    }
   }
 
-  // Fetches the piece, or else fetches and keeps its whole block.
-  Fetcher::Job JobFor(const Piece& piece, bool keep) const {
-    const uint64_t offset = piece.block_offset + (keep ? 0 : piece.part.skip);
-    return [slow = slow_, blocks = blocks_, block = piece.block, offset,
-            keep](absl::Span<char> buffer) -> absl::StatusOr<bool> {
-      LADLE_ASSIGN_OR_RETURN(const size_t count, slow->ReadAt(offset, buffer));
-      if (count < buffer.size()) return FileChanged();
-      return keep && blocks->Store(block, {buffer.data(), count});
-    };
-  }
-
-  const uint64_t id_;
-  const std::shared_ptr<const File> slow_;
-  const std::shared_ptr<BlockCache> blocks_;
+  const std::shared_ptr<const SlowFile> slow_;
   const std::shared_ptr<Fetcher> fetcher_;
 };
 
 }  // namespace
 
 std::shared_ptr<const File> Cached(std::shared_ptr<const File> slow, const Storage& storage) {
-  return std::make_shared<CachedFile>(std::move(slow), storage);
+  return std::make_shared<CachedFile>(std::move(slow), storage.cache.blocks(), storage.fetcher);
+}
+
+std::shared_ptr<const File> Fetched(std::shared_ptr<const File> slow, const Storage& storage) {
+  static const absl::NoDestructor<Cache> kNoCache("");
+  return std::make_shared<CachedFile>(std::move(slow), kNoCache->blocks(), storage.fetcher);
+}
+
+std::shared_ptr<const File> ReadyForPlans(std::shared_ptr<const File> stored,
+                                          const Storage& storage) {
+  if (IsBucketPath(stored->path())) return Cached(std::move(stored), storage);
+  return IsOnSlowMount(stored->path()) ? Fetched(std::move(stored), storage) : stored;
 }
 
 Block BlockOf(const FileInfo& file, uint64_t offset, size_t bytes) {
   return BlockAt(IdOf(file), offset, bytes);
 }
 
+BlockReader::BlockReader(const File& file)
+    : file_(file),
+      ahead_(std::make_unique<Lookahead>(
+          (file.size() + kBlockBytes - 1) / kBlockBytes, 1,
+          [&file](int64_t block) { file.Prefetch(block * kBlockBytes, kBlockBytes); })) {}
+
+BlockReader::~BlockReader() = default;
+
 absl::StatusOr<std::string_view> BlockReader::Next() {
-  for (; prefetched_ < std::min(offset_ + (1 + kBlocksAhead) * kBlockBytes, file_.size());
-       prefetched_ += kBlockBytes) {
-    file_.Prefetch(prefetched_, kBlockBytes);
-  }
+  const ReadScope scope = ahead_->For(static_cast<int64_t>(offset_ / kBlockBytes));
   buffer_.resize(std::min(kBlockBytes, file_.size() - offset_));
   LADLE_ASSIGN_OR_RETURN(const size_t count, file_.ReadAt(offset_, absl::MakeSpan(buffer_)));
   if (count < buffer_.size()) return FileChanged();

@@ -11,8 +11,16 @@
 
 namespace ladle {
 
+class Lookahead;
+
 // Puts the block cache and the fetcher in front of a file that is slow to read.
 std::shared_ptr<const File> Cached(std::shared_ptr<const File> slow, const Storage& storage);
+
+// The same without the cache, for a mount, whose files the kernel caches.
+std::shared_ptr<const File> Fetched(std::shared_ptr<const File> slow, const Storage& storage);
+// Whichever of the two suits the place where a stored file lies, or the file itself on a disk.
+std::shared_ptr<const File> ReadyForPlans(std::shared_ptr<const File> stored,
+                                          const Storage& storage);
 
 // The block that Cached() looks for at `offset`, in a file with that path and version.
 Block BlockOf(const FileInfo& file, uint64_t offset, size_t bytes);
@@ -21,7 +29,8 @@ Block BlockOf(const FileInfo& file, uint64_t offset, size_t bytes);
 class BlockReader {
  public:
   // `file` must outlive the reader.
-  explicit BlockReader(const File& file) : file_(file) {}
+  explicit BlockReader(const File& file);
+  ~BlockReader();
 
   // Valid until the next call. Empty at the end.
   absl::StatusOr<std::string_view> Next();
@@ -30,7 +39,7 @@ class BlockReader {
   const File& file_;
   std::string buffer_;
   uint64_t offset_ = 0;
-  uint64_t prefetched_ = kBlockBytes;
+  const std::unique_ptr<Lookahead> ahead_;
 };
 
 }  // namespace ladle

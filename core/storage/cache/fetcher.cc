@@ -1,171 +1,213 @@
 #include "core/storage/cache/fetcher.h"
 
-#include <pthread.h>
+#include <map>
 
-#include <cstring>
-#include <system_error>
-
-#include "absl/synchronization/notification.h"
-#include "absl/time/clock.h"
+#include "absl/container/flat_hash_map.h"
+#include "absl/synchronization/mutex.h"
 #include "core/base/status.h"
 #include "core/storage/storage.h"
 
 namespace ladle {
 namespace {
 
-// Further ranges are fetched when they are read.
-constexpr size_t kMaxFetches = 1 << 16;
-// When room is short, bytes that have waited so long are taken to be a closed stream's.
-constexpr absl::Duration kAbandonedAfter = absl::Seconds(10);
-constexpr absl::Duration kSweepEvery = absl::Seconds(1);
+// With records of 100 KB, ranks may be 2,500 records apart before the cache is needed.
+constexpr size_t kMaxLingeringBlocks = 128;
 
 }  // namespace
 
-struct Fetcher::Fetch {
-  Fetch(const Range& its_range, Job its_job) : range(its_range), job(std::move(its_job)) {}
+struct Fetcher::Shared {
+  using Fetches = std::vector<std::shared_ptr<Fetch>>;
 
-  const Range range;
-  // Under the fetcher's lock.
-  int readers = 1;
-  bool begun = false;
-  bool dropped = false;
-  absl::Time finished = absl::InfiniteFuture();
-  // Belong to the thread that began it, until `done`.
-  Job job;
-  std::unique_ptr<char[]> bytes;  // NOLINT(*-avoid-c-arrays): not to be zeroed first.
-  absl::Status status;
-  absl::Notification done;
+  void Run(const std::shared_ptr<Fetch>& fetch);
+  absl::Status Read(const File& file, Fetch& fetch);
+  // Takes out all the lingering blocks but for the latest `kept`.
+  Fetches Evict(size_t kept) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu);
+  // Frees what nobody holds, and returns whether there was any.
+  bool FreeUnused();
+  // For lingering blocks that have to leave memory.
+  static void StoreAll(const Fetches& blocks);
+  void StoreLingering();
+  Buffer TakeBuffer(size_t bytes);
+  void GiveBack(Buffer buffer);
+
+  absl::Mutex mu;
+  absl::flat_hash_map<std::tuple<uint64_t, uint64_t, size_t>, std::weak_ptr<Fetch>> fetches
+      ABSL_GUARDED_BY(mu);
+  // By the order in which they were done.
+  std::map<uint64_t, std::shared_ptr<Fetch>> lingering ABSL_GUARDED_BY(mu);
+  uint64_t num_lingered ABSL_GUARDED_BY(mu) = 0;
+  // By capacity. Fresh memory costs more in page faults than receiving the bytes does.
+  std::multimap<size_t, Buffer> spare ABSL_GUARDED_BY(mu);
 };
 
 std::shared_ptr<Fetcher> NewFetcher(int max_threads) {
   return std::make_shared<Fetcher>(max_threads);
 }
 
-Fetcher::~Fetcher() {
+Fetcher::Fetch::Fetch(const Want& want, std::weak_ptr<Shared> shared)
+    : file_id_(want.from->id),
+      offset_(want.offset),
+      bytes_(want.bytes),
+      hold_(want.hold),
+      store_(want.store),
+      ranks_(want.ranks),
+      blocks_(want.from->blocks),
+      shared_(std::move(shared)),
+      file_(want.from->file) {}
+
+Fetcher::Fetch::~Fetch() {
+  const std::shared_ptr<Shared> shared = shared_.lock();
+  if (shared == nullptr) return;
+  shared->GiveBack(std::move(buffer_));
+  const absl::MutexLock lock(shared->mu);
+  const auto listed = shared->fetches.find({file_id_, offset_, bytes_});
+  if (listed != shared->fetches.end() && listed->second.expired()) shared->fetches.erase(listed);
+}
+
+// A block of large records holds none for some ranks, so the bytes tell as well.
+bool Fetcher::Fetch::IsAwaitedByMoreRanks() const {
+  constexpr size_t kFramingShare = 64;
+  return std::ssize(ranks_seen_) < ranks_ && bytes_asked_ < bytes_ - bytes_ / kFramingShare;
+}
+
+Fetcher::Fetcher(int threads_per_origin)
+    : shared_(std::make_shared<Shared>()),
+      threads_(threads_per_origin,
+               [shared = shared_] {
+                 shared->StoreLingering();
+                 shared->FreeUnused();
+               }),
+      rebuildable_([this](Rebuildable::Demand demand, int64_t&) {
+        return demand != Rebuildable::Demand::kStale && shared_->FreeUnused();
+      }) {}
+
+std::shared_ptr<Fetcher::Fetch> Fetcher::Start(const Want& want, IoThreads::Turn turn) {
+  const absl::MutexLock lock(shared_->mu);
+  std::weak_ptr<Fetch>& listed = shared_->fetches[want.key()];
+  std::shared_ptr<Fetch> fetch = listed.lock();
+  const bool is_new = fetch == nullptr;
+  if (is_new) listed = fetch = std::make_shared<Fetch>(want, shared_);
+  fetch->ranks_seen_.insert(want.rank);
+  fetch->bytes_asked_ += want.own_bytes;
+  if (!fetch->IsAwaitedByMoreRanks()) shared_->lingering.erase(fetch->place_in_lingering_);
+  if (is_new || (turn == IoThreads::Turn::kNow && fetch->file_ != nullptr)) {
+    threads_.Add(want.from->origin, turn, [shared = shared_, weak = listed] {
+      if (const auto wanted = weak.lock()) shared->Run(wanted);
+    });
+  }
+  return fetch;
+}
+
+bool Fetcher::WhenDone(Fetch& fetch, std::function<void(const absl::Status&)> call) {
+  const absl::MutexLock lock(shared_->mu);
+  if (!fetch.finished_) fetch.calls_.push_back(std::move(call));
+  return !fetch.finished_;
+}
+
+void Fetcher::Wait(const std::shared_ptr<Fetch>& fetch) {
+  shared_->Run(fetch);
+  fetch->done_.WaitForNotification();
+}
+
+void Fetcher::Shared::Run(const std::shared_ptr<Fetch>& fetch) {
+  std::shared_ptr<const File> file;
   {
-    const absl::MutexLock lock(mu_);
-    stopping_ = true;
-    changed_.SignalAll();
+    const absl::MutexLock lock(mu);
+    file = std::move(fetch->file_);
   }
-  for (std::thread& thread : threads_) thread.join();
-}
-
-bool Fetcher::Join(const Range& range) {
-  const absl::MutexLock lock(mu_);
-  const auto found = fetches_.find(range);
-  if (found != fetches_.end()) ++found->second->readers;
-  return found != fetches_.end();
-}
-
-void Fetcher::Start(const Range& range, Job job) {
-  const absl::MutexLock lock(mu_);
-  if (const auto found = fetches_.find(range); found != fetches_.end()) {
-    ++found->second->readers;
-    return;
-  }
-  if (fetches_.size() >= kMaxFetches) DropAbandoned();
-  if (fetches_.size() >= kMaxFetches || queue_.size() >= kMaxFetches) return;
-  queue_.push_back(fetches_[range] = std::make_shared<Fetch>(range, std::move(job)));
-  changed_.Signal();
-  if (queue_.size() <= idle_threads_ || threads_.size() == max_threads_) return;
-  try {
-    threads_.emplace_back([this] { Work(); });
-  } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): readers do the job.
-  }
-}
-
-std::optional<absl::Status> Fetcher::Take(const Range& range, size_t skip, absl::Span<char> out,
-                                          Job job) {
-  std::shared_ptr<Fetch> fetch;
-  bool ours = false;
+  if (file == nullptr) return;
+  fetch->status_ = Guarded([&] { return Read(*file, *fetch); });
+  std::vector<std::function<void(const absl::Status&)>> calls;
+  Fetches evicted;
   {
-    const absl::MutexLock lock(mu_);
-    if (const auto found = fetches_.find(range); found != fetches_.end()) {
-      fetch = found->second;
-    } else if (job != nullptr) {
-      fetch = fetches_[range] = std::make_shared<Fetch>(range, std::move(job));
-    } else {
-      return std::nullopt;
+    const absl::MutexLock lock(mu);
+    fetch->finished_ = true;
+    fetch->done_.Notify();
+    calls.swap(fetch->calls_);
+    if (!fetch->status_.ok() || fetch->bytes().empty()) {
+      // Whoever wants the range later tries again, or looks in the cache.
+      fetches.erase({fetch->file_id_, fetch->offset_, fetch->bytes_});
+    } else if (fetch->IsAwaitedByMoreRanks()) {
+      lingering[fetch->place_in_lingering_ = ++num_lingered] = fetch;
+      evicted = Evict(kMaxLingeringBlocks);
     }
-    ours = !fetch->begun;
-    if (ours) Begin(*fetch);
   }
-  if (ours) Run(*fetch);
-  fetch->done.WaitForNotification();
-  if (fetch->status.ok()) std::memcpy(out.data(), &fetch->bytes[skip], out.size());
-  const absl::MutexLock lock(mu_);
-  if (--fetch->readers <= 0) Drop(*fetch);
-  return fetch->status;
+  for (const auto& call : calls) call(fetch->status_);
+  StoreAll(evicted);
 }
 
-void Fetcher::Work() {
-  pthread_setname_np(pthread_self(), "ladle-fetch");
-  while (const std::shared_ptr<Fetch> fetch = WaitForFetch()) Run(*fetch);
-}
-
-std::shared_ptr<Fetcher::Fetch> Fetcher::WaitForFetch() {
-  const absl::MutexLock lock(mu_);
-  while (!stopping_) {
-    if (!queue_.empty()) {
-      std::shared_ptr<Fetch> fetch = queue_.front().lock();
-      if (fetch == nullptr || fetch->begun) {
-        queue_.pop_front();
-        continue;
-      }
-      if (held_bytes_ + fetch->range.bytes > kMaxHeldBytes) DropAbandoned();
-      if (held_bytes_ + fetch->range.bytes <= kMaxHeldBytes) {
-        queue_.pop_front();
-        Begin(*fetch);
-        if (!queue_.empty()) changed_.Signal();
-        return fetch;
-      }
-    }
-    ++idle_threads_;
-    changed_.WaitWithTimeout(&mu_, queue_.empty() ? absl::InfiniteDuration() : kSweepEvery);
-    --idle_threads_;
-  }
-  return nullptr;
-}
-
-void Fetcher::Begin(Fetch& fetch) {
-  fetch.begun = true;
-  held_bytes_ += fetch.range.bytes;
-}
-
-void Fetcher::Run(Fetch& fetch) {
-  bool elsewhere = false;
-  fetch.status = Guarded([&]() -> absl::Status {
-    // NOLINTNEXTLINE(*-avoid-c-arrays)
-    fetch.bytes = std::make_unique_for_overwrite<char[]>(fetch.range.bytes);
-    LADLE_ASSIGN_OR_RETURN(elsewhere, fetch.job({fetch.bytes.get(), fetch.range.bytes}));
-    return absl::OkStatus();
-  });
-  fetch.job = nullptr;
+void Fetcher::Shared::StoreLingering() {
+  Fetches evicted;
   {
-    const absl::MutexLock lock(mu_);
-    fetch.finished = absl::Now();
-    // Only those who wait now hear of a failure. A later reader tries again.
-    if (elsewhere || !fetch.status.ok()) Drop(fetch);
+    const absl::MutexLock lock(mu);
+    evicted = Evict(0);
   }
-  fetch.done.Notify();
+  StoreAll(evicted);
 }
 
-void Fetcher::Drop(Fetch& fetch) {
-  if (std::exchange(fetch.dropped, true)) return;
-  held_bytes_ -= fetch.range.bytes;
-  if (!queue_.empty()) changed_.Signal();
-  fetches_.erase(Range(fetch.range));
+void Fetcher::Shared::StoreAll(const Fetches& blocks) {
+  for (const auto& block : blocks) {
+    if (block->blocks_->Room() > block->bytes_) block->Store();
+  }
 }
 
-void Fetcher::DropAbandoned() {
-  const absl::Time now = absl::Now();
-  if (now - swept_ < kSweepEvery) return;
-  swept_ = now;
-  std::vector<std::shared_ptr<Fetch>> abandoned;
-  for (const auto& [range, fetch] : fetches_) {
-    if (now - fetch->finished > kAbandonedAfter) abandoned.push_back(fetch);
+absl::Status Fetcher::Shared::Read(const File& file, Fetch& fetch) {
+  // It may have been stored since the read was planned.
+  if (!fetch.hold_ && fetch.blocks_->Prefetch(fetch.block(), 0, 1)) return absl::OkStatus();
+  fetch.buffer_ = TakeBuffer(fetch.bytes_);
+  LADLE_ASSIGN_OR_RETURN(const size_t count,
+                         file.ReadAt(fetch.offset_, {fetch.buffer_.data.get(), fetch.bytes_}));
+  if (count < fetch.bytes_) return FileChanged();
+  if (fetch.store_ && fetch.Store() && !fetch.hold_) GiveBack(std::move(fetch.buffer_));
+  return absl::OkStatus();
+}
+
+Fetcher::Shared::Fetches Fetcher::Shared::Evict(size_t kept) {
+  Fetches evicted;
+  while (lingering.size() > kept) {
+    evicted.push_back(std::move(lingering.extract(lingering.begin()).mapped()));
   }
-  for (const auto& fetch : abandoned) Drop(*fetch);
+  return evicted;
+}
+
+bool Fetcher::Shared::FreeUnused() {
+  std::multimap<size_t, Buffer> unused;
+  Fetches evicted;
+  {
+    const absl::MutexLock lock(mu);
+    evicted = Evict(0);
+  }
+  const bool any_lingered = !evicted.empty();
+  evicted.clear();
+  const absl::MutexLock lock(mu);
+  unused.swap(spare);
+  return any_lingered || !unused.empty();
+}
+
+Fetcher::Buffer Fetcher::Shared::TakeBuffer(size_t bytes) {
+  std::vector<Buffer> unfit;
+  {
+    const absl::MutexLock lock(mu);
+    const auto best = spare.lower_bound(bytes);
+    if (best != spare.end() && best->first <= bytes + bytes / 4) {
+      return std::move(spare.extract(best).mapped());
+    }
+    // So there is never more memory in all than was once in use. Those that fit least go.
+    for (size_t freed = 0; freed < bytes && !spare.empty(); freed += unfit.back().capacity) {
+      const auto largest = std::prev(spare.end());
+      unfit.push_back(
+          std::move(spare.extract(largest->first > bytes ? largest : spare.begin()).mapped()));
+    }
+  }
+  // NOLINTNEXTLINE(*-avoid-c-arrays)
+  return {std::make_unique_for_overwrite<char[]>(bytes), bytes};
+}
+
+void Fetcher::Shared::GiveBack(Buffer buffer) {
+  if (buffer.data == nullptr) return;
+  const absl::MutexLock lock(mu);
+  const size_t capacity = buffer.capacity;
+  spare.emplace(capacity, std::move(buffer));
 }
 
 }  // namespace ladle

@@ -1,76 +1,125 @@
 #pragma once
 
 #include <cstdint>
-#include <deque>
 #include <functional>
 #include <memory>
-#include <optional>
-#include <thread>
+#include <set>
+#include <string_view>
+#include <tuple>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
-#include "absl/status/statusor.h"
-#include "absl/synchronization/mutex.h"
-#include "absl/types/span.h"
+#include "absl/status/status.h"
+#include "absl/synchronization/notification.h"
+#include "core/base/rebuildable.h"
+#include "core/storage/cache/block_cache.h"
+#include "core/storage/file.h"
+#include "core/storage/io_threads.h"
 
 namespace ladle {
 
-// Runs slow reads on threads of its own, in the order they were asked for, and holds the bytes
-// until their readers come. Starts no thread until it is used. Thread-safe.
+// A file that is slow to read, as the fetcher knows it.
+struct SlowFile {
+  // Stands for its path and version.
+  uint64_t id = 0;
+  // Stands for its bucket or mount.
+  uint64_t origin = 0;
+  std::shared_ptr<const File> file;
+  std::shared_ptr<BlockCache> blocks;
+};
+
+// A range that somebody wants, and what is to become of it.
+struct Want {
+  uint64_t end() const { return offset + bytes; }
+  std::tuple<uint64_t, uint64_t, size_t> key() const { return {from->id, offset, bytes}; }
+
+  std::shared_ptr<const SlowFile> from;
+  uint64_t offset = 0;
+  size_t bytes = 0;
+  // Whether it is to be in memory. If not, it is there only if it could not be stored.
+  bool hold = true;
+  // The rest is for a range that is a whole block. Whether it is to be in the cache.
+  bool store = false;
+  // If there are several ranks, each wants a part of it, and this one so many bytes.
+  int rank = 0;
+  int ranks = 1;
+  size_t own_bytes = 0;
+};
+
+// Reads ranges of slow files on threads of its own. Starts none until it is used. Thread-safe.
+//
+// A Fetch is queued, then running, then done. All who want the same range get the same Fetch, and
+// it lasts as long as any of them holds it; one that is dropped while it is queued is never read. A
+// block that further ranks have yet to ask for lingers in memory after it is done. If they are so
+// far behind that too many linger, the oldest go to the cache.
+//
+// A Fetch's destructor takes the lock of `Shared`, so none is ever dropped while that is held.
 class Fetcher {
  public:
-  // Of all that is being fetched ahead or waits for a reader.
-  static constexpr size_t kMaxHeldBytes = 128 << 20;
+  class Fetch;
 
-  explicit Fetcher(int max_threads) : max_threads_(max_threads) {}
-  // Waits for the reads that have begun.
-  ~Fetcher();
+  explicit Fetcher(int threads_per_origin);
 
-  struct Range {
-    uint64_t block = 0;
-    size_t skip = 0;
-    size_t bytes = 0;
+  std::shared_ptr<Fetch> Start(const Want& want, IoThreads::Turn turn);
+  // Has `call` made, on any thread, once the fetch is done. False, and no call, if it is already.
+  bool WhenDone(Fetch& fetch, std::function<void(const absl::Status&)> call);
+  // Does the reading on this thread if no other has begun it.
+  void Wait(const std::shared_ptr<Fetch>& fetch);
 
-    bool operator==(const Range&) const = default;
-    template <typename H>
-    friend H AbslHashValue(H state, const Range& range) {
-      return H::combine(std::move(state), range.block, range.skip, range.bytes);
-    }
-  };
-  // Fills the buffer, and tells whether readers can now find the bytes elsewhere. It must not own
-  // the fetcher, since it may be dropped on one of its threads.
-  using Job = std::function<absl::StatusOr<bool>(absl::Span<char> buffer)>;
-
-  // Announces one more reader of a range, if it has been started.
-  bool Join(const Range& range);
-  // The same, starting it if need be.
-  void Start(const Range& range, Job job);
-
-  // Copies from `skip` bytes into a range, and does the job on this thread if nobody has begun it.
-  // Empty if the range has not been started and there is no `job`.
-  std::optional<absl::Status> Take(const Range& range, size_t skip, absl::Span<char> out,
-                                   Job job = nullptr);
+  // For how long the file's origin has had requests without answering any.
+  absl::Duration SilentFor(const SlowFile& file) const { return threads_.SilentFor(file.origin); }
 
  private:
-  struct Fetch;
+  struct Buffer {
+    std::unique_ptr<char[]> data;  // NOLINT(*-avoid-c-arrays): not to be zeroed first.
+    size_t capacity = 0;
+  };
+  struct Shared;
 
-  void Work();
-  std::shared_ptr<Fetch> WaitForFetch();
-  void Begin(Fetch& fetch) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
-  void Run(Fetch& fetch);
-  void Drop(Fetch& fetch) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
-  void DropAbandoned() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
+  // A thread may outlive the fetcher, since what it drops may be its last owner.
+  const std::shared_ptr<Shared> shared_;
+  IoThreads threads_;
+  const Rebuildable rebuildable_;
+};
 
-  const size_t max_threads_;
-  absl::Mutex mu_;
-  absl::CondVar changed_;
-  absl::flat_hash_map<Range, std::shared_ptr<Fetch>> fetches_ ABSL_GUARDED_BY(mu_);
-  std::deque<std::weak_ptr<Fetch>> queue_ ABSL_GUARDED_BY(mu_);
-  size_t held_bytes_ ABSL_GUARDED_BY(mu_) = 0;
-  absl::Time swept_ ABSL_GUARDED_BY(mu_);
-  size_t idle_threads_ ABSL_GUARDED_BY(mu_) = 0;
-  bool stopping_ ABSL_GUARDED_BY(mu_) = false;
-  std::vector<std::thread> threads_;
+class Fetcher::Fetch {
+ public:
+  Fetch(const Want& want, std::weak_ptr<Shared> shared);
+  Fetch(const Fetch&) = delete;
+  Fetch& operator=(const Fetch&) = delete;
+  ~Fetch();
+
+  bool done() const { return done_.HasBeenNotified(); }
+  // These two are for a fetch that is done. It has no bytes if they are in the cache instead.
+  const absl::Status& status() const { return status_; }
+  std::string_view bytes() const { return {buffer_.data.get(), buffer_.data ? bytes_ : 0}; }
+
+ private:
+  friend class Fetcher;
+  friend struct Shared;
+
+  bool IsAwaitedByMoreRanks() const;
+  Block block() const { return BlockAt(file_id_, offset_, bytes_); }
+  bool Store() const { return blocks_->Store(block(), bytes()); }
+
+  const uint64_t file_id_;
+  const uint64_t offset_;
+  const size_t bytes_;
+  const bool hold_;
+  const bool store_;
+  const int ranks_;
+  const std::shared_ptr<BlockCache> blocks_;
+  const std::weak_ptr<Shared> shared_;
+  // Under the fetcher's lock. Whoever begins the fetch takes the file, which may own the fetcher.
+  std::shared_ptr<const File> file_;
+  bool finished_ = false;
+  std::vector<std::function<void(const absl::Status&)>> calls_;
+  std::set<int> ranks_seen_;
+  size_t bytes_asked_ = 0;
+  uint64_t place_in_lingering_ = 0;
+  // These belong to the thread that began it, until it is done.
+  Buffer buffer_;
+  absl::Status status_;
+  absl::Notification done_;
 };
 
 }  // namespace ladle

@@ -9,6 +9,7 @@
 #include "core/base/status.h"
 #include "core/base/stopwatch.h"
 #include "core/batch/describe.h"
+#include "core/batch/read_pattern.h"
 #include "core/batch/sample_maker.h"
 #include "core/config/yaml.h"
 #include "core/data/file_marks.h"
@@ -186,6 +187,9 @@ class Checker {
     if (!servable.ok() || !pipeline.ok()) return;
     if (const absl::Status open = CheckNoQuestionIsOpen(**pipeline); !open.ok())
       faults_.emplace_back(open.message());
+    for (const std::string& advice : ReadingAdvice(**pipeline, storage_.cache)) {
+      out_ << "pipeline " << Quoted(name) << ": " << advice << '\n';
+    }
     for (int s = 0; const v1::Source& source : (*pipeline)->spec().sources()) {
       if ((*pipeline)->sources()[s].dataset) uses[source.dataset()].push_back({name, *pipeline, s});
       ++s;

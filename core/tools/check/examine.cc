@@ -2,12 +2,13 @@
 
 #include "core/base/parallel.h"
 #include "core/base/status.h"
+#include "core/storage/cache/read_plan.h"
 
 namespace ladle {
 namespace {
 
 // Far enough to hide the disk, near enough to stay in the page cache.
-constexpr int kPrefetchRecords = 256;
+constexpr int kRecordsInAPlan = 128;
 
 absl::Status FillCache(const ImageLoader& images, int64_t index,
                        absl::FunctionRef<void(const Finding&)> observer) {
@@ -43,8 +44,9 @@ absl::Status ExamineRecords(const ImageLoader& images, Examination examination, 
   const int64_t end = dataset.num_records();
   const Wanted wanted =
       examination == Examination::kFromScratch ? Wanted::kAllFields : Wanted::kAllButImage;
+  Lookahead ahead(end, kRecordsInAPlan, [&](int64_t index) { images.Prefetch(index, wanted); });
   return InParallel(end, threads, [&](int64_t index) {
-    if (index + kPrefetchRecords < end) images.Prefetch(index + kPrefetchRecords, wanted);
+    const ReadScope scope = ahead.For(index);
     absl::Status status = Guarded([&] { return Examine(images, examination, index, observer); });
     if (status.ok()) return status;
     status = At(dataset.reader->Place(index), status);

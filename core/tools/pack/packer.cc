@@ -12,6 +12,7 @@
 #include "core/formats/tfrecord/example_writer.h"
 #include "core/formats/tfrecord/framing.h"
 #include "core/sampling/permutation.h"
+#include "core/storage/cache/read_plan.h"
 #include "core/tools/pack/staging.h"
 
 namespace ladle {
@@ -65,11 +66,13 @@ class Packer {
 
   // Positions count through the shuffled order.
   absl::Status WriteShard(int64_t start, int64_t end, Folder::Append append) {
+    const int64_t first = start;
+    Lookahead ahead(end - first, block_images_,
+                    [&](int64_t i) { input_.Prefetch(order_(first + i)); });
     for (; start < end; start += block_images_) {
       std::vector<std::string> records(std::min(block_images_, end - start));
       LADLE_RETURN_IF_ERROR(InParallel(std::ssize(records), options_.threads, [&](int64_t i) {
-        const int64_t ahead = start + i + block_images_;
-        if (ahead < end) input_.Prefetch(order_(ahead));
+        const ReadScope scope = ahead.For(start + i - first);
         return Add(order_(start + i), records[i]);
       }));
       LADLE_RETURN_IF_ERROR(append(absl::StrJoin(records, "")));

@@ -58,7 +58,7 @@ groups:
         annotations:
           summary: >-
             Trainers of {{ $labels.pipeline }} wait, and most of the work is reading. Use faster
-            storage, a larger cache, shuffle_buffer_size, or for a bucket a deeper prefetch.
+            storage, a larger cache, or run_length.
       - alert: LadleWaitingForMemory
         expr: ladle:waiting{job="ladle", cause="memory"}
         for: 10m

@@ -40,6 +40,25 @@ TEST(Apportion, UsesExactDecimalsAndGivesTiesToTheEarlier) {
   EXPECT_THAT(Apportion(1 << 20, {1e-300, 1e6}), ElementsAre(0, 1 << 20));
 }
 
+TEST(Runs, HoldEachRecordOnceAPassWhereverItBeginsAndEnds) {
+  for (int64_t records = 1; records < 90; ++records) {
+    for (const Lanes lanes : {Lanes{1, 0}, {3, 5}, {7, -4}, {16, 0}}) {
+      const Order order({records}, {.run_length = 4}, Rng(records), lanes);
+      for (int pass = 0; pass < 9; ++pass) ASSERT_TRUE(HoldsEachOnce(Pass(order, pass))) << records;
+    }
+  }
+}
+
+TEST(Runs, GiveEachLaneNeighboursThroughoutAStretch) {
+  constexpr int64_t kRecords = 1009;
+  constexpr int64_t kLanes = 6;
+  const Order order({kRecords}, {.run_length = 8}, Rng(1), {kLanes, 0});
+  for (int64_t at = 0; at < 5 * kRecords; ++at) {
+    if (at / kLanes % 8 == 7 || at / kRecords != (at + kLanes) / kRecords) continue;
+    ASSERT_EQ(order.RecordAt(at + kLanes), (order.RecordAt(at) + 1) % kRecords) << at;
+  }
+}
+
 TEST(Permutation, ReachesEveryOrderEquallyOften) {
   constexpr int kTrials = 24'000;
   std::map<std::array<int64_t, 4>, int> counts;

@@ -5,8 +5,8 @@
 #include <atomic>
 
 #include "absl/strings/str_cat.h"
-#include "core/base/random.h"
 #include "core/storage/cache/cached_file.h"
+#include "core/storage/cache/read_plan.h"
 #include "core/storage/cache/slot_file.h"
 #include "tests/support/files.h"
 #include "tests/support/matchers.h"
@@ -29,6 +29,7 @@ class Counted final : public File {
  public:
   explicit Counted(uint64_t size) : File({.path = "counted", .size = size}) {}
   absl::StatusOr<size_t> ReadAt(uint64_t /*offset*/, absl::Span<char> buffer) const override {
+    const absl::MutexLock lock(gate);
     std::ranges::fill(buffer, 0);
     ++requests;
     bytes += buffer.size();
@@ -36,6 +37,8 @@ class Counted final : public File {
   }
   absl::Status CheckUnchanged() const override { return absl::OkStatus(); }
 
+  // Reads wait while it is held.
+  mutable absl::Mutex gate;
   mutable std::atomic<uint64_t> requests = 0;
   mutable std::atomic<uint64_t> bytes = 0;
 };
@@ -84,22 +87,52 @@ TEST(CacheBound, CoversSeekPointsAndFreesThoseOfDeletedShards) {
   EXPECT_FALSE(fs::exists(dir.path() / "0000000000000000.seek1"));
 }
 
-TEST(BlockAdmission, DataLargerThanTheCacheCausesNoThrashing) {
-  constexpr size_t kRecordBytes = 128 << 10;
+constexpr size_t kRecordBytes = 128 << 10;
+
+TEST(Scans, FetchWholeBlocksOnlyIfTheyAreToldToGoInOrder) {
   constexpr uint64_t kRecords = 1024;
-  for (const bool in_order : {true, false}) {
+  for (const auto mode : {ReadScope::Mode::kInOrder, ReadScope::Mode::kWaiting}) {
     const TempDir dir;
     const auto slow = std::make_shared<Counted>(kRecords * kRecordBytes);
     const auto file = Cached(slow, {.cache = Cache(dir.path(), 24 * kMiB)});
     std::string record(kRecordBytes, 'x');
-    Rng rng(1);
-    for (uint64_t i = 0; i < kRecords; ++i) {
-      Must(file->ReadAt((in_order ? i : rng.Below(kRecords)) * kRecordBytes,
-                        absl::MakeSpan(record)));
-    }
-    EXPECT_LT(slow->bytes, slow->size() * 1.3);
-    EXPECT_LE(slow->requests, in_order ? kRecords / 8 : kRecords);
+    const ReadScope scope(mode);
+    for (uint64_t i = 0; i < kRecords; ++i)
+      Must(file->ReadAt(i * kRecordBytes, absl::MakeSpan(record)));
+    EXPECT_EQ(slow->bytes, slow->size());
+    EXPECT_EQ(slow->requests,
+              mode == ReadScope::Mode::kInOrder ? slow->size() / kBlockBytes : kRecords);
   }
+}
+
+TEST(Plans, JoinNeighboursAndLeaveOtherReadsToBeTriedAgain) {
+  const auto slow = std::make_shared<Counted>(64 * kMiB);
+  const auto file = Cached(slow, {});
+  const auto plan = std::make_shared<ReadPlan>();
+  const std::vector<uint64_t> records = {17, 15, 16, 40, 15};
+  plan->Collect({}, [&] {
+    for (const uint64_t i : records) file->Prefetch(i * kRecordBytes, kRecordBytes);
+  });
+  ASSERT_EQ(plan->Coalesce(), 4 * kRecordBytes);
+  plan->Start(SIZE_MAX, IoThreads::Turn::kNow, [] {});
+  std::string record(kRecordBytes, 'x');
+  {
+    const ReadScope scope(ReadScope::Mode::kWaiting, plan);
+    for (const uint64_t i : records) Must(file->ReadAt(i * kRecordBytes, absl::MakeSpan(record)));
+  }
+  EXPECT_EQ(slow->requests, 2);
+
+  ReadScope scope(ReadScope::Mode::kNeverWaiting, plan);
+  EXPECT_TRUE(file->ReadAt(16 * kRecordBytes, absl::MakeSpan(record)).ok());
+  slow->gate.lock();
+  EXPECT_FALSE(file->ReadAt(0, absl::MakeSpan(record)).ok());
+  slow->gate.unlock();
+  EXPECT_TRUE(scope.awaited());
+  std::vector<PlannedRead> extras = scope.TakeExtras();
+  extras.back().fetcher->Wait(extras.back().fetch);
+  const ReadScope again(ReadScope::Mode::kNeverWaiting, plan, std::move(extras));
+  EXPECT_TRUE(file->ReadAt(0, absl::MakeSpan(record)).ok());
+  EXPECT_EQ(slow->requests, 3);
 }
 
 TEST(CacheFaults, AReadOnlyFolderIsUsedAsItIs) {

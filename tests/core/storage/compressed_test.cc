@@ -9,6 +9,7 @@
 #include "core/base/status.h"
 #include "core/data/shard_set.h"
 #include "core/formats/tfrecord/framing.h"
+#include "core/storage/cache/read_plan.h"
 #include "core/storage/gzip/inflated_file.h"
 #include "tests/support/files.h"
 #include "tests/support/matchers.h"
@@ -59,10 +60,11 @@ class CompressedShard : public testing::Test {
 
   static void ExpectRightRecords(const ShardSet& shards) {
     ASSERT_EQ(shards.manifest().num_records, 100);
+    // In stored order, then scattered.
+    const auto record_at = [](int64_t turn) { return turn < 100 ? turn : turn * 37 % 100; };
+    Lookahead ahead(200, 8, [&](int64_t i) { shards.Prefetch(record_at(i)); });
     Must(InParallel(200, 4, [&](int64_t i) {
-      // In stored order, then scattered.
-      const auto record_at = [](int64_t turn) { return turn < 100 ? turn : turn * 37 % 100; };
-      shards.Prefetch(record_at(i + 8));
+      const ReadScope scope = ahead.For(i);
       ReadBuffer buffer;
       EXPECT_TRUE(Must(ReadPayload(shards, record_at(i), buffer)) == Payloads()[record_at(i)]) << i;
       return absl::OkStatus();

@@ -15,10 +15,10 @@ ERRORS = {"down": UnavailableError(), "refusing": DataError()}
 
 
 class Replica(Lane):
-    """Makes the steps asked of it one after another, at most one ahead of what it has sent."""
+    """Makes the steps asked of it one after another, only a little ahead of what it has sent."""
 
     def __init__(self, name, trusted):
-        super().__init__(trusted=trusted)
+        super().__init__(trusted=trusted, label=name)
         self.name = name
         self.ticks, self.jitter, self.skips, self.fault = 1, 0, [], "none"
         # The time that this batch takes as a percentage of `ticks`, and the hundredths of a tick
@@ -37,9 +37,11 @@ class Replay:
         self._random = 1
         self._checksum = 0
 
-    def schedule(self, window, start=0, end=None):
+    def schedule(self, window, start=0, end=None, stretch=0):
         self._window = int(window)
-        self._schedule = Schedule(int(start), end and int(end), self._window)
+        self._schedule = Schedule(int(start), end and int(end), self._window, int(stretch))
+        # The batches that a replica may have made and not sent.
+        self._room = max(2, int(stretch) + 1)
         self._replicas = {}
         # The skipped rows of each batch that the client holds, by step.
         self._held = {}
@@ -180,7 +182,7 @@ class Replay:
                 self.header(replica.name)
         else:
             cost = replica.ticks * replica.percent
-            replica.work = min(replica.work + 100, min(len(replica.queue), 2) * cost)
+            replica.work = min(replica.work + 100, min(len(replica.queue), self._room) * cost)
             skipped = replica.skipped_rows(replica.queue[0])
             if replica.work >= cost and self.deliver(replica.name, skipped) != "wait":
                 replica.work -= cost
