@@ -84,7 +84,8 @@ uint64_t ReuseBytes(const Reading& reading, const std::vector<Reading>& all) {
   return static_cast<uint64_t>(bytes);
 }
 
-std::string InGB(double bytes) {
+std::string SizeText(double bytes) {
+  if (bytes < 1e6) return absl::StrFormat("%.0f bytes", bytes);
   return bytes < 1e9 ? absl::StrFormat("%.0f MB", bytes / 1e6)
                      : absl::StrFormat("%.1f GB", bytes / 1e9);
 }
@@ -156,10 +157,11 @@ std::vector<std::string> ReadingAdvice(const Pipeline& pipeline, const Cache& ca
     }
     const std::string cost = CostAndRemedy(reading);
     if (cost.empty()) continue;
-    advice.push_back(absl::StrCat(
-        "dataset ", Quoted(pipeline.spec().sources(reading.source).dataset()), " has ",
-        InGB(reading.bytes), " in a bucket, which the server's cache of ", InGB(blocks.Room()),
-        " does not hold with its other data. So ", cost, ". Or raise --cache-bytes"));
+    advice.push_back(
+        absl::StrCat("dataset ", Quoted(pipeline.spec().sources(reading.source).dataset()), " has ",
+                     SizeText(reading.bytes), " in a bucket, which the server's cache of ",
+                     SizeText(blocks.Room()), " does not hold with its other data. So ", cost,
+                     ". Or raise --cache-bytes"));
   }
   return advice;
 }
