@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import struct
 import sys
 import tarfile
 import zlib
@@ -80,6 +81,8 @@ def main(folder: Path) -> None:
     (folder / "gzip").write_bytes(gzip.compress(shard) * 2)
     (folder / "zlib").write_bytes(zlib.compress(shard))
     write_archives(folder, example)
+    table = struct.pack("<4Q", 1, 40, 2, 0) + struct.pack("<4I", 1, 0, 2, 0)
+    (folder / "packed-index").write_bytes(b"LADLEIX1" + table)
     (folder / "snappy").write_bytes(pyarrow.compress(shard * 600, "snappy", asbytes=True))
     np.save(folder / "images", np.zeros((2, 3, 4), ">f4", "F"))
     np.save(folder / "names", np.array(["cat", "dog"]))

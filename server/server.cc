@@ -74,7 +74,7 @@ struct Server::Parts {
   const ServerOptions options;
   LiveCatalog catalog;
   std::shared_ptr<MemoryBudget> budget =
-      std::make_shared<MemoryBudget>(options.memory_budget, ResidentBytes);
+      std::make_shared<MemoryBudget>(options.memory_budget, HeldBytes);
   WorkerPool pool{options.threads};
   std::shared_ptr<Metrics> metrics = std::make_shared<Metrics>(pool, *budget, options.max_streams);
   Access access{options, *metrics};

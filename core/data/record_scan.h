@@ -16,7 +16,8 @@ struct ScanDamage {
 };
 
 // Calls `visit` with every record, without its image, from several threads at once. Goes on after a
-// bad record, but stops at any other error, and adds its place.
+// bad record, but stops at any other error, and adds its place. Masks and other long binary values
+// may be cut short too.
 absl::StatusOr<ScanDamage> ScanFields(
     const Reader& reader, int threads,
     absl::FunctionRef<absl::Status(int64_t index, const Record&)> visit);

@@ -158,14 +158,10 @@ absl::Status CheckNoShardIsACopy(const ShardSet& shards, const Input& input) {
   const TakenTogether together = TakenTogetherBy(input);
   std::map<uint64_t, std::string> first_by_content;
 
-  for (int64_t index = 0; const int64_t size : shards.manifest().shard_sizes) {
-    if (size == 0) continue;
-    const std::string path = shards.Locate(index).file;
-    uint64_t content = 0;
-    for (const int64_t end = index + size; index < end; ++index) {
-      content = Scramble(content + shards.EntryOf(index).digest());
-    }
-    const std::string& first = first_by_content.emplace(content, path).first->second;
+  for (size_t i = 0; const ShardSet::Summary& summary : shards.summaries()) {
+    const std::string& path = shards.paths()[i++];
+    if (summary.records == 0) continue;
+    const std::string& first = first_by_content.emplace(summary.content, path).first->second;
     if (first != path && !AreNumberedApart(NameOf(first), NameOf(path)) &&
         together({first, path})) {
       return CopyError(path, first, "holds the same records as");

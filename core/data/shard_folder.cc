@@ -194,10 +194,14 @@ absl::StatusOr<Split> ChooseSplit(const Paths& paths, const v1::Dataset& spec,
     if (owner == wanted || owner == label_key || packed.contains(path))
       chosen.class_lists.insert(path);
   }
+  const std::set<std::string_view> shards(chosen.shards.begin(), chosen.shards.end());
+  const auto starts_with_shard = [&](std::string_view path) {
+    while (!path.empty() && !shards.contains(path)) path.remove_suffix(1);
+    return shards.contains(path);
+  };
   for (const std::string& other : others) {
-    const auto is_start = [&](const std::string& shard) { return other.starts_with(shard); };
     // A shard's backup or index loses no records, and nor does a file of another split.
-    if (std::ranges::any_of(chosen.shards, is_start)) continue;
+    if (starts_with_shard(other)) continue;
     const auto is_named = [&](std::string_view part) {
       return absl::StrContains(NameOf(other), absl::StripAsciiWhitespace(part));
     };

@@ -82,30 +82,40 @@ absl::Status CheckStart(const RecordScanner& scanner, std::string_view start, Co
       DescribeStart(start)));
 }
 
-absl::Status ScanLocalFile(const File& file, RecordScanner& scanner) {
+absl::Status Feed(const StoredShard& shard, RecordScanner& scanner, uint64_t offset,
+                  std::string_view bytes) {
+  LADLE_RETURN_IF_ERROR(scanner.Feed(offset, bytes));
+  if (shard.gatherer != nullptr) shard.gatherer->Feed(offset, bytes, scanner.entries);
+  return absl::OkStatus();
+}
+
+absl::Status ScanLocalFile(const StoredShard& shard, RecordScanner& scanner) {
+  const File& file = *shard.direct;
   ReadBuffer buffer;
   for (uint64_t offset = 0; offset < file.size(); offset = scanner.wanted_offset()) {
     const absl::Span<char> piece =
         buffer.Reset(std::min(scanner.wanted_bytes(), file.size() - offset));
     LADLE_ASSIGN_OR_RETURN(const size_t count, file.ReadAt(offset, piece));
     if (count == 0) return FileChanged();
-    LADLE_RETURN_IF_ERROR(scanner.Feed(offset, {piece.data(), count}));
+    LADLE_RETURN_IF_ERROR(Feed(shard, scanner, offset, {piece.data(), count}));
   }
   return scanner.Finish(file.size());
 }
 
 // A request for each header would take far longer than the whole object.
-absl::Status ScanObject(const File& object, RecordScanner& scanner) {
+absl::Status ScanObject(const StoredShard& shard, RecordScanner& scanner) {
+  const File& object = *shard.cached;
   BlockReader reader(object);
   for (uint64_t offset = 0; offset < object.size(); offset += kBlockBytes) {
     LADLE_ASSIGN_OR_RETURN(const std::string_view block, reader.Next());
-    LADLE_RETURN_IF_ERROR(scanner.Feed(offset, block));
+    LADLE_RETURN_IF_ERROR(Feed(shard, scanner, offset, block));
   }
   return scanner.Finish(object.size());
 }
 
-absl::Status ScanCompressed(const std::shared_ptr<const File>& stored, uint64_t dataset_bytes,
+absl::Status ScanCompressed(const StoredShard& shard, uint64_t dataset_bytes,
                             const Storage& storage, RecordScanner& scanner, InflateIndex& index) {
+  const std::shared_ptr<const File>& stored = shard.direct;
   const bool in_bucket = FileSystem::Of(stored->path()).is_remote();
   // Read ahead, but only what it inflates to is worth keeping.
   const auto input = in_bucket ? Cached(stored, {.fetcher = storage.fetcher}) : stored;
@@ -113,13 +123,13 @@ absl::Status ScanCompressed(const std::shared_ptr<const File>& stored, uint64_t 
   const FileInfo inflated = InflatedInfo(stored->info(), 0);
   const auto take = [&](uint64_t offset, std::string_view block) {
     if (offset == 0) LADLE_RETURN_IF_ERROR(CheckStart(scanner, block, index.compression));
-    LADLE_RETURN_IF_ERROR(scanner.Feed(offset, block));
+    LADLE_RETURN_IF_ERROR(Feed(shard, scanner, offset, block));
     if (scanner.entries.size() > kAnySizeRecords + stored->size() / kMinBytesPerRecord) {
       return absl::DataLossError(absl::StrCat("the shard has a record for every ",
                                               kMinBytesPerRecord,
                                               " of its bytes; unpack it first if that is meant"));
     }
-    // Objects are open in the cache already.
+    // The cache knows of objects already.
     if (blocks.HoldsEverything(std::max(in_bucket ? 0 : dataset_bytes, offset))) {
       blocks.Store(BlockOf(inflated, offset, block.size()), block);
     }
@@ -140,11 +150,10 @@ absl::StatusOr<ShardIndex> BuildIndex(const StoredShard& shard, uint64_t dataset
   index.inflation.compression = compression;
   if (compression == Compression::kNone) {
     LADLE_RETURN_IF_ERROR(CheckStart(scanner, start, compression));
-    index.damage = FileSystem::Of(shard.direct->path()).is_remote()
-                       ? ScanObject(*shard.cached, scanner)
-                       : ScanLocalFile(*shard.direct, scanner);
+    index.damage = FileSystem::Of(shard.direct->path()).is_remote() ? ScanObject(shard, scanner)
+                                                                    : ScanLocalFile(shard, scanner);
   } else {
-    index.damage = ScanCompressed(shard.direct, dataset_bytes, storage, scanner, index.inflation);
+    index.damage = ScanCompressed(shard, dataset_bytes, storage, scanner, index.inflation);
   }
   if (!IsBadRecord(index.damage)) LADLE_RETURN_IF_ERROR(index.damage);
   // One text in a few hundred starts like ZLIB, and then inflates to next to nothing.
@@ -160,7 +169,7 @@ absl::StatusOr<ShardIndex> BuildIndex(const StoredShard& shard, uint64_t dataset
   }
   // A damaged shard is scanned at each start, so that its loss is reported each time.
   if (index.damage.ok()) {
-    StoreIndex(IndexKey(*shard.direct, scanner.format(), compression), index, storage.cache);
+    StoreIndex(IndexKey(*shard.direct, scanner.format(), compression), index, shard.indexes);
   }
   return index;
 }
@@ -172,14 +181,16 @@ absl::StatusOr<IndexedShard> IndexByScanning(const StoredShard& shard, uint64_t 
   const File& stored = *shard.direct;
   // Whether a shard of no bytes is empty or cut off depends on the format.
   if (stored.size() == 0) return IndexedShard{.file = shard.cached, .damage = scanner.Finish(0)};
-  std::optional<ShardIndex> index = LoadIndex(stored, scanner.format(), storage.cache);
+  std::optional<ShardIndex> index = LoadIndex(stored, scanner.format(), shard.indexes);
   if (!index) {
+    if (shard.may_read == MayRead::kNo) return NotIndexed();
     LADLE_ASSIGN_OR_RETURN(index, BuildIndex(shard, dataset_bytes, storage, scanner));
   }
   InflateIndex& inflation = index->inflation;
   IndexedShard indexed = {shard.cached, std::move(index->entries),
                           IndexKey(stored, scanner.format(), inflation.compression), index->damage};
   if (inflation.compression == Compression::kNone) return indexed;
+  indexed.is_unpacked = true;
   indexed.needs_cache = inflation.LongestGap() > kMaxUncachedGapBytes;
   indexed.file = Cached(Inflated(shard.direct, std::move(inflation)), storage);
   return indexed;

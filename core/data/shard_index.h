@@ -3,7 +3,6 @@
 
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 #include <string_view>
 #include <vector>
@@ -41,18 +40,5 @@ class RecordScanner {
 // Takes the index from the cache, or builds and stores it. Suits ShardFormat::index.
 absl::StatusOr<IndexedShard> IndexByScanning(const StoredShard& shard, uint64_t dataset_bytes,
                                              const Storage& storage, RecordScanner& scanner);
-
-// A cached index is its items exactly as they lie in memory. These two store and load such lists.
-template <typename T>
-std::string_view BytesOfItems(const std::vector<T>& items) {
-  return {reinterpret_cast<const char*>(items.data()), items.size() * sizeof(T)};
-}
-
-template <typename T>
-std::vector<T> TakeItems(std::string_view& bytes, size_t count) {
-  std::vector<T> items(std::min(count, bytes.size() / sizeof(T)));
-  bytes.remove_prefix(bytes.copy(reinterpret_cast<char*>(items.data()), items.size() * sizeof(T)));
-  return items;
-}
 
 }  // namespace ladle

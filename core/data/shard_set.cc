@@ -3,38 +3,49 @@
 #include <crc32c/crc32c.h>
 
 #include <algorithm>
-#include <numeric>
+#include <atomic>
+#include <optional>
 
 #include "absl/log/log.h"
+#include "absl/time/clock.h"
 #include "core/base/hash.h"
 #include "core/base/parallel.h"
 #include "core/base/random.h"
 #include "core/base/status.h"
 #include "core/data/class_names.h"
+#include "core/data/shard_versions.h"
 #include "core/storage/cache/cached_file.h"
+#include "core/storage/cache/read_plan.h"
 #include "core/storage/file_system.h"
 
 namespace ladle {
 namespace {
 
-// Requests spend their time waiting.
-constexpr int kMinBucketThreads = 32;
+// A set below both of these loads all its shards in a moment, and has no summaries stored.
+constexpr size_t kManyShards = 32;
+constexpr uint64_t kManyBytes = uint64_t{4} << 30;
+// The cache counts its files over and over, so above this the shared folder alone has the indexes.
+constexpr size_t kMaxLocalIndexes = 4096;
+// Several calls for each sample need the shard, and a failing bucket is slow to say so.
+constexpr absl::Duration kRetryAfter = absl::Seconds(1);
 
-absl::StatusOr<StoredShard> OpenStored(const std::string& path, const Storage& storage) {
-  const FileSystem& system = FileSystem::Of(path);
-  // Each record is compared with its entry, which notices a change without a second request.
-  LADLE_ASSIGN_OR_RETURN(const auto file, system.Open(path, storage, Recheck::kOnlyAfterErrors));
-  return StoredShard{file, ReadyForPlans(file, storage)};
+static_assert(std::has_unique_object_representations_v<ShardSet::Summary>);
+
+Cache SharedIfAny(const Cache& cache) {
+  return cache.shared_folder().empty() ? cache : Cache("", 0, cache.shared_folder());
 }
 
-int ThreadsFor(const std::vector<std::string>& paths, const Storage& storage) {
-  const auto is_remote = [](const std::string& path) { return FileSystem::Of(path).is_remote(); };
-  return std::max(storage.index_threads,
-                  std::ranges::any_of(paths, is_remote) ? kMinBucketThreads : 1);
-}
-
-uint64_t AddToHash(uint64_t hash, const FileInfo& file) {
-  return Scramble(hash + Hash(absl::StrCat(file.path, "\n", file.version)));
+ShardSet::Summary Summarize(const IndexedShard& shard) {
+  const bool uses_blocks = shard.is_unpacked || FileSystem::Of(shard.file->path()).is_remote();
+  ShardSet::Summary summary = {.records = std::ssize(shard.entries),
+                               .bytes = shard.file->size(),
+                               .needs_cache = shard.needs_cache ? 1U : 0U,
+                               .uses_blocks = uses_blocks ? 1U : 0U,
+                               .traits = shard.traits};
+  for (const RecordEntry& entry : shard.entries) {
+    summary.content = Scramble(summary.content + entry.digest());
+  }
+  return summary;
 }
 
 std::string Loss(const std::string& path, const IndexedShard& shard, size_t framing_bytes,
@@ -46,102 +57,287 @@ std::string Loss(const std::string& path, const IndexedShard& shard, size_t fram
                       remedy, " the ", sound, sound == 1 ? " record" : " records", " before it");
 }
 
+// What the block cache takes in depends on how much data there is. This stands in for a shard that
+// has not been opened yet.
+class ExpectedFile {
+ public:
+  ExpectedFile(std::shared_ptr<BlockCache> blocks, uint64_t id, uint64_t bytes)
+      : blocks_(std::move(blocks)), id_(id), bytes_(bytes) {
+    blocks_->AddFile(id_, bytes_);
+  }
+  ExpectedFile(const ExpectedFile&) = delete;
+  ExpectedFile& operator=(const ExpectedFile&) = delete;
+  ~ExpectedFile() { blocks_->RemoveFile(id_, bytes_); }
+
+ private:
+  std::shared_ptr<BlockCache> blocks_;
+  uint64_t id_;
+  uint64_t bytes_;
+};
+
 }  // namespace
+
+struct ShardSet::Shard {
+  // Once this is set, the next four never change and need no lock.
+  std::atomic<bool> is_loaded = false;
+  Kept<RecordEntry> entries;
+  std::shared_ptr<const File> file;
+  Cache::Key index_key;
+  std::string index_path;
+
+  absl::Mutex loading_mu;
+  absl::Status failure;
+  absl::Time retry_time = absl::InfinitePast();
+  std::unique_ptr<ExpectedFile> expected;
+};
+
+absl::Status NotIndexed() { return absl::AbortedError("not indexed yet"); }
+
+ShardSet::ShardSet(std::vector<std::string> paths, ShardFormat format, const Storage& storage)
+    : format_(std::move(format)),
+      storage_(storage),
+      indexes_(paths.size() > kMaxLocalIndexes ? SharedIfAny(storage.cache) : storage.cache),
+      fields_(SharedIfAny(storage.cache)),
+      memory_(std::make_unique<IndexMemory>(storage.cache.folder())),
+      paths_(std::move(paths)),
+      threads_(ThreadsFor(paths_, storage)),
+      summaries_(paths_.size()),
+      shards_(paths_.size()) {}
+
+ShardSet::ShardSet(ShardSet&&) noexcept = default;
+ShardSet& ShardSet::operator=(ShardSet&&) noexcept = default;
+ShardSet::~ShardSet() = default;
 
 absl::StatusOr<ShardSet> ShardSet::Open(const std::vector<std::string>& paths,
                                         const ShardFormat& format, const Storage& storage,
                                         OnShardDamage on_damage) {
-  const int threads = ThreadsFor(paths, storage);
-  // All are opened first, since how each is indexed and cached depends on the size of the whole.
-  std::vector<StoredShard> stored(paths.size());
-  LADLE_RETURN_IF_ERROR(InParallel(std::ssize(paths), threads, [&](int64_t i) -> absl::Status {
-    LADLE_ASSIGN_OR_RETURN(stored[i], At(paths[i], OpenStored(paths[i], storage)));
-    return absl::OkStatus();
-  }));
-  uint64_t total_bytes = 0;
-  for (const StoredShard& shard : stored) total_bytes += shard.direct->size();
+  ShardSet set(paths, format, storage);
+  LADLE_ASSIGN_OR_RETURN(const ShardVersions versions, VersionsOf(paths, storage));
+  set.manifest_.files_hash = versions.hash;
+  set.total_bytes_ = versions.total_bytes;
+  const bool is_large = paths.size() >= kManyShards || versions.total_bytes >= kManyBytes;
+  if (is_large && !storage.cache.folder().empty()) storage.cache.space()->MakeFolder();
 
-  ShardSet set(format.framing_bytes, storage.cache);
-  set.shards_.resize(paths.size());
-  LADLE_RETURN_IF_ERROR(InParallel(std::ssize(paths), threads, [&](int64_t i) -> absl::Status {
-    IndexedShard& shard = set.shards_[i];
-    LADLE_ASSIGN_OR_RETURN(shard, At(paths[i], format.index(i, stored[i], total_bytes)));
-    if (shard.damage.ok() || on_damage == OnShardDamage::kKeepStart) return absl::OkStatus();
-    return absl::DataLossError(
-        Loss(paths[i], shard, format.framing_bytes, "set accept_cut_off_shards to use"));
-  }));
+  bool is_summarized = is_large && set.LoadSummaries();
+  for (const int shard : is_summarized ? set.FirstOfEachKind() : std::vector<int>()) {
+    // If the summaries are wrong after all, or a shard is unreadable, indexing settles it.
+    is_summarized = is_summarized && set.Load(shard).ok();
+  }
+  if (!is_summarized) {
+    LADLE_RETURN_IF_ERROR(set.IndexAll(on_damage));
+    // A damaged shard is scanned at each start, so that its loss is reported each time.
+    if (is_large && set.losses_.empty()) {
+      const std::vector<uint64_t> hashes = {set.manifest_.records_hash, set.checksums_hash_};
+      storage.cache.Store(set.SummariesKey(),
+                          absl::StrCat(BytesOfItems(hashes), BytesOfItems(set.summaries_)));
+    }
+  }
+  LADLE_RETURN_IF_ERROR(set.FillManifest());
+  return set;
+}
 
-  Manifest& manifest = set.manifest_;
-  for (size_t i = 0; Shard& shard : set.shards_) {
-    const FileInfo& info = stored[i++].direct->info();
-    shard.path = info.path;
-    shard.first_record = manifest.num_records;
-    if (shard.needs_cache && !storage.cache.blocks()->HoldsEverything()) {
+Cache::Key ShardSet::SummariesKey() const {
+  return {.kind = "index1",
+          .subject = absl::StrCat("summaries1\n", format_.name, "\n", paths_.size(), "\n",
+                                  AbsolutePath(paths_.front()), "\n", AbsolutePath(paths_.back())),
+          .version = absl::StrCat(manifest_.files_hash)};
+}
+
+bool ShardSet::LoadSummaries() {
+  const std::string stored = storage_.cache.Load(SummariesKey()).value_or("");
+  if (stored.size() != 2 * sizeof(uint64_t) + paths_.size() * sizeof(Summary)) return false;
+  std::string_view rest = stored;
+  const std::vector<uint64_t> hashes = TakeItems<uint64_t>(rest, 2);
+  manifest_.records_hash = hashes[0];
+  checksums_hash_ = hashes[1];
+  summaries_ = TakeItems<Summary>(rest, paths_.size());
+  for (size_t i = 0; i < paths_.size(); ++i) {
+    if (summaries_[i].uses_blocks == 0) continue;
+    const uint64_t id = Scramble(Hash(paths_[i]) + summaries_[i].bytes);
+    shards_[i].expected =
+        std::make_unique<ExpectedFile>(storage_.cache.blocks(), id, summaries_[i].bytes);
+  }
+  return true;
+}
+
+absl::Status ShardSet::IndexAll(OnShardDamage on_damage) {
+  // Until all are open, the cache has to know how much is coming.
+  std::optional<ExpectedFile> coming;
+  BlockCache& blocks = *storage_.cache.blocks();
+  if (FileSystem::Of(paths_.empty() ? "" : paths_[0]).is_remote() &&
+      !blocks.HoldsEverything(total_bytes_)) {
+    coming.emplace(storage_.cache.blocks(), manifest_.files_hash, total_bytes_);
+  }
+  losses_.resize(paths_.size());
+  const auto claim_of = [&](int64_t i) { return ClaimOf(i); };
+  const auto attempt = [&](int64_t i, MayRead may_read) -> absl::StatusOr<bool> {
+    absl::StatusOr<IndexedShard> shard = Index(i, may_read);
+    if (shard.status() == NotIndexed()) return false;
+    LADLE_RETURN_IF_ERROR(At(paths_[i], shard.status()));
+    if (!shard->damage.ok()) {
+      if (on_damage == OnShardDamage::kFail) {
+        return absl::DataLossError(
+            Loss(paths_[i], *shard, format_.framing_bytes, "set accept_cut_off_shards to use"));
+      }
+      losses_[i] = Loss(paths_[i], *shard, format_.framing_bytes, "using only");
+    }
+    summaries_[i] = Summarize(*shard);
+    Keep(i, *std::move(shard));
+    return true;
+  };
+  LADLE_RETURN_IF_ERROR(ShareWork(storage_, threads_, std::ssize(paths_), claim_of, attempt));
+  std::erase(losses_, "");
+  losses_.shrink_to_fit();
+
+  // Each hash is one chain through all the records, so it cannot be made of the shards' own.
+  uint64_t records = 0;
+  uint64_t checksums = 0;
+  for (const Shard& shard : shards_) {
+    for (const RecordEntry& entry : shard.entries) {
+      records = Scramble(records + entry.digest());
+      // The 1 makes records whose checksum is 0 count.
+      checksums = Scramble(checksums + entry.checksum + 1);
+    }
+  }
+  manifest_.records_hash = records;
+  checksums_hash_ = checksums;
+  return absl::OkStatus();
+}
+
+absl::Status ShardSet::FillManifest() {
+  for (size_t i = 0; const Summary& summary : summaries_) {
+    const std::string& path = paths_[i++];
+    if (summary.needs_cache != 0 && !storage_.cache.blocks()->HoldsEverything()) {
       return absl::DataLossError(absl::StrCat(
-          shard.path,
+          path,
           ": compressed as one piece, so it can be read only through a cache that holds "
           "all the data; raise --cache-bytes, or unpack it or compress it again with gzip"));
     }
-    if (!shard.damage.ok()) {
-      set.losses_.push_back(Loss(shard.path, shard, format.framing_bytes, "using only"));
-    }
-    LOG_IF(WARNING, shard.damage.ok() && shard.entries.empty()) << shard.path << " is empty";
-    for (const RecordEntry& entry : shard.entries) {
-      manifest.records_hash = Scramble(manifest.records_hash + entry.digest());
-    }
-    manifest.files_hash = AddToHash(manifest.files_hash, info);
-    manifest.num_records += manifest.shard_sizes.emplace_back(shard.entries.size());
-    manifest.containers.push_back({AbsolutePath(shard.path), shard.file->size()});
+    LOG_IF(WARNING, summary.records == 0) << path << " is empty";
+    first_records_.push_back(manifest_.num_records);
+    manifest_.num_records += manifest_.shard_sizes.emplace_back(summary.records);
+    manifest_.containers.push_back({AbsolutePath(path), summary.bytes});
   }
-  return set;
+  return absl::OkStatus();
+}
+
+absl::StatusOr<IndexedShard> ShardSet::Index(int shard, MayRead may_read) const {
+  const FileSystem& system = FileSystem::Of(paths_[shard]);
+  // Each record is compared with its entry, which notices a change without a second request.
+  LADLE_ASSIGN_OR_RETURN(const auto file,
+                         system.Open(paths_[shard], storage_, Recheck::kOnlyAfterErrors));
+  FieldGatherer gatherer(format_.fields, format_.framing_bytes);
+  const StoredShard stored = {file,     ReadyForPlans(file, storage_),      indexes_, *memory_,
+                              may_read, KeepsFields() ? &gatherer : nullptr};
+  LADLE_ASSIGN_OR_RETURN(IndexedShard indexed, format_.index(shard, stored, total_bytes_));
+  if (indexed.damage.ok() && gatherer.end() > 0 && gatherer.end() == indexed.file->size()) {
+    fields_.Store(FieldsKey(shard, Summarize(indexed).content), gatherer.Finish(indexed.entries));
+  }
+  return indexed;
+}
+
+void ShardSet::Keep(int shard, IndexedShard indexed) const {
+  Shard& kept = shards_[shard];
+  kept.entries = memory_->Keep(indexed.entries);
+  kept.file = std::move(indexed.file);
+  // Removing an entry takes no version.
+  kept.index_key = {indexed.index_key.kind, indexed.index_key.subject, ""};
+  kept.index_path = std::move(indexed.index_path);
+  kept.expected.reset();
+  kept.is_loaded.store(true, std::memory_order_release);
+}
+
+bool ShardSet::IsLoaded(int shard) const {
+  return shards_[shard].is_loaded.load(std::memory_order_acquire);
+}
+
+absl::Status ShardSet::Load(int shard) const {
+  return IsLoaded(shard) ? absl::OkStatus() : LoadSlowly(shard);
+}
+
+absl::Status ShardSet::LoadSlowly(int shard) const {
+  Shard& state = shards_[shard];
+  const absl::MutexLock lock(state.loading_mu);
+  if (IsLoaded(shard)) return absl::OkStatus();
+  if (absl::Now() < state.retry_time) return state.failure;
+  // The planner has usually been here first. If not, even a worker has to wait.
+  const ReadScope scope(ReadScope::Mode::kWaiting);
+  absl::StatusOr<IndexedShard> indexed = Index(shard, MayRead::kYes);
+  if (!indexed.ok()) {
+    state.retry_time = absl::Now() + kRetryAfter;
+    // The fault is not in any one record, so it must not be skipped as one.
+    return state.failure = IsBadRecord(indexed.status()) ? FileChanged() : indexed.status();
+  }
+  const Summary found = Summarize(*indexed);
+  const Summary& expected = summaries_[shard];
+  if (found.records != expected.records || found.content != expected.content ||
+      found.traits.kind != expected.traits.kind ||
+      found.traits.facts[0] != expected.traits.facts[0]) {
+    storage_.cache.Remove(SummariesKey());
+    state.retry_time = absl::InfiniteFuture();
+    return state.failure = FileChanged();
+  }
+  Keep(shard, *std::move(indexed));
+  return absl::OkStatus();
+}
+
+void ShardSet::LoadShardsOf(std::span<const int64_t> indices) const {
+  std::set<int> distinct;
+  for (const int64_t index : indices) {
+    if (const int shard = ShardOf(index); !IsLoaded(shard)) distinct.insert(shard);
+  }
+  const std::vector<int> missing(distinct.begin(), distinct.end());
+  InParallel(std::ssize(missing), threads_, [&](int64_t i) {
+    return LoadSlowly(missing[i]);
+  }).IgnoreError();
 }
 
 absl::StatusOr<uint64_t> ShardSet::FilesHashNow(const std::vector<std::string>& paths,
                                                 const Storage& storage) {
-  // Opening them would take descriptors from the shards that are being served.
-  std::vector<FileInfo> files(paths.size());
-  LADLE_RETURN_IF_ERROR(
-      InParallel(std::ssize(paths), ThreadsFor(paths, storage), [&](int64_t i) -> absl::Status {
-        LADLE_ASSIGN_OR_RETURN(files[i], StatFile(paths[i]));
-        return absl::OkStatus();
-      }));
-  return std::accumulate(files.begin(), files.end(), uint64_t{0}, AddToHash);
+  LADLE_ASSIGN_OR_RETURN(const ShardVersions versions, VersionsOf(paths, storage));
+  return versions.hash;
 }
 
-uint64_t ShardSet::HashOfChecksums() const {
-  uint64_t hash = 0;
-  for (const Shard& shard : shards_) {
-    // The 1 makes records whose checksum is 0 count.
-    for (const RecordEntry& entry : shard.entries) hash = Scramble(hash + entry.checksum + 1);
+std::vector<int> ShardSet::FirstOfEachKind() const {
+  std::set<uint64_t> kinds;
+  std::vector<int> firsts;
+  for (int i = 0; i < std::ssize(summaries_); ++i) {
+    if (kinds.insert(summaries_[i].traits.kind).second) firsts.push_back(i);
   }
-  return hash;
+  return firsts;
 }
 
-const ShardSet::Shard& ShardSet::ShardOf(int64_t index) const {
-  return *std::prev(std::ranges::upper_bound(shards_, index, {}, &Shard::first_record));
+int ShardSet::ShardOf(int64_t index) const {
+  return std::ranges::upper_bound(first_records_, index) - first_records_.begin() - 1;
 }
+
+const File& ShardSet::FileOf(int64_t index) const { return *shards_[ShardOf(index)].file; }
 
 const RecordEntry& ShardSet::EntryOf(int64_t index) const {
-  const Shard& shard = ShardOf(index);
-  return shard.entries[index - shard.first_record];
+  static constexpr RecordEntry kNone;
+  const int shard = ShardOf(index);
+  return Load(shard).ok() ? shards_[shard].entries[index - first_records_[shard]] : kNone;
 }
 
 Reader::Extent ShardSet::ExtentOf(int64_t index) const {
-  const Shard& shard = ShardOf(index);
-  const RecordEntry& entry = shard.entries[index - shard.first_record];
-  return {static_cast<int>(&shard - shards_.data()), entry.offset, entry.length + framing_bytes_,
-          entry.digest()};
+  const int shard = ShardOf(index);
+  if (!Load(shard).ok()) return {shard};
+  const RecordEntry& entry = shards_[shard].entries[index - first_records_[shard]];
+  return {shard, entry.offset, entry.length + format_.framing_bytes, entry.digest()};
 }
 
 Reader::Location ShardSet::Locate(int64_t index) const {
-  const Shard& shard = ShardOf(index);
-  return {shard.path, index - shard.first_record, EntryOf(index).offset};
+  const int shard = ShardOf(index);
+  const int64_t record = index - first_records_[shard];
+  return {paths_[shard], record, IsLoaded(shard) ? shards_[shard].entries[record].offset : 0};
 }
 
 absl::StatusOr<std::string_view> ShardSet::ReadUnverified(int64_t index, ReadBuffer& buffer) const {
-  const Reader::Extent extent = ExtentOf(index);
-  const absl::Span<char> bytes = buffer.Reset(extent.bytes);
-  const absl::StatusOr<size_t> count = shards_[extent.container].file->ReadAt(extent.offset, bytes);
+  const int shard = ShardOf(index);
+  LADLE_RETURN_IF_ERROR(Load(shard));
+  const RecordEntry& entry = shards_[shard].entries[index - first_records_[shard]];
+  const absl::Span<char> bytes = buffer.Reset(entry.length + format_.framing_bytes);
+  const absl::StatusOr<size_t> count = shards_[shard].file->ReadAt(entry.offset, bytes);
   if (!count.ok() && count.status() != FileChanged()) return count.status();
   if (!count.ok() || *count < bytes.size()) return Changed(index);
   return std::string_view(bytes.data(), bytes.size());
@@ -154,9 +350,16 @@ absl::StatusOr<std::string_view> ShardSet::ReadByCrc32c(int64_t index, ReadBuffe
 }
 
 absl::Status ShardSet::Changed(int64_t index) const {
+  const Shard& shard = shards_[ShardOf(index)];
   // On a file system with coarse times, the cached index could otherwise outlive a restart.
-  cache_.Remove(ShardOf(index).index_key);
-  return FileChanged();
+  storage_.cache.Remove(SummariesKey());
+  if (shard.index_path.empty() || !shard.file->CheckUnchanged().ok()) {
+    storage_.cache.Remove(shard.index_key);
+    return FileChanged();
+  }
+  return absl::DataLossError(absl::StrCat("the shard has changed since `ladle pack` wrote ",
+                                          shard.index_path,
+                                          "; remove that file, and restart the server"));
 }
 
 absl::Status ShardSet::UnlessChanged(int64_t index, const absl::Status& fault) const {
@@ -167,7 +370,56 @@ absl::Status ShardSet::UnlessChanged(int64_t index, const absl::Status& fault) c
 
 void ShardSet::Prefetch(int64_t index) const {
   const Reader::Extent extent = ExtentOf(index);
-  shards_[extent.container].file->Prefetch(extent.offset, extent.bytes);
+  // A length of 0 would mean all the rest of the file to the kernel.
+  if (extent.bytes > 0) shards_[extent.container].file->Prefetch(extent.offset, extent.bytes);
+}
+
+bool ShardSet::KeepsFields() const {
+  // A lone server scans its own disk sooner than it would write a copy.
+  return format_.fields != nullptr &&
+         (!storage_.cache.shared_folder().empty() || FileSystem::Of(paths_.at(0)).is_remote());
+}
+
+Cache::Key ShardSet::FieldsKey(int shard, uint64_t content) const {
+  return {.kind = "fields1",
+          .subject = absl::StrCat(AbsolutePath(paths_[shard]), "\n", format_.name),
+          .version = absl::StrCat(content)};
+}
+
+// Indexing a shard also makes its fields, so one claim serves for both.
+std::string ShardSet::ClaimOf(int shard) const { return FieldsKey(shard, 0).subject; }
+
+absl::StatusOr<std::string> ShardSet::GatherFields(int shard) const {
+  LADLE_RETURN_IF_ERROR(Load(shard));
+  const Shard& loaded = shards_[shard];
+  FieldGatherer gatherer(format_.fields, format_.framing_bytes);
+  for (BlockReader reader(*loaded.file); gatherer.end() < loaded.file->size();) {
+    LADLE_ASSIGN_OR_RETURN(const std::string_view block, reader.Next());
+    gatherer.Feed(gatherer.end(), block, loaded.entries);
+  }
+  return gatherer.Finish(loaded.entries);
+}
+
+absl::Status ShardSet::VisitFields(FieldsVisitor visit) const {
+  const auto claim_of = [&](int64_t i) { return ClaimOf(i); };
+  const auto attempt = [&](int64_t i, MayRead may_read) -> absl::StatusOr<bool> {
+    const Cache::Key key = FieldsKey(i, summaries_[i].content);
+    std::string fields = fields_.Load(key).value_or("");
+    auto parts = SplitFields(fields, summaries_[i].records);
+    if (!parts) {
+      if (may_read == MayRead::kNo) return false;
+      LADLE_ASSIGN_OR_RETURN(fields, At(paths_[i], GatherFields(i)));
+      fields_.Store(key, fields);
+      parts = SplitFields(fields, summaries_[i].records);
+    }
+    if (parts) LADLE_RETURN_IF_ERROR(visit(first_records_[i], *parts));
+    return true;
+  };
+  return ShareWork(storage_, threads_, std::ssize(paths_), claim_of, attempt);
+}
+
+absl::StatusOr<const Record*> ShardReader::ParseFields(std::string_view, ReadBuffer&) const {
+  return absl::UnimplementedError("the format keeps no fields");
 }
 
 bool ShardReader::HasSameFiles(const std::vector<std::string>& shards,

@@ -1,33 +1,48 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <functional>
 #include <memory>
 #include <set>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
+#include "core/data/index_memory.h"
 #include "core/data/reader.h"
+#include "core/data/record_entry.h"
+#include "core/data/shard_fields.h"
+#include "core/data/shared_work.h"
 
 namespace ladle {
 
-// One record's part of a shard's index. Cached indexes are these, exactly as they lie in memory.
-struct RecordEntry {
-  uint64_t offset = 0;
-  // Without the format's framing.
-  uint32_t length = 0;
-  uint32_t checksum = 0;
-
-  // Stands for the record's content, wherever it lies.
-  uint64_t digest() const { return uint64_t{length} << 32 | checksum; }
-};
-
-// A shard's bytes as they are stored. For a local file, the two are one.
+// A shard's bytes as they are stored, and what indexing it may use.
 struct StoredShard {
+  // For a local file, the two are one.
   std::shared_ptr<const File> direct;
   std::shared_ptr<const File> cached;
+  // Where its index is looked for and stored.
+  const Cache& indexes;
+  // For those of the format's own lists that grow with the records.
+  IndexMemory& memory;
+  // With kNo, an index that would have to be built is NotIndexed().
+  MayRead may_read = MayRead::kYes;
+  // If set, it is given the bytes that building an index goes through.
+  FieldGatherer* gatherer = nullptr;
+};
+
+absl::Status NotIndexed();
+
+// What a format has to know of every shard when a dataset is opened.
+struct ShardTraits {
+  // The same for shards that describe their records alike. The first of each kind is always loaded.
+  uint64_t kind = 0;
+  // The format's own. The first must be the same whenever the same records are indexed.
+  std::array<uint64_t, 5> facts = {};
 };
 
 struct IndexedShard {
@@ -40,17 +55,26 @@ struct IndexedShard {
   absl::Status damage = {};
   // Whether reaching a record takes so much decompression that all the data must stay in the cache.
   bool needs_cache = false;
+  // Whether `file` goes through the block cache even if the shard is local.
+  bool is_unpacked = false;
+  // The file beside the shard that the entries were taken from, if any.
+  std::string index_path = {};
+  ShardTraits traits = {};
 };
 
-// What a ShardSet has to know of a format.
+// What a ShardSet has to know of a format. The set keeps it, so it must own all that it refers to.
 struct ShardFormat {
+  // Stands for the format, and for any setting that its indexes depend on.
+  std::string name = {};
   // What each record takes besides its entry's `length`.
   size_t framing_bytes = 0;
-  // Is called for several shards at once. `dataset_bytes` is the stored size of all the shards.
-  // Errors do not name the shard.
+  // Is called for several shards at once, and again for one that failed. `dataset_bytes` is the
+  // stored size of all the shards. Errors do not name the shard.
   std::function<absl::StatusOr<IndexedShard>(int number, const StoredShard&,
                                              uint64_t dataset_bytes)>
       index;
+  // Null for a format that reads a record's fields without its image anyway.
+  FieldsOfRecord fields = nullptr;
 };
 
 // What to do with a shard that is cut off, or whose framing is lost, after its start.
@@ -58,21 +82,55 @@ enum class OnShardDamage { kFail, kKeepStart };
 
 // The stored bytes of the records of several shards, numbered from 0. Thread-safe. Errors of
 // reading do not name the place.
+//
+// A shard is *loaded* once it is open and its index is at hand, and then stays so. The first Open()
+// of a large set loads every shard, and stores a *summary* of each along with the set's hashes.
+// While no shard's version changes, a later Open() takes just that, and a shard is loaded by the
+// first call that needs one of its entries. It must then agree with its summary.
 class ShardSet {
  public:
+  // Stored summaries are these, exactly as they lie in memory.
+  struct Summary {
+    int64_t records = 0;
+    // The size of its IndexedShard::file.
+    uint64_t bytes = 0;
+    // Of its entries' digests. `part` depends on it, so it can never change.
+    uint64_t content = 0;
+    uint32_t needs_cache = 0;
+    uint32_t uses_blocks = 0;
+    ShardTraits traits = {};
+  };
+
   static absl::StatusOr<ShardSet> Open(const std::vector<std::string>& paths,
                                        const ShardFormat& format, const Storage& storage,
                                        OnShardDamage on_damage = OnShardDamage::kFail);
+  ShardSet(ShardSet&&) noexcept;
+  ShardSet& operator=(ShardSet&&) noexcept;
+  ~ShardSet();
 
   // Its `records_hash` depends on neither the files' names nor where the shards end.
   const Manifest& manifest() const { return manifest_; }
   // A `records_hash` for formats whose entries' lengths depend on where or how a record is stored.
-  uint64_t HashOfChecksums() const;
+  uint64_t HashOfChecksums() const { return checksums_hash_; }
   // The `files_hash` that Open() would find now.
   static absl::StatusOr<uint64_t> FilesHashNow(const std::vector<std::string>& paths,
                                                const Storage& storage);
   // Where and why each shard of which only the start was kept ends.
   const std::vector<std::string>& losses() const { return losses_; }
+
+  // These go by a shard's place among the paths, and load nothing.
+  const std::vector<std::string>& paths() const { return paths_; }
+  const std::vector<Summary>& summaries() const { return summaries_; }
+  std::vector<int> FirstOfEachKind() const;
+  int ShardOf(int64_t index) const;
+  int64_t FirstRecordOf(int shard) const { return first_records_[shard]; }
+  bool IsLoaded(int shard) const;
+
+  // May wait for a bucket, unless the shard is loaded.
+  absl::Status Load(int shard) const;
+  // Loads these records' shards side by side. A failure comes up again in the read.
+  void LoadShardsOf(std::span<const int64_t> indices) const;
+  void LoadAll() const { LoadShardsOf(first_records_); }
 
   // The record's bytes with their framing, in `buffer`. The caller has to verify them.
   absl::StatusOr<std::string_view> ReadUnverified(int64_t index, ReadBuffer& buffer) const;
@@ -85,33 +143,69 @@ class ShardSet {
   absl::Status UnlessChanged(int64_t index, const absl::Status& fault) const;
   void Prefetch(int64_t index) const;
 
-  const File& FileOf(int64_t index) const { return *ShardOf(index).file; }
+  // The shard must be loaded.
+  const File& FileOf(int64_t index) const;
+  // These two load the shard. If that fails, they describe no bytes.
   const RecordEntry& EntryOf(int64_t index) const;
   // Its `container` is the shard's place among the paths.
   Reader::Extent ExtentOf(int64_t index) const;
+  // Loads nothing, so it has the byte offset only once the record's shard has been read from.
   Reader::Location Locate(int64_t index) const;
 
+  // Whether scans should go by the shards' fields, which shard_fields.h explains.
+  bool KeepsFields() const;
+  // Gives `visit` the fields of each shard's records, from several threads. Those that are not yet
+  // stored are made, in turns with other processes.
+  using FieldsVisitor =
+      absl::FunctionRef<absl::Status(int64_t first_record, std::span<const std::string_view>)>;
+  absl::Status VisitFields(FieldsVisitor visit) const;
+
  private:
-  struct Shard : IndexedShard {
-    std::string path;
-    int64_t first_record = 0;
-  };
+  struct Shard;
 
-  ShardSet(size_t framing_bytes, Cache cache)
-      : framing_bytes_(framing_bytes), cache_(std::move(cache)) {}
+  ShardSet(std::vector<std::string> paths, ShardFormat format, const Storage& storage);
 
-  const Shard& ShardOf(int64_t index) const;
+  absl::StatusOr<IndexedShard> Index(int shard, MayRead may_read) const;
+  void Keep(int shard, IndexedShard indexed) const;
+  absl::Status LoadSlowly(int shard) const;
+  absl::Status IndexAll(OnShardDamage on_damage);
+  Cache::Key SummariesKey() const;
+  bool LoadSummaries();
+  absl::Status FillManifest();
+  Cache::Key FieldsKey(int shard, uint64_t content) const;
+  absl::StatusOr<std::string> GatherFields(int shard) const;
+  std::string ClaimOf(int shard) const;
 
-  size_t framing_bytes_;
-  Cache cache_;
-  std::vector<Shard> shards_;
+  ShardFormat format_;
+  Storage storage_;
+  // Where what is kept for each shard goes.
+  Cache indexes_;
+  Cache fields_;
+  std::unique_ptr<IndexMemory> memory_;
+  std::vector<std::string> paths_;
+  int threads_;
+  uint64_t total_bytes_ = 0;
+  std::vector<Summary> summaries_;
+  std::vector<int64_t> first_records_;
+  mutable std::vector<Shard> shards_;
   Manifest manifest_;
+  uint64_t checksums_hash_ = 0;
   std::vector<std::string> losses_;
 };
 
-// A reader that leaves its format only Read() to write.
+// A reader that leaves its format only Read() to write, and ParseFields() if it keeps fields.
 class ShardReader : public Reader {
  public:
+  // Null if the reader is of another kind.
+  static const ShardReader* Of(const Reader& reader) {
+    return dynamic_cast<const ShardReader*>(&reader);
+  }
+
+  const ShardSet& shards() const { return shards_; }
+  // The record of which ShardFormat::fields made `fields`. It points into those and `buffer`.
+  virtual absl::StatusOr<const Record*> ParseFields(std::string_view fields,
+                                                    ReadBuffer& buffer) const;
+
   void Prefetch(int64_t index) const override { shards_.Prefetch(index); }
   Extent ExtentOf(int64_t index) const override { return shards_.ExtentOf(index); }
   Location Locate(int64_t index) const override { return shards_.Locate(index); }

@@ -13,6 +13,7 @@
 #include "core/base/status.h"
 #include "core/config/checks.h"
 #include "core/config/yaml_printer.h"
+#include "core/data/shard_set.h"
 #include "core/labels/condition.h"
 #include "core/labels/record_names.h"
 
@@ -31,6 +32,19 @@ Position PositionOf(uint64_t identity) { return static_cast<Position>(identity >
 std::vector<Position> PositionsInShards(const Reader& reader) {
   const int64_t count = reader.manifest().num_records;
   std::vector<Position> positions(count);
+  const auto fill = [&](int64_t start, int64_t end, uint64_t content) {
+    for (int64_t index = start; index < end; ++index) {
+      positions[index] = PositionOf(Scramble(content + Scramble(index - start + 1)));
+    }
+  };
+  // Its summaries have the same sums, so no shard has to be loaded.
+  if (const ShardReader* sharded = ShardReader::Of(reader)) {
+    for (int64_t start = 0; const ShardSet::Summary& shard : sharded->shards().summaries()) {
+      fill(start, start + shard.records, shard.content);
+      start += shard.records;
+    }
+    return positions;
+  }
   for (int64_t start = 0, end = 0; start < count; start = end) {
     const int shard = reader.ExtentOf(start).container;
     uint64_t content = 0;
@@ -39,9 +53,7 @@ std::vector<Position> PositionsInShards(const Reader& reader) {
       if (extent.container != shard) break;
       content = Scramble(content + extent.digest);
     }
-    for (int64_t index = start; index < end; ++index) {
-      positions[index] = PositionOf(Scramble(content + Scramble(index - start + 1)));
-    }
+    fill(start, end, content);
   }
   return positions;
 }

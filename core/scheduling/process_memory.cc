@@ -25,6 +25,21 @@ size_t ResidentBytes() {
   return columns.size() > 1 && absl::SimpleAtoi(columns[1], &pages) ? pages * getpagesize() : 0;
 }
 
+size_t HeldBytes() {
+  // The kernel counts all mapped files together, and the program's own are smaller than this.
+  constexpr size_t kProgramBytes = 128 << 20;
+  static const int status = open("/proc/self/status", O_RDONLY | O_CLOEXEC);
+  char text[8192];
+  const std::string_view lines(text, std::max<ssize_t>(pread(status, text, sizeof text, 0), 0));
+  const std::pair<std::string_view, std::string_view> around = absl::StrSplit(lines, "RssFile:");
+  size_t kibibytes = 0;
+  if (!absl::SimpleAtoi(around.second.substr(0, around.second.find("kB")), &kibibytes))
+    kibibytes = 0;
+  const size_t resident = ResidentBytes();
+  const size_t indexes = std::max(kibibytes << 10U, kProgramBytes) - kProgramBytes;
+  return resident - std::min(resident, indexes);
+}
+
 size_t AvailableMemory(const std::filesystem::path& root) {
   const size_t physical = sysconf(_SC_PHYS_PAGES) * getpagesize();
   return std::min(physical, MemoryLimit(root).value_or(physical));

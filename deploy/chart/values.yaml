@@ -25,6 +25,8 @@ indexDir: ""
 # shared `volumes.cache`.
 indexJob:
   enabled: false
+  # They share the shards out through `indexDir`.
+  pods: 1
 
 # With autoscaling, the fewest.
 replicas: 2

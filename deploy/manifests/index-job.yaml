@@ -42,6 +42,9 @@ metadata:
     helm.sh/hook: pre-install,pre-upgrade
     helm.sh/hook-delete-policy: before-hook-creation
 spec:
+  completionMode: Indexed
+  completions: 1
+  parallelism: 1
   backoffLimit: 3
   # Status 1 is a verdict on the config or the data, which another try would repeat.
   podFailurePolicy:

@@ -5,7 +5,11 @@
 #include "absl/strings/str_join.h"
 #include "core/base/status.h"
 #include "core/base/stopwatch.h"
+#include "core/data/shard_set.h"
+#include "core/labels/dataset_labels.h"
 #include "core/scheduling/worker_pool.h"
+#include "core/storage/cache/block_cache.h"
+#include "core/storage/paths.h"
 #include "core/tools/check/warm_up.h"
 #include "core/tools/import/load_catalog.h"
 #include "server/cli/commands.h"
@@ -66,20 +70,52 @@ absl::Status IndexDataset(const std::string& name, const ImageLoader& images, in
   return absl::OkStatus();
 }
 
+// Stores what the config's selections need to know of each record, so that no server has to look.
+absl::Status ScanForSelections(const Catalog& catalog, const std::string& name,
+                               DatasetLabels& labels) {
+  for (const std::string& pipeline : catalog.PipelineNames()) {
+    LADLE_ASSIGN_OR_RETURN(const v1::Pipeline spec, catalog.FindSpec(pipeline));
+    for (const v1::Source& source : spec.sources()) {
+      if (source.dataset() != name) continue;
+      absl::Status status = HasFilter(source) ? labels.FilterOf(source).status() : absl::OkStatus();
+      if (status.ok() && source.has_labels() && source.labels().version().empty()) {
+        status = labels.ScanRecords().status();
+      }
+      LADLE_RETURN_IF_ERROR(At("pipeline " + Quoted(pipeline), status));
+    }
+  }
+  return absl::OkStatus();
+}
+
+// Indexing has downloaded such data, and could not keep it. Seek points are not worth a second
+// download, but the small copies of `max_side` may well fit.
+bool IsTooCostlyToDecode(const Dataset& dataset, const Storage& storage) {
+  return ShardReader::Of(*dataset.reader) != nullptr && dataset.spec.max_side() == 0 &&
+         IsBucketPath(dataset.reader->manifest().containers.at(0).name) &&
+         !storage.cache.blocks()->HoldsEverything();
+}
+
 absl::Status Index(const IndexOptions& options) {
   if (options.storage.cache_dir.empty())
     return Invalid("there is no cache to fill; set --cache-dir");
   const int threads = options.threads > 0 ? options.threads : WorkerPool::DefaultThreads();
-  LADLE_ASSIGN_OR_RETURN(
-      const std::unique_ptr<Catalog> catalog,
-      LoadCatalog(options.config_path, Storage::ForWorkers(options.storage, threads),
-                  options.custom_ops));
+  const Storage storage = Storage::ForWorkers(options.storage, threads);
+  LADLE_ASSIGN_OR_RETURN(const std::unique_ptr<Catalog> catalog,
+                         LoadCatalog(options.config_path, storage, options.custom_ops));
   catalog->OpenDatasets();
   std::vector<std::string> faults;
   for (const std::string& name : catalog->DatasetNames()) {
     const auto dataset = catalog->FindOpened(name);
-    if (dataset.ok() && options.records_only) {
+    if (dataset.ok()) {
+      const absl::Status scanned = ScanForSelections(*catalog, name, *dataset->labels);
+      if (!scanned.ok()) faults.emplace_back(At("dataset " + Quoted(name), scanned).message());
+    }
+    if (dataset.ok() && (options.records_only || IsTooCostlyToDecode(*dataset->records, storage))) {
       std::cout << name << ": " << dataset->records->num_records() << " records\n";
+      if (!options.records_only) {
+        std::cout << "  not decoded, since the cache cannot hold them; `ladle check` downloads "
+                     "them again to do so\n";
+      }
       continue;
     }
     const absl::Status status =
@@ -99,7 +135,7 @@ void AddIndex(CLI::App& app, const CustomOps& custom_ops, absl::Status& status) 
       "index", "Build a config's indexes, seek points and copies ahead of serving");
   command.add_option("config", options->config_path, "YAML or JSON file")->required();
   command.add_flag("--records-only", options->records_only,
-                   "Only build the record indexes, and decode nothing");
+                   "Only build the indexes of records and selections, and decode nothing");
   AddThreads(command, options->threads);
   AddStorageFlags(command, options->storage);
   command.footer("Example:\n  ladle index config.yaml --cache-dir /cache");

@@ -55,6 +55,7 @@ MISTAKES = {
     '"data" and "more" are both': {"extraVolumes": [{"name": "more", **claim("data")}]},
     "indexDir is": {"indexDir": "/cache/indexes"},
     "would not reach the servers": {"indexJob": {"enabled": True}},
+    "would read all the data": {"indexJob": {"enabled": True, "pods": 2}},
     "trainer.image is required": {"trainer": TRAINER | {"image": ""}},
     "model would be lost": {"trainer": TRAINER | {"checkpoints": {"emptyDir": {}}}},
     "one of the config's: train": {"trainer": TRAINER | {"pipeline": "trian"}},
@@ -174,6 +175,13 @@ def test_only_a_lone_server_with_a_claim_stops_before_its_successor_starts():
 
     assert unavailable() == unavailable(**ONE_SERVER, **NO_MISTAKES["buckets"]) == 0
     assert unavailable(**ONE_SERVER) == 1
+
+
+def test_the_indexing_job_runs_its_pods_side_by_side():
+    objects = render(indexDir="s3://bucket/indexes", indexJob={"enabled": True, "pods": 16})
+    job = find(objects, "Job", "ladle-index")["spec"]
+    assert (job["completionMode"], job["completions"], job["parallelism"]) == ("Indexed", 16, 16)
+    assert "--records-only" in pod_of(objects, "Job", "ladle-index")["containers"][0]["args"]
 
 
 def test_the_indexing_job_of_an_upgrade_goes_where_a_lone_server_holds_the_claims():

@@ -20,7 +20,7 @@ void ReadAsFile(std::string_view bytes) {
     ChunkScanner scanner;
     const auto by_chunks = IndexByScanning(stored, dataset_bytes, storage, scanner);
     if (!by_chunks.ok()) return by_chunks.status();
-    const auto ungrouped = Ungroup(*by_chunks, dataset_bytes, storage);
+    const auto ungrouped = Ungroup(stored, *by_chunks, dataset_bytes, storage);
     if (!ungrouped.ok()) return ungrouped.status();
     return ungrouped->shard;
   };

@@ -1,8 +1,9 @@
 #include "core/formats/array_record/array_record_reader.h"
 
+#include <crc32c/crc32c.h>
+
 #include <algorithm>
 #include <array>
-#include <optional>
 #include <utility>
 
 #include "absl/strings/match.h"
@@ -14,6 +15,7 @@
 #include "core/formats/array_record/chunk_scanner.h"
 #include "core/formats/array_record/groups.h"
 #include "core/formats/tfrecord/example.h"
+#include "core/formats/tfrecord/example_fields.h"
 #include "core/formats/tfrecord/tfds_features.h"
 #include "core/storage/cache/block_cache.h"
 #include "core/storage/listing.h"
@@ -24,32 +26,49 @@ namespace {
 // Beyond this, decoding a group for each record takes many seconds for each batch.
 constexpr uint64_t kMaxUncachedGroupBytes = 16 << 20;
 
-// For each shard: nothing if each record has a chunk to itself, as in TFDS, and otherwise the size
+// A shard's facts: whether its chunks hold several records each, which TFDS's do not, and the size
 // of its largest compressed group.
-using GroupSizes = std::vector<std::optional<uint64_t>>;
+enum Fact { kIsGrouped, kLargestGroupBytes };
 
-ShardFormat ArrayRecordFormat(const Storage& storage, GroupSizes& groups) {
-  return {.index = [&](int number, const StoredShard& stored,
-                       uint64_t dataset_bytes) -> absl::StatusOr<IndexedShard> {
+// A grouped shard's entries are of records, and any other's of their chunks.
+std::string FieldsOf(const RecordEntry& entry, std::string_view stored) {
+  if (crc32c::Crc32c(stored.data(), stored.size()) == entry.checksum)
+    return FieldsOfExample(stored);
+  std::string copy(stored);
+  const std::string_view chunk = RemoveBlockHeaders(entry.offset, absl::MakeSpan(copy));
+  const absl::StatusOr<ChunkHeader> header = ChunkHeader::Parse(chunk);
+  if (!header.ok() || header->num_records != 1 ||
+      static_cast<uint32_t>(header->data_hash) != entry.checksum) {
+    return "";
+  }
+  ReadBuffer buffer;
+  const auto records = DecodeChunk(*header, chunk.substr(kChunkHeaderBytes), buffer);
+  return records.ok() ? FieldsOfExample(records->values) : "";
+}
+
+ShardFormat ArrayRecordFormat(const Storage& storage) {
+  const auto index = [storage](int, const StoredShard& stored,
+                               uint64_t dataset_bytes) -> absl::StatusOr<IndexedShard> {
     ChunkScanner scanner;
     LADLE_ASSIGN_OR_RETURN(IndexedShard by_chunks,
                            IndexByScanning(stored, dataset_bytes, storage, scanner));
     if (!HasGroups(by_chunks)) return by_chunks;
-    LADLE_ASSIGN_OR_RETURN(UngroupedShard ungrouped, Ungroup(by_chunks, dataset_bytes, storage));
-    groups[number] = ungrouped.largest_group_bytes;
+    LADLE_ASSIGN_OR_RETURN(UngroupedShard ungrouped,
+                           Ungroup(stored, by_chunks, dataset_bytes, storage));
+    ungrouped.shard.traits.facts[kIsGrouped] = 1;
+    ungrouped.shard.traits.facts[kLargestGroupBytes] = ungrouped.largest_group_bytes;
     return std::move(ungrouped.shard);
-  }};
+  };
+  return {.name = "array_record", .index = index, .fields = FieldsOf};
 }
 
 class ArrayRecordReader final : public ShardReader {
  public:
   static ReaderOrError Open(const Input& input, const Split& split) {
-    GroupSizes groups(split.shards.size());
-    LADLE_ASSIGN_OR_RETURN(ShardSet shards,
-                           OpenSplit(input, split, ArrayRecordFormat(input.storage, groups),
-                                     StartsWithRiegeliSignature));
-    std::unique_ptr<ArrayRecordReader> reader(
-        new ArrayRecordReader(std::move(shards), std::move(groups)));
+    LADLE_ASSIGN_OR_RETURN(
+        ShardSet shards,
+        OpenSplit(input, split, ArrayRecordFormat(input.storage), StartsWithRiegeliSignature));
+    std::unique_ptr<ArrayRecordReader> reader(new ArrayRecordReader(std::move(shards)));
     Declarations& declared = reader->declarations_;
     LADLE_ASSIGN_OR_RETURN(declared.class_names, JoinClassLists(split.class_lists));
     LADLE_ASSIGN_OR_RETURN(declared.pngs_hold_floats, HasFloatImages(input.spec, split.shards[0]));
@@ -58,12 +77,18 @@ class ArrayRecordReader final : public ShardReader {
   }
 
   absl::StatusOr<const Record*> Read(int64_t index, Wanted, ReadBuffer& buffer) const override {
-    const bool is_grouped = groups_[shards_.ExtentOf(index).container].has_value();
+    const bool is_grouped =
+        shards_.summaries()[shards_.ShardOf(index)].traits.facts[kIsGrouped] != 0;
     LADLE_ASSIGN_OR_RETURN(const std::string_view payload, is_grouped
                                                                ? shards_.ReadByCrc32c(index, buffer)
                                                                : ReadChunk(index, buffer));
+    return ParseFields(payload, buffer);
+  }
+
+  absl::StatusOr<const Record*> ParseFields(std::string_view fields,
+                                            ReadBuffer& buffer) const override {
     auto& example = buffer.Reuse<Example>();
-    LADLE_ASSIGN_OR_RETURN(example, Example::Parse(payload));
+    LADLE_ASSIGN_OR_RETURN(example, Example::Parse(fields));
     return &example;
   }
 
@@ -73,8 +98,7 @@ class ArrayRecordReader final : public ShardReader {
   }
 
  private:
-  ArrayRecordReader(ShardSet shards, GroupSizes groups)
-      : ShardReader(std::move(shards)), groups_(std::move(groups)) {
+  explicit ArrayRecordReader(ShardSet shards) : ShardReader(std::move(shards)) {
     manifest_.records_hash = shards_.HashOfChecksums();
   }
 
@@ -96,18 +120,20 @@ class ArrayRecordReader final : public ShardReader {
   }
 
   absl::Status CheckCacheHoldsGroups(const Split& split, BlockCache& blocks) {
-    const auto largest = std::ranges::max_element(groups_);
-    if (largest->value_or(0) == 0 || blocks.HoldsEverything()) return absl::OkStatus();
-    const std::string advice =
-        absl::StrCat(split.shards[largest - groups_.begin()], ": compressed in groups of up to ",
-                     **largest, " bytes, and without a cache that holds all the data, each record ",
-                     "costs its whole group; raise --cache-bytes, or write it with group_size:1");
-    if (**largest > kMaxUncachedGroupBytes) return absl::DataLossError(advice);
+    const auto group_bytes = [](const ShardSet::Summary& shard) {
+      return shard.traits.facts[kLargestGroupBytes];
+    };
+    const auto worst = std::ranges::max_element(shards_.summaries(), {}, group_bytes);
+    const uint64_t largest = group_bytes(*worst);
+    if (largest == 0 || blocks.HoldsEverything()) return absl::OkStatus();
+    const std::string advice = absl::StrCat(
+        split.shards[worst - shards_.summaries().begin()], ": compressed in groups of up to ",
+        largest, " bytes, and without a cache that holds all the data, each record ",
+        "costs its whole group; raise --cache-bytes, or write it with group_size:1");
+    if (largest > kMaxUncachedGroupBytes) return absl::DataLossError(advice);
     declarations_.warnings.push_back(advice);
     return absl::OkStatus();
   }
-
-  const GroupSizes groups_;
 };
 
 }  // namespace

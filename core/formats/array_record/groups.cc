@@ -106,7 +106,7 @@ class BlockWriter {
 
 class ValuesFile final : public File {
  public:
-  ValuesFile(std::shared_ptr<const File> stored, std::vector<Group> groups,
+  ValuesFile(std::shared_ptr<const File> stored, Kept<Group> groups,
              std::shared_ptr<BlockCache> blocks)
       : File(ValuesInfo(stored->info(), groups.empty() ? 0 : groups.back().values_end())),
         stored_(std::move(stored)),
@@ -170,7 +170,7 @@ class ValuesFile final : public File {
   }
 
   const std::shared_ptr<const File> stored_;
-  const std::vector<Group> groups_;
+  const Kept<Group> groups_;
   const std::shared_ptr<BlockCache> blocks_;
 };
 
@@ -224,19 +224,20 @@ bool HasGroups(const IndexedShard& by_chunks) {
          by_chunks.entries.end();
 }
 
-absl::StatusOr<UngroupedShard> Ungroup(const IndexedShard& by_chunks, uint64_t dataset_bytes,
-                                       const Storage& storage) {
+absl::StatusOr<UngroupedShard> Ungroup(const StoredShard& stored, const IndexedShard& by_chunks,
+                                       uint64_t dataset_bytes, const Storage& storage) {
   // Its version includes the chunks' hashes, so it goes stale along with the index of chunks.
   Cache::Key key = by_chunks.index_key;
   key.subject += "\nungrouped";
   absl::StrAppend(&key.version, " ", Hash(BytesOfItems(by_chunks.entries)));
   std::optional<GroupIndex> index;
-  if (by_chunks.damage.ok()) index = LoadIndex(key, by_chunks.entries.size(), storage.cache);
+  if (by_chunks.damage.ok()) index = LoadIndex(key, by_chunks.entries.size(), stored.indexes);
   if (!index) {
+    if (stored.may_read == MayRead::kNo) return NotIndexed();
     LADLE_ASSIGN_OR_RETURN(index, BuildIndex(by_chunks, dataset_bytes, *storage.cache.blocks()));
     if (index->damage.ok()) {
-      storage.cache.Store(key,
-                          absl::StrCat(BytesOfItems(index->entries), BytesOfItems(index->groups)));
+      stored.indexes.Store(key,
+                           absl::StrCat(BytesOfItems(index->entries), BytesOfItems(index->groups)));
     }
   }
   uint64_t largest = 0;
@@ -244,11 +245,12 @@ absl::StatusOr<UngroupedShard> Ungroup(const IndexedShard& by_chunks, uint64_t d
     if (group.is_compressed != 0) largest = std::max<uint64_t>(largest, group.values_bytes);
   }
   std::shared_ptr<const File> values = std::make_shared<ValuesFile>(
-      by_chunks.file, std::move(index->groups), storage.cache.blocks());
+      by_chunks.file, stored.memory.Keep(index->groups), storage.cache.blocks());
   if (largest > 0) values = Cached(std::move(values), storage);
-  return UngroupedShard{{std::move(values), std::move(index->entries), by_chunks.index_key,
-                         index->damage, by_chunks.needs_cache},
-                        largest};
+  return UngroupedShard{
+      {std::move(values), std::move(index->entries), by_chunks.index_key, index->damage,
+       by_chunks.needs_cache, by_chunks.is_unpacked || largest > 0},
+      largest};
 }
 
 }  // namespace ladle

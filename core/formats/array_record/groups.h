@@ -25,7 +25,7 @@ struct UngroupedShard {
 
 // Takes the records' entries from the cache, or decodes every chunk to find them. A damaged chunk
 // ends the shard. `dataset_bytes` is the stored size of all the shards.
-absl::StatusOr<UngroupedShard> Ungroup(const IndexedShard& by_chunks, uint64_t dataset_bytes,
-                                       const Storage& storage);
+absl::StatusOr<UngroupedShard> Ungroup(const StoredShard& stored, const IndexedShard& by_chunks,
+                                       uint64_t dataset_bytes, const Storage& storage);
 
 }  // namespace ladle

@@ -29,9 +29,8 @@ absl::Status Unpack(const PagePiece& piece, char* stored, char* out) {
 // Reads within one page, as a value always lies. No piece is a whole compressed page.
 class PieceFile final : public File {
  public:
-  PieceFile(std::shared_ptr<const File> stored, std::string_view key,
-            std::shared_ptr<const PagePieces> pieces)
-      : File(RemadeInfo(stored->info(), key, pieces->back().end())),
+  PieceFile(std::shared_ptr<const File> stored, std::string_view key, Kept<PagePiece> pieces)
+      : File(RemadeInfo(stored->info(), key, pieces.back().end())),
         stored_(std::move(stored)),
         pieces_(std::move(pieces)) {}
 
@@ -72,18 +71,18 @@ class PieceFile final : public File {
   };
 
   Stretch Find(uint64_t offset, size_t bytes) const {
-    const PagePiece& first = PieceAt(*pieces_, offset);
+    const PagePiece& first = PieceAt(pieces_, offset);
     if (first.codec == PagePiece::kPlain) {
       return {{&first, 1}, first.stored_offset + (offset - first.offset), bytes};
     }
-    const PagePiece& last = PieceAt(*pieces_, offset + bytes - 1);
+    const PagePiece& last = PieceAt(pieces_, offset + bytes - 1);
     return {{&first, &last + 1},
             first.stored_offset,
             last.stored_offset + last.stored_bytes - first.stored_offset};
   }
 
   const std::shared_ptr<const File> stored_;
-  const std::shared_ptr<const PagePieces> pieces_;
+  const Kept<PagePiece> pieces_;
 };
 
 }  // namespace
@@ -107,24 +106,23 @@ uint64_t AppendPage(const ParquetPage& page, PagePieces& pieces) {
   return start;
 }
 
-const PagePiece& PieceAt(const PagePieces& pieces, uint64_t offset) {
+const PagePiece& PieceAt(std::span<const PagePiece> pieces, uint64_t offset) {
   return *std::prev(std::ranges::upper_bound(pieces, offset, {}, &PagePiece::offset));
 }
 
 std::shared_ptr<const File> OpenPages(const StoredShard& shard, std::string_view key,
-                                      const std::shared_ptr<const PagePieces>& pieces,
-                                      const Storage& storage) {
-  if (pieces->empty()) return shard.cached;
+                                      const Kept<PagePiece>& pieces, const Storage& storage) {
+  if (pieces.empty()) return shard.cached;
   const std::string what = absl::StrCat("pages of ", key);
-  if (std::ranges::none_of(*pieces, &PagePiece::is_whole_page)) {
+  if (std::ranges::none_of(pieces, &PagePiece::is_whole_page)) {
     return std::make_shared<PieceFile>(shard.cached, what, pieces);
   }
   Parts parts;
-  for (const PagePiece& piece : *pieces) parts.starts.push_back(piece.offset);
-  parts.starts.push_back(pieces->back().end());
+  for (const PagePiece& piece : pieces) parts.starts.push_back(piece.offset);
+  parts.starts.push_back(pieces.back().end());
   // Only what the pages decompress to is worth a place in the cache.
   parts.make = [file = shard.direct, pieces](size_t part, auto take) -> absl::Status {
-    const PagePiece& piece = (*pieces)[part];
+    const PagePiece& piece = pieces[part];
     std::string room(kSnappyHeadroom + piece.stored_bytes + piece.bytes, '\0');
     char* const stored = &room[kSnappyHeadroom];
     char* const content = stored + piece.stored_bytes;

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -33,12 +34,11 @@ using PagePieces = std::vector<PagePiece>;
 uint64_t AppendPage(const ParquetPage& page, PagePieces& pieces);
 
 // The piece that holds `offset`, or the last one. There must be some.
-const PagePiece& PieceAt(const PagePieces& pieces, uint64_t offset);
+const PagePiece& PieceAt(std::span<const PagePiece> pieces, uint64_t offset);
 
 // Plain and Snappy pieces are read from the shard each time. If there are whole pages, they are
 // decompressed into the cache. Without pieces, this is the shard itself.
 std::shared_ptr<const File> OpenPages(const StoredShard& shard, std::string_view key,
-                                      const std::shared_ptr<const PagePieces>& pieces,
-                                      const Storage& storage);
+                                      const Kept<PagePiece>& pieces, const Storage& storage);
 
 }  // namespace ladle

@@ -96,15 +96,16 @@ class Archive {
 
 class MemoryFile final : public File {
  public:
-  MemoryFile(FileInfo info, std::string bytes) : File(std::move(info)), bytes_(std::move(bytes)) {}
+  MemoryFile(FileInfo info, Kept<char> bytes) : File(std::move(info)), bytes_(std::move(bytes)) {}
 
   absl::StatusOr<size_t> ReadAt(uint64_t offset, absl::Span<char> buffer) const override {
-    return offset >= bytes_.size() ? 0 : bytes_.copy(buffer.data(), buffer.size(), offset);
+    const std::string_view bytes(bytes_.data(), bytes_.size());
+    return offset >= bytes.size() ? 0 : bytes.copy(buffer.data(), buffer.size(), offset);
   }
   absl::Status CheckUnchanged() const override { return absl::OkStatus(); }
 
  private:
-  const std::string bytes_;
+  const Kept<char> bytes_;
 };
 
 // A file's cells depend on which of its columns are in place.
@@ -151,6 +152,42 @@ absl::Status RefuseOutsideFile(const ParquetIndex& index, std::string_view cells
   return absl::OkStatus();
 }
 
+// Makes files take turns, so that the pages of all that are being indexed fit in a fixed amount.
+// One that needs more than that goes alone.
+class PageMemory {
+ public:
+  PageMemory(const ParquetFooter& footer, uint64_t rows) : bytes_(Estimate(footer, rows)) {
+    const auto fits = [this] { return all_bytes_ + bytes_ <= kLimitBytes; };
+    const absl::MutexLock lock(mu_, absl::Condition(&fits));
+    all_bytes_ += bytes_;
+  }
+  PageMemory(const PageMemory&) = delete;
+  PageMemory& operator=(const PageMemory&) = delete;
+  ~PageMemory() {
+    const absl::MutexLock lock(mu_);
+    all_bytes_ -= bytes_;
+  }
+
+ private:
+  static constexpr uint64_t kLimitBytes = 768 << 20;
+
+  // The footer does not give the pages' sizes. Arrow looks at a page's size only after each 1,024
+  // values, and a page of images is held as stored, decompressed, and once more as a dictionary.
+  static uint64_t Estimate(const ParquetFooter& footer, uint64_t rows) {
+    constexpr int64_t kRowsInPage = 1024;
+    constexpr double kCopies = 3;
+    if (rows == 0) return 0;
+    double bytes = 0;
+    for (const ParquetColumn& column : footer.columns) bytes += static_cast<double>(column.bytes);
+    bytes *= kCopies * std::min(std::ranges::max(footer.group_rows), kRowsInPage) / rows;
+    return static_cast<uint64_t>(std::min<double>(bytes, kLimitBytes));
+  }
+
+  static inline absl::Mutex mu_{absl::kConstInit};
+  static inline uint64_t all_bytes_ = 0;
+  const uint64_t bytes_;
+};
+
 absl::StatusOr<ParquetIndex> BuildIndex(const File& file, const std::string& image_key,
                                         uint64_t dataset_bytes, const Cache& cache) {
   LADLE_ASSIGN_OR_RETURN(const auto footer, ReadParquetFooter(file));
@@ -172,6 +209,7 @@ absl::StatusOr<ParquetIndex> BuildIndex(const File& file, const std::string& ima
     plans.push_back({column.is_in_place, column.is_in_place ? &column.places : nullptr});
   }
 
+  const PageMemory turn(*footer, rows);
   const double cell_memory = kCellMemoryBytes * file.size() / dataset_bytes +
                              static_cast<double>(kCellMemoryPerRow * rows);
   BlockWriter overflow(RemadeInfo(file.info(), NameOfCells(index)), 0, cache);
@@ -217,12 +255,13 @@ Cache::Key ParquetIndexKey(const File& stored, const std::string& image_key) {
 absl::StatusOr<ParquetIndex> IndexParquet(const StoredShard& shard, const std::string& image_key,
                                           uint64_t dataset_bytes, const Storage& storage) {
   const Cache::Key key = ParquetIndexKey(*shard.direct, image_key);
-  if (std::optional<std::string> cached = storage.cache.Load(key)) {
+  if (std::optional<std::string> cached = shard.indexes.Load(key)) {
     Archive archive(*std::move(cached));
     ParquetIndex index;
     Transfer(archive, index);
     return index;
   }
+  if (shard.may_read == MayRead::kNo) return NotIndexed();
   LADLE_ASSIGN_OR_RETURN(ParquetIndex index,
                          BuildIndex(*shard.cached, image_key, dataset_bytes, storage.cache));
   if (const absl::Status same = shard.direct->CheckUnchanged(); !same.ok()) {
@@ -230,16 +269,16 @@ absl::StatusOr<ParquetIndex> IndexParquet(const StoredShard& shard, const std::s
   }
   Archive archive;
   Transfer(archive, index);
-  storage.cache.Store(key, archive.bytes());
+  shard.indexes.Store(key, archive.bytes());
   return index;
 }
 
-std::shared_ptr<const File> OpenCells(const StoredShard& shard, ParquetIndex& index,
+std::shared_ptr<const File> OpenCells(const StoredShard& shard, const ParquetIndex& index,
                                       const Storage& storage) {
   const std::string name = NameOfCells(index);
   if (const uint64_t size = index.row_starts.back(); index.cells.size() == size) {
     return std::make_shared<MemoryFile>(RemadeInfo(shard.direct->info(), name, size),
-                                        std::move(index.cells));
+                                        shard.memory.Keep(index.cells));
   }
   std::vector<ColumnPlan> plans;
   plans.reserve(index.columns.size());

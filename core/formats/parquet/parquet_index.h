@@ -49,8 +49,8 @@ Cache::Key ParquetIndexKey(const File& stored, const std::string& image_key);
 absl::StatusOr<ParquetIndex> IndexParquet(const StoredShard& shard, const std::string& image_key,
                                           uint64_t dataset_bytes, const Storage& storage);
 
-// The cells of all rows, wherever they are kept. Takes them out of the index.
-std::shared_ptr<const File> OpenCells(const StoredShard& shard, ParquetIndex& index,
+// The cells of all rows, wherever they are kept.
+std::shared_ptr<const File> OpenCells(const StoredShard& shard, const ParquetIndex& index,
                                       const Storage& storage);
 
 }  // namespace ladle

@@ -17,8 +17,8 @@ struct ParquetShard {
     bool is_class_label = false;
     // These are for a column in place. The image's entries are the ShardSet's.
     std::shared_ptr<const File> pages = nullptr;
-    std::shared_ptr<const PagePieces> pieces = nullptr;
-    std::vector<RecordEntry> entries = {};
+    Kept<PagePiece> pieces = {};
+    Kept<RecordEntry> entries = {};
   };
 
   const Column& image() const { return columns[image_column]; }
@@ -26,7 +26,7 @@ struct ParquetShard {
   std::vector<Column> columns;
   size_t image_column = 0;
   std::shared_ptr<const File> cells;
-  std::vector<uint64_t> row_starts;
+  Kept<uint64_t> row_starts;
 };
 
 // One row. A column is decoded, or read from its place, only when its values are asked for, so

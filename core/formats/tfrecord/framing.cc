@@ -8,6 +8,8 @@
 #include <optional>
 
 #include "core/base/status.h"
+#include "core/formats/tfrecord/example_fields.h"
+#include "core/formats/tfrecord/packed_index.h"
 
 namespace ladle {
 namespace {
@@ -15,7 +17,7 @@ namespace {
 static_assert(std::endian::native == std::endian::little);
 
 constexpr size_t kHeaderBytes = 12;
-constexpr size_t kFooterBytes = 4;
+constexpr size_t kFooterBytes = kTfRecordFramingBytes - kHeaderBytes;
 
 // Below this size it is cheaper to read through records than to make a system call for each.
 constexpr size_t kSmallRecordBytes = 8 << 10;
@@ -99,11 +101,19 @@ absl::Status TfRecordScanner::Finish(uint64_t shard_bytes) {
 }
 
 ShardFormat TfRecordFormat(const Storage& storage) {
-  return {kHeaderBytes + kFooterBytes,
-          [&storage](int, const StoredShard& shard, uint64_t dataset_bytes) {
-            TfRecordScanner scanner;
-            return IndexByScanning(shard, dataset_bytes, storage, scanner);
-          }};
+  const auto index = [storage, packed = std::make_shared<PackedIndexes>(storage)](
+                         int, const StoredShard& shard,
+                         uint64_t dataset_bytes) -> absl::StatusOr<IndexedShard> {
+    LADLE_ASSIGN_OR_RETURN(std::optional<IndexedShard> found, packed->Find(shard));
+    if (found) return *std::move(found);
+    TfRecordScanner scanner;
+    return IndexByScanning(shard, dataset_bytes, storage, scanner);
+  };
+  const auto fields = [](const RecordEntry& entry, std::string_view record) {
+    const std::string_view payload = record.substr(kHeaderBytes, entry.length);
+    return MaskedChecksum(payload) == entry.checksum ? FieldsOfExample(payload) : "";
+  };
+  return {"tfrecord", kTfRecordFramingBytes, index, fields};
 }
 
 absl::StatusOr<std::string_view> ReadPayload(const ShardSet& shards, int64_t index,

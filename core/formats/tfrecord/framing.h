@@ -13,6 +13,8 @@
 
 namespace ladle {
 
+inline constexpr size_t kTfRecordFramingBytes = 16;
+
 // CRC32C with TFRecord's mask.
 uint32_t MaskedChecksum(std::string_view bytes);
 
@@ -42,7 +44,6 @@ class TfRecordScanner final : public RecordScanner {
   std::string partial_;
 };
 
-// `storage` must outlive the result.
 ShardFormat TfRecordFormat(const Storage& storage);
 
 // Reads a record into `buffer`, verifies both checksums and returns the payload.

@@ -63,8 +63,13 @@ class TfRecordReader final : public ShardReader {
 
   absl::StatusOr<const Record*> Read(int64_t index, Wanted, ReadBuffer& buffer) const override {
     LADLE_ASSIGN_OR_RETURN(const std::string_view payload, ReadPayload(shards_, index, buffer));
+    return ParseFields(payload, buffer);
+  }
+
+  absl::StatusOr<const Record*> ParseFields(std::string_view fields,
+                                            ReadBuffer& buffer) const override {
     auto& example = buffer.Reuse<Example>();
-    LADLE_ASSIGN_OR_RETURN(example, Example::Parse(payload));
+    LADLE_ASSIGN_OR_RETURN(example, Example::Parse(fields));
     return &example;
   }
 

@@ -140,13 +140,46 @@ class SampleCollector final : public TarParser::Listener {
   const std::string_view bytes_;
 };
 
+// The key, and then each member's field and content, each after its size.
+std::string FieldsOfSample(const RecordEntry& entry, std::string_view bytes) {
+  SampleCollector collector(bytes);
+  if (!TarParser(collector).Feed(bytes).ok() || collector.checksum != entry.checksum ||
+      collector.sample.members.size() > kMaxMembers) {
+    return "";
+  }
+  std::string fields;
+  const auto add = [&](std::string_view text) {
+    const std::vector<uint32_t> size = {static_cast<uint32_t>(text.size())};
+    absl::StrAppend(&fields, BytesOfItems(size), text);
+  };
+  add(collector.sample.key);
+  for (const auto& [field, content] : collector.sample.members) {
+    add(field);
+    add(WithoutImage(content));
+  }
+  return fields;
+}
+
 }  // namespace
 
 ShardFormat TarFormat(const Storage& storage) {
-  return {.index = [&storage](int, const StoredShard& shard, uint64_t dataset_bytes) {
+  const auto index = [storage](int, const StoredShard& shard, uint64_t dataset_bytes) {
     SampleScanner scanner;
     return IndexByScanning(shard, dataset_bytes, storage, scanner);
-  }};
+  };
+  return {.name = "webdataset", .index = index, .fields = FieldsOfSample};
+}
+
+TarSample ParseTarFields(std::string_view fields) {
+  const auto take = [&] {
+    const std::vector<uint32_t> size = TakeItems<uint32_t>(fields, 1);
+    const std::string_view text = size.empty() ? fields : fields.substr(0, size[0]);
+    fields.remove_prefix(text.size());
+    return text;
+  };
+  TarSample sample = {std::string(take()), {}};
+  while (!fields.empty()) sample.members.push_back({std::string(take()), take()});
+  return sample;
 }
 
 absl::StatusOr<TarSample> ReadTarSample(const ShardSet& shards, int64_t index, ReadBuffer& buffer) {

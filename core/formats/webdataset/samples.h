@@ -27,11 +27,13 @@ struct TarSample {
   absl::InlinedVector<Member, 4> members;
 };
 
-// A tar has no checksums of its own, so indexing reads all of it. `storage` must outlive the
-// result.
+// A tar has no checksums of its own, so indexing reads all of it.
 ShardFormat TarFormat(const Storage& storage);
 
 // Reads a sample into `buffer`, and verifies that it is what was indexed.
 absl::StatusOr<TarSample> ReadTarSample(const ShardSet& shards, int64_t index, ReadBuffer& buffer);
+
+// The sample of which the format made `fields`. It points into those.
+TarSample ParseTarFields(std::string_view fields);
 
 }  // namespace ladle

@@ -51,9 +51,12 @@ class WebDatasetReader final : public ShardReader {
 
   absl::StatusOr<const Record*> Read(int64_t index, Wanted, ReadBuffer& buffer) const override {
     LADLE_ASSIGN_OR_RETURN(const TarSample sample, ReadTarSample(shards_, index, buffer));
-    auto& record = buffer.Reuse<SampleRecord>();
-    LADLE_RETURN_IF_ERROR(record.Assign(sample, settings_));
-    return &record;
+    return ToRecord(sample, buffer);
+  }
+
+  absl::StatusOr<const Record*> ParseFields(std::string_view fields,
+                                            ReadBuffer& buffer) const override {
+    return ToRecord(ParseTarFields(fields), buffer);
   }
 
   bool IsCurrent(const Input& input) const override {
@@ -70,6 +73,12 @@ class WebDatasetReader final : public ShardReader {
     declarations_.image_keys = {settings_.image_key};
     declarations_.label_keys = {"cls", "label"};
     if (!listed_label_key.empty()) declarations_.label_keys = {listed_label_key};
+  }
+
+  absl::StatusOr<const Record*> ToRecord(const TarSample& sample, ReadBuffer& buffer) const {
+    auto& record = buffer.Reuse<SampleRecord>();
+    LADLE_RETURN_IF_ERROR(record.Assign(sample, settings_));
+    return &record;
   }
 
   // A tar of class folders is also a sound WebDataset of unlabeled images, which is rarely meant.

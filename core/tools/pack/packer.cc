@@ -11,6 +11,7 @@
 #include "core/codec/formats.h"
 #include "core/formats/tfrecord/example_writer.h"
 #include "core/formats/tfrecord/framing.h"
+#include "core/formats/tfrecord/packed_index.h"
 #include "core/sampling/permutation.h"
 #include "core/storage/cache/read_plan.h"
 #include "core/tools/pack/staging.h"
@@ -65,7 +66,8 @@ class Packer {
                                 kMaxImagesPerThread)) {}
 
   // Positions count through the shuffled order.
-  absl::Status WriteShard(int64_t start, int64_t end, Folder::Append append) {
+  absl::Status WriteShard(int64_t start, int64_t end, Folder::Append append,
+                          std::vector<PackedRecord>& index) {
     const int64_t first = start;
     Lookahead ahead(end - first, block_images_,
                     [&](int64_t i) { input_.Prefetch(order_(first + i)); });
@@ -76,6 +78,9 @@ class Packer {
         return Add(order_(start + i), records[i]);
       }));
       LADLE_RETURN_IF_ERROR(append(absl::StrJoin(records, "")));
+      for (const std::string& record : records) {
+        if (!record.empty()) index.push_back(PackedRecord::Of(record));
+      }
     }
     return absl::OkStatus();
   }
@@ -136,15 +141,20 @@ absl::StatusOr<PackCounts> Pack(const PackInput& input, const PackOptions& optio
           ? options.shards
           : static_cast<int>(std::min(input.total_bytes() / kShardBytes + 1, images));
   Packer packer(input, options, on_image);
+  std::vector<std::vector<PackedRecord>> index(shards);
   // While one shard waits for the disk or for its slowest image, the other keeps the cores busy.
   LADLE_RETURN_IF_ERROR(InParallel(shards, std::min(options.threads, 2), [&](int64_t shard) {
     return output.Create(ShardName(options.name, shard, shards), [&](Folder::Append append) {
-      return packer.WriteShard(images * shard / shards, images * (shard + 1) / shards, append);
+      return packer.WriteShard(images * shard / shards, images * (shard + 1) / shards, append,
+                               index[shard]);
     });
   }));
   PackCounts counts = packer.TakeCounts();
   counts.shards = shards;
   if (counts.records == 0) return At("all images are bad", counts.skipped.begin()->second);
+  LADLE_RETURN_IF_ERROR(output.Create(PackedIndexName(options.name), [&](Folder::Append append) {
+    return append(MakePackedIndex(index));
+  }));
   if (!options.class_names.empty()) {
     LADLE_RETURN_IF_ERROR(output.Create(ClassListName(options.name), [&](Folder::Append append) {
       return append(absl::StrJoin(options.class_names, "\n") + "\n");

@@ -14,6 +14,7 @@
 #include "absl/strings/strip.h"
 #include "core/base/status.h"
 #include "core/data/class_names.h"
+#include "core/formats/tfrecord/packed_index.h"
 #include "core/storage/local_file.h"
 #include "core/storage/paths.h"
 
@@ -115,6 +116,8 @@ absl::Status Staging::Publish() const {
   fs::create_directory(replaced.path(), error);
   LADLE_RETURN_IF_ERROR(Failure(replaced.path(), error));
   for (const std::string& file : old_files) LADLE_RETURN_IF_ERROR(Move(output_, replaced, file));
+  // The index is hidden, so it may have outlasted its shards. It sorts first, and arrives last.
+  LADLE_RETURN_IF_ERROR(output_.Remove(PackedIndexName(name_)));
   SyncEntries(output_.path());
   for (const std::string& file : new_files) LADLE_RETURN_IF_ERROR(Move(draft_, output_, file));
   // The new names must be on the disk before the old files go.

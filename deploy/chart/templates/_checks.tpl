@@ -50,7 +50,8 @@
 {{- $config := last . -}}
 {{- $values := $root.Values -}}
 {{- $volumes := $values.volumes -}}
-{{- $several := include "ladle.several" $root -}}
+{{- $splitJob := and $values.indexJob.enabled (gt (int $values.indexJob.pods) 1) -}}
+{{- $several := or (include "ladle.several" $root) $splitJob -}}
 
 {{- /* The volume at each mount point. */ -}}
 {{- $readable := dict -}}
@@ -89,6 +90,9 @@
 
 {{- if and $several $volumes.cache.persistentVolumeClaim -}}
   {{- include "ladle.checkShared" (list $root "volumes.cache" $volumes.cache true) -}}
+{{- end -}}
+{{- if and $splitJob (not $values.indexDir) -}}
+  {{- fail "each of the indexing Job's pods would read all the data; set indexDir, or indexJob.pods to 1" -}}
 {{- end -}}
 {{- if and $values.indexJob.enabled (not $values.indexDir) (not (include "ladle.outlivesNode" $volumes.cache)) -}}
   {{- fail "the indexing Job's result would not reach the servers; set indexDir, or make volumes.cache a shared volume" -}}

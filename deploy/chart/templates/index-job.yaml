@@ -22,7 +22,11 @@ metadata:
     helm.sh/hook: pre-install,pre-upgrade
     helm.sh/hook-delete-policy: before-hook-creation
 spec:
-  backoffLimit: 3
+  {{- /* The pods find their shares themselves, so they need not all run at once. */}}
+  completionMode: Indexed
+  completions: {{ .Values.indexJob.pods }}
+  parallelism: {{ .Values.indexJob.pods }}
+  backoffLimit: {{ mul 3 .Values.indexJob.pods }}
   # Status 1 is a verdict on the config or the data, which another try would repeat.
   podFailurePolicy:
     rules:
@@ -50,7 +54,10 @@ spec:
           args:
             - index
             {{- include "ladle.storageArgs" . | nindent 12 }}
-            {{- if not (include "ladle.outlivesNode" .Values.volumes.cache) }}
+            {{- if gt (int .Values.indexJob.pods) 1 }}
+            # Each pod would decode all the images.
+            - --records-only
+            {{- else if not (include "ladle.outlivesNode" .Values.volumes.cache) }}
             # Seek points stay in the cache, which the servers do not share.
             - --records-only
             {{- end }}

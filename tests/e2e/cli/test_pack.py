@@ -107,7 +107,12 @@ def test_shards_are_replaced_only_when_asked_and_only_by_whole_ones(tmp_path):
     assert "c/bad.jpg" in result.stdout
     assert "30 records" in result.stdout
     others = {name for name in before if "extra" in name}
-    assert set(contents(out)) == {"train-00000-of-00001", "train.labels.txt", *others}
+    assert set(contents(out)) == {
+        ".train.index",
+        "train-00000-of-00001",
+        "train.labels.txt",
+        *others,
+    }
 
 
 @pytest.mark.parametrize(
@@ -122,7 +127,7 @@ def test_a_pack_that_stops_midway_leaves_no_shard(tmp_path, on_limit, status):
     assert subprocess.run(command, capture_output=True).returncode == status
     assert list(out.glob("[!.]*")) == []
     assert run("pack", tree, out).returncode == 0
-    assert set(contents(out)) == {"train-00000-of-00001", "train.labels.txt"}
+    assert set(contents(out)) == {".train.index", "train-00000-of-00001", "train.labels.txt"}
 
 
 def test_the_output_cannot_become_a_class(tmp_path):
