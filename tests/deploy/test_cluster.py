@@ -23,7 +23,7 @@ from charts import (
 )
 from processes import Process, free_ports
 
-from certificates import Authority
+from devtools.certificates import Authority
 
 pytestmark = pytest.mark.usefixtures("cluster")
 

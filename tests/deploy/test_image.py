@@ -13,8 +13,8 @@ from charts import CONFIG, ROOT, run
 from processes import Process, free_ports, is_serving
 
 import ladle
-from certificates import Authority
 from devtools import tfrecord
+from devtools.certificates import Authority
 from support import digest, take
 
 DOCKERFILE = (ROOT / "Dockerfile").read_text()

@@ -11,7 +11,7 @@ from charts import SHARED_LABELS, TRAINER, claim, find
 from processes import free_ports, passes
 
 import ladle
-from certificates import Authority
+from devtools.certificates import Authority
 from support import digest, take
 
 

@@ -10,9 +10,9 @@ import threading
 import pytest
 
 import ladle
-from certificates import LOOPBACK, Authority
 from commands import run
 from devtools import buckets, tfrecord
+from devtools.certificates import LOOPBACK, Authority
 from support import jpeg, pipeline, read, record, write_config
 
 both_clouds = pytest.mark.parametrize("scheme", ["s3", "gs"])

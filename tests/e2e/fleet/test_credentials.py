@@ -13,8 +13,8 @@ import sys
 import pytest
 
 import ladle
-from certificates import Authority
 from commands import run
+from devtools.certificates import Authority
 from ladle._addresses import Address
 from ladle._credentials import Dialer
 from support import digest, metrics, read, served, take, wait_until

@@ -9,9 +9,9 @@ import time
 import grpc
 import pytest
 
-from certificates import Authority
 from commands import grpcurl, refusal_to_start
 from devtools import tfrecord
+from devtools.certificates import Authority
 from devtools.raw_client import RawStream, bearer, connect, unary
 from ladle import _schema
 from support import jpeg, metrics, pipeline, record, reloads, wait_until, write_config
