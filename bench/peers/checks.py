@@ -32,7 +32,7 @@ def checked_views(
         if workload.normalize:
             pixels = images * STD + MEAN
         else:
-            pixels = images.astype(np.float32) * (255 if contender.float_type else 1)
+            pixels = images.astype(np.float64) * (255 if contender.float_type else 1)
         low, high, mean, spread = pixels.min(), pixels.max(), pixels.mean(), pixels.std()
         if not (low > -1 and high < 256 and 50 < mean < 205 and spread > 15):
             raise RunError(

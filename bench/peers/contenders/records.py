@@ -33,7 +33,7 @@ class Records:
 
     @property
     def labels(self) -> NDArray[np.int64]:
-        return self._index[:, -1]
+        return np.asarray(self._index[:, -1])
 
     def image_size(self, number: int) -> list[int]:
         return list(self._index[number, 3:5].tolist())
