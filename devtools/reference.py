@@ -127,7 +127,7 @@ def pages() -> dict[Path, str]:
     files = _load()
     contents = {"op-reference.md": _ops_page(files), "config-reference.md": _config_page(files)}
     return {
-        ROOT / "docs" / name: "\n\n".join(filter(None, blocks)) + "\n"
+        ROOT / "docs/reference" / name: "\n\n".join(filter(None, blocks)) + "\n"
         for name, blocks in contents.items()
     }
 

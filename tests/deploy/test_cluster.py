@@ -196,7 +196,9 @@ def test_a_claim_that_one_node_holds_is_refused_for_several_servers(namespace):
 
 
 def test_the_manuals_commands_make_the_secrets_that_the_manifests_name(namespace, tmp_path):
-    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/kubernetes.md").read_text(), re.DOTALL)
+    blocks = re.findall(
+        r"```sh\n(.*?)```", (ROOT / "docs/reference/kubernetes.md").read_text(), re.DOTALL
+    )
     (commands,) = [block for block in blocks if "openssl" in block]
     run("bash", "-ec", commands.replace("-n ladle", f"-n {namespace}"), cwd=tmp_path)
     listed = json.loads(kubectl("get", "-n", namespace, "secrets", "-o", "json"))["items"]

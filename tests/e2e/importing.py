@@ -7,7 +7,7 @@ from devtools import manual
 
 
 def manual_blocks(language):
-    return manual.blocks(language, "docs/migrating.md")
+    return manual.blocks(language, "docs/reference/migrating.md")
 
 
 def run_import(path, *settings):

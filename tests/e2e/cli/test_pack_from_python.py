@@ -191,7 +191,9 @@ def test_records_are_not_held(tmp_path):
 
 def test_the_manuals_program(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    (program,) = [b for b in manual.blocks("python", "docs/data-formats.md") if "ladle.pack(" in b]
+    (program,) = [
+        b for b in manual.blocks("python", "docs/reference/data-formats.md") if "ladle.pack(" in b
+    ]
     exec(program, {})
     assert "100 records" in output_of("check", "pets")
 

@@ -45,9 +45,13 @@ def test_the_readmes_program(tmp_path, monkeypatch):
 def test_the_pseudo_label_loop(serve, tmp_path):
     write_shards(tmp_path)
     # The same, but with small images and without repeating six records 130,000 times.
-    config = blocks("yaml", "docs/pseudo-labels.md")[0].replace("224", "96").replace("130000", "9")
+    config = (
+        blocks("yaml", "docs/reference/pseudo-labels.md")[0]
+        .replace("224", "96")
+        .replace("130000", "9")
+    )
     (tmp_path / "config.yaml").write_text(config)
-    loop, switches = blocks("python", "docs/pseudo-labels.md")
+    loop, switches = blocks("python", "docs/reference/pseudo-labels.md")
     address = serve(tmp_path / "config.yaml").address
     names = run_one_step(
         loop,
@@ -82,7 +86,7 @@ def test_the_check_and_pack_commands(tmp_path, monkeypatch):
     np.save(tmp_path / "x_train.npy", np.zeros((2, 8, 8, 3), np.uint8))
     np.save(tmp_path / "y_train.npy", [0, 1])
 
-    lines = "".join(blocks("sh", "docs/data-formats.md")).splitlines()
+    lines = "".join(blocks("sh", "docs/reference/data-formats.md")).splitlines()
     assert len(lines) >= 7
     for line in lines:
         subprocess.run(["bash", "-c", line], cwd=tmp_path, check=True)
