@@ -19,7 +19,7 @@ constexpr size_t kBytesAhead = 256 << 20;
 constexpr int kMinSamplesInPart = 64;
 constexpr int64_t kMaxStepsInPart = 64;
 // A sample whose planning takes so long has waited for storage, and so will the others.
-constexpr double kSlowPlanningSeconds = 0.002;
+constexpr double kSlowPlanningSeconds = 0.005;
 constexpr absl::Duration kLoggedSilence = absl::Seconds(5);
 constexpr absl::Duration kFatalSilence = absl::Seconds(60);
 
@@ -63,9 +63,8 @@ struct ReadAhead::Planner : std::enable_shared_from_this<Planner> {
     }
   }
 
-  void AddThread(const std::shared_ptr<Part>& part) const {
-    threads.Add(topic, IoThreads::Turn::kLater,
-                [self = shared_from_this(), weak = std::weak_ptr(part)] { self->Work(weak); });
+  std::function<void()> TaskFor(const std::shared_ptr<Part>& part) const {
+    return [self = shared_from_this(), weak = std::weak_ptr(part)] { self->Work(weak); };
   }
 
   void Work(const std::weak_ptr<Part>& weak) const {
@@ -84,7 +83,7 @@ struct ReadAhead::Planner : std::enable_shared_from_this<Planner> {
         part->planned = true;
         on_news();
       } else if (stopwatch.Elapsed() > kSlowPlanningSeconds) {
-        AddThread(part);
+        threads.Add(topic, IoThreads::Turn::kNow, TaskFor(part));
       }
     }
   }
@@ -143,8 +142,9 @@ void ReadAhead::AddParts(const std::deque<StepRange>& requested) {
       if (parts_.size() >= 2 && planned * samples >= kSamplesAhead) return;
       const int64_t whole = stretch_steps_ > 0 ? span - range.next % span : span;
       const int64_t steps = std::min({whole, max_steps_, range.end - range.next});
-      planner_->AddThread(parts_.emplace_back(
-          std::make_shared<Part>(StepRange{range.next, range.next + steps}, samples, held_bytes_)));
+      parts_.push_back(
+          std::make_shared<Part>(StepRange{range.next, range.next + steps}, samples, held_bytes_));
+      planner_->threads.AddBrief(planner_->topic, planner_->TaskFor(parts_.back()));
       planned += steps;
       range.next += steps;
     }

@@ -15,6 +15,7 @@ namespace ladle {
 namespace {
 
 constexpr absl::Duration kIdleTime = absl::Seconds(10);
+constexpr size_t kThreadsForBriefTasks = 4;
 
 thread_local const void* owner_of_this_thread = nullptr;
 
@@ -92,13 +93,22 @@ IoThreads::~IoThreads() {
   state.mu.Await(absl::Condition(&others_ended));
 }
 
-void IoThreads::Add(uint64_t topic_name, Turn turn, std::function<void()> task) {
+void IoThreads::Add(uint64_t topic, Turn turn, std::function<void()> task) {
+  Enqueue(topic, turn, std::move(task), state_->threads_per_topic);
+}
+
+void IoThreads::AddBrief(uint64_t topic, std::function<void()> task) {
+  Enqueue(topic, Turn::kLater, std::move(task), kThreadsForBriefTasks);
+}
+
+void IoThreads::Enqueue(uint64_t topic_name, Turn turn, std::function<void()> task,
+                        size_t max_threads) {
   const absl::MutexLock lock(state_->mu);
   State::Topic& topic = state_->topics[topic_name];
   if (topic.busy + topic.queued() == 0) topic.heard = absl::Now();
   (turn == Turn::kNow ? topic.now : topic.later).push_back(std::move(task));
   topic.changed.Signal();
-  if (topic.busy + topic.queued() <= topic.threads || topic.threads == state_->threads_per_topic) {
+  if (topic.busy + topic.queued() <= topic.threads || topic.threads >= max_threads) {
     return;
   }
   try {

@@ -24,12 +24,17 @@ class IoThreads {
 
   // Tasks of one topic and turn begin in the order in which they were added.
   void Add(uint64_t topic, Turn turn, std::function<void()> task);
+  // The same for a task that seldom waits. A burst of these starts only a few threads, since each
+  // thread costs memory.
+  void AddBrief(uint64_t topic, std::function<void()> task);
 
   // For how long the topic has had tasks without finishing any.
   absl::Duration SilentFor(uint64_t topic) const;
 
  private:
   struct State;
+
+  void Enqueue(uint64_t topic, Turn turn, std::function<void()> task, size_t max_threads);
 
   // Shared with the threads, one of which may outlive this object.
   const std::shared_ptr<State> state_;
