@@ -12,13 +12,8 @@ import ladle
 from commands import output_of
 from devtools import tfrecord
 from devtools.manual import PAGES, ROOT, blocks
+from photo_trees import write_tree
 from support import jpeg, record, write_config
-
-
-def write_tree(folder):
-    for i, name in enumerate(["daisy", "rose"] * 2):
-        (folder / name).mkdir(parents=True, exist_ok=True)
-        (folder / name / f"{i}.jpg").write_bytes(jpeg(i))
 
 
 def write_shards(folder):

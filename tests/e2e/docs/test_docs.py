@@ -26,10 +26,20 @@ def test_the_reference_pages_are_current():
         assert page.read_text() == text, "run ./dev format"
 
 
+def anchors_of(page):
+    """As GitHub makes them from the headings."""
+    headings = re.findall(r"(?m)^#+ (.*)", page.read_text())
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
 def test_links_lead_somewhere():
-    for page in PAGES:
-        for target in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text()):
-            assert (page.parent / target).exists(), f"{page.name}: {target}"
+    broken = []
+    for page in [*PAGES, ROOT / "CONTRIBUTING.md", ROOT / "CHANGELOG.md"]:
+        for path, anchor in re.findall(r"\]\(([^)#:]*)(?:#([^)]+))?\)", page.read_text()):
+            target = page.parent / path if path else page
+            if not target.exists() or (anchor and anchor not in anchors_of(target)):
+                broken.append(f"{page.name}: {path}#{anchor}")
+    assert not broken
 
 
 def test_grpcurl_lines(serve, demo_config, tmp_path):
@@ -71,9 +81,10 @@ def test_whole_configs_are_valid_up_to_their_files(tmp_path, text):
         (tmp_path / name).write_text(
             f'<?xml version="1.0"?>\n<opencv_storage>{parts}</opencv_storage>'
         )
-    (tmp_path / "config.yaml").write_text(text)
+    # Buckets become folders here, so that no cloud is asked.
+    (tmp_path / "config.yaml").write_text(re.sub(r"\b(s3|gs)://", "", text))
     result = run("dump", tmp_path / "config.yaml", "train")
-    assert re.search("matches no file|unknown pipeline 'train'; known: none", result.stderr)
+    assert re.search("matches no file|no such file|'train'; known: none", result.stderr)
 
 
 def test_the_custom_op_example_builds_against_the_installed_library(

@@ -1,0 +1,83 @@
+"""The guide's commands, configs and programs run as they are written.
+
+Those that need PyTorch are in tests/frameworks/test_guide_programs.py.
+"""
+
+import contextlib
+import os
+import re
+import socket
+import subprocess
+
+import ladle
+from devtools import buckets
+from devtools.manual import ROOT, blocks
+from photo_trees import write_tree
+
+LARGE_DATA, CLUSTER = "docs/guide/large-data.md", "docs/guide/cluster.md"
+# Two tasks, one after the other, with the variables that SLURM gives them.
+SRUN = """
+srun() {
+  while [[ $1 == --* ]]; do shift; done
+  for task in 0 1; do SLURM_PROCID=$task SLURM_STEP_NUM_TASKS=2 "$@"; done
+}
+"""
+
+
+def shell(script):
+    return subprocess.check_output(["bash", "-ec", script], text=True, timeout=100)
+
+
+@contextlib.contextmanager
+def serving(script):
+    """Runs a script that ends in `ladle serve`, but on a free port of loopback."""
+    script = re.sub(r"--(metrics-)?listen \S+", "", script)
+    flags = "--listen 127.0.0.1:0 --metrics-listen off --exit-with-stdin"
+    with subprocess.Popen(
+        ["bash", "-ec", f"{script.strip()} {flags}"],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+    ) as server:
+        try:
+            yield next(line for line in server.stdout if "serving on" in line).split()[-1]
+        finally:
+            server.stdin.close()
+            server.wait(100)
+
+
+def test_large_images_are_copied_ahead(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_tree(tmp_path / "photos/train", 600, 800)
+    (tmp_path / "config.yaml").write_text(blocks("yaml", LARGE_DATA)[0])
+    assert re.search(r"copies: 4 ", shell(blocks("sh", LARGE_DATA)[0]))
+
+
+def test_a_packed_pool_is_served_from_a_bucket(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_tree(tmp_path / "photos/train")
+    shell(re.search(r"`(ladle pack .*)`", (ROOT / LARGE_DATA).read_text())[1])
+    (tmp_path / "shards").rename(tmp_path / "photos/pool")
+    (tmp_path / "config.yaml").write_text(blocks("yaml", LARGE_DATA)[1])
+    with (
+        buckets.StandIn(tmp_path) as bucket,
+        buckets.pointed_at(bucket.server_port),
+        serving(blocks("sh", LARGE_DATA)[1]) as address,
+        ladle.Loader(address, "train") as loader,
+    ):
+        assert set(next(loader)["index"]) == {0, 1, 2, 3}
+
+
+def test_the_slurm_scripts(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_tree(tmp_path / "photos/train")
+    (tmp_path / "config.yaml").write_text(blocks("yaml", LARGE_DATA)[0])
+    secrets, job, trainers = blocks("sh", CLUSTER)[-3:]
+    program = blocks("python", CLUSTER)[-1]
+    (tmp_path / "train.py").write_text(program + "    print(len(images))\n    break\n")
+    shell(secrets)
+    assert os.stat("token").st_mode & 0o077 == 0
+    with serving(job) as address:
+        assert (tmp_path / "address").read_text() == f"{socket.gethostname()}:50051\n"
+        (tmp_path / "address").write_text(address)
+        assert shell(SRUN + trainers).split() == ["32", "32"]
