@@ -1,5 +1,8 @@
 """The forms that a record's label may take, and records that lack one."""
 
+import tempfile
+from pathlib import Path
+
 import pytest
 
 import ladle
@@ -69,10 +72,14 @@ def test_lists_of_classes_need_no_setting_where_they_are_plainly_that(serve_shar
     assert labels(server, several(num_classes=2)) == [[1, 1], [0, 1], [1, 1]]
 
 
-def test_only_an_encoding_that_changes_batches_keeps_a_run_from_resuming(serve_shards):
+def test_only_an_encoding_that_changes_batches_keeps_a_run_from_resuming(serve, tmp_path):
+    tfrecord.write_shard(tmp_path / "d", records([[0, 1], [1], [0, 1]]))
+
     def loader(**settings):
-        server = serve_shards(d=(records([[0, 1], [1], [0, 1]]), settings))
-        return ladle.Loader(server.address, several())
+        # A running server would take up a config that is written over its own.
+        folder = Path(tempfile.mkdtemp(dir=tmp_path))
+        config = write_config(folder, {"d": {"input_path": str(tmp_path / "d")} | settings})
+        return ladle.Loader(serve(config).address, several())
 
     with loader() as first, loader(label_encoding="classes") as same, loader(**MULTI_HOT) as other:
         same.load_state_dict(first.state_dict())
