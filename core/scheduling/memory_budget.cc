@@ -323,7 +323,7 @@ void MemoryBudget::ReviewCaches() {
   Measure();
   MakeRoom(wanted);
   const absl::MutexLock lock(mu_);
-  if (Missing(wanted) <= 0) since_could_admit_.Lap();
+  if (Missing(wanted) <= reserved(Use::kLent)) since_could_admit_.Lap();
   can_admit_ = since_could_admit_.Elapsed() < kFullSeconds;
 }
 
@@ -408,9 +408,14 @@ std::optional<absl::StatusOr<MemoryBudget::Reservation>> MemoryBudget::AnswerTo(
       std::min(first.waited.Elapsed(), since_batches_held_.Elapsed()) < kHopelessSeconds) {
     return std::nullopt;
   }
-  if (first.headroom == 0 || first.bytes + first.headroom <= room() + reserved(Use::kLent)) {
-    return Shortage();
+  const int64_t missing = first.bytes + first.headroom - room();
+  if (missing > 0 && missing <= reserved(Use::kLent)) {
+    // A loader that is idle, as during an evaluation, never returns what it has prefetched.
+    return ShortForNow(absl::StrCat(Shortage().message(), ", or set LADLE_SHARED_MEMORY=0 for the ",
+                                    "trainers on this machine, whose batches hold ",
+                                    InMiB(reserved(Use::kLent)), " of it"));
   }
+  if (first.headroom == 0 || missing <= 0) return Shortage();
   // Admit() cannot foresee an image, so each retry would hold up all other streams for as long.
   return absl::ResourceExhaustedError(absl::StrCat(
       "with its batch that is ", InMiB(first.bytes + first.headroom), ", but the indexes, labels ",

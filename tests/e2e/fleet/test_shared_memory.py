@@ -189,6 +189,21 @@ def test_what_trainers_keep_leaves_most_of_the_budget_to_others(serve, config, o
     assert read(server, {**spec, "global_batch_size": 40}, 1, timeout=20)
 
 
+@pytest.mark.unsanitized
+def test_a_batch_that_only_kept_ones_keep_out_is_told_so(capfd, serve, config, own):
+    own_bytes = psutil.Process(own.process.pid).memory_info().rss
+    server = serve(config, threads=2, memory_budget=own_bytes + 180 * MIB)
+    spec = pipeline("pseudo", 8, [{"resize": {"size": 512}}])
+    kept = read(server, spec, 10)
+    large = {**spec, "global_batch_size": 200}
+    with pytest.raises(ladle.LadleError, match=r"LADLE_SHARED_MEMORY=0 .* hold \d+"):
+        read(server, large, 1, timeout=2)
+    # Smaller batches still fit, so load balancers must go on sending them.
+    assert "not ready" not in capfd.readouterr().err
+    del kept
+    assert read(server, large, 1, timeout=20)
+
+
 @pytest.mark.parametrize(
     ("namespaces", "transport"),
     [(["--pid", "--fork", "--mount-proc"], "shared_memory"), (["--net"], "grpc")],
