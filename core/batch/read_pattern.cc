@@ -2,9 +2,13 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "core/base/status.h"
+#include "core/images/image_loader.h"
+#include "core/images/shrinker.h"
 #include "core/storage/cache/read_plan.h"
 #include "core/storage/mounts.h"
 #include "core/storage/paths.h"
@@ -111,6 +115,45 @@ std::string CostAndRemedy(const Reading& reading) {
                         : reading.span_bytes() * reading.kept_share / kBlockBytes));
 }
 
+// Empty unless the copies that `max_side` makes would outgrow the cache.
+std::string AdviceOnCopies(const Pipeline& pipeline, const std::vector<Reading>& readings,
+                           CacheSpace& space) {
+  struct Use {
+    const ImageLoader* images = nullptr;
+    double records = 0;
+  };
+  // By dataset, since its sources share their copies.
+  std::map<std::string, Use> uses;
+  for (const Reading& reading : readings) {
+    const ImageLoader& images = *pipeline.sources()[reading.source].images;
+    const Size size = ShrunkSize(images.dataset().schema.first.image_size, images.max_side());
+    if (images.max_side() == 0 || images.decoded().HasRoomForAll(size)) continue;
+    Use& use = uses[pipeline.spec().sources(reading.source).dataset()];
+    use = {&images,
+           std::min<double>(use.records + reading.records, images.dataset().num_records())};
+  }
+  if (uses.empty()) return "";
+  const auto limit = static_cast<double>(space.Limit());
+  // No image is read for this if even the largest copies would fit.
+  double most = 0;
+  for (const auto& [name, use] : uses)
+    most += use.records * LikelyCopyBytes({use.images->max_side(), use.images->max_side()});
+  if (most <= limit) return "";
+  double bytes = 0;
+  std::vector<std::string> names;
+  for (const auto& [name, use] : uses) {
+    bytes += use.records * use.images->MeanCopyBytes();
+    if (use.images->MeanCopyBytes() > 0) names.push_back(Quoted(name));
+  }
+  if (bytes <= limit) return "";
+  return absl::StrCat(
+      "the copies that max_side makes of ", absl::StrJoin(names, " and "), " take about ",
+      SizeText(bytes), ", but the server's cache holds ", SizeText(limit),
+      ". An image whose copy is not kept is shrunk again in every pass, which is slower than "
+      "without max_side. Raise --cache-bytes, with --cache-dir on a disk that has the room, or "
+      "write the copies out with `ladle pack --max-side`");
+}
+
 }  // namespace
 
 std::vector<ReadOrder> ReadOrdersOf(const Pipeline& pipeline, const Slice& slice) {
@@ -163,6 +206,8 @@ std::vector<std::string> ReadingAdvice(const Pipeline& pipeline, const Cache& ca
                      SizeText(blocks.Room()), " does not hold with its other data. So ", cost,
                      ". Or raise --cache-bytes"));
   }
+  if (std::string copies = AdviceOnCopies(pipeline, readings, *cache.space()); !copies.empty())
+    advice.push_back(std::move(copies));
   return advice;
 }
 

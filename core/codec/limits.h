@@ -7,6 +7,8 @@ namespace ladle {
 
 inline constexpr int kMaxImageSide = 65535;
 inline constexpr int64_t kMaxImagePixels = 1 << 28;
+// Real progressive JPEGs have about ten scans; each costs a sweep over the whole image.
+inline constexpr int kMaxScans = 500;
 
 // Refuses a declared size before memory is spent on it.
 inline absl::Status CheckDeclaredSize(Size size) {

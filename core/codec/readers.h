@@ -29,6 +29,11 @@ OpenedImage OpenWithOpenCv(std::string_view encoded);
 std::optional<ImageView> DecodeSoundWebp(std::string_view encoded, Size size, Rect region,
                                          ImageBuffer& buffer);
 
+// Whether the bytes are a WebP that is lossy and not animated.
+bool IsLossyWebp(std::string_view encoded);
+// Decodes such a one straight to a smaller size, without its alpha. Empty if it is damaged.
+std::optional<ImageView> DecodeReducedWebp(std::string_view webp, Size size, ImageBuffer& buffer);
+
 // What its `irot` and `imir` boxes come to, numbered as in EXIF.
 int AvifOrientation(std::string_view encoded);
 

@@ -17,6 +17,8 @@ struct FormatTraits {
   // Whether `objects/bbox` is sure to be as TFDS writes it. Hugging Face's datasets use the same
   // key for boxes of any convention.
   bool has_tfds_boxes = false;
+  // Whether a record's other fields cannot be read without its image. Its digest then covers them.
+  bool stores_fields_with_image = false;
   // Whether `label_field_key` can choose the label, and what else gives the records one.
   bool has_label_fields = true;
   std::string_view how_to_label = {};

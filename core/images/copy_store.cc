@@ -19,15 +19,17 @@ namespace {
 // After a refusal, no copy is made just for the cache's sake for this long.
 constexpr int64_t kPauseSeconds = 30;
 
-bool StoresFieldsWithImage(v1::Dataset::FileType type) {
-  return type == v1::Dataset::FILE_TYPE_TFRECORD || type == v1::Dataset::FILE_TYPE_WEBDATASET ||
-         type == v1::Dataset::FILE_TYPE_ARRAY_RECORD;
+// The entry for the same record's copy, if that has none of the fields that its format needs.
+CopyStore::Entry WithoutFields(CopyStore::Entry entry) {
+  entry.key = ~entry.key;
+  entry.lacks_fields = true;
+  return entry;
 }
 
 }  // namespace
 
 CopyStore::CopyStore(const Dataset& dataset, const Storage& storage)
-    : dataset_(dataset), keeps_fields_(StoresFieldsWithImage(dataset.file_type)) {
+    : dataset_(dataset), keeps_fields_(dataset.traits.stores_fields_with_image) {
   const v1::Dataset& spec = dataset.spec;
   const Schema& schema = dataset.schema;
   for (const std::string& key : {schema.label_key, spec.probabilities_field_key(),
@@ -68,7 +70,11 @@ void CopyStore::MarkNowAndThen() const {
 std::optional<CopyStore::Entry> CopyStore::Find(int64_t index) const {
   if (logs_.empty()) return std::nullopt;
   Entry entry = EntryOf(index);
-  const std::optional<EntryLog::Place> place = entry.log->Find(entry.key);
+  std::optional<EntryLog::Place> place = entry.log->Find(entry.key);
+  if (!place && keeps_fields_) {
+    entry = WithoutFields(entry);
+    place = entry.log->Find(entry.key);
+  }
   MarkNowAndThen();
   if (!place) return std::nullopt;
   entry.place = *place;
@@ -96,7 +102,8 @@ bool CopyStore::Store(int64_t index, const ImageCopy& copy) const {
          {pieces::OfNumbers(sides), copy.fields, copy.seek_points, copy.jpeg}) {
       pieces::Append(piece, content);
     }
-    const Entry entry = EntryOf(index);
+    Entry entry = EntryOf(index);
+    if (keeps_fields_ && copy.fields.empty()) entry = WithoutFields(entry);
     stored = entry.log->Add(entry.key, content);
   }
   if (!stored) refused_ = std::time(nullptr);

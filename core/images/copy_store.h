@@ -34,6 +34,9 @@ class CopyStore {
     const EntryLog* log = nullptr;
     uint64_t key = 0;
     EntryLog::Place place = {};
+    // Whether the original still has to be read, for fields that were too large or malformed. The
+    // key tells, so that reads can be planned without loading the entry.
+    bool lacks_fields = false;
   };
 
   // `dataset` must outlive the store.
@@ -47,8 +50,7 @@ class CopyStore {
   // False without a cache, and for a while after it has refused a copy.
   bool has_room() const;
 
-  // Whether the other fields are kept with a copy, because the format cannot read them without the
-  // image. In such formats the digest covers them too.
+  // Whether the other fields are kept with a copy, because the format cannot read them alone.
   bool keeps_fields() const { return keeps_fields_; }
   // Those fields, for a KeptRecord. Empty if they are not kept.
   std::string FieldsOf(const Record& record) const;

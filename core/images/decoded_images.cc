@@ -32,6 +32,10 @@ bool DecodedImages::HasRoomFor(Size size) const {
   return !entries_.empty() && *budget_ >= CostOf(size);
 }
 
+bool DecodedImages::HasRoomForAll(Size size) const {
+  return !entries_.empty() && *budget_ / CostOf(size) >= std::ssize(entries_) - count_;
+}
+
 void DecodedImages::Keep(int64_t index, DecodedImage image) {
   const int64_t cost = CostOf(image);
   const auto entry = std::make_shared<Entry>();

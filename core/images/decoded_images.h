@@ -38,6 +38,8 @@ class DecodedImages {
 
   // Whether Keep() would probably succeed, and so whether the whole image is worth decoding.
   bool HasRoomFor(Size size) const;
+  // Whether every image would be kept, if the missing ones had this size.
+  bool HasRoomForAll(Size size) const;
   // Copies the pixels.
   void Keep(int64_t index, DecodedImage image);
 

@@ -1,5 +1,6 @@
 #include "core/images/image_loader.h"
 
+#include <algorithm>
 #include <bit>
 
 #include "absl/log/log.h"
@@ -17,6 +18,20 @@ bool MissedFastDecoder(const Decoder& decoder, KeptSeekPoints kept) {
   constexpr size_t kAmpleBytes = 64;
   if (!decoder.can_seek()) return decoder.format() == "JPEG";
   return kept.bytes.empty() && decoder.new_seek_points().empty() && kept.max_bytes >= kAmpleBytes;
+}
+
+// 0 if the image keeps its pixels.
+absl::StatusOr<double> LikelyCopyBytesOf(const ImageLoader& images, int64_t index) {
+  const Dataset& dataset = images.dataset();
+  ReadBuffer buffer;
+  Decoder decoder;
+  LADLE_ASSIGN_OR_RETURN(const Record* record,
+                         dataset.reader->Read(index, Wanted::kAllFields, buffer));
+  LADLE_ASSIGN_OR_RETURN(const Size size, images.Open(*record, decoder));
+  const Original original = {decoder, record->Bytes(dataset.schema.image_key).value_or(""),
+                             dataset.schema.image_settings, size};
+  if (!NeedsShrinking(original, images.max_side())) return 0.0;
+  return LikelyCopyBytes(ShrunkSize(size, images.max_side()));
 }
 
 }  // namespace
@@ -64,15 +79,35 @@ absl::StatusOr<ImageView> ImageLoader::Decode(int64_t index, Decoder& decoder, R
   return pixels;
 }
 
+double ImageLoader::MeanCopyBytes() const {
+  absl::call_once(copies_estimated_, [this] {
+    constexpr int64_t kMaxImages = 16;
+    const int64_t records = dataset_->num_records();
+    const int64_t count = std::min(records, kMaxImages);
+    for (int64_t i = 0; i < count; ++i) {
+      const absl::StatusOr<double> bytes = LikelyCopyBytesOf(*this, records * i / count);
+      // Streams will tell of storage that fails, and must not wait for this meanwhile.
+      if (!bytes.ok() && !IsBadRecord(bytes.status())) return;
+      mean_copy_bytes_ += bytes.value_or(0) / static_cast<double>(count);
+    }
+  });
+  return mean_copy_bytes_;
+}
+
 void ImageLoader::Prefetch(int64_t index, Wanted wanted) const {
-  bool has_stand_in = max_side() > 0 && decoded_.Find(index) != nullptr;
-  if (!has_stand_in && MayHaveCopy(index)) {
+  bool has_stand_in = false;
+  bool lacks_fields = false;
+  if (const std::shared_ptr<const DecodedImage> decoded = decoded_.Find(index)) {
+    has_stand_in = true;
+    lacks_fields = copies_.keeps_fields() && decoded->fields.empty();
+  } else if (MayHaveCopy(index)) {
     if (const std::optional<CopyStore::Entry> copy = copies_.Find(index)) {
       copy->log->Prefetch(copy->place);
       has_stand_in = true;
+      lacks_fields = copy->lacks_fields;
     }
   }
-  if (has_stand_in && wanted == Wanted::kAllButImage && !misses_fields_) return;
+  if (has_stand_in && wanted == Wanted::kAllButImage && !lacks_fields) return;
   dataset_->reader->Prefetch(index);
   // A dataset of PNGs would only pay for looking.
   if (!has_stand_in && dataset_->schema.first.can_seek) seek_store_.Prefetch(index);

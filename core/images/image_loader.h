@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 
+#include "absl/base/call_once.h"
 #include "absl/status/statusor.h"
 #include "core/codec/decoder.h"
 #include "core/data/dataset.h"
@@ -32,7 +33,7 @@ class ImageLoader {
   absl::StatusOr<Size> Open(const Record& record, Decoder& decoder) const;
   // Decodes a region of the image that Open() has just opened.
   absl::StatusOr<ImageView> Decode(int64_t index, Decoder& decoder, Rect region) const;
-  // Starts fetching what SampleImage::Read() will need: the copy, or the record and its seek
+  // Starts fetching whichever SampleImage::Read() will need of the copy, the record and its seek
   // points.
   void Prefetch(int64_t index, Wanted wanted = Wanted::kAllFields) const;
 
@@ -44,8 +45,8 @@ class ImageLoader {
   RecordBits& irregular() const { return irregular_; }
   // Whether the record's copy is worth looking for before the record is read.
   bool MayHaveCopy(int64_t index) const { return max_side() > 0 || irregular_.Has(index); }
-  // From then on, Prefetch() fetches the records of images that have a copy too.
-  void NoteFieldsAreNotKept() const { misses_fields_.store(true, std::memory_order_relaxed); }
+  // About how much of the cache `max_side` takes for each record. The first call reads a few.
+  double MeanCopyBytes() const;
 
  private:
   ImageLoader(std::shared_ptr<const Dataset> dataset, const Storage& storage);
@@ -57,8 +58,9 @@ class ImageLoader {
   // For each record, whether its whole image has been decoded without fault.
   mutable RecordBits sound_;
   mutable RecordBits irregular_;
-  mutable std::atomic<bool> misses_fields_ = false;
   mutable std::atomic<int64_t> with_stray_bytes_ = 0;
+  mutable absl::once_flag copies_estimated_;
+  mutable double mean_copy_bytes_ = 0;
 };
 
 }  // namespace ladle

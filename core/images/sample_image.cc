@@ -39,15 +39,13 @@ absl::StatusOr<const Record*> SampleImage::Read(const ImageLoader& images, int64
   decoded_ = images.decoded().Find(index);
   if (decoded_ == nullptr && images.MayHaveCopy(index)) LADLE_RETURN_IF_ERROR(LoadCopy(check));
 
-  const bool has_stand_in = copy_ || (decoded_ != nullptr && images.max_side() > 0);
-  if (!has_stand_in) wanted = Wanted::kAllFields;
+  if (!copy_ && decoded_ == nullptr) wanted = Wanted::kAllFields;
   if (wanted == Wanted::kAllButImage && images.copies().keeps_fields()) {
     const std::string_view fields = copy_ ? copy_->fields : decoded_->fields;
     if (!fields.empty()) {
       kept_record_.Assign(fields);
       return record_ = &kept_record_;
     }
-    images.NoteFieldsAreNotKept();
     wanted = Wanted::kAllFields;
   }
   const Reader& reader = *images.dataset().reader;
@@ -164,9 +162,9 @@ absl::StatusOr<ImageView> SampleImage::Decode(Rect region, ScratchCheck check) {
     LADLE_ASSIGN_OR_RETURN(pixels, DecodeOpened(decoded));
   }
   if (!keeps) return pixels;
-  std::string fields;
-  if (images_->max_side() > 0)
-    fields = copy_ ? copy_->fields : images_->copies().FieldsOf(*record_);
+  std::string fields = copy_ ? std::string(copy_->fields) : images_->copies().FieldsOf(*record_);
+  // Only to spare the reading of a large original may fields take the room of many pixels.
+  if (size_ == stored_size_ && std::ssize(fields) > size_.pixels()) fields = std::string();
   images_->decoded().Keep(index_, {pixels, stored_size_, std::move(fields)});
   return pixels.Window(region);
 }

@@ -6,7 +6,7 @@
 #include "core/base/status.h"
 #include "core/codec/jpeg/turbo.h"
 #include "core/codec/orientation.h"
-#include "core/codec/other/reduced_webp.h"
+#include "core/codec/readers.h"
 #include "core/config/checks.h"
 #include "core/kernels/resize.h"
 
@@ -17,8 +17,6 @@ namespace {
 constexpr int kMaxFineSide = 256;
 constexpr int kFineQuality = 95;
 constexpr int kQuality = 90;
-
-int LongerSide(Size size) { return std::max(size.height, size.width); }
 
 // Decoders reduce by averaging squares, which aliases. So they stop at one and a half times the
 // wanted size, and leave the rest to a proper filter.
@@ -42,6 +40,10 @@ Size ShrunkSize(Size stored, int max_side) {
     return std::max(1, static_cast<int>((2 * side * max_side + longer) / (2 * longer)));
   };
   return {scaled(stored.height), scaled(stored.width)};
+}
+
+double LikelyCopyBytes(Size size) {
+  return (LongerSide(size) <= kMaxFineSide ? 0.7 : 0.3) * static_cast<double>(size.pixels());
 }
 
 bool NeedsShrinking(const Original& image, int max_side) {

@@ -3,6 +3,7 @@
 
 #pragma once
 
+#include <algorithm>
 #include <string>
 #include <string_view>
 
@@ -25,10 +26,15 @@ inline constexpr int64_t kMinPixelsForSpeed = int64_t{64} * 64;
 using ScratchCheck = absl::FunctionRef<absl::Status(size_t bytes)>;
 inline absl::Status AnyScratch(size_t /*bytes*/) { return absl::OkStatus(); }
 
+inline int LongerSide(Size size) { return std::max(size.height, size.width); }
+
 absl::Status CheckMaxSide(const v1::Dataset& spec);
 
 // The size at which the ops get an image. A `max_side` of 0 is none.
 Size ShrunkSize(Size stored, int max_side);
+
+// What a photo's copy of this size takes, to within a factor of about two.
+double LikelyCopyBytes(Size size);
 
 // An image that `decoder` has just opened.
 struct Original {

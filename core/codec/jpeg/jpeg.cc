@@ -18,8 +18,6 @@
 namespace ladle {
 namespace {
 
-// Real progressive files have about ten scans; each costs a sweep over the whole image.
-constexpr int kMaxScans = 500;
 // The one precision besides 8 that a lossy JPEG can have.
 constexpr int kDeepBits = 12;
 

@@ -5,11 +5,10 @@
 #include <memory>
 #include <new>
 
+#include "core/codec/limits.h"
+
 namespace ladle {
 namespace {
-
-// As many as JpegDecoder accepts.
-constexpr int kMaxScans = 500;
 
 using Library = std::unique_ptr<void, void (*)(tjhandle)>;
 

@@ -7,6 +7,7 @@
 #include "core/base/status.h"
 #include "core/codec/byte_order.h"
 #include "core/codec/formats.h"
+#include "core/codec/jpeg/segments.h"
 #include "core/codec/limits.h"
 #include "core/codec/readers.h"
 
@@ -28,28 +29,36 @@ Rect CropAround(Rect region, Size image) {
                std::min(image.width, region.right() + 1) - left}};
 }
 
-// libwebp reads all of each row down to the crop's last, and nothing below it.
-absl::StatusOr<ImageView> DecodeCrop(std::string_view webp, Rect crop, Rect region,
-                                     ImageBuffer& buffer) {
-  const MutableImageView pixels = buffer.Reset(crop.size);
+// `options` say which part of the image fills `pixels`, or to what size it is scaled.
+absl::Status DecodeInto(std::string_view webp, const WebPDecoderOptions& options,
+                        MutableImageView pixels) {
   WebPDecoderConfig config;
   if (WebPInitDecoderConfig(&config) == 0) return absl::InternalError("libwebp is too old");
-  config.options.use_cropping = 1;
-  config.options.crop_top = crop.top;
-  config.options.crop_left = crop.left;
-  config.options.crop_height = crop.size.height;
-  config.options.crop_width = crop.size.width;
+  config.options = options;
   config.output.colorspace = MODE_RGB;
   config.output.is_external_memory = 1;
   config.output.u.RGBA = {.rgba = pixels.data,
                           .stride = pixels.row_bytes(),
-                          .size = static_cast<size_t>(crop.size.pixels() * kChannels)};
+                          .size = static_cast<size_t>(pixels.size.pixels() * kChannels)};
   errno = 0;
   const VP8StatusCode status =
       WebPDecode(reinterpret_cast<const uint8_t*>(webp.data()), webp.size(), &config);
   // The library also reports some damage to alpha as a lack of memory.
   if (status == VP8_STATUS_OUT_OF_MEMORY && errno == ENOMEM) throw std::bad_alloc();
-  if (status != VP8_STATUS_OK) return DamagedImage("WebP");
+  return status == VP8_STATUS_OK ? absl::OkStatus() : DamagedImage("WebP");
+}
+
+// libwebp reads all of each row down to the crop's last, and nothing below it.
+absl::StatusOr<ImageView> DecodeCrop(std::string_view webp, Rect crop, Rect region,
+                                     ImageBuffer& buffer) {
+  WebPDecoderOptions options = {};
+  options.use_cropping = 1;
+  options.crop_top = crop.top;
+  options.crop_left = crop.left;
+  options.crop_height = crop.size.height;
+  options.crop_width = crop.size.width;
+  const MutableImageView pixels = buffer.Reset(crop.size);
+  LADLE_RETURN_IF_ERROR(DecodeInto(webp, options, pixels));
   return ImageView(pixels.Window({region.top - crop.top, region.left - crop.left, region.size}));
 }
 
@@ -93,6 +102,20 @@ std::optional<ImageView> DecodeSoundWebp(std::string_view encoded, Size size, Re
   if (IsAnimated(encoded)) return std::nullopt;
   const auto pixels = DecodeCrop(encoded, CropAround(region, size), region, buffer);
   return pixels.ok() ? std::optional(*pixels) : std::nullopt;
+}
+
+bool IsLossyWebp(std::string_view encoded) {
+  return FormatOf(encoded) == "WebP" && !FindWebpChunk(encoded, "VP8 ").empty();
+}
+
+std::optional<ImageView> DecodeReducedWebp(std::string_view webp, Size size, ImageBuffer& buffer) {
+  WebPDecoderOptions options = {};
+  options.use_scaling = 1;
+  options.scaled_height = size.height;
+  options.scaled_width = size.width;
+  const MutableImageView pixels = buffer.Reset(size);
+  if (!DecodeInto(webp, options, pixels).ok()) return std::nullopt;
+  return pixels;
 }
 
 }  // namespace ladle

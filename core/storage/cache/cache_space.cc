@@ -190,6 +190,13 @@ absl::Status CacheSpace::Spend(uint64_t bytes, Priority priority,
   return status;
 }
 
+uint64_t CacheSpace::Limit() {
+  if (folder_.empty()) return 0;
+  const absl::MutexLock lock(mu_);
+  if (absl::Now() - counted_ > kRecountEvery) Recount(0, Priority::kBlock);
+  return access(folder_.c_str(), W_OK) == 0 ? limit_ : 0;
+}
+
 uint64_t CacheSpace::RoomForBlocks() {
   if (folder_.empty()) return 0;
   const absl::MutexLock lock(mu_);

@@ -31,6 +31,8 @@ class CacheSpace {
   // Makes room for `bytes` at the cost of entries of a lower priority, and then calls `write`.
   absl::Status Spend(uint64_t bytes, Priority priority, absl::FunctionRef<absl::Status()> write);
 
+  // How many bytes the folder may take: the bound, or less on a small disk.
+  uint64_t Limit();
   // How many bytes of blocks would stay. None for a while after a write has failed.
   uint64_t RoomForBlocks();
 

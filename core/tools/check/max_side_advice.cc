@@ -15,8 +15,6 @@ constexpr int kUsualViewSide = 224;
 // That of the starter config for detection.
 constexpr int kUsualDetectionSide = 640;
 
-int LongerSide(Size size) { return std::max(size.height, size.width); }
-
 // By the longer side.
 Size MedianSize(const Census& census) {
   std::vector<std::pair<Size, int64_t>> sizes;

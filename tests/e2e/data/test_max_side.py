@@ -2,6 +2,7 @@
 
 import base64
 import io
+import itertools
 import json
 import re
 import shutil
@@ -14,7 +15,7 @@ from PIL import Image, ImageOps
 
 import ladle
 from commands import output_of, refusal_to_start, run
-from devtools import array_record, images, objects, tars, tfrecord
+from devtools import array_record, avif, buckets, images, objects, tars, tfrecord
 from files import with_orientation, write_files
 from support import (
     call,
@@ -137,6 +138,8 @@ KINDS = {
     "16 bits": gray16,
     "png with alpha": lambda photo: with_alpha(photo, "PNG"),
     "webp with alpha": lambda photo: with_alpha(photo, "WEBP"),
+    "avif": avif.encode,
+    "avif of 10 bits": lambda photo: avif.encode(photo, bits=10),
     "turned jpeg": lambda photo: with_orientation(photo, 6, quality=95),
     "turned webp": lambda photo: with_orientation(photo, 5, "WEBP", quality=95),
     "turned png": lambda photo: with_orientation(photo, 8, "PNG"),
@@ -171,9 +174,13 @@ def test_of_images_that_fit_only_slow_lossy_ones_get_a_copy(serve, tmp_path):
         images.encode(photo, "WEBP", lossless=True),
     ]
     lossy = images.encode(photo, "WEBP")
-    server = serve(config_of(tmp_path, [*kept, lossy]))
-    for _ in range(3):
-        *exact, copied = each_once(server, "d", [])
+    config = config_of(tmp_path, [*kept, lossy, avif.encode(photo)])
+    server = serve(config, cache_dir=tmp_path / "cache")
+    for step in range(3):
+        *exact, copied, from_avif = each_once(server, "d", [])
+        assert psnr(from_avif, photo) > 30
+        # The progressive JPEG gets its copy when it comes again.
+        assert copies(server)["stored"] == (3 if step else 2)
         assert all((a == decode(b)).all() for a, b in zip(exact, kept, strict=True))
         assert (copied != decode(lossy)).any()
         assert psnr(copied, decode(lossy)) > 35
@@ -221,24 +228,95 @@ FORMATS = {
 }
 
 
+SHRUNK, DECODED = {"max_side": 80}, {"cache_decoded": True}
+ONE_PASS = TRAIN | {"num_steps": 1, "features": [{"key": "weight", "dtype": "float32"}]}
+
+
+def config_of_format(folder, name, settings, place="data"):
+    (folder / "data").mkdir()
+    FORMATS[name](folder / "data" / name)
+    label = {"label_field_key": "json/n"} if name == "d.tar" else {}
+    return write_config(folder, {"d": {"input_path": f"{place}/{name}"} | label | settings})
+
+
 @pytest.mark.parametrize(
-    ("name", "cache_decoded"), [*((name, False) for name in FORMATS), ("d.tfrecord", True)]
+    ("name", "settings"),
+    [*itertools.product(FORMATS, [SHRUNK, DECODED]), ("d.tfrecord", SHRUNK | DECODED)],
+    ids=lambda value: value if isinstance(value, str) else "+".join(value),
 )
-def test_later_passes_do_not_read_the_originals(serve, tmp_path, name, cache_decoded):
-    (data := tmp_path / "data").mkdir()
-    FORMATS[name](data / name)
-    dataset = {"input_path": f"data/{name}", "max_side": 80, "cache_decoded": cache_decoded}
-    dataset |= {"label_field_key": "json/n"} if name == "d.tar" else {}
-    config = write_config(tmp_path, {"d": dataset})
-    server = serve(config, cache_dir="" if cache_decoded else tmp_path / "cache")
-    spec = TRAIN | {"num_steps": 1, "features": [{"key": "weight", "dtype": "float32"}]}
-    first = read(server, spec)
+def test_later_passes_do_not_read_the_originals(serve, tmp_path, name, settings):
+    config, data = config_of_format(tmp_path, name, settings), tmp_path / "data"
+    server = serve(config, cache_dir=tmp_path / "cache" if settings == SHRUNK else "")
+    first = read(server, ONE_PASS)
     assert (first[0]["label"] == first[0]["index"]).all()
     assert (first[0]["weight"].ravel() == first[0]["index"] / 2).all()
     for path in data.iterdir():
         with path.open("r+b") as file:
             file.write(bytes(path.stat().st_size))
-    assert digest(read(server, spec)) == digest(first)
+    assert digest(read(server, ONE_PASS)) == digest(first)
+
+
+@pytest.fixture
+def bucket(tmp_path):
+    with buckets.StandIn(tmp_path) as stand_in, buckets.pointed_at(stand_in.server_port):
+        yield stand_in
+
+
+def forget_downloads(bucket, cache):
+    """As if the cache had room for the copies alone."""
+    for block in cache.glob("*.block1"):
+        block.unlink()
+    bucket.download_sizes.clear()
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_later_passes_download_nothing(serve, bucket, tmp_path, name):
+    config, cache = config_of_format(tmp_path, name, SHRUNK, "s3://data"), tmp_path / "cache"
+    server = serve(config, cache_dir=cache)
+    first = digest(read(server, ONE_PASS))
+    for later in server, serve(config, cache_dir=cache):
+        forget_downloads(bucket, cache)
+        assert digest(read(later, ONE_PASS)) == first
+        assert not bucket.download_sizes
+
+
+@pytest.mark.parametrize("settings", [SHRUNK, DECODED], ids="+".join)
+def test_a_record_whose_fields_are_not_kept_is_the_only_one_downloaded_again(
+    serve, bucket, tmp_path, settings
+):
+    # What follows a JPEG's end makes the dataset too large for the cache.
+    rows = [{"image": image + bytes(1_000_000), "label": 0, "blob": b""} for image in LARGE]
+    rows[3]["blob"] = bytes(300_000)
+    (tmp_path / "data").mkdir()
+    tfrecord.write_shard(tmp_path / "data/d", map(tfrecord.example, rows))
+    config = write_config(tmp_path, {"d": {"input_path": "s3://data/d"} | settings})
+    server, once = serve(config, cache_dir=tmp_path / "cache", cache_bytes="1MB"), {"num_steps": 1}
+    first = digest(read(server, TRAIN | once))
+    for _ in range(2):
+        bucket.download_sizes.clear()
+        assert digest(read(server, TRAIN | once)) == first
+        assert 1_300_000 < sum(bucket.download_sizes) < 2_000_000
+
+
+def test_the_trainer_is_told_when_the_copies_outgrow_the_cache(serve, tmp_path, caplog):
+    tfrecord.write_shard(tmp_path / "d", [record(image, 0) for image in LARGE * 20])
+    datasets = {"d": SHRUNK, "decoded": SHRUNK | DECODED, "fits": {"max_side": 600}, "plain": {}}
+    datasets = {name: {"input_path": "d"} | settings for name, settings in datasets.items()}
+    config = write_config(tmp_path, datasets, {"train": TRAIN})
+
+    def advised(**options):
+        address = serve(config, **options).address
+        loaders = {name: ladle.Loader(address, pipeline(name, 1, CROP)) for name in datasets}
+        return [name for name, loader in loaders.items() if loader.describe()["advice"]]
+
+    assert advised(cache_dir="") == advised(cache_dir=tmp_path / "a", cache_bytes="100KB") == ["d"]
+    assert advised(cache_dir=tmp_path / "b", cache_bytes="2MB") == []
+    assert advised(cache_dir="", decoded_cache_bytes="100KB") == ["d", "decoded"]
+    read(serve(config, cache_dir=""), TRAIN, 1)
+    (warning,) = caplog.messages
+    assert "the copies that max_side makes of 'd' take about" in warning
+    assert "Raise --cache-bytes" in warning
+    assert "Raise --cache-bytes" in output_of("check", config, "--cache-dir", "")
 
 
 def test_a_feature_can_still_be_the_stored_image_or_a_large_field(serve, tmp_path):

@@ -170,6 +170,28 @@ def test_decoded_images_make_way_for_a_stream_that_comes_later(serve, own_bytes,
 
 
 @pytest.mark.unsanitized
+def test_large_images_are_shrunk_in_turn_where_there_is_room_for_one(serve, own_bytes, tmp_path):
+    photo = images.photo(0, 30, 40).resize((4000, 3000))
+    large = [images.encode(photo, "PNG", compress_level=1), images.encode(photo, progressive=True)]
+    small = support.record(support.jpeg(0), 0)
+    tfrecord.write_shard(tmp_path / "d", [small, *(support.record(each, 0) for each in large * 3)])
+    config = support.write_config(tmp_path, {"d": {"input_path": "d", "max_side": 100}})
+    spec = support.pipeline("d", 7, [{"resize": {"size": [50, 50]}}], num_steps=1)
+
+    def start(mib):
+        return serve(config, threads=4, cache_dir="", memory_budget=own_bytes + mib * MIB)
+
+    tight = start(100)
+    assert support.digest(support.read(tight, spec)) == support.digest(
+        support.read(start(1000), spec)
+    )
+    assert_stayed_within_budget(tight)
+    # A lack of memory neither makes a record bad nor leads to a cheaper way with other pixels.
+    with pytest.raises(ladle.LadleError, match="raise --memory-budget"):
+        support.read(start(25), spec | {"on_error": "skip"})
+
+
+@pytest.mark.unsanitized
 def test_labels_that_a_run_has_switched_from_make_way_for_the_next(serve, tmp_path):
     # Each version takes 12 MB, and each selection 8 MB.
     config = labels.write_pool(tmp_path, 2_000_000)
