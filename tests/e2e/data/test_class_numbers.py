@@ -71,11 +71,14 @@ def test_a_failed_read_drops_no_image_and_moves_no_probe(tmp_path):
     tfrecord.write_shard(tmp_path / "bucket/shard", [record(dot(1), 0), record(dot(2), 1)])
     flags = ["--records-only", "--cache-bytes", "0", "--index-dir", tmp_path / "indexes"]
     with buckets.StandIn(tmp_path) as bucket, buckets.pointed_at(bucket.server_port):
+        errors = []
+        bucket.screen = lambda each: errors.pop() if errors and each.kind == "download" else None
         for name in ("pool", "shard"):
             config = write_config(tmp_path, {"data": {"input_path": f"s3://bucket/{name}"}})
             index = ["index", config, *flags, "--cache-dir", tmp_path / "cache"]
             assert run(*index).stdout == "data: 2 records\n"
-            bucket.faults = ["refuse"]
+            # This is an error that is not tried again.
+            errors.append(buckets.Reply(405))
             failed = run(*index)
             assert failed.returncode == 1, failed.stdout
             assert f"s3://bucket/{name}" in failed.stderr
