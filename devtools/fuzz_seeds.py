@@ -25,6 +25,7 @@ TEXTS = {
     "tokens": "# read\n0123456789abcdef0123456789abcdef\n",
     "fields": json.dumps({"a": [{"b": 1}, {"b": -2.5}], "c": "café", "d": [True, None], "e": []}),
     "brace-list": "a-{08..10}.tar, {train,val}/*",
+    "timm-config": "rand-m9-n3-p0.7-mstd0.5-mmax12-inc1-tweights",
     "address": "[::1]:50051",
     "cntk": "reader = [ readerType = ImageReader; file = map.txt\n"
     "features = [ width = 8; height = 8; channels = 3; cropType = Center ]\n"

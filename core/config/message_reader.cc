@@ -223,11 +223,15 @@ absl::Status ReadNested(const Setting& setting, Place place, Message& message) {
   if (setting.kind == Kind::kText && type.name() == "Feature") {
     return ReadValue(setting, place, message, *type.FindFieldByName("key"));
   }
+  if (setting.kind == Kind::kText && type.name() == "TimmRandAugment") {
+    return ReadValue(setting, place, message, *type.FindFieldByName("config"));
+  }
   // A condition may be written as just what the field is to hold.
   if (type.name() == "Condition" && setting.kind != Kind::kSection) {
     return ReadList(setting, place, message, *type.FindFieldByName("is"));
   }
-  if (setting.kind == Kind::kList && type.field_count() == 1 && type.field(0)->is_repeated()) {
+  if (setting.kind == Kind::kList && (type.field_count() == 1 || type.name() == "RandomChoice") &&
+      type.field(0)->is_repeated()) {
     return ReadList(setting, place, message, *type.field(0));
   }
   // Policies are published as (op, probability, level).

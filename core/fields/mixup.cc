@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <optional>
+#include <span>
+#include <vector>
 
 #include "core/base/status.h"
 #include "core/config/checks.h"
@@ -10,17 +13,21 @@
 #include "core/fields/field_ops.h"
 #include "core/kernels/mix.h"
 #include "core/ops/boxes.h"
+#include "core/ops/parameters.h"
 #include "core/render/tensor_writer.h"
 
 namespace ladle {
 namespace {
 
+enum class Method { kNone, kMixup, kCutmix };
+
 // What one row takes from its partner.
 struct Share {
+  Method method = Method::kNone;
   // The row keeps this part of its own pixels.
-  float weight;
+  float weight = 1;
   // CutMix takes this rectangle from the partner.
-  Rect patch;
+  Rect patch = {};
 };
 
 class Mixer {
@@ -37,6 +44,16 @@ class Mixer {
     LADLE_ASSIGN_OR_RETURN(m.smoothing_, LADLE_NUMBER(spec, label_smoothing, 0.1, kProbability));
     if (m.mixup_alpha_ == 0 || m.cutmix_alpha_ == 0) m.cutmix_chance_ = m.mixup_alpha_ == 0 ? 1 : 0;
     if (m.mixup_alpha_ == 0 && m.cutmix_alpha_ == 0) m.probability_ = 0;
+    m.mode_ = spec.mode();
+    m.roll_ = spec.roll();
+    if (m.roll_ && m.mode_ == v1::MixupAndCutmix::MODE_PAIR) {
+      return Invalid("with roll the rows form no pairs, so mode cannot be pair");
+    }
+    if (!spec.cutmix_minmax().empty()) {
+      LADLE_ASSIGN_OR_RETURN(m.patch_sides_,
+                             ReadInterval("cutmix_minmax", spec.cutmix_minmax(), {2}, {}, {0, 1}));
+    }
+    m.weighs_by_area_ = !spec.has_correct_lam() || spec.correct_lam() || m.patch_sides_;
     m.images = spec.field().empty() ? "image" : spec.field();
     m.labels = spec.label_field().empty() ? "label" : spec.label_field();
     if (m.labels == "label" && pipeline.has_soft_targets()) m.companions_.emplace_back("target");
@@ -70,27 +87,19 @@ class Mixer {
       blended.emplace_back(name, &found->second);
     }
     if (probability_ > 0) LADLE_RETURN_IF_ERROR(MarkMixed(*pixels, blended));
-    if (pixels->data == nullptr || !rng.Chance(probability_)) return targets->bytes();
+    if (pixels->data == nullptr) return targets->bytes();
 
-    const bool cutmix = rng.Chance(cutmix_chance_);
-    const TensorShape shape = ShapeOf(*pixels);
-    for (int row = 0, partner = rows - 1; row < partner; ++row, --partner) {
-      const Share own = DrawShare(cutmix, shape.size, rng.Fork(row));
-      const Share other = DrawShare(cutmix, shape.size, rng.Fork(partner));
-      if (cutmix) {
-        SwapPatches(*pixels, row, own.patch, partner, other.patch);
-      } else {
-        MixRows(*pixels, row, own.weight, partner, other.weight);
-      }
-      for (const auto& [name, field] : blended) {
-        MixRows(*field, row, own.weight, partner, other.weight);
-      }
-      if (notes != nullptr && (notes->row == row || notes->row == partner)) {
-        v1::Mix& mix = *notes->explanation.mutable_mix();
-        mix.set_method(cutmix ? "cutmix" : "mixup");
-        mix.set_partner_row(rows - 1 - notes->row);
-        mix.set_weight(notes->row == row ? own.weight : other.weight);
-      }
+    std::vector<Share> shares(rows);
+    for (int row = 0; row < rows; ++row) {
+      if (PartnerOf(row, rows) != row) shares[row] = ShareOf(row, rows, ShapeOf(*pixels).size, rng);
+    }
+    Mix(*pixels, /*is_image=*/true, shares);
+    for (const auto& [name, field] : blended) Mix(*field, /*is_image=*/false, shares);
+    if (notes != nullptr && notes->row < rows && shares[notes->row].method != Method::kNone) {
+      v1::Mix& mix = *notes->explanation.mutable_mix();
+      mix.set_method(shares[notes->row].method == Method::kCutmix ? "cutmix" : "mixup");
+      mix.set_partner_row(PartnerOf(notes->row, rows));
+      mix.set_weight(shares[notes->row].weight);
     }
     return targets->bytes();
   }
@@ -142,34 +151,80 @@ class Mixer {
                            : TensorShape{{extent(1), extent(2)}, extent(3), false};
   }
 
-  Share DrawShare(bool cutmix, Size image, Rng rng) const {
+  int PartnerOf(int row, int rows) const {
+    return roll_ ? (row + rows - 1) % rows : rows - 1 - row;
+  }
+
+  // Rows share a draw by starting from the same generator. `rng` is the batch's.
+  Share ShareOf(int row, int rows, Size image, Rng rng) const {
+    using Spec = v1::MixupAndCutmix;
+    if (mode_ == Spec::MODE_ELEM) rng = rng.Fork(row);
+    if (mode_ == Spec::MODE_PAIR) rng = rng.Fork(std::min(row, PartnerOf(row, rows)));
+    if (!rng.Chance(probability_)) return {};
+    const bool cutmix = rng.Chance(cutmix_chance_);
+    if (mode_ == Spec::MODE_MODEL_GARDEN) rng = rng.Fork(row);
     const double weight = rng.SymmetricBeta(cutmix ? cutmix_alpha_ : mixup_alpha_);
-    if (!cutmix) return {static_cast<float>(weight), {}};
-    const auto even_part = [&](int extent) {
-      return static_cast<int>(std::sqrt(1 - weight) * extent) & ~1;
+    if (!cutmix) return {Method::kMixup, static_cast<float>(weight)};
+    const Rect patch = DrawPatch(weight, image, rng);
+    const double kept = 1 - 1.0 * patch.size.pixels() / image.pixels();
+    return {Method::kCutmix, static_cast<float>(weighs_by_area_ ? kept : weight), patch};
+  }
+
+  Rect DrawPatch(double weight, Size image, Rng& rng) const {
+    if (!patch_sides_) {
+      const auto even_part = [&](int extent) {
+        return static_cast<int>(std::sqrt(1 - weight) * extent) & ~1;
+      };
+      return AroundAnyPixel({even_part(image.height), even_part(image.width)}, image, rng);
+    }
+    // As in timm, neither the greatest side nor the last place is ever drawn.
+    const auto side = [&](int extent) {
+      const auto least = static_cast<int>(extent * patch_sides_->low);
+      return least + rng.Below(static_cast<int>(extent * patch_sides_->high) - least);
     };
-    const Rect patch =
-        AroundAnyPixel({even_part(image.height), even_part(image.width)}, image, rng);
-    return {static_cast<float>(1 - 1.0 * patch.size.pixels() / image.pixels()), patch};
+    const Size box = {side(image.height), side(image.width)};
+    return {rng.Below(image.height - box.height), rng.Below(image.width - box.width), box};
   }
 
-  static uint8_t* RowOf(const Field& field, int row) {
-    return field.data.get() + field.bytes() / field.shape[0] * row;
-  }
-
-  static void MixRows(const Field& field, int a, float a_keeps, int b, float b_keeps) {
-    MixPair(*ImageElementType(field.dtype), RowOf(field, a), RowOf(field, b),
-            field.elements() / field.shape[0], a_keeps, b_keeps);
+  // Each row takes its share from its partner as that was before any mixing.
+  void Mix(const Field& field, bool is_image, std::span<const Share> shares) const {
+    const int rows = shares.size();
+    const auto at = [&](int row) { return field.data.get() + field.bytes() / rows * row; };
+    // `other` has the same method, or takes nothing.
+    const auto exchange = [&](uint8_t* a, const Share& own, uint8_t* b, const Share& other) {
+      if (is_image && own.method == Method::kCutmix) {
+        SwapPatches(field, a, own.patch, b, other.patch);
+      } else if (own.method != Method::kNone) {
+        MixPair(*ImageElementType(field.dtype), a, b, field.elements() / rows, own.weight,
+                other.weight);
+      }
+    };
+    std::vector<uint8_t> saved;
+    if (roll_ && rows > 0) {
+      saved.assign(at(rows - 1), at(rows));
+      for (int row = rows - 1; row >= 0; --row) {
+        exchange(at(row), shares[row], row > 0 ? at(row - 1) : saved.data(), {});
+      }
+      return;
+    }
+    for (int row = 0, partner = rows - 1; row < partner; ++row, --partner) {
+      if (shares[row].method == shares[partner].method) {
+        exchange(at(row), shares[row], at(partner), shares[partner]);
+        continue;
+      }
+      saved.assign(at(row), at(row + 1));
+      exchange(at(row), shares[row], at(partner), {});
+      exchange(at(partner), shares[partner], saved.data(), {});
+    }
   }
 
   // Each row gets its own patch from the other's original pixels.
-  void SwapPatches(const Field& pixels, int a, Rect a_patch, int b, Rect b_patch) const {
+  void SwapPatches(const Field& pixels, uint8_t* first, Rect a_patch, uint8_t* second,
+                   Rect b_patch) const {
     const TensorShape shape = ShapeOf(pixels);
     const size_t element = pixels.element_bytes();
     const int planes = shape.channels_first ? shape.channels : 1;
     const size_t pixel = element * shape.channels / planes;
-    uint8_t* const first = RowOf(pixels, a);
-    uint8_t* const second = RowOf(pixels, b);
     std::vector<uint8_t> saved(b_patch.size.width * pixel + 1);
     for (int plane = 0; plane < planes; ++plane) {
       for (int y = 0; y < shape.size.height; ++y) {
@@ -194,6 +249,11 @@ class Mixer {
   double probability_ = 0;
   double cutmix_chance_ = 0;
   double smoothing_ = 0;
+  v1::MixupAndCutmix::Mode mode_ = v1::MixupAndCutmix::MODE_MODEL_GARDEN;
+  bool roll_ = false;
+  // The shares of the image's sides that CutMix's box has, if it does not follow from the weight.
+  std::optional<Interval> patch_sides_;
+  bool weighs_by_area_ = true;
   int num_classes_ = 0;
   bool channels_first_ = false;
 };

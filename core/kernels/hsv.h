@@ -10,4 +10,8 @@ namespace ladle {
 void AdjustHsv(ImageView source, float hue_turns, float saturation_factor,
                MutableImageView destination);
 
+// Converts to Pillow's 8-bit HSV, adds `steps` to the hue modulo 256, and converts back. The result
+// is within one level of Pillow's. `destination` may be `source` itself.
+void TurnHueLikePillow(ImageView source, uint8_t steps, MutableImageView destination);
+
 }  // namespace ladle

@@ -6,12 +6,10 @@
 #include "core/ops/make_op.h"
 #include "core/ops/parameters.h"
 #include "core/ops/policy_tables.h"
+#include "core/ops/sub_policies.h"
 
 namespace ladle {
 namespace {
-
-constexpr int kMaxSubPolicies = 1000;
-constexpr int kMaxSteps = 64;
 
 Op PolicyAsOp(const Family& family, const Policy& policy) {
   Op op = InfallibleOp([=](Rng& rng, Recipe& recipe) {
@@ -46,22 +44,11 @@ absl::StatusOr<PolicyStep> ReadStep(const Spec& spec, const Family& family) {
 // The user's own sub-policies, or else the named ones.
 OpOrError MakePolicyOp(const google::protobuf::RepeatedPtrField<v1::SubPolicy>& own,
                        std::string_view name, Family family) {
-  family.levels = {0, kNominalLevel};
-  LADLE_RETURN_IF_ERROR(CheckRange("the number of sub_policies", own.size(), {0, kMaxSubPolicies}));
-  Policy policy;
-  if (own.empty()) {
-    LADLE_ASSIGN_OR_RETURN(policy, NamedPolicy(name));
-  }
-  for (const v1::SubPolicy& spec : own) {
-    const std::string place = absl::StrCat("sub_policies[", policy.size(), "]");
-    LADLE_RETURN_IF_ERROR(
-        At(place, CheckRange("the number of steps", spec.steps_size(), {1, kMaxSteps})));
-    SubPolicy& steps = policy.emplace_back();
-    for (int i = 0; i < spec.steps_size(); ++i) {
-      LADLE_ASSIGN_OR_RETURN(steps.emplace_back(), At(absl::StrCat(place, ".steps[", i, "]"),
-                                                      ReadStep(spec.steps(i), family)));
-    }
-  }
+  family.levels.high = std::min(family.levels.high, kNominalLevel);
+  const auto read_step = [&](const v1::PolicyStep& step) { return ReadStep(step, family); };
+  LADLE_ASSIGN_OR_RETURN(const Policy policy, own.empty()
+                                                  ? NamedPolicy(name)
+                                                  : ReadSubPolicies<PolicyStep>(own, read_step));
   return PolicyAsOp(family, policy);
 }
 
@@ -92,8 +79,8 @@ absl::StatusOr<Family> ReadFamily(const v1::PolicyOp& spec) {
   LADLE_ASSIGN_OR_RETURN(const Rgb fill, ReadFill(spec.fill(), pillow ? kMidGray : 0));
   if (pillow) return PillowFamily(fill);
   if (spec.family() == Spec::FAMILY_FIXMATCH) return FixmatchFamily(fill);
-  return TorchvisionFamily(spec.family() == Spec::FAMILY_TRIVIAL_AUGMENT_WIDE,
-                           kDefaultMagnitudeBins, Filter::kNearest, fill);
+  return TorchvisionFamily({.wide = spec.family() == Spec::FAMILY_TRIVIAL_AUGMENT_WIDE},
+                           Filter::kNearest, fill);
 }
 
 }  // namespace
@@ -117,6 +104,12 @@ OpOrError MakeOp(const v1::ThreeAugment&) {
 OpOrError MakeOp(const v1::PillowAutoAugment& spec) {
   LADLE_ASSIGN_OR_RETURN(const Rgb fill, ReadFill(spec.fillcolor(), kMidGray, "fillcolor"));
   return MakePolicyOp(spec.sub_policies(), "reduced_imagenet", PillowFamily(fill));
+}
+
+OpOrError MakeOp(const v1::TorchvisionAutoAugment& spec) {
+  LADLE_ASSIGN_OR_RETURN(Family family, ReadTorchvisionFamily(spec, /*wide=*/false, /*bins=*/10));
+  family.ops.push_back(Primitive::kInvert);
+  return MakePolicyOp(spec.sub_policies(), "reduced_imagenet", std::move(family));
 }
 
 OpOrError MakeOp(const v1::PolicyOp& spec) {

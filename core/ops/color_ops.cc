@@ -57,6 +57,14 @@ OpOrError MakeOp(const v1::GaussianBlur& spec) {
       [=](Rng& rng, Recipe& recipe) { recipe.Add(edit::GaussianBlur{taps, sigma.Draw(rng)}); });
 }
 
+OpOrError MakeOp(const v1::PillowGaussianBlur& spec) {
+  LADLE_ASSIGN_OR_RETURN(const Interval radius,
+                         ReadInterval("radius", spec.radius(), {0, 1, 2}, {0.1, 2}, {0, 64}));
+  return InfallibleOp([radius](Rng& rng, Recipe& recipe) {
+    Apply(kPillowBlur, radius.Draw(rng), Style(), rng, recipe);
+  });
+}
+
 OpOrError MakeOp(const v1::Cutout& spec) {
   LADLE_ASSIGN_OR_RETURN(const Size box, ReadSize(spec.size()));
   LADLE_ASSIGN_OR_RETURN(const Rgb colour, ReadFill(spec.fill(), 128));

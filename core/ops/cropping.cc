@@ -1,5 +1,7 @@
 // Ops that crop, pad and flip, and so move pixels without changing them.
 
+#include <algorithm>
+
 #include "core/ops/boxes.h"
 #include "core/ops/make_op.h"
 #include "core/ops/parameters.h"
@@ -13,6 +15,12 @@ struct Padding {
 
   Size Around(Size image) const {
     return {top + image.height + bottom, left + image.width + right};
+  }
+  // Each side grows by all that the padded image lacks of `size`.
+  Padding Reaching(Size size, Size image) const {
+    const int rows = std::max(size.height - Around(image).height, 0);
+    const int columns = std::max(size.width - Around(image).width, 0);
+    return {left + columns, top + rows, right + columns, bottom + rows, border};
   }
   // `box` is in the padded image.
   edit::PadAndCrop Keep(Rect box) const {
@@ -46,6 +54,7 @@ OpOrError Sometimes(const auto& spec, const Edit& edit) {
 OpOrError MakeOp(const v1::CenterCrop& spec) {
   if (spec.has_fraction() == !spec.size().empty()) return Invalid("give either fraction or size");
   if (spec.has_fraction()) {
+    if (!spec.fill().empty()) return Invalid("fill goes with size; a fraction is never padded");
     LADLE_ASSIGN_OR_RETURN(const float fraction,
                            LADLE_NUMBER(spec, fraction, {}, Range::Above(0, 1)));
     return WithOutputSize(InfallibleOp([=](Rng&, Recipe& recipe) {
@@ -54,10 +63,11 @@ OpOrError MakeOp(const v1::CenterCrop& spec) {
                           [=](Size image) { return CenterSquare(fraction, image).size; });
   }
   LADLE_ASSIGN_OR_RETURN(const Size size, ReadSize(spec.size()));
-  const auto choose = [size](Rng&, Recipe& recipe) {
+  LADLE_ASSIGN_OR_RETURN(const Rgb fill, ReadFill(spec.fill(), 0));
+  const auto choose = [=](Rng&, Recipe& recipe) {
     const Rect box = {CenteredStart(size.height, recipe.size().height),
                       CenteredStart(size.width, recipe.size().width), size};
-    recipe.Add(edit::PadAndCrop{box, {}});
+    recipe.Add(edit::PadAndCrop{box, {.fill = fill}});
   };
   return WithOutputSize(InfallibleOp(choose), size);
 }
@@ -65,14 +75,16 @@ OpOrError MakeOp(const v1::CenterCrop& spec) {
 OpOrError MakeOp(const v1::RandomCrop& spec) {
   LADLE_ASSIGN_OR_RETURN(const Size size, ReadSize(spec.size()));
   LADLE_ASSIGN_OR_RETURN(const Padding padding, ReadPadding(spec, {0, 1, 2, 4}));
+  const bool pad_if_needed = spec.pad_if_needed();
   const auto output_size = [=](StaticSize input) -> absl::StatusOr<StaticSize> {
-    if (!input || Fits(size, padding.Around(*input))) return size;
+    if (!input || pad_if_needed || Fits(size, padding.Around(*input))) return size;
     return Invalid("cannot crop ", ToText(size), " from ", ToText(padding.Around(*input)),
                    "; resize or pad first");
   };
   const auto choose = [=](Rng& rng, Recipe& recipe) -> absl::Status {
     LADLE_RETURN_IF_ERROR(output_size(recipe.size()).status());
-    recipe.Add(padding.Keep(Anywhere(size, padding.Around(recipe.size()), rng)));
+    const Padding enough = padding.Reaching(size, recipe.size());
+    recipe.Add(enough.Keep(Anywhere(size, enough.Around(recipe.size()), rng)));
     return absl::OkStatus();
   };
   return Op{choose, output_size};

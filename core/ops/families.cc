@@ -82,7 +82,8 @@ double TorchLinspace(float first, float last, int bins, int bin) {
   return static_cast<float>(bin < bins / 2 ? first + step * bin : last - step * (bins - 1 - bin));
 }
 
-double TorchvisionArgument(bool wide, int bins, Primitive op, int bin, Size image, Rng& rng) {
+double TorchvisionArgument(TorchvisionRanges ranges, Primitive op, int bin, Size image, Rng& rng) {
+  const auto [wide, bins, v1] = ranges;
   const auto signed_up_to = [&](double last) {
     return rng.Sign() * TorchLinspace(0, last, bins, bin);
   };
@@ -90,7 +91,7 @@ double TorchvisionArgument(bool wide, int bins, Primitive op, int bin, Size imag
     case kPosterize:
       return RoundToEven(8 - bin / static_cast<float>((bins - 1) / (wide ? 6.0 : 4.0)));
     case kSolarize:
-      return 255 * TorchLinspace(1, 0, bins, bin);
+      return v1 ? TorchLinspace(255, 0, bins, bin) : 255 * TorchLinspace(1, 0, bins, bin);
     case kShearX:
     case kShearY:
       return signed_up_to(wide ? 0.99 : 0.3);
@@ -194,11 +195,11 @@ Family PillowFamily(Rgb fill) {
           .style = style};
 }
 
-Family TorchvisionFamily(bool wide, int bins, Filter filter, Rgb fill) {
+Family TorchvisionFamily(TorchvisionRanges ranges, Filter filter, Rgb fill) {
   return {.ops = TorchvisionOps(),
-          .levels = {0, bins - 1.0},
+          .levels = {0, ranges.bins - 1.0},
           .whole_levels = true,
-          .argument = std::bind_front(TorchvisionArgument, wide, bins),
+          .argument = std::bind_front(TorchvisionArgument, ranges),
           .style = Always({.border = {.fill = fill}, .filter = filter})};
 }
 

@@ -60,8 +60,21 @@ absl::StatusOr<ModelGardenConstants> ReadConstants(const Spec& spec,
 
 absl::StatusOr<Family> ModelGardenFamily(ModelGardenConstants constants, Border border);
 Family PillowFamily(Rgb fill);
-// RandAugment's ranges or, if `wide`, TrivialAugmentWide's.
-Family TorchvisionFamily(bool wide, int bins, Filter filter, Rgb fill);
 Family FixmatchFamily(Rgb fill);
+
+struct TorchvisionRanges {
+  // Whether they are TrivialAugmentWide's rather than RandAugment's.
+  bool wide = false;
+  int bins = kDefaultMagnitudeBins;
+  bool v1 = false;
+};
+Family TorchvisionFamily(TorchvisionRanges ranges, Filter filter, Rgb fill);
+
+template <typename Spec>
+absl::StatusOr<Family> ReadTorchvisionFamily(const Spec& spec, bool wide, int bins) {
+  LADLE_ASSIGN_OR_RETURN(const Rgb fill, ReadFill(spec.fill(), 0));
+  LADLE_ASSIGN_OR_RETURN(const Filter filter, ReadWarpFilter(spec.interpolation()));
+  return TorchvisionFamily({wide, bins, spec.v1()}, filter, fill);
+}
 
 }  // namespace ladle

@@ -9,19 +9,8 @@
 #include "core/ops/primitives.h"
 
 namespace ladle {
-namespace {
 
 using enum Primitive;
-
-// A radius around `neutral`, or [low, high].
-absl::StatusOr<Interval> ReadJitter(std::string_view field, const DoubleList& values,
-                                    double neutral, Range allowed) {
-  if (values.size() != 1) return ReadInterval(field, values, {1, 2}, {}, allowed);
-  LADLE_RETURN_IF_ERROR(CheckRange(field, values[0], {0, allowed.high - neutral}));
-  return Interval{std::max(allowed.low, neutral - values[0]), neutral + values[0]};
-}
-
-}  // namespace
 
 OpOrError MakeOp(const v1::ColorJitter& spec) {
   LADLE_ASSIGN_OR_RETURN(const double strength, LADLE_NUMBER(spec, strength, {}, kFactors));
@@ -51,14 +40,18 @@ OpOrError MakeOp(const v1::TorchvisionColorJitter& spec) {
     LADLE_ASSIGN_OR_RETURN(const Interval turns, ReadJitter("hue", spec.hue(), 0, {-0.5, 0.5}));
     jitters.push_back({std::nullopt, turns});
   }
-  return InfallibleOp([jitters](Rng& rng, Recipe& recipe) {
+  return InfallibleOp([jitters, pillow_hue = spec.pillow_hue()](Rng& rng, Recipe& recipe) {
     for (auto left = jitters; !left.empty();) {
       auto* const next = left.begin() + rng.Below(left.size());
       const double amount = next->amounts.Draw(rng);
       if (next->op) {
         Apply(*next->op, amount, Style(), rng, recipe);
       } else {
-        recipe.Add(edit::Hsv{static_cast<float>(amount), 1});
+        if (pillow_hue) {
+          recipe.Add(edit::PillowHue{static_cast<uint8_t>(static_cast<int>(amount * 255))});
+        } else {
+          recipe.Add(edit::Hsv{static_cast<float>(amount), 1});
+        }
         if (Trace* trace = recipe.trace()) trace->EndStep("Hue", absl::StrCat("turns ", amount));
       }
       left.erase(next);

@@ -46,7 +46,9 @@ OpTable AllImageOps() {
       v1::TorchvisionColorJitter, v1::CntkColor, v1::PcaLighting, v1::RandomGrayscale,
       v1::GaussianBlur, v1::Cutout, v1::RandAugment, v1::AutoAugment, v1::ThreeAugment,
       v1::NoisyStudentRandAugment, v1::PillowAutoAugment, v1::TorchvisionRandAugment,
-      v1::TrivialAugmentWide, v1::FixmatchRandAugment, v1::PolicyOp>(OpStage::kPixels, table);
+      v1::TrivialAugmentWide, v1::FixmatchRandAugment, v1::PolicyOp, v1::RandomRotation,
+      v1::RandomAffine, v1::PillowGaussianBlur, v1::TorchvisionAutoAugment, v1::TimmRandAugment,
+      v1::TimmAutoAugment>(OpStage::kPixels, table);
   Add<v1::SubtractMean>(OpStage::kSubtractMean, table);
   Add<v1::Normalize>(OpStage::kNormalize, table);
   Add<v1::RandomErasing>(OpStage::kErase, table);

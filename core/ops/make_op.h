@@ -26,6 +26,10 @@ OpOrError MakeOp(const v1::RandomResizedCrop& spec);
 OpOrError MakeOp(const v1::ResizeAndCrop& spec);
 OpOrError MakeOp(const v1::CntkScale& spec);
 
+// warping.cc
+OpOrError MakeOp(const v1::RandomRotation& spec);
+OpOrError MakeOp(const v1::RandomAffine& spec);
+
 // cntk_crop.cc
 OpOrError MakeOp(const v1::CntkCrop& spec);
 
@@ -41,6 +45,7 @@ OpOrError MakeOp(const v1::Color& spec);
 OpOrError MakeOp(const v1::Sharpness& spec);
 OpOrError MakeOp(const v1::RandomGrayscale& spec);
 OpOrError MakeOp(const v1::GaussianBlur& spec);
+OpOrError MakeOp(const v1::PillowGaussianBlur& spec);
 OpOrError MakeOp(const v1::Cutout& spec);
 
 // jitter.cc
@@ -60,7 +65,12 @@ OpOrError MakeOp(const v1::FixmatchRandAugment& spec);
 OpOrError MakeOp(const v1::AutoAugment& spec);
 OpOrError MakeOp(const v1::ThreeAugment& spec);
 OpOrError MakeOp(const v1::PillowAutoAugment& spec);
+OpOrError MakeOp(const v1::TorchvisionAutoAugment& spec);
 OpOrError MakeOp(const v1::PolicyOp& spec);
+
+// timm_policies.cc
+OpOrError MakeOp(const v1::TimmRandAugment& spec);
+OpOrError MakeOp(const v1::TimmAutoAugment& spec);
 
 // The parts of a `transforms` list, in their order. Any number of ops work on uint8 pixels. The
 // closing ops follow, which work on floating-point values as the pixels become a tensor.

@@ -8,6 +8,7 @@
 
 #include "core/base/status.h"
 #include "core/config/checks.h"
+#include "core/ops/parameters.h"
 #include "ladle/v1/transforms.pb.h"
 
 namespace ladle {
@@ -68,8 +69,9 @@ class Nesting {
     }
     if (spec.has_random_choice()) {
       LADLE_ASSIGN_OR_RETURN(std::vector<Result> ops, nested(spec.random_choice()));
-      const std::vector<double> weights(ops.size(), 1.0 / ops.size());
-      return builder_.Choice(std::move(ops), weights);
+      LADLE_ASSIGN_OR_RETURN(const std::vector<double> chances,
+                             At(place, ReadChances(spec.random_choice().weights(), ops.size())));
+      return builder_.Choice(std::move(ops), chances);
     }
     return At(place, builder_.Leaf(spec, place, depth));
   }

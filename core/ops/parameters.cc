@@ -1,5 +1,8 @@
 #include "core/ops/parameters.h"
 
+#include <algorithm>
+#include <numeric>
+
 namespace ladle {
 
 absl::StatusOr<Size> ReadSize(const IntList& size) {
@@ -15,6 +18,23 @@ absl::StatusOr<Interval> ReadInterval(std::string_view field, const DoubleList& 
   const Interval interval = {values[0], values[values.size() - 1]};
   if (interval.low <= interval.high) return interval;
   return Invalid(field, " is [", values[0], ", ", values[1], "]; the lesser value comes first");
+}
+
+absl::StatusOr<Interval> ReadJitter(std::string_view field, const DoubleList& values,
+                                    double neutral, Range allowed) {
+  if (values.size() != 1) return ReadInterval(field, values, {1, 2}, {}, allowed);
+  LADLE_RETURN_IF_ERROR(CheckRange(field, values[0], {0, allowed.high - neutral}));
+  return Interval{std::max(allowed.low, neutral - values[0]), neutral + values[0]};
+}
+
+absl::StatusOr<std::vector<double>> ReadChances(std::span<const double> weights, int count) {
+  if (weights.empty()) return std::vector<double>(count, 1.0 / count);
+  LADLE_RETURN_IF_ERROR(CheckList("weights", weights, {count}, {0, 1e12}));
+  const double sum = std::accumulate(weights.begin(), weights.end(), 0.0);
+  if (sum == 0) return Invalid("weights are all 0; at least one must be more");
+  std::vector<double> chances(weights.begin(), weights.end());
+  for (double& chance : chances) chance /= sum;
+  return chances;
 }
 
 absl::StatusOr<Rgb> ReadFill(const IntList& fill, uint8_t fallback, std::string_view field) {
@@ -56,6 +76,12 @@ Filter ToFilter(int interpolation, Filter fallback) {
     default:
       return fallback;
   }
+}
+
+absl::StatusOr<Filter> ReadWarpFilter(int interpolation) {
+  const Filter filter = ToFilter(interpolation, Filter::kNearest);
+  if (filter == Filter::kLanczos) return Invalid("interpolation must be nearest, linear or cubic");
+  return filter;
 }
 
 }  // namespace ladle

@@ -21,7 +21,7 @@ struct Wording {
 };
 
 // In the order of the enum.
-constexpr std::array<Wording, 20> kWordings = {{{"Identity"},
+constexpr std::array<Wording, 21> kWordings = {{{"Identity"},
                                                 {"AutoContrast"},
                                                 {"Equalize"},
                                                 {"Invert"},
@@ -40,7 +40,8 @@ constexpr std::array<Wording, 20> kWordings = {{{"Identity"},
                                                 {"Rotate", "degrees"},
                                                 {"Cutout"},
                                                 {"Gaussian_Noise"},
-                                                {"TranslateY_Only_BBoxes", "pixels"}}};
+                                                {"TranslateY_Only_BBoxes", "pixels"},
+                                                {"GaussianBlur", "radius"}}};
 
 // TensorFlow turns about the middle pixel's index, in float32.
 Affine TensorFlowRotation(float degrees, Size image) {
@@ -100,6 +101,20 @@ void SlideInsideBoxes(int up, const Style& style, Rng& rng, Recipe& recipe) {
   for (const Rect rect : rects) recipe.Add(edit::Slide{rect, up, style.border.fill});
 }
 
+// Three box filters on each axis, whose variances add up to the Gaussian's (Gwosdek et al., 2011).
+// The radius is in float32, since its last bit decides how Pillow's weights are rounded.
+void BlurLikePillow(float sigma, Recipe& recipe) {
+  constexpr int kPasses = 3;
+  const float variance = sigma * sigma / kPasses;
+  const auto length = static_cast<float>(std::sqrt(12.0 * variance + 1));
+  const auto whole = static_cast<float>(std::floor((length - 1.0) / 2));
+  const float fraction = (2 * whole + 1) * (whole * (whole + 1) - 3 * variance) /
+                         (6 * (variance - (whole + 1) * (whole + 1)));
+  for (int pass = 0; pass < 2 * kPasses; ++pass) {
+    recipe.Add(edit::BoxBlur{whole + fraction, /*vertical=*/pass >= kPasses});
+  }
+}
+
 void AddEdit(Primitive primitive, double argument, const Style& style, Rng& rng, Recipe& recipe) {
   const auto factor = static_cast<float>(argument);
   const auto whole = static_cast<int>(argument);
@@ -146,6 +161,9 @@ void AddEdit(Primitive primitive, double argument, const Style& style, Rng& rng,
       return;
     case kTranslateYOnlyBoxes:
       return SlideInsideBoxes(RoundToEven(argument), style, rng, recipe);
+    case kPillowBlur:
+      if (argument > 0) BlurLikePillow(factor, recipe);
+      return;
   }
 }
 

@@ -31,6 +31,7 @@ enum class Primitive {
   kCutout,               // Side.
   kBlur,                 // Sigma of a 3x3 Gaussian.
   kTranslateYOnlyBoxes,  // Pixels.
+  kPillowBlur,           // Sigma, which Pillow calls the radius.
 };
 
 // As Model Garden writes it.

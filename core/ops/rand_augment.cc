@@ -10,8 +10,6 @@
 namespace ladle {
 namespace {
 
-constexpr Range kLayerCounts = {0, 64};
-
 // Each layer applies one of the family's ops, drawn uniformly.
 struct Layers {
   Family family;
@@ -62,13 +60,10 @@ Op CheckedAtLevel(const Layers& layers, double level) {
 }
 
 template <typename Spec>
-absl::StatusOr<Family> ReadTorchvisionFamily(const Spec& spec, bool wide) {
+absl::StatusOr<Family> ReadBinnedFamily(const Spec& spec, bool wide) {
   LADLE_ASSIGN_OR_RETURN(const int bins,
                          LADLE_NUMBER(spec, num_magnitude_bins, kDefaultMagnitudeBins, {2, 1e6}));
-  LADLE_ASSIGN_OR_RETURN(const Rgb fill, ReadFill(spec.fill(), 0));
-  const Filter filter = ToFilter(spec.interpolation(), Filter::kNearest);
-  if (filter == Filter::kLanczos) return Invalid("interpolation must be nearest, linear or cubic");
-  return TorchvisionFamily(wide, bins, filter, fill);
+  return ReadTorchvisionFamily(spec, wide, bins);
 }
 
 // Unlike other cutouts, this one is pushed inside at the top and left, and includes its far edges.
@@ -114,14 +109,14 @@ OpOrError MakeOp(const v1::NoisyStudentRandAugment& spec) {
 }
 
 OpOrError MakeOp(const v1::TorchvisionRandAugment& spec) {
-  LADLE_ASSIGN_OR_RETURN(const Family family, ReadTorchvisionFamily(spec, /*wide=*/false));
+  LADLE_ASSIGN_OR_RETURN(const Family family, ReadBinnedFamily(spec, /*wide=*/false));
   LADLE_ASSIGN_OR_RETURN(const int count, LADLE_NUMBER(spec, num_ops, 2, kLayerCounts));
   LADLE_ASSIGN_OR_RETURN(const double bin, LADLE_NUMBER(spec, magnitude, 9, family.levels));
   return InfallibleOp(Layers{family, count, [bin](Rng&) { return bin; }});
 }
 
 OpOrError MakeOp(const v1::TrivialAugmentWide& spec) {
-  LADLE_ASSIGN_OR_RETURN(const Family family, ReadTorchvisionFamily(spec, /*wide=*/true));
+  LADLE_ASSIGN_OR_RETURN(const Family family, ReadBinnedFamily(spec, /*wide=*/true));
   const int bins = static_cast<int>(family.levels.high) + 1;
   return InfallibleOp(Layers{family, 1, [bins](Rng& rng) { return rng.Below(bins); }});
 }

@@ -101,22 +101,51 @@ Size Jittered(Size image, Size frame, float factor, bool keep_aspect_ratio) {
                                 static_cast<float>(target.width) / image.width));
 }
 
+// As timm rounds it.
+Size KeepingRatio(Size image, Size frame, bool cover) {
+  const auto [least, most] =
+      std::minmax({1.0 * image.height / frame.height, 1.0 * image.width / frame.width});
+  const double ratio = cover ? least : most;
+  return {AsSide(RoundToEven(image.height / ratio)), AsSide(RoundToEven(image.width / ratio))};
+}
+
+// The shape, with the side that is now `from` pixels long becoming `to`.
+Size Rescaled(Size image, int from, double to) {
+  return {AsSide(to * image.height / from), AsSide(to * image.width / from)};
+}
+
+// For a result whose size depends on the image's.
+absl::StatusOr<std::function<Size(Size)>> ReadSizeRule(const v1::Resize& spec) {
+  if (!spec.has_shorter_side() && !spec.has_max_size()) {
+    LADLE_ASSIGN_OR_RETURN(const Size frame, ReadSize(spec.size()));
+    return [frame, cover = spec.fit() == v1::Resize::FIT_COVER](Size image) {
+      return KeepingRatio(image, frame, cover);
+    };
+  }
+  if (!spec.size().empty()) {
+    return Invalid("give either size or ", spec.has_shorter_side() ? "shorter_side" : "max_size");
+  }
+  if (spec.fit() != v1::Resize::FIT_STRETCH) return Invalid("fit goes with size");
+  LADLE_ASSIGN_OR_RETURN(const int side, LADLE_NUMBER(spec, shorter_side, 1, {1, kMaxOutputSide}));
+  LADLE_ASSIGN_OR_RETURN(const int limit,
+                         LADLE_NUMBER(spec, max_size, side, {1.0 * side, kMaxOutputSide}));
+  return [=, has_side = spec.has_shorter_side(), has_limit = spec.has_max_size()](Size image) {
+    if (has_side) image = Rescaled(image, std::min(image.height, image.width), side);
+    const int longer = std::max(image.height, image.width);
+    return has_limit && (longer > limit || !has_side) ? Rescaled(image, longer, limit) : image;
+  };
+}
+
 }  // namespace
 
 OpOrError MakeOp(const v1::Resize& spec) {
   const Resizer resize(spec);
-  if (!spec.has_shorter_side()) {
+  if (!spec.has_shorter_side() && !spec.has_max_size() && spec.fit() == v1::Resize::FIT_STRETCH) {
     LADLE_ASSIGN_OR_RETURN(const Size size, ReadSize(spec.size()));
     return WithOutputSize(
         InfallibleOp([=](Rng& rng, Recipe& recipe) { resize(size, rng, recipe); }), size);
   }
-  if (!spec.size().empty()) return Invalid("give either size or shorter_side");
-  LADLE_ASSIGN_OR_RETURN(const double side,
-                         LADLE_NUMBER(spec, shorter_side, {}, {1, kMaxOutputSide}));
-  const auto size_of = [side](Size image) {
-    const int shorter = std::min(image.height, image.width);
-    return Size{AsSide(side * image.height / shorter), AsSide(side * image.width / shorter)};
-  };
+  LADLE_ASSIGN_OR_RETURN(const std::function<Size(Size)> size_of, ReadSizeRule(spec));
   return WithOutputSize(
       InfallibleOp([=](Rng& rng, Recipe& recipe) { resize(size_of(recipe.size()), rng, recipe); }),
       size_of);

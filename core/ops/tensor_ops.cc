@@ -1,7 +1,9 @@
 #include "core/ops/tensor_ops.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <optional>
 
 #include "absl/strings/str_join.h"
 #include "core/ops/boxes.h"
@@ -26,25 +28,36 @@ struct Eraser {
   int min_count;
   int max_count;
   int trials;
+  bool like_timm;
+  v1::RandomErasing::Mode mode;
+  std::array<float, kChannels> constant;
 
   void operator()(Rng& rng, Recipe& recipe) const {
     if (!rng.Chance(probability)) return;
-    for (int left = min_count + rng.Below(max_count - min_count + 1); left > 0; --left) {
-      EraseOne(rng, recipe);
+    const int count = min_count + rng.Below(max_count - min_count + 1);
+    for (int i = 0; i < count; ++i) EraseOne(like_timm ? count : 1, rng, recipe);
+  }
+
+  void EraseOne(int divisor, Rng& rng, Recipe& recipe) const {
+    const Size image = recipe.size();
+    const int unit = like_timm ? 1 : 2;
+    for (int trial = 0; trial < trials; ++trial) {
+      const double pixels = image.pixels() * area.Draw(rng) / divisor;
+      const double shape = rng.LogUniform(aspect.low, aspect.high);
+      const Size box = {unit * RoundToEven(std::sqrt(pixels * shape) / unit),
+                        unit * RoundToEven(std::sqrt(pixels / shape) / unit)};
+      if (box.height < image.height && box.width < image.width) {
+        return recipe.Add(Erasure{Anywhere(box, image, rng), rng.Bits(), DrawValues(rng)});
+      }
     }
   }
 
-  void EraseOne(Rng& rng, Recipe& recipe) const {
-    const Size image = recipe.size();
-    for (int trial = 0; trial < trials; ++trial) {
-      const double pixels = image.pixels() * area.Draw(rng);
-      const double shape = rng.LogUniform(aspect.low, aspect.high);
-      const Size box = {2 * RoundToEven(std::sqrt(pixels * shape) / 2),
-                        2 * RoundToEven(std::sqrt(pixels / shape) / 2)};
-      if (box.height < image.height && box.width < image.width) {
-        return recipe.Add(Erasure{Anywhere(box, image, rng), rng.Bits()});
-      }
-    }
+  std::optional<std::array<float, kChannels>> DrawValues(Rng& rng) const {
+    if (mode == v1::RandomErasing::MODE_CONST) return constant;
+    if (mode != v1::RandomErasing::MODE_RAND) return std::nullopt;
+    std::array<float, kChannels> values;
+    for (float& value : values) value = rng.Normal();
+    return values;
   }
 };
 
@@ -104,7 +117,7 @@ OpOrError MakeOp(const v1::Normalize& spec, OpContext& context, Normalization& n
                                            absl::StrJoin(spec.std(), ", ")));
 }
 
-OpOrError MakeOp(const v1::RandomErasing& spec) {
+OpOrError MakeOp(const v1::RandomErasing& spec, OpContext& context) {
   Eraser e = {};
   LADLE_ASSIGN_OR_RETURN(e.probability, LADLE_NUMBER(spec, probability, 0.25, kProbability));
   LADLE_ASSIGN_OR_RETURN(e.area.low, LADLE_NUMBER(spec, min_area, 0.02, {0, 1}));
@@ -116,6 +129,15 @@ OpOrError MakeOp(const v1::RandomErasing& spec) {
   LADLE_ASSIGN_OR_RETURN(e.max_count,
                          LADLE_NUMBER(spec, max_count, e.min_count, {1.0 * e.min_count, 64}));
   LADLE_ASSIGN_OR_RETURN(e.trials, LADLE_NUMBER(spec, trials, 10, {1, 1000}));
+  e.like_timm = spec.variant() == v1::RandomErasing::VARIANT_TIMM;
+  e.mode = spec.mode();
+  if (!spec.value().empty()) {
+    if (e.mode != v1::RandomErasing::MODE_CONST) return Invalid("value goes with `mode: const`");
+    const int channels = ChannelCount(context.format().channels);
+    LADLE_RETURN_IF_ERROR(
+        CheckList("value", spec.value(), {spec.value_size() == 1 ? 1 : channels}, {-1e4, 1e4}));
+    for (int c = 0; c < kChannels; ++c) e.constant[c] = spec.value(c % spec.value_size());
+  }
   return InfallibleOp(e);
 }
 

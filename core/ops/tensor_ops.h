@@ -21,6 +21,6 @@ struct Normalization {
 OpOrError MakeOp(const v1::SubtractMean& spec, OpContext& context, Normalization& normalization);
 OpOrError MakeOp(const v1::Normalize& spec, OpContext& context, Normalization& normalization);
 
-OpOrError MakeOp(const v1::RandomErasing& spec);
+OpOrError MakeOp(const v1::RandomErasing& spec, OpContext& context);
 
 }  // namespace ladle

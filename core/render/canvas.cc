@@ -8,6 +8,7 @@
 #include "core/base/portable_math.h"
 #include "core/kernels/blend.h"
 #include "core/kernels/blur.h"
+#include "core/kernels/box_blur.h"
 #include "core/kernels/copy.h"
 #include "core/kernels/hsv.h"
 #include "core/kernels/resize.h"
@@ -221,6 +222,11 @@ void Canvas::Apply(const edit::Hsv& hsv) {
   });
 }
 
+void Canvas::Apply(const edit::PillowHue& hue) {
+  Redraw(image_.size,
+         [&](ImageView from, MutableImageView to) { TurnHueLikePillow(from, hue.steps, to); });
+}
+
 void Canvas::Apply(const edit::GaussianBlur& blur) {
   absl::InlinedVector<float, 32> weights(blur.taps);
   const int reach = blur.taps / 2;
@@ -231,6 +237,12 @@ void Canvas::Apply(const edit::GaussianBlur& blur) {
   }
   for (float& weight : weights) weight /= sum;
   Redraw(image_.size, [&](ImageView from, MutableImageView to) { Blur(from, weights, to); });
+}
+
+void Canvas::Apply(const edit::BoxBlur& blur) {
+  Redraw(image_.size, [&](ImageView from, MutableImageView to) {
+    BoxBlur(from, blur.radius, blur.vertical, to);
+  });
 }
 
 void Canvas::Apply(const edit::Draw& draw) { Redraw(draw.size, std::cref(draw.draw)); }

@@ -44,7 +44,9 @@ class Canvas {
   void Apply(const edit::Color& color);
   void Apply(const edit::Sharpness& sharpness);
   void Apply(const edit::Hsv& hsv);
+  void Apply(const edit::PillowHue& hue);
   void Apply(const edit::GaussianBlur& blur);
+  void Apply(const edit::BoxBlur& blur);
   void Apply(const edit::Draw& draw);
 
   // Runs `kernel(source, destination)` on up-to-date pixels, and goes on from its result.

@@ -90,9 +90,18 @@ struct Hsv {
   float hue_turns;
   float saturation_factor;
 };
+// Turns the hue in Pillow's 8-bit HSV.
+struct PillowHue {
+  uint8_t steps;
+};
 struct GaussianBlur {
   int taps;
   double sigma;
+};
+// Along one axis.
+struct BoxBlur {
+  float radius;
+  bool vertical;
 };
 // For custom ops. `draw` must fill the destination, which has `size`, from the source alone.
 struct Draw {
@@ -102,16 +111,18 @@ struct Draw {
 
 }  // namespace edit
 
-using Edit =
-    std::variant<edit::Crop, edit::PadAndCrop, edit::Resize, edit::Mirror, edit::UpsideDown,
-                 edit::Warp, edit::PillowWarp, edit::Slide, edit::Paint, edit::MapValues,
-                 edit::Shift, edit::GainAndLift, edit::AutoContrast, edit::Equalize, edit::Contrast,
-                 edit::Color, edit::Sharpness, edit::Hsv, edit::GaussianBlur, edit::Draw>;
+using Edit = std::variant<edit::Crop, edit::PadAndCrop, edit::Resize, edit::Mirror,
+                          edit::UpsideDown, edit::Warp, edit::PillowWarp, edit::Slide, edit::Paint,
+                          edit::MapValues, edit::Shift, edit::GainAndLift, edit::AutoContrast,
+                          edit::Equalize, edit::Contrast, edit::Color, edit::Sharpness, edit::Hsv,
+                          edit::PillowHue, edit::GaussianBlur, edit::BoxBlur, edit::Draw>;
 
-// Fills a rectangle of the finished tensor with standard normal noise.
+// Fills a rectangle of the finished tensor with `values`, one for each of its channels, or else
+// with standard normal noise.
 struct Erasure {
   Rect rect;
   uint64_t seed;
+  std::optional<std::array<float, kChannels>> values = {};
 };
 
 // For people. Sizes are "height x width"; an edit with no arguments worth telling gives "".

@@ -16,9 +16,10 @@ concept OneOf = (std::same_as<T, Types> || ...);
 // The edits that leave boxes as they are. A new edit does not compile until it is named here or
 // gets a case in Follow().
 template <typename E>
-concept ChangesOnlyValues = OneOf<E, edit::Paint, edit::MapValues, edit::Shift, edit::GainAndLift,
-                                  edit::AutoContrast, edit::Equalize, edit::Contrast, edit::Color,
-                                  edit::Sharpness, edit::Hsv, edit::GaussianBlur>;
+concept ChangesOnlyValues =
+    OneOf<E, edit::Paint, edit::MapValues, edit::Shift, edit::GainAndLift, edit::AutoContrast,
+          edit::Equalize, edit::Contrast, edit::Color, edit::Sharpness, edit::Hsv, edit::PillowHue,
+          edit::GaussianBlur, edit::BoxBlur>;
 
 Box Clipped(const Box& box, Size image) {
   return {std::max(box.ymin, 0.0), std::max(box.xmin, 0.0),

@@ -1,5 +1,6 @@
 #include "core/render/tensor_writer.h"
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 
@@ -46,7 +47,14 @@ void Erase(const Erasure& erasure, const TensorShape& shape, float* tensor) {
   const size_t run = erasure.rect.size.width * shape.channels / planes;
   for (int plane = 0; plane < planes; ++plane) {
     for (int y = erasure.rect.top; y < erasure.rect.bottom(); ++y) {
-      FillWithNoise({tensor + shape.IndexOf(y, erasure.rect.left, plane), run}, rng);
+      const std::span row(tensor + shape.IndexOf(y, erasure.rect.left, plane), run);
+      if (!erasure.values) {
+        FillWithNoise(row, rng);
+      } else if (planes == shape.channels) {
+        std::ranges::fill(row, (*erasure.values)[plane]);
+      } else {
+        for (size_t i = 0; i < run; i += kChannels) std::ranges::copy(*erasure.values, &row[i]);
+      }
     }
   }
 }

@@ -23,9 +23,11 @@ void AddNormalize(v1::Pipeline& pipeline) {
 template <typename Spec>
 void ReadOp(const Section& block, Spec& spec) {
   block.ReadInto(spec);
-  if (const absl::Status status = MakeOp(spec).status(); !status.ok()) {
-    block.Fail("", status.message());
-  }
+  const OpResources none;
+  OpContext context(none, {});
+  Normalization unused;
+  const OpOrError op = FindImageOp(spec)->make(spec, context, unused);
+  if (!op.ok()) block.Fail("", op.status().message());
 }
 
 // Returns whether it chooses one.

@@ -101,6 +101,8 @@ UPRIGHT = {
     "resize_and_crop": ["random_flip", {"resize_and_crop": {"size": SIZE, "scale": [0.5, 2]}}],
     "stretching": [{"resize_and_crop": {"size": 64, "scale": 1.4, "keep_aspect_ratio": False}}],
     "crop, then pad": [{"random_crop": {"size": 50}}, {"pad_to_size": {"multiple": 32}}],
+    "fit inside": [{"resize": {"size": SIZE, "fit": "inside"}}, {"center_crop": {"size": SIZE}}],
+    "pad_if_needed": [{"random_crop": {"size": 100, "pad_if_needed": True}}],
     "nested": [{"random_choice": [{"pad": {"padding": 9}}, {"random_crop": {"size": 60}}]}, FIT],
 }
 
@@ -130,6 +132,20 @@ def test_each_familys_geometric_ops(shapes, family, op):
     batch = batch_of(shapes, [{"center_crop": {"size": 70}}, alone(family, op)], rows=12)
     differing = batch["masks"].sum(1) != (batch["image"] > LIT).sum(3)
     assert differing.mean() < 0.002
+
+
+@pytest.mark.parametrize(
+    "op",
+    [
+        {"random_rotation": {"degrees": 40}},
+        {"random_affine": {"degrees": 20, "translate": [0.1, 0.1], "scale": [0.8, 1.2]}},
+        {"random_affine": {"shear_x": 15, "shear_y": 15, "interpolation": "linear"}},
+        {"timm_rand_augment": {"config": "rand-m7-n1-p1", "ops": ["Rotate", "TranslateXRel"]}},
+    ],
+    ids=str,
+)
+def test_timms_and_torchvisions_warps(shapes, op):
+    assert_on_their_pixels(batch_of(shapes, [FIT, op], rows=12), tight=False)
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -61,7 +61,7 @@ def test_every_instruction_set_gives_the_same_bytes(server, serve, config, tmp_p
     for name in re.search(r"--instruction-set TEXT:\{(.*?)\}", usage)[1].split(","):
         limited = serve(config, instruction_set=name, cache_dir=tmp_path / name)
         assert f"using {name}" in capfd.readouterr().err
-        for spec in [*PIPELINES, golden.every_kernel("labeled")]:
+        for spec in [*PIPELINES, golden.every_kernel("labeled"), golden.recipe_ops("labeled")]:
             assert digest(read(limited, spec, 8)) == digest(read(server, spec, 8))
 
 
