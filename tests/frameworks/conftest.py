@@ -36,3 +36,11 @@ def address(tmp_path_factory):
     config = {"datasets": {"d": {"input_path": folder / "shard"}}, "pipelines": PIPELINES}
     with ladle.serve(config, threads=2, cache_dir=folder / "cache") as server:
         yield server.address
+
+
+@pytest.fixture(scope="session")
+def served(tmp_path_factory):
+    import translated
+
+    with translated.serve(tmp_path_factory.mktemp("pictures")) as running:
+        yield running
