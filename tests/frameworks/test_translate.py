@@ -182,6 +182,11 @@ class Blur(v1.RandomApply):
         super().__init__([v1.GaussianBlur(9)], p=0.9)
 
 
+class Crop(v2.RandomResizedCrop):
+    def __init__(self):
+        super().__init__(96)
+
+
 class Stretch(v1.Resize):
     def forward(self, image):
         return image
@@ -193,6 +198,7 @@ class Preset:
 
 def test_a_subclass_that_only_sets_arguments_is_its_base():
     assert translate(Blur()) == translate(v1.RandomApply([v1.GaussianBlur(9)], p=0.9))
+    assert translate(Crop()) == translate(v2.RandomResizedCrop(96))
 
 
 TENSOR = v1.ToTensor()

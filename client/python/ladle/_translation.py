@@ -144,7 +144,9 @@ class Translation:
             )
         for owner in (transform, *(kind for kind in kinds if kind not in base.__mro__)):
             for name in vars(owner):
-                if name not in _HARMLESS_METHODS and callable(getattr(base, name, None)):
+                # torchvision's v2 gives every subclass its base's get_params once more.
+                method = None if name in _HARMLESS_METHODS else getattr(base, name, None)
+                if callable(method) and getattr(owner, name) is not method:
                     raise RefusedError(
                         f"it overrides {base.__name__}.{name}, so what it does is unknown; use "
                         f"{base.__name__} itself"
