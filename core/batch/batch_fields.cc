@@ -82,7 +82,7 @@ v1::Tensor TensorOf(const Pipeline& pipeline, const BatchLayout& layout, const s
       finish.add_scale(image->finish->scale[c]);
       finish.add_offset(image->finish->offset[c]);
     }
-    finish.set_channel_axis(pipeline.format().channels_first ? 1 : 3);
+    finish.set_channel_axis(tensor.shape_size() - (pipeline.format().channels_first ? 3 : 1));
   }
   return tensor;
 }

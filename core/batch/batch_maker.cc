@@ -104,8 +104,10 @@ Destination BatchMaker::DestinationOf(const ViewTree::Node& view, const Batch& b
   TensorFormat format = pipeline_->format();
   format.scale_offset = view.chain->normalization().scale_offset;
   if (image.finish) format.type = ElementType::kUint8;
-  const size_t row_bytes = image.field.bytes() / image.field.shape[0];
-  return {batch.memory.data() + image.offset + image.slots[row] * row_bytes, format};
+  const size_t draws = std::max(view.count, 1);
+  const size_t image_bytes = image.field.bytes() / (image.field.shape[0] * draws);
+  const size_t place = image.slots[row] * draws + view.draw;
+  return {batch.memory.data() + image.offset + place * image_bytes, format};
 }
 
 absl::Status BatchMaker::Complete(Batch& batch, RowNotes* notes) const {

@@ -18,6 +18,7 @@ size_t Aligned(size_t offset) {
 // What the sources put into one image field.
 struct Contents {
   Size size;
+  int count = 0;
   std::map<int, const OpChain*> chain_by_source;
 };
 
@@ -50,6 +51,7 @@ std::map<std::string, Contents> CollectContents(const Pipeline& pipeline) {
     for (int n = 0; const ViewTree::Node& node : source.tree.nodes) {
       if (!node.field.empty()) {
         contents[node.field].size = source.sizes[n];
+        contents[node.field].count = node.count;
         contents[node.field].chain_by_source[s] = node.chain.get();
       }
       ++n;
@@ -95,6 +97,7 @@ absl::StatusOr<BatchLayout> BatchLayout::Create(const Pipeline& pipeline, const 
     image.field = {image.finish ? v1::DATA_TYPE_UINT8 : spec.dtype(),
                    {held, height, width, channels}};
     if (pipeline.format().channels_first) image.field.shape = {held, channels, height, width};
+    if (contents.count > 0) image.field.shape.insert(image.field.shape.begin() + 1, contents.count);
     image.offset = Aligned(layout.bytes);
     layout.bytes = image.offset + image.field.bytes();
   }

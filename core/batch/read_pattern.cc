@@ -73,7 +73,8 @@ std::vector<Reading> ReadingsOf(const Pipeline& pipeline) {
     reading.records = std::min(pipeline.sampler().NumSlots(s), manifest.num_records);
     reading.kept_share = reading.records / manifest.num_records;
     const int rows = spec.is_training() ? spec.sources(s).rows() : spec.global_batch_size();
-    reading.samples_a_step = 1.0 * rows / pipeline.rows_per_sample();
+    reading.samples_a_step =
+        1.0 * rows / pipeline.rows_per_sample() / pipeline.sampler().RepeatsOf(s);
   }
   return readings;
 }

@@ -1,9 +1,12 @@
 #include "core/labels/selection.h"
 
 #include <algorithm>
+#include <cmath>
+#include <limits>
 #include <numeric>
 #include <span>
 
+#include "core/base/portable_math.h"
 #include "core/base/random.h"
 #include "core/base/status.h"
 #include "core/config/checks.h"
@@ -17,11 +20,10 @@ constexpr int kMaxClassesCounted = 1 << 15;
 constexpr int kMaxEmptyClassesNamed = 1000;
 // Enough to spread the repeats, however small the shards are.
 constexpr int64_t kMaxRunsOfRepeats = 1 << 16;
+// The most that `balance` can make of 2^32 records, and far from overflowing.
+constexpr double kMaxPassRecords = 0x1p32 * kMaxClasses;
 
-absl::StatusOr<int> CountClasses(const TopLabels& labels, const v1::Labels& rules,
-                                 int num_classes) {
-  if (num_classes == 0 && rules.min_confidence_size() > 1)
-    num_classes = rules.min_confidence_size();
+absl::StatusOr<int> CountClasses(const TopLabels& labels, int num_classes) {
   const int limit = num_classes > 0 ? num_classes : kMaxClasses;
   int highest = 0;
   for (int64_t record = 0; record < labels.size(); ++record) {
@@ -111,6 +113,36 @@ void ReportClasses(const Candidates& candidates, v1::SelectionReport& report) {
   report.set_over_class_limit(std::ssize(candidates.records) - report.kept());
 }
 
+// How many slots of a pass each class gets, which is never fewer than its records. Balancing fills
+// classes up towards `full`.
+absl::StatusOr<std::vector<int64_t>> SlotsByClass(const Candidates& candidates,
+                                                  const v1::Labels& rules, int64_t full) {
+  const auto weight = [&](size_t label) {
+    return rules.class_weights().empty() ? 1 : rules.class_weights(static_cast<int>(label));
+  };
+  double lightest = std::numeric_limits<double>::infinity();
+  for (size_t label = 0; label < candidates.by_class.size(); ++label) {
+    if (!candidates.by_class[label].empty()) lightest = std::min(lightest, weight(label));
+  }
+  const double power = rules.balance() ? 1 : rules.balance_power();
+  std::vector<int64_t> slots(candidates.by_class.size());
+  double total = 0;
+  for (size_t label = 0; label < slots.size(); ++label) {
+    const auto records = static_cast<double>(candidates.by_class[label].size());
+    if (records == 0) continue;
+    auto balanced = static_cast<double>(full);
+    if (power != 1) balanced = records * portable::Exp(power * portable::Log(balanced / records));
+    const double wanted = std::round(balanced * (weight(label) / lightest));
+    total += wanted;
+    if (total > kMaxPassRecords) {
+      return Invalid("class_weights: the lightest, ", lightest, ", is so far below the others ",
+                     "that a pass would never end; give 0 to drop a class");
+    }
+    slots[label] = static_cast<int64_t>(wanted);
+  }
+  return slots;
+}
+
 absl::Status NothingKept(const TopLabels& labels, const v1::SelectionReport& report) {
   if (report.below_confidence() == 0) return Invalid("keeps no record: none has a label");
   float highest = 0;
@@ -138,14 +170,29 @@ absl::Status CheckRules(const v1::Labels& rules, int num_classes) {
   } else if (rules.subset_seed() != 0) {
     return Invalid("subset_seed needs subset_per_class");
   }
+  if (rules.has_balance_power()) {
+    if (rules.balance()) return Invalid("`balance` is balance_power 1; give one of the two");
+    LADLE_RETURN_IF_ERROR(CheckRange("balance_power", rules.balance_power(), {0, 1}));
+  }
+  for (const double weight : rules.class_weights()) {
+    LADLE_RETURN_IF_ERROR(CheckRange("class_weights", weight, {}));
+  }
+  if (!rules.class_weights().empty() && num_classes > 0 &&
+      rules.class_weights_size() != num_classes) {
+    return Invalid("class_weights has ", rules.class_weights_size(), " values; give one for each ",
+                   "of the ", num_classes, " classes");
+  }
   return CheckRange("num_classes", num_classes, {0, kMaxClasses});
 }
 
 absl::StatusOr<Selection> Selection::Make(const TopLabels& labels, const v1::Labels& rules,
                                           int num_classes) {
   LADLE_RETURN_IF_ERROR(CheckRange("the number of records", labels.size(), {0, UINT32_MAX}));
+  if (num_classes == 0 && rules.min_confidence_size() > 1)
+    num_classes = rules.min_confidence_size();
+  if (num_classes == 0) num_classes = rules.class_weights_size();
   LADLE_RETURN_IF_ERROR(CheckRules(rules, num_classes));
-  LADLE_ASSIGN_OR_RETURN(num_classes, CountClasses(labels, rules, num_classes));
+  LADLE_ASSIGN_OR_RETURN(num_classes, CountClasses(labels, num_classes));
   Selection selection;
   v1::SelectionReport& report = selection.report_;
   Candidates candidates = GatherCandidates(labels, rules, num_classes, report);
@@ -158,7 +205,8 @@ absl::StatusOr<Selection> Selection::Make(const TopLabels& labels, const v1::Lab
     return rng.Fork(record).Bits();
   };
   int64_t target = 0;
-  for (std::span<uint32_t>& records : candidates.by_class) {
+  for (int label = 0; std::span<uint32_t>& records : candidates.by_class) {
+    if (!rules.class_weights().empty() && rules.class_weights(label++) == 0) records = {};
     if (rules.has_per_class()) KeepLowest(records, rules.per_class(), by_confidence);
     if (rules.has_subset_per_class()) KeepLowest(records, rules.subset_per_class(), by_chance);
     target = std::max(target, std::ssize(records));
@@ -166,19 +214,26 @@ absl::StatusOr<Selection> Selection::Make(const TopLabels& labels, const v1::Lab
   if (rules.has_per_class()) target = rules.per_class();
   if (rules.has_subset_per_class()) target = rules.subset_per_class();
   ReportClasses(candidates, report);
+  if (report.kept() == 0)
+    return Invalid("keeps no record: class_weights is 0 for all their classes");
+  LADLE_ASSIGN_OR_RETURN(const std::vector<int64_t> slots, SlotsByClass(candidates, rules, target));
 
   int64_t repeats = 0;
   report.set_max_repeat_factor(1);
-  for (const std::span<uint32_t> records : candidates.by_class) {
-    if (!rules.balance() || records.empty() || std::ssize(records) >= target) continue;
+  for (int label = 0; const std::span<uint32_t> records : candidates.by_class) {
+    const int64_t wanted = slots[label++];
+    if (std::ssize(records) >= wanted) continue;
     std::ranges::sort(records, {}, by_confidence);
     selection.short_classes_.push_back({repeats, {records.begin(), records.end()}});
-    repeats += target - std::ssize(records);
+    repeats += wanted - std::ssize(records);
     report.set_max_repeat_factor(
-        std::max(report.max_repeat_factor(), static_cast<double>(target) / records.size()));
+        std::max(report.max_repeat_factor(), static_cast<double>(wanted) / records.size()));
   }
   if (repeats > 0) selection.repeat_order_ = Permutation(repeats, Rng(0));
   report.set_pass_records(report.kept() + repeats);
+  if (repeats > 0 && slots.size() <= kMaxClassesCounted) {
+    report.mutable_pass_records_per_class()->Assign(slots.begin(), slots.end());
+  }
   selection.kept_ = InStoredOrder(std::move(candidates), labels.size());
   return selection;
 }

@@ -15,7 +15,7 @@ namespace ladle {
 absl::Status CheckRules(const v1::Labels& rules, int num_classes);
 
 // The records that a source keeps, in slots: first each of them once, in stored order, then the
-// repeats that balance the classes. Immutable.
+// repeats that balance or weigh the classes. Immutable.
 class Selection {
  public:
   // Exactly these records, which must be in rising order.

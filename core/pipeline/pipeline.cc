@@ -63,8 +63,13 @@ SamplerOptions SamplerOptionsFor(const v1::Pipeline& spec, const v1::Segment& se
     const v1::Source& given = spec.sources(s);
     SamplerOptions::Source& source = options.sources.emplace_back();
     source.samples = given.rows() / copies;
-    source.position = segment.sources(s).position();
-    source.selection_start = segment.sources(s).selection_start();
+    source.repeats = RepeatsOf(spec, given);
+    const v1::Segment::Source& state = segment.sources(s);
+    source.position = state.position();
+    source.selection_start = state.selection_start();
+    source.repeats_start = state.repeats_start();
+    source.records_used = state.records_used();
+    source.earlier_samples = state.earlier_samples();
     if (given.has_seed()) source.seed = given.seed();
     if (given.cycle_length() > 0 || given.run_length() > 0) {
       source.order = {true, given.shuffle_buffer_size(), given.cycle_length(), given.run_length()};
@@ -177,7 +182,8 @@ std::optional<int64_t> Pipeline::num_steps() const {
     const int first = sampler_.SourceOfSample(0);
     const v1::Segment::Source& state = plan_.segment().sources(first);
     const absl::int128 left = absl::int128(spec().num_passes()) * sampler_.NumSlots(first) -
-                              (state.position() - state.selection_start());
+                              (state.position() - state.selection_start()) -
+                              state.earlier_samples();
     return std::min(kMaxStep,
                     plan_.segment().first_step() +
                         steps_for(std::max<absl::int128>(left, 0), spec().sources(first).rows()));

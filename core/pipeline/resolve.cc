@@ -22,6 +22,7 @@ constexpr int kDefaultShuffleBufferSize = 10000;
 constexpr int kDefaultCycleLength = 10;
 // A server holds the records, and the batches, of this many steps at once.
 constexpr int kMaxRunLength = 64;
+constexpr int kMaxRepeats = 1024;
 
 std::string SourcePlace(int i) { return absl::StrCat("sources[", i, "]"); }
 
@@ -190,7 +191,36 @@ absl::Status ResolveOrder(v1::Pipeline& pipeline) {
   return absl::OkStatus();
 }
 
+// Comes once the sources have their rows.
+absl::Status ResolveRepeats(v1::Pipeline& pipeline) {
+  LADLE_RETURN_IF_ERROR(CheckRange("repeats", pipeline.repeats(), {0, kMaxRepeats}));
+  // So a training pipeline can be turned into an evaluation, and stating the default is no change.
+  if (!pipeline.is_training() || pipeline.repeats() == 1) pipeline.clear_repeats();
+  for (int i = 0; v1::Source& source : *pipeline.mutable_sources()) {
+    const std::string place = SourcePlace(i++);
+    LADLE_RETURN_IF_ERROR(At(place, CheckRange("repeats", source.repeats(), {0, kMaxRepeats})));
+    if (!pipeline.is_training()) source.clear_repeats();
+    const int repeats = RepeatsOf(pipeline, source);
+    const int samples = source.rows() / RowsPerSample(pipeline, source);
+    if (IsReadInRuns(pipeline, source) && samples % repeats != 0) {
+      return Invalid(place, ": with run_length, the same rows read a run in every step, so ",
+                     "repeats, which is ", repeats, ", must divide the source's ", samples,
+                     " rows; change global_batch_size");
+    }
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
+
+int RepeatsOf(const v1::Pipeline& resolved, const v1::Source& source) {
+  return source.repeats() > 0 ? source.repeats() : std::max(resolved.repeats(), 1);
+}
+
+bool IsReadInRuns(const v1::Pipeline& resolved, const v1::Source& source) {
+  const bool has_own_order = source.run_length() > 0 || source.cycle_length() > 0;
+  return (has_own_order ? source.run_length() : resolved.run_length()) > 1;
+}
 
 std::string_view WhatNeedsNumClasses(const v1::Pipeline& pipeline) {
   if (pipeline.is_multilabel()) return "is_multilabel";
@@ -249,6 +279,7 @@ absl::StatusOr<v1::Pipeline> Resolve(v1::Pipeline pipeline) {
   } else {
     LADLE_RETURN_IF_ERROR(ResolveRatios(pipeline));
   }
+  LADLE_RETURN_IF_ERROR(ResolveRepeats(pipeline));
   return pipeline;
 }
 

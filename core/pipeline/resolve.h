@@ -14,6 +14,10 @@ absl::StatusOr<v1::Pipeline> Resolve(v1::Pipeline pipeline);
 // In a resolved pipeline, false for a source that is turned off.
 inline bool IsActive(const v1::Source& source) { return !source.has_rows() || source.rows() > 0; }
 
+// A source's own setting, or else its pipeline's.
+int RepeatsOf(const v1::Pipeline& resolved, const v1::Source& source);
+bool IsReadInRuns(const v1::Pipeline& resolved, const v1::Source& source);
+
 // The setting or op that makes a row with an element for each class. Empty if there is none.
 std::string_view WhatNeedsNumClasses(const v1::Pipeline& pipeline);
 inline bool LacksNumClasses(const v1::Pipeline& pipeline) {

@@ -104,7 +104,13 @@ absl::Status CheckClasses(const v1::Plan& saved, const v1::Pipeline& spec, int s
 
 Catalog::Built Resume(Catalog& catalog, const v1::Pipeline& spec, v1::Plan saved, Consent consent) {
   if (!consent.changes) {
-    LADLE_ASSIGN_OR_RETURN(auto pipeline, catalog.Build(Resumed(spec, saved)));
+    SegmentSpec wanted = Resumed(spec, saved);
+    // A plan keeps the count that it took from the data, once a switch has removed what needed it.
+    if (!saved.segment().switched().empty() && wanted.spec.num_classes() == 0 &&
+        !LacksNumClasses(wanted.spec)) {
+      wanted.spec.set_num_classes(saved.pipeline().num_classes());
+    }
+    LADLE_ASSIGN_OR_RETURN(auto pipeline, catalog.Build(wanted));
     LADLE_RETURN_IF_ERROR(
         At("the saved state is for other batches", CheckSameBatches(saved, pipeline->plan())));
     // The same batches may now mean other classes.

@@ -7,26 +7,17 @@
 #include "core/config/yaml.h"
 #include "core/pipeline/plan_check.h"
 #include "core/pipeline/resolve.h"
+#include "core/pipeline/switched_fields.h"
 #include "core/sampling/apportion.h"
 #include "core/sampling/sampler.h"
-#include "google/protobuf/util/field_mask_util.h"
+#include "core/targets/targets.h"
 #include "google/protobuf/util/message_differencer.h"
 
 namespace ladle {
 namespace {
 
-using google::protobuf::util::FieldMaskUtil;
-
 constexpr std::string_view kRatio = "data_ratio";
 constexpr std::string_view kLabels = "labels";
-
-bool IsSwitched(const v1::Segment::Source& state, std::string_view what) {
-  return std::ranges::count(state.switched(), what) > 0;
-}
-
-void MarkSwitched(v1::Segment::Source& state, std::string_view what) {
-  if (!IsSwitched(state, what)) state.add_switched(what);
-}
 
 // As stated, or else the one that gives the source its rows, counting from the first that has any.
 double RatioOf(const v1::Pipeline& spec, int s) {
@@ -48,19 +39,9 @@ void UseRatios(const v1::Segment& segment, v1::Pipeline& spec) {
   }
 }
 
-void CopyField(std::string_view name, const v1::Labels& from, v1::Labels& to) {
-  google::protobuf::FieldMask mask;
-  mask.add_paths(name);
-  FieldMaskUtil::MergeOptions options;
-  options.set_replace_repeated_fields(true);
-  FieldMaskUtil::MergeMessageTo(from, mask, options, &to);
-}
-
-std::vector<std::string_view> FieldsOfLabels() {
-  const google::protobuf::Descriptor& type = *v1::Labels::descriptor();
-  std::vector<std::string_view> names(type.field_count());
-  for (int i = 0; i < type.field_count(); ++i) names[i] = type.field(i)->name();
-  return names;
+// In each step of a resolved pipeline.
+int SamplesOf(const v1::Pipeline& resolved, int s) {
+  return resolved.sources(s).rows() / RowsPerSample(resolved, resolved.sources(s));
 }
 
 absl::StatusOr<int> SourceOf(const v1::Switch& change, const v1::Pipeline& spec) {
@@ -78,6 +59,17 @@ absl::StatusOr<int> SourceOf(const v1::Switch& change, const v1::Pipeline& spec)
                  " sources to switch; name one");
 }
 
+void BeginOrder(v1::Segment::Source& state) {
+  state.set_selection_start(state.position());
+  state.clear_repeats_start();
+  state.clear_records_used();
+}
+
+void BeginPasses(v1::Segment::Source& state) {
+  BeginOrder(state);
+  state.clear_earlier_samples();
+}
+
 absl::Status SwitchLabels(const std::string& fields, v1::Source& source,
                           v1::Segment::Source& state) {
   const v1::Source before = source;
@@ -85,13 +77,10 @@ absl::Status SwitchLabels(const std::string& fields, v1::Source& source,
   // A pool is unlabeled only until its first teacher. Its stored labels stay hidden.
   if (!source.labels().version().empty()) source.set_unlabeled(false);
   if (google::protobuf::util::MessageDifferencer::Equals(source, before)) return absl::OkStatus();
-  state.set_selection_start(state.position());
-  MarkSwitched(state, kLabels);
-  for (const std::string_view name : FieldsOfLabels()) {
-    v1::Labels changed = before.labels();
-    CopyField(name, source.labels(), changed);
-    if (changed.SerializeAsString() != before.labels().SerializeAsString())
-      MarkSwitched(state, name);
+  BeginPasses(state);
+  MarkSwitched(kLabels, *state.mutable_switched());
+  for (const std::string_view name : ChangedFields(before.labels(), source.labels())) {
+    MarkSwitched(name, *state.mutable_switched());
   }
   if (!before.has_labels() || before.labels().version() != source.labels().version()) {
     state.clear_data_when_on();
@@ -99,19 +88,98 @@ absl::Status SwitchLabels(const std::string& fields, v1::Source& source,
   return absl::OkStatus();
 }
 
-// The order of runs follows from a source's rows, so with other rows it cannot go on with its pass.
-void RestartRunsWhoseRowsChange(const v1::Pipeline& before, SegmentSpec& next) {
-  // A mistake is reported when the pipeline is built.
-  const absl::StatusOr<v1::Pipeline> after = Resolve(next.spec);
-  for (int s = 0; after.ok() && s < before.sources_size(); ++s) {
-    const v1::Source& source = before.sources(s);
-    const bool has_own_order = source.run_length() > 0 || source.cycle_length() > 0;
-    const int run_length = has_own_order ? source.run_length() : before.run_length();
+bool ChangesOneSource(const v1::Switch& change) {
+  return !change.labels().empty() || change.has_data_ratio() || change.new_pass();
+}
+
+// The change's `labels`, `data_ratio` and `new_pass`.
+absl::Status SwitchSource(const v1::Switch& change, SegmentSpec& next) {
+  if (!ChangesOneSource(change)) {
+    if (!change.has_source()) return absl::OkStatus();
+    return Invalid("source says only whose labels or data_ratio to switch; for a source's other ",
+                   "fields, give the pipeline's `sources`");
+  }
+  LADLE_ASSIGN_OR_RETURN(const int s, SourceOf(change, next.spec));
+  next.segment.mutable_cause()->set_source(s);
+  v1::Segment::Source& state = *next.segment.mutable_sources(s);
+  if (!change.labels().empty()) {
+    LADLE_RETURN_IF_ERROR(SwitchLabels(change.labels(), *next.spec.mutable_sources(s), state));
+  }
+  if (change.new_pass()) BeginPasses(state);
+  if (change.has_data_ratio()) {
+    state.set_data_ratio(change.data_ratio());
+    MarkSwitched(kRatio, *state.mutable_switched());
+    UseRatios(next.segment, next.spec);
+  }
+  return absl::OkStatus();
+}
+
+// The change's `overrides`.
+absl::Status SwitchFields(const std::string& overrides, SegmentSpec& next) {
+  // Another batch size is shared out by the ratios, and not by the rows that they last gave.
+  UseRatios(next.segment, next.spec);
+  const v1::Pipeline before = next.spec;
+  LADLE_RETURN_IF_ERROR(ParseYaml(overrides, "overrides", next.spec));
+  LADLE_RETURN_IF_ERROR(MarkSwitchedFields(before, next.spec, next.segment));
+  for (int s = 0; s < before.sources_size(); ++s) {
     v1::Segment::Source& state = *next.segment.mutable_sources(s);
-    if (run_length > 1 && after->sources(s).rows() != source.rows()) {
-      state.set_selection_start(state.position());
+    if (RatioOf(next.spec, s) == state.data_ratio()) continue;
+    if (next.segment.cause().has_data_ratio() && next.segment.cause().source() == s) {
+      return Invalid("data_ratio and sources[", s, "] give that source different shares");
+    }
+    state.set_data_ratio(RatioOf(next.spec, s));
+    MarkSwitched(kRatio, *state.mutable_switched());
+  }
+  const int64_t end = next.spec.num_steps();
+  if (end != before.num_steps() && end > 0 && end < next.segment.first_step()) {
+    return Invalid("num_steps counts from step 0, so ", end, " is before this switch");
+  }
+  return absl::OkStatus();
+}
+
+// Notes where each source's order goes on, between two resolved pipelines.
+void HandOverOrders(const v1::Pipeline& before, const v1::Pipeline& after, v1::Segment& segment) {
+  for (int s = 0; s < before.sources_size(); ++s) {
+    v1::Segment::Source& state = *segment.mutable_sources(s);
+    const int repeats = RepeatsOf(before, before.sources(s));
+    const bool repeats_change = repeats != RepeatsOf(after, after.sources(s));
+    const bool samples_change = SamplesOf(before, s) != SamplesOf(after, s);
+    if (IsReadInRuns(before, before.sources(s)) && (repeats_change || samples_change)) {
+      // Runs are cut for a number of records a step, so they have to be cut anew.
+      state.set_earlier_samples(state.earlier_samples() + state.position() -
+                                state.selection_start());
+      BeginOrder(state);
+    } else if (repeats_change) {
+      // A record that has had some of its repeats gets no more.
+      const int64_t samples =
+          state.position() - std::max(state.repeats_start(), state.selection_start());
+      state.set_records_used(state.records_used() + (samples + repeats - 1) / repeats);
+      state.set_repeats_start(state.position());
     }
   }
+}
+
+// What only one of two plans uses cannot be compared. So `expected`, which begins as the later
+// plan's, takes the earlier plan's value where both have one.
+void ExpectShared(const google::protobuf::Map<std::string, std::string>& earlier,
+                  google::protobuf::Map<std::string, std::string>& expected) {
+  for (auto& [key, value] : expected) {
+    if (const auto found = earlier.find(key); found != earlier.end()) value = found->second;
+  }
+}
+
+// The fingerprint that a source had, but with the columns that the pipeline's `features` read now.
+v1::DataFingerprint WithColumnsOf(const v1::DataFingerprint& now, v1::DataFingerprint earlier) {
+  google::protobuf::Map<std::string, std::string> settings;
+  for (const auto& [key, value] : now.settings()) {
+    if (key.starts_with(kColumnKey)) settings[key] = value;
+  }
+  ExpectShared(earlier.settings(), settings);
+  for (const auto& [key, value] : earlier.settings()) {
+    if (!key.starts_with(kColumnKey)) settings[key] = value;
+  }
+  *earlier.mutable_settings() = std::move(settings);
+  return earlier;
 }
 
 }  // namespace
@@ -123,7 +191,9 @@ absl::StatusOr<v1::Segment> CompleteSegment(const SegmentSpec& wanted,
     segment.add_sources()->set_data_ratio(RatioOf(wanted.spec, s));
   }
   const auto is_possible = [&](const v1::Segment::Source& source) {
-    return source.selection_start() >= 0 && source.selection_start() <= source.position() &&
+    const auto is_past = [&](int64_t count) { return count >= 0 && count <= source.position(); };
+    return is_past(source.selection_start()) && is_past(source.repeats_start()) &&
+           is_past(source.records_used()) && is_past(source.earlier_samples()) &&
            source.position() <= segment.first_step() * kMaxGlobalBatchSize;
   };
   if (segment.sources_size() != resolved.sources_size() || segment.first_step() < 0 ||
@@ -143,73 +213,60 @@ SegmentSpec Resumed(v1::Pipeline spec, const v1::Plan& saved) {
     return {std::move(spec), {}};
   }
   SegmentSpec wanted = {spec, segment};
-  bool any_ratio = false;
+  CopyFields(segment.switched(), saved.pipeline(), wanted.spec);
+  bool uses_ratios = !segment.switched().empty();
   for (int s = 0; s < spec.sources_size(); ++s) {
     v1::Segment::Source& state = *wanted.segment.mutable_sources(s);
-    any_ratio |= IsSwitched(state, kRatio);
-    if (!IsSwitched(state, kRatio)) state.set_data_ratio(RatioOf(spec, s));
-    if (!IsSwitched(state, kLabels)) continue;
+    const v1::Source& was = saved.pipeline().sources(s);
     v1::Source& source = *wanted.spec.mutable_sources(s);
-    v1::Labels& labels = *source.mutable_labels();
-    for (const std::string_view name : FieldsOfLabels()) {
-      if (IsSwitched(state, name)) CopyField(name, saved.pipeline().sources(s).labels(), labels);
-    }
-    if (!labels.version().empty()) source.set_unlabeled(false);
+    uses_ratios |= IsSwitched(kRatio, state.switched());
+    if (!IsSwitched(kRatio, state.switched())) state.set_data_ratio(RatioOf(spec, s));
+    CopySwitchedFields(state.switched(), was, source);
+    if (!IsSwitched(kLabels, state.switched())) continue;
+    CopyFields(state.switched(), was.labels(), *source.mutable_labels());
+    if (!source.labels().version().empty()) source.set_unlabeled(false);
   }
-  if (any_ratio) UseRatios(wanted.segment, wanted.spec);
+  if (uses_ratios) UseRatios(wanted.segment, wanted.spec);
   return wanted;
 }
 
 absl::StatusOr<SegmentSpec> Switched(const v1::Plan& plan, const v1::Switch& change) {
-  SegmentSpec next;
-  LADLE_ASSIGN_OR_RETURN(next.spec, Resolve(plan.pipeline()));
-  LADLE_ASSIGN_OR_RETURN(next.segment, CompleteSegment({next.spec, plan.segment()}, next.spec));
-  if (!next.spec.is_training()) return Invalid("an evaluation is one pass, so it cannot switch");
-  if (change.labels().empty() && !change.has_data_ratio()) {
-    return Invalid("give labels or a data_ratio to switch to");
+  LADLE_ASSIGN_OR_RETURN(const v1::Pipeline before, Resolve(plan.pipeline()));
+  SegmentSpec next = {before, {}};
+  LADLE_ASSIGN_OR_RETURN(next.segment, CompleteSegment({before, plan.segment()}, before));
+  if (!before.is_training()) return Invalid("an evaluation is one pass, so it cannot switch");
+  if (!ChangesOneSource(change) && change.overrides().empty()) {
+    return Invalid("give labels or a data_ratio to switch to, or fields of the pipeline");
   }
   LADLE_RETURN_IF_ERROR(
       CheckRange("step", change.step(), {1.0 * next.segment.first_step(), kMaxStep - 1}));
+  if (plan.data_size() != before.sources_size()) return Invalid("the plan has no fingerprints");
+
   const int64_t steps = change.step() - next.segment.first_step();
-  LADLE_ASSIGN_OR_RETURN(const int switched, SourceOf(change, next.spec));
-
-  if (plan.data_size() != next.spec.sources_size()) return Invalid("the plan has no fingerprints");
-
-  for (int s = 0; s < next.spec.sources_size(); ++s) {
-    const v1::Source& source = next.spec.sources(s);
+  for (int s = 0; s < before.sources_size(); ++s) {
     v1::Segment::Source& state = *next.segment.mutable_sources(s);
-    if (IsActive(source)) *state.mutable_data_when_on() = plan.data(s);
-    state.set_position(state.position() +
-                       steps * (source.rows() / RowsPerSample(next.spec, source)));
+    if (IsActive(before.sources(s))) *state.mutable_data_when_on() = plan.data(s);
+    state.set_position(state.position() + steps * SamplesOf(before, s));
   }
   next.segment.set_first_step(change.step());
   *next.segment.mutable_cause() = change;
-  next.segment.mutable_cause()->set_source(switched);
-  v1::Segment::Source& state = *next.segment.mutable_sources(switched);
-  if (!change.labels().empty()) {
-    LADLE_RETURN_IF_ERROR(
-        SwitchLabels(change.labels(), *next.spec.mutable_sources(switched), state));
-  }
-  if (change.has_data_ratio()) {
-    state.set_data_ratio(change.data_ratio());
-    MarkSwitched(state, kRatio);
-    const v1::Pipeline before = next.spec;
-    UseRatios(next.segment, next.spec);
-    RestartRunsWhoseRowsChange(before, next);
-  }
+  LADLE_RETURN_IF_ERROR(SwitchSource(change, next));
+  if (!change.overrides().empty()) LADLE_RETURN_IF_ERROR(SwitchFields(change.overrides(), next));
+  LADLE_ASSIGN_OR_RETURN(const v1::Pipeline after, Resolve(next.spec));
+  HandOverOrders(before, after, next.segment);
   return next;
 }
 
 absl::Status CheckOnlySwitched(const v1::Plan& previous, const v1::Plan& next) {
   v1::Plan expected = next;
   expected.set_pixel_version(previous.pixel_version());
-  *expected.mutable_resources() = previous.resources();
+  ExpectShared(previous.resources(), *expected.mutable_resources());
   for (int s = 0; s < next.data_size(); ++s) {
     const v1::Segment::Source& state = next.segment().sources(s);
     v1::DataFingerprint& data = *expected.mutable_data(s);
     if (!IsActive(next.pipeline().sources(s))) continue;
     if (state.has_data_when_on()) {
-      data = state.data_when_on();
+      data = WithColumnsOf(data, state.data_when_on());
     } else if (IsActive(previous.pipeline().sources(s))) {
       // Its labels are new, but its records must not be.
       data.set_records_hash(previous.data(s).records_hash());

@@ -1,5 +1,5 @@
 // A run is a series of segments, with a plan for each. The first starts at step 0, and each switch
-// of labels or of a ratio starts another. Within a segment each source gives the same rows a step.
+// starts another. Within a segment each source gives the same rows a step.
 //
 // A segment holds its first step and each source's position there, so any later position follows
 // by arithmetic, without the data or the earlier segments. It also marks what was switched: on

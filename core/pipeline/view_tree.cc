@@ -19,6 +19,7 @@ using Chain = std::shared_ptr<const OpChain>;
 struct View {
   std::string from;
   Chain chain;
+  int count = 0;
 };
 using Views = std::map<std::string, View>;
 
@@ -47,6 +48,23 @@ absl::Status CheckViewName(const std::string& name, const v1::Pipeline& pipeline
   return taken ? Invalid(Quoted(name), " names another field of the batch") : absl::OkStatus();
 }
 
+// Its own, or that of a view which it starts from; 0 with neither. There must be no circle.
+absl::StatusOr<int> CountOf(const std::string& name, const v1::Pipeline& pipeline) {
+  if (name.empty()) return 0;
+  const v1::View& view = pipeline.views().at(name);
+  LADLE_ASSIGN_OR_RETURN(const int inherited, CountOf(view.from(), pipeline));
+  if (!view.has_count()) return inherited;
+  const std::string place = absl::StrCat("views.", name);
+  LADLE_RETURN_IF_ERROR(At(place, CheckRange("count", view.count(), {1, kMaxViews})));
+  if (pipeline.has_detection()) {
+    return Invalid(place, ": with detection each view has objects of its own, so it takes no ",
+                   "count; name each view");
+  }
+  if (inherited == 0 || inherited == view.count()) return view.count();
+  return Invalid(place, ": count is ", view.count(), ", but it follows the ", inherited,
+                 " draws of ", Quoted(view.from()), "; leave it out");
+}
+
 absl::StatusOr<Views> BuildViews(const v1::Pipeline& pipeline, OpContext& context) {
   LADLE_RETURN_IF_ERROR(CheckRange("the number of views", pipeline.views_size(), {0, kMaxViews}));
   Views views;
@@ -69,19 +87,35 @@ absl::StatusOr<Views> BuildViews(const v1::Pipeline& pipeline, OpContext& contex
       if (++steps > views.size()) return Invalid("views.", name, ".from: the views form a circle");
     }
   }
+  int draws = 0;
+  for (auto& [name, view] : views) {
+    LADLE_ASSIGN_OR_RETURN(view.count, CountOf(name, pipeline));
+    draws += std::max(view.count, 1);
+  }
+  LADLE_RETURN_IF_ERROR(
+      CheckRange("the number of views, with their counts,", draws, {0, kMaxViews}));
   return views;
 }
 
-// Adds a view and those that it starts from, each once, and returns its node.
+// Adds a view and those that it starts from, each once, and returns the node of its first draw.
 int AddView(const Views& views, const std::string& name, std::map<std::string, int>& added,
             ViewTree& tree) {
   if (name.empty()) return 0;
   if (const auto found = added.find(name); found != added.end()) return found->second;
   const View& view = views.at(name);
   const int parent = AddView(views, view.from, added, tree);
-  tree.nodes[parent].has_children = true;
-  tree.nodes.push_back({.chain = view.chain, .parent = parent, .rng_key = Hash(name)});
-  return added[name] = std::ssize(tree.nodes) - 1;
+  const int first = added[name] = std::ssize(tree.nodes);
+  for (int draw = 0; draw < std::max(view.count, 1); ++draw) {
+    const int from = tree.nodes[parent].count > 0 ? parent + draw : parent;
+    tree.nodes[from].has_children = true;
+    // The key leaves out the count, so more draws leave the earlier ones as they were.
+    tree.nodes.push_back({.chain = view.chain,
+                          .parent = from,
+                          .rng_key = Hash(name) + draw,
+                          .count = view.count,
+                          .draw = draw});
+  }
+  return first;
 }
 
 absl::StatusOr<std::set<std::string>> HeldViews(const v1::Source& source, const Views& views) {
@@ -102,6 +136,12 @@ absl::StatusOr<std::vector<StaticSize>> ViewTree::OutputSizes(StaticSize decoded
     LADLE_ASSIGN_OR_RETURN(sizes.emplace_back(), node.chain->OutputSize(input));
   }
   return sizes;
+}
+
+size_t MaxNodes(const v1::Pipeline& pipeline) {
+  const auto is_counted = [](const auto& view) { return view.second.has_count(); };
+  return 1 +
+         (std::ranges::any_of(pipeline.views(), is_counted) ? kMaxViews : pipeline.views_size());
 }
 
 absl::StatusOr<std::vector<ViewTree>> BuildViewTrees(const v1::Pipeline& pipeline,
@@ -125,8 +165,10 @@ absl::StatusOr<std::vector<ViewTree>> BuildViewTrees(const v1::Pipeline& pipelin
     }
     std::map<std::string, int> added;
     for (const std::string& name : held) {
-      const int node = AddView(views, name, added, tree);
-      tree.nodes[node].field = name;
+      const int first = AddView(views, name, added, tree);
+      for (int draw = 0; draw < std::max(views.at(name).count, 1); ++draw) {
+        tree.nodes[first + draw].field = name;
+      }
     }
     for (const auto& [name, node] : added) unused.erase(name);
     LADLE_RETURN_IF_ERROR(tree.OutputSizes(std::nullopt).status());

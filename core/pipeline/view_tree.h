@@ -12,7 +12,7 @@
 namespace ladle {
 
 // How one source's decoded image becomes its views. The first node is the source's `transforms`;
-// every other is a named view, and comes after the node that it starts from.
+// every other is one draw of a named view, and comes after the node that it starts from.
 struct ViewTree {
   static constexpr int kNone = -1;
 
@@ -23,6 +23,9 @@ struct ViewTree {
     // The batch's field that this node fills; empty if it only feeds other views.
     std::string field = {};
     bool has_children = false;
+    // The view's `count`, or 0 if it has none. Its draws are neighbouring nodes.
+    int count = 0;
+    int draw = 0;
 
     // `rng` is the sample's.
     absl::Status Choose(Rng rng, Recipe& recipe) const {
@@ -40,6 +43,9 @@ struct ViewTree {
 // One tree for each source of a resolved pipeline.
 absl::StatusOr<std::vector<ViewTree>> BuildViewTrees(const v1::Pipeline& pipeline,
                                                      OpContext& context);
+
+// The most nodes that a tree of this pipeline has, even if it is not yet checked.
+size_t MaxNodes(const v1::Pipeline& pipeline);
 
 // The field that lists which of a batch's rows a view holds.
 inline std::string RowsFieldOf(const std::string& view) { return view + "_rows"; }

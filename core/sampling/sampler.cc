@@ -20,17 +20,25 @@ Sampler::Sampler(const SamplerOptions& options)
     // Otherwise each selection of the same size would begin with the same shuffle.
     if (source.selection_start > 0) order_rng = order_rng.Fork(-source.selection_start);
     const OrderOptions order_options = source.order.value_or(options.order);
+    const int64_t repeats_start = std::max(source.repeats_start, source.selection_start);
     Lanes lanes = {batch_samples_, starts_.back()};
     if (is_training_) {
       // Counted as if the source had had these rows since step 0, so that its stretches begin at
       // the same steps as every other source's.
-      lanes = {source.samples,
-               first_step_ * source.samples - (source.position - source.selection_start)};
+      const int records = source.samples / source.repeats;
+      lanes = {records, first_step_ * records - source.records_used -
+                            (source.position - repeats_start) / source.repeats};
     }
     auto order = std::make_unique<Order>(source.shard_sizes, order_options, order_rng, lanes);
     starts_.push_back(starts_.back() + (is_training_ ? source.samples : order->num_records()));
-    sources_.push_back(
-        {std::move(order), source.record_in, source.position, source.selection_start, rng});
+    sources_.push_back({.order = std::move(order),
+                        .record_in = source.record_in,
+                        .position = source.position,
+                        .passes_start = source.selection_start - source.earlier_samples,
+                        .repeats = source.repeats,
+                        .repeats_start = repeats_start,
+                        .records_used = source.records_used,
+                        .rng = rng});
   }
 }
 
@@ -47,13 +55,16 @@ std::optional<Draw> Sampler::At(int64_t step, int global_sample) const {
   if (is_training_) {
     position += source.position + (step - first_step_) * (starts_[s + 1] - starts_[s]);
   }
-  const int64_t drawn = position - source.selection_start;
-  return Draw{s, position, source.RecordIn(source.order->RecordAt(drawn)), drawn / NumSlots(s)};
+  const int64_t drawn = position - source.repeats_start;
+  const int64_t slot = source.order->RecordAt(source.records_used + drawn / source.repeats);
+  return Draw{s, position, source.RecordIn(slot), (position - source.passes_start) / NumSlots(s),
+              static_cast<int>(drawn % source.repeats)};
 }
 
 int64_t Sampler::Substitute(const Draw& draw, int attempt) const {
   const Source& source = sources_[draw.source];
-  Rng rng = source.rng.Fork(kSubstitutes).Fork(draw.source).Fork(draw.position).Fork(attempt);
+  const int64_t first = draw.position - draw.repeat;
+  Rng rng = source.rng.Fork(kSubstitutes).Fork(draw.source).Fork(first).Fork(attempt);
   return source.RecordIn(rng.Below(NumSlots(draw.source)));
 }
 

@@ -22,6 +22,8 @@ struct Draw {
   int64_t record = 0;
   // Over the source's selection, from 0.
   int64_t pass = 0;
+  // Which of the record's consecutive samples this is.
+  int repeat = 0;
 };
 
 struct SamplerOptions {
@@ -38,6 +40,13 @@ struct SamplerOptions {
     // Used instead of those below.
     std::optional<OrderOptions> order = {};
     std::optional<uint64_t> seed = {};
+    // The consecutive samples that each record of the order gives. In the order of runs it must
+    // divide `samples`.
+    int repeats = 1;
+    // See Segment.Source.
+    int64_t repeats_start = 0;
+    int64_t records_used = 0;
+    int64_t earlier_samples = 0;
   };
   std::vector<Source> sources;
   int batch_samples = 0;
@@ -56,7 +65,7 @@ class Sampler {
   // Empty for the padding at the end of an evaluation, and before the first step.
   std::optional<Draw> At(int64_t step, int global_sample) const;
 
-  // The record that stands in for a bad one, on the given attempt.
+  // The record that stands in for a bad one, on the given attempt. Its repeats get the same.
   int64_t Substitute(const Draw& draw, int attempt) const;
 
   // The root of all the random choices that transforms make for this sample.
@@ -65,10 +74,12 @@ class Sampler {
   // The same for the ops on a rank's whole batch.
   Rng BatchRng(int64_t step, int rank) const;
 
-  // The length of a source's pass.
+  // The samples in a source's pass, whatever its repeats.
   int64_t NumSlots(int source) const { return sources_[source].order->num_records(); }
 
   const OrderOptions& OrderOf(int source) const { return sources_[source].order->options(); }
+
+  int RepeatsOf(int source) const { return sources_[source].repeats; }
 
   // In training, the source that a sample always comes from.
   int SourceOfSample(int global_sample) const { return SourceAt(global_sample); }
@@ -78,7 +89,12 @@ class Sampler {
     std::unique_ptr<Order> order;
     std::function<int64_t(int64_t slot)> record_in;
     int64_t position;
-    int64_t selection_start;
+    // The position from which passes count.
+    int64_t passes_start;
+    // From `repeats_start` on, each record after the order's first `records_used` is repeated.
+    int repeats;
+    int64_t repeats_start;
+    int64_t records_used;
     Rng rng;
 
     int64_t RecordIn(int64_t slot) const { return record_in ? record_in(slot) : slot; }

@@ -48,8 +48,8 @@ size_t BytesToParse(std::string_view yaml) {
 
 size_t BytesToBuild(const v1::Pipeline& spec) {
   const size_t rows = std::clamp(spec.global_batch_size(), 0, kMaxRankRows);
-  return CountOps(spec) * kBytesAnOp +
-         (spec.views().size() + 1) * (spec.sources().size() * kBytesANode + rows * kBytesASlot);
+  return CountOps(spec) * kBytesAnOp + MaxNodes(spec) * spec.sources().size() * kBytesANode +
+         (spec.views().size() + 1) * rows * kBytesASlot;
 }
 
 absl::StatusOr<MemoryNeeds> MemoryNeeds::Of(const BatchMaker& maker, bool shares_memory) {

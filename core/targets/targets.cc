@@ -78,7 +78,7 @@ void NoteTargetInputs(const v1::Pipeline& pipeline, const Dataset& dataset,
   for (const v1::Feature& feature : pipeline.features()) {
     const auto found = hashes.find(feature.key());
     if (found == hashes.end()) continue;
-    (*fingerprint.mutable_settings())["column " + feature.key()] = HashAsText(found->second);
+    (*fingerprint.mutable_settings())[kColumnKey + feature.key()] = HashAsText(found->second);
   }
 }
 

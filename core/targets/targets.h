@@ -9,6 +9,9 @@ namespace ladle {
 // be set.
 absl::Status ResolveTargets(v1::Pipeline& pipeline);
 
+// Among a fingerprint's settings, this comes before the key of each feature that it covers.
+inline constexpr char kColumnKey[] = "column ";
+
 // Notes in `fingerprint` what the pipeline's targets take from the dataset, and the hash of its
 // records does not cover.
 void NoteTargetInputs(const v1::Pipeline& pipeline, const Dataset& dataset,

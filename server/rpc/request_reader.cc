@@ -67,6 +67,7 @@ Catalog::Built RequestReader::Build(const v1::DescribePipelineRequest& request) 
 }
 
 Catalog::Built RequestReader::Build(const v1::SwitchPipelineRequest& request) {
+  LADLE_RETURN_IF_ERROR(Reserve(BytesToParse(request.change().overrides())));
   LADLE_ASSIGN_OR_RETURN(const v1::Plan plan,
                          catalog_.WithCurrentNames(WithoutOpenQuestions(request.plan())));
   LADLE_ASSIGN_OR_RETURN(const SegmentSpec wanted, Switched(plan, request.change()));
@@ -96,6 +97,7 @@ absl::StatusOr<uint64_t> RequestReader::TopicOf(const v1::DescribePipelineReques
 }
 
 absl::StatusOr<uint64_t> RequestReader::TopicOf(const v1::SwitchPipelineRequest& request) {
+  LADLE_RETURN_IF_ERROR(Reserve(BytesToParse(request.change().overrides())));
   LADLE_ASSIGN_OR_RETURN(const v1::Plan plan,
                          catalog_.WithCurrentNames(WithoutOpenQuestions(request.plan())));
   LADLE_ASSIGN_OR_RETURN(const SegmentSpec wanted, Switched(plan, request.change()));

@@ -232,6 +232,21 @@ TEST_F(CppLoader, SwitchesAtTheStepsAskedForAndResumesWithThoseToCome) {
   EXPECT_TRUE(resumed.later_plans().empty());
 }
 
+TEST_F(CppLoader, SwitchesTheBatchSizeAndToAViewWithACount) {
+  constexpr char kViews[] =
+      "{global_batch_size: 6, transforms: [], views: {image: {count: 2, "
+      "transforms: [random_crop: {size: 4}, normalize: {mean: 1, std: 60}]}}}";
+  const auto server = StartServer();
+  Loader loader = Must(Loader::Open({server->address()}, "train"));
+  v1::Switch change;
+  change.set_overrides(kViews);
+  Must(loader.Switch(change));
+  EXPECT_TRUE(NextImages(loader) == Finished(kViews, 0));
+  Loader resumed = Must(Loader::Open({server->address()}, "train",
+                                     {.start_step = loader.step(), .resume = loader.plan()}));
+  EXPECT_TRUE(NextImages(resumed) == Finished(kViews, 1));
+}
+
 TEST_F(CppLoader, RepeatsTheSwitchesThatCameBeforeItsStartStep) {
   const auto server = StartServer();
   const auto scheduled = [&](int64_t start_step) {

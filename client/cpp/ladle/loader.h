@@ -78,9 +78,9 @@ class Loader {
   // stream.
   absl::StatusOr<bool> Next(Batch& batch);
 
-  // Changes one source from `change.step()` on; for the next batch, set that to step(). Every rank
-  // must make the same call. Until its first batch, a loader with a `start_step` and no `resume`
-  // takes earlier steps too, in order.
+  // Changes the pipeline from `change.step()` on; for the next batch, set that to step(). Batches
+  // may have other shapes from then on. Every rank must make the same call. Until its first batch,
+  // a loader with a `start_step` and no `resume` takes earlier steps too, in order.
   absl::Status Switch(const v1::Switch& change);
 
   // Describes the plan that the next batch comes from.

@@ -2,6 +2,7 @@
 
 import abc
 import contextlib
+import copy
 import inspect
 import json
 import math
@@ -11,10 +12,12 @@ from typing import Any, Literal, TypeVar
 
 from ladle import _keras
 from ladle._client import Pipeline, config_text
+from ladle._epochs import Epochs
 from ladle._errors import ConfigError
 from ladle._launcher import Rank, place_of_process
 from ladle._loader import Loader
 from ladle._padding import UnpaddedReader
+from ladle._schema import Message
 from ladle._tensors import Form
 
 StepsPerEpoch = int | Literal["pass"] | None
@@ -70,14 +73,16 @@ class Adapter(abc.ABC):
             if isinstance(given := self._arguments.get(name), Mapping):
                 self._arguments[name] = json.loads(config_text(given) or "{}")
         self._fields = (fields,) if isinstance(fields, str) else tuple(fields or ()) or None
-        self._steps_per_epoch = steps_per_epoch
+        self._epochs = None if steps_per_epoch is None else Epochs(steps_per_epoch)
         self._opened: Loader | None = None
         self._opened_for = (0, 1)
         self._is_reading = False
         self._unpadded: UnpaddedReader | None = None
         # What a loader in another process had reached, if this is a copy.
         self._inherited: dict[str, Any] | None = None
-        self._epoch_began = 0
+        # The description that was last checked, and how many switches have been made.
+        self._checked: Message | None = None
+        self._switches = 0
         # Whether a batch was read since the position was last set.
         self._started = False
         # Whether the trainer has ever said where to begin.
@@ -102,11 +107,12 @@ class Adapter(abc.ABC):
         """Raises an error in a process that must not read."""
 
     def _check(self, loader: Loader) -> None:
+        """Called on opening, and before the first batch of each description."""
         known = loader.describe()["fields"]
         for name in self._fields or ():
             if name not in known:
                 raise ConfigError(f"fields: the pipeline has no {name!r}, only {', '.join(known)}")
-        if self._steps_per_epoch is not None and loader._is_evaluation:
+        if self._epochs is not None and loader._is_evaluation:
             raise ConfigError("an evaluation takes no steps_per_epoch: each loop is one pass")
 
     def _presume_place(self) -> Place:
@@ -143,6 +149,7 @@ class Adapter(abc.ABC):
         old = self._opened
         loader = Loader(**{**self._arguments, "rank": place[0], "world_size": place[1]})
         self._check(loader)
+        loader._needed_fields = self._fields or ()
         if state := self._inherited if old is None else old.state_dict():
             loader.load_state_dict(state)
         self._unpadded = self._unpadded_reader(loader, place[1])
@@ -150,10 +157,12 @@ class Adapter(abc.ABC):
             old.close()
             loader.wait_seconds, loader.skipped_rows = old.wait_seconds, old.skipped_rows
         self._opened, self._opened_for, self._is_reading = loader, place, False
-        if self._steps_per_epoch == "pass":
-            first = next(source for source in loader.describe()["sources"] if source["rows"])
-            self._steps_per_epoch = math.ceil(first["steps_per_pass"])
+        self._follow(loader)
         return loader
+
+    def _follow(self, loader: Loader) -> None:
+        if self._epochs is not None:
+            self._epochs.follow(loader._descriptions)
 
     @property
     def step(self) -> int:
@@ -191,14 +200,15 @@ class Adapter(abc.ABC):
 
     def switch(self, **change: Any) -> None:
         """As `ladle.Loader.switch`."""
-        self._loader.switch(**change)
+        loader = self._loader
+        loader.switch(**change)
+        self._follow(loader)
+        self._switches += 1
 
     def state_dict(self, step: int | None = None) -> dict[str, Any]:
         """As `ladle.Loader.state_dict`. Every adapter and the plain loader take each other's."""
         state = self._loader.state_dict(step)
-        if (steps := self._epoch_steps) is not None:
-            state["epoch_step"] = (state["step"] - self._epoch_began) % steps
-        return state
+        return state if self._epochs is None else state | self._epochs.state(state["step"])
 
     def load_state_dict(
         self,
@@ -213,7 +223,9 @@ class Adapter(abc.ABC):
             state, allow_changes=allow_changes, allow_renumbered_classes=allow_renumbered_classes
         )
         self._unpadded = self._unpadded_reader(loader, self._opened_for[1])
-        self._epoch_began = state["step"] - state.get("epoch_step", state["step"])
+        self._follow(loader)
+        if self._epochs is not None:
+            self._epochs.load(state)
         self._started, self._was_positioned = False, True
 
     def close(self) -> None:
@@ -229,21 +241,17 @@ class Adapter(abc.ABC):
 
     def __getstate__(self) -> dict[str, Any]:
         state = self._inherited if self._opened is None else self._opened.state_dict()
-        unopened = {"_opened": None, "_unpadded": None, "_is_reading": False}
-        return {**vars(self), **unopened, "_inherited": state}
-
-    @property
-    def _epoch_steps(self) -> int | None:
-        _ = self._loader  # Settles "pass".
-        assert not isinstance(self._steps_per_epoch, str)
-        return self._steps_per_epoch
+        unopened = {"_opened": None, "_unpadded": None, "_checked": None, "_is_reading": False}
+        return {**vars(self), **unopened, "_inherited": state, "_epochs": copy.copy(self._epochs)}
 
     def __bool__(self) -> bool:
         return True
 
     def __len__(self) -> int:
-        """The batches of a whole loop."""
-        steps = [each for each in (self._epoch_steps, self.num_steps) if each is not None]
+        """The batches of the whole loop that the next batch belongs to."""
+        step = self.step
+        epoch = None if self._epochs is None else self._epochs.whole_steps(step)
+        steps = [each for each in (epoch, self.num_steps) if each is not None]
         if not steps:
             raise TypeError("an endless pipeline has no length; give steps_per_epoch")
         return min(steps) if self._unpadded is None else self._unpadded.num_batches
@@ -253,6 +261,9 @@ class Adapter(abc.ABC):
         if not self._is_reading:
             self._check_place()
             loader._form, self._is_reading = self._form(), True
+        if loader._description is not self._checked:
+            self._check(loader)
+            self._checked = loader._description
         batch = next(loader) if self._unpadded is None else self._unpadded.read()
         self._started = True
         if self._fields is not None:
@@ -272,19 +283,20 @@ class Adapter(abc.ABC):
                 "this backup, give the loader a start_step or call load_state_dict"
             )
         iter(loader)  # Rewinds an evaluation, and refuses a pipeline that has ended.
-        if self._started:
-            self._epoch_began = self._loader.step
-        steps = self._epoch_steps
-        left = (
-            math.inf if steps is None else steps - (self._loader.step - self._epoch_began) % steps
-        )
+        epochs, first = self._epochs, loader.step
+        if epochs is not None and self._started:
+            epochs.begin_at(first)
+        steps = math.inf if epochs is None else epochs.steps_left(first)
+        given, switches = 0, self._switches
 
         def next_in_epoch() -> Any:
-            nonlocal left
-            if not left:
+            nonlocal steps, given, switches
+            if epochs is not None and switches != self._switches:
+                steps, switches = epochs.steps_left(first), self._switches
+            if given >= steps:
                 return None
             batch = next(self)
-            left -= 1
+            given += 1
             return batch
 
         return iter(next_in_epoch, None)

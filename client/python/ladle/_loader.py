@@ -111,6 +111,8 @@ class Loader:
         self._earlier: list[Message] = []
         # A run that begins at a `start_step` may first repeat the switches that came before it.
         self._earliest_switch = 0
+        # Those that an adapter's trainer takes, and which no switch may remove.
+        self._needed_fields: Sequence[str] = ()
 
     @property
     def step(self) -> int:
@@ -122,7 +124,7 @@ class Loader:
         """The pipeline's length in steps, or None if it is endless."""
         current = self._description
         for following in self._later:
-            if current.HasField("num_steps") and current.num_steps <= _first_step(following):
+            if current.HasField("num_steps") and current.num_steps < _first_step(following):
                 break
             current = following
         return current.num_steps if current.HasField("num_steps") else None
@@ -185,15 +187,24 @@ class Loader:
         data_ratio: float | None = None,
         step: int | None = None,
         source: int | str | None = None,
+        new_pass: bool = False,
+        overrides: Mapping[str, Any] | None = None,
+        **fields: Any,
     ) -> None:
-        """Changes one source from a step on. Every rank must make the same call.
+        """Changes the pipeline from a step on. Every rank must make the same call.
 
         Args:
             labels: A published label version, or fields that replace those of the source's
                 `labels`. If that changes them, the source starts a new pass.
             data_ratio: Its new ratio. Every source goes on with its pass.
             step: The first step with the change. By default that of the next batch.
-            source: Its position in `sources`, or its dataset. By default the pool.
+            source: Whose labels, ratio and pass these are: its position in `sources`, or its
+                dataset. By default the pool.
+            new_pass: Has the source start a pass in a new order, as new labels do.
+            overrides: Fields that replace the pipeline's, such as `transforms` and
+                `global_batch_size`. Every source goes on with its pass, so a change to the seed,
+                the order or the records is refused.
+            fields: The same, as keywords.
         """
         step = self._step if step is None else _checked_step(step)
         if step < self._earliest_switch:
@@ -201,12 +212,14 @@ class Loader:
                 f"cannot switch at step {step}: the next batch is step {self._step}; make a "
                 "schedule's calls in order, before reading and before load_state_dict()"
             )
-        fields = {"version": labels} if isinstance(labels, str) else labels
+        rules = {"version": labels} if isinstance(labels, str) else labels
         change = _schema.Switch(
             step=step,
             source=self._position_of(source),
-            labels=config_text(fields or {}),
+            labels=config_text(rules or {}),
             data_ratio=data_ratio,
+            new_pass=new_pass,
+            overrides=config_text({**(overrides or {}), **fields}),
         )
         # Switches that are due after this one are made again, on top of it.
         kept = [each for each in self._later if _first_step(each) <= step]
@@ -219,6 +232,10 @@ class Loader:
                 world_size=self._request.world_size,
             )
             kept.append(_describe.switch(self._replicas, request))
+            if lost := set(self._needed_fields) - {tensor.name for tensor in kept[-1].tensors}:
+                raise ConfigError(
+                    f"fields: from step {each.step} on, the pipeline would have no {min(lost)!r}"
+                )
         self.close()
         self._later = kept
         self._ended = False
@@ -239,7 +256,7 @@ class Loader:
         datasets = [source.dataset for source in self._description.sources]
         if flush_writers(datasets, began_time) and self._is_evaluation and step <= self._step:
             step = min(step, max(began_step, step - MAX_HELD_REQUESTS))
-        plans = [*self._earlier, self._description, *self._later]
+        plans = self._descriptions
         begun = sum(_first_step(each) <= step for each in plans)
         if not begun or step > self._step:
             raise ConfigError(
@@ -302,6 +319,10 @@ class Loader:
     @property
     def _is_evaluation(self) -> bool:
         return not self._description.plan.pipeline.is_training
+
+    @property
+    def _descriptions(self) -> list[Message]:
+        return [*self._earlier, self._description, *self._later]
 
     def _move_to(self, step: int) -> None:
         self.close()

@@ -22,7 +22,8 @@ class Share(NamedTuple):
 
     rank: int
     world_size: int
-    rows: int
+    #: None if a switch changes it.
+    rows: int | None
 
 
 _shares: "weakref.WeakKeyDictionary[tf.data.Dataset, Share]" = weakref.WeakKeyDictionary()
@@ -70,7 +71,8 @@ def _check_split(strategy: tf.distribute.Strategy, dataset: Any) -> None:
                 "with auto_shard_policy OFF every worker would train on the same rows: leave that "
                 "option as it is, or use distribute_datasets_from_function"
             )
-        if share.world_size > 1 and share.rows * share.world_size not in _row_counts(dataset):
+        is_whole = share.rows and share.rows * share.world_size in _row_counts(dataset)
+        if share.world_size > 1 and not is_whole:
             raise ConfigError(
                 f"these batches are one rank's of {share.world_size} already, and "
                 "experimental_distribute_dataset or Keras's fit would split them again: leave out "
@@ -89,7 +91,12 @@ def _check_whole(context: tf.distribute.InputContext, dataset: Any) -> None:
                 "not split them: leave out the loader's rank and world_size, and take "
                 "loader.dataset inside the function"
             )
-        if replicas > 1 and share.rows in _row_counts(dataset):
+        if replicas > 1 and share.rows is None:
+            raise ConfigError(
+                f"a switch changes the batch size, so no fixed number of rows shares each batch "
+                f"among this worker's {replicas} replicas: use experimental_distribute_dataset"
+            )
+        if replicas > 1 and share.rows and share.rows in _row_counts(dataset):
             raise ConfigError(
                 f"each of this worker's {replicas} replicas would take a whole batch of "
                 f"{share.rows} rows: return loader.dataset.rebatch({share.rows // replicas}) from "

@@ -3,6 +3,7 @@
 model.fit(ladle.tensorflow.Loader(address, "train").dataset, steps_per_epoch=5000, epochs=90)
 """
 
+import functools
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -12,15 +13,17 @@ import tensorflow as tf
 
 from ladle import _keras, _tf_distribute
 from ladle._adapter import Adapter, Fields, Place, drops_padding
-from ladle._client import Pipeline
+from ladle._client import Pipeline, description_as_dict
 from ladle._collector import unless_collector_is_stuck
 from ladle._errors import ConfigError
 from ladle._keras_backup import BackedUpStates
+from ladle._schema import Message
 from ladle._tensors import Form
 
 __all__ = ["Loader"]
 
 Function = Callable[..., Any]
+Specs = dict[str, tf.TensorSpec]
 
 
 def _call(method: Function, arguments: list[tf.Tensor], dtypes: Any) -> Any:
@@ -41,6 +44,21 @@ def _prepare(fields: Fields, batch: dict[str, Any]) -> dict[str, Any]:
         if label.ndim == weight.ndim == 1:
             batch["label"] = np.where(weight == 0, label.clip(min=0), label)
     return batch
+
+
+def _widened(specs: Specs, later: Specs, step: int) -> Specs:
+    """Specs that also fit the batches after a switch."""
+    for name in sorted(specs.keys() | later.keys()):
+        was, now = (each[name].dtype.name if name in each else "absent" for each in (specs, later))
+        if was != now:
+            raise ConfigError(
+                f"tf.data needs the same fields and types throughout, but {name!r} is {was} before "
+                f"step {step} and {now} from there: end this dataset at that step, then switch and "
+                "take loader.dataset again. Mixup with prob: 0 is off, and keeps the labels' type"
+            )
+    return {
+        name: spec.most_specific_common_supertype([later[name]]) for name, spec in specs.items()
+    }
 
 
 def _check_padding_is_ignored(fields: Fields, batch: dict[str, Any]) -> None:
@@ -79,20 +97,25 @@ class Loader(Adapter):
         self._newest_iterator = 0
         # The step after the last that was trained on, if `callback` counts them.
         self._trained_until: int | None = None
+        # The specs of a dataset, and the description whose batches were last found to fit them.
+        self._fitting: tuple[Specs | None, Message | None] = (None, None)
 
     @property
     def dataset(self) -> tf.data.Dataset:
         """In training each iterator goes on from the last; in an evaluation it is a whole pass."""
         self._found = _tf_distribute.place_of_dataset() or self._found
         self._check_place()
-        specs = self._specs()
+        by_name, rows = self._specs_to_come()
+        specs = self._arranged(by_name)
         flat_specs = tf.nest.flatten(specs)
         as_written: Callable[[Function], Function] = tf.autograph.experimental.do_not_convert
 
         # Unlike from_generator, numpy_function takes the arrays without copying them.
         @as_written
         def read(iterator: tf.Tensor) -> Any:
-            tensors = _call(self._read, [iterator], [s.dtype for s in flat_specs])
+            tensors = _call(
+                functools.partial(self._read, by_name), [iterator], [s.dtype for s in flat_specs]
+            )
             shaped = map(tf.ensure_shape, tf.nest.flatten(tensors), (s.shape for s in flat_specs))
             return tf.nest.pack_sequence_as(specs, list(shaped))
 
@@ -118,7 +141,6 @@ class Loader(Adapter):
                 tf.data.experimental.AutoShardPolicy.OFF
             )
         dataset = dataset.with_options(options)
-        (rows,) = self.describe()["fields"]["valid"]["shape"]
         _tf_distribute.register(dataset, _tf_distribute.Share(*self._opened_for, rows))
         return dataset
 
@@ -194,14 +216,35 @@ class Loader(Adapter):
             # Meeting the end frees the stream.
             return self.step < (self.num_steps or 0) or next(self, None) is not None
 
-    def _read(self, iterator: int) -> Any:
+    def _read(self, specs: Specs, iterator: int) -> Any:
         with self._lock:
             if iterator != self._newest_iterator:
                 raise ConfigError("a newer iterator reads this loader; give each its own")
+            description = self._loader._description
+            if self._fitting[0] is not specs or self._fitting[1] is not description:
+                if _widened(specs, self._specs(description), self.step) != specs:
+                    raise ConfigError(
+                        f"step {self.step} has other shapes than this dataset was made for: make "
+                        "the switches, or load the state, before taking loader.dataset"
+                    )
+                self._fitting = specs, description
             return tf.nest.flatten(next(self))
 
-    def _specs(self) -> Any:
-        fields = self.describe()["fields"]
+    def _specs_to_come(self) -> tuple[Specs, int | None]:
+        """Those that fit all the batches still to be trained on, and the rows if they all agree."""
+        step = self.step if self._trained_until is None else self._trained_until
+        # Of several that begin at one step, the last serves it.
+        by_step = {max(d.plan.segment.first_step, step): d for d in self._loader._descriptions}
+        specs = self._specs(next(iter(by_step.values())))
+        for first, description in by_step.items():
+            specs = _widened(specs, self._specs(description), first)
+        rows, *others = {
+            description.plan.pipeline.global_batch_size for description in by_step.values()
+        }
+        return specs, None if others else rows // self._opened_for[1]
+
+    def _specs(self, description: Message) -> Specs:
+        fields = description_as_dict(description)["fields"]
         rows_vary = self._loader._is_evaluation and drops_padding(self._fields)
         specs = {}
         for name in self._fields or fields:
@@ -210,7 +253,7 @@ class Loader(Adapter):
                 raise ConfigError(f"tf.data needs one type for {name!r}, but it is left to chance")
             extents = [None if n < 0 or (rows_vary and i == 0) else n for i, n in enumerate(shape)]
             specs[name] = tf.TensorSpec(extents or None, tf.as_dtype(dtype))
-        return self._arranged(specs)
+        return specs
 
     def _find_rank(self) -> None:
         """`dataset` finds it, as asking starts TensorFlow, which a strategy must come before."""

@@ -13,7 +13,7 @@ absl::StatusOr<const RowInspection::View*> RowInspection::Find(const std::string
   if (views_.empty()) {
     return Invalid(explanation_.error().empty() ? "the row is padding" : explanation_.error());
   }
-  const auto found = view.empty() ? views_.begin() : views_.find(view);
+  const auto found = views_.find(view.empty() ? explanation_.views(0).name() : view);
   if (found == views_.end()) return Invalid(UnknownName("view of this row", view, KeysOf(views_)));
   return &found->second;
 }

@@ -6,6 +6,7 @@
 
 #include "absl/status/statusor.h"
 #include "core/ops/tensor_ops.h"
+#include "core/pipeline/view_tree.h"
 #include "core/render/canvas.h"
 #include "core/tools/explain/overlay.h"
 #include "ladle/v1/explain.pb.h"
@@ -30,6 +31,7 @@ class RowInspection {
   friend class StepInspector;
 
   struct View {
+    const ViewTree::Node* node;
     Size size;
     const Normalization* normalization;
     std::vector<Trace::Step> steps;

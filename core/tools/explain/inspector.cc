@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <limits>
+#include <map>
+#include <utility>
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
@@ -105,6 +107,7 @@ class StepInspector::Recorder final : public SampleObserver {
     told.set_dataset(given.dataset());
     told.set_index(draw.record);
     told.set_pass(draw.pass);
+    told.set_repeat(draw.repeat);
     told.set_label_version(given.labels().version());
     told.set_shard(AsUtf8(location.file));
     told.set_record_in_shard(location.record_in_file);
@@ -128,16 +131,20 @@ class StepInspector::Recorder final : public SampleObserver {
       inspection_.class_names_.push_back(AsUtf8(object.class_name.substr(0, kMaxNameBytes)));
     }
     const Pipeline::Source& source = pipeline_.sources()[sample.source];
+    std::map<std::pair<std::string, int>, std::string> names;
     for (int n = 0; const ViewTree::Node& node : source.tree.nodes) {
       const ViewRenderer::Choice& choice = renderer.ChoiceOf(source, copy_, n++);
       if (node.field.empty()) continue;
-      inspection_.views_[node.field] = {
-          choice.recipe.size(), &node.chain->normalization(), choice.trace.steps, {}};
+      const std::string name =
+          node.count > 0 ? absl::StrCat(node.field, "[", node.draw, "]") : node.field;
+      inspection_.views_[name] = {
+          &node, choice.recipe.size(), &node.chain->normalization(), choice.trace.steps, {}};
+      names[{node.field, node.draw}] = name;
     }
-    for (const auto& [name, view] : inspection_.views_) {
+    for (const auto& [order, name] : names) {
       v1::ViewExplanation& explained = *inspection_.explanation_.add_views();
       explained.set_name(name);
-      TellOps(view.steps, explained);
+      TellOps(inspection_.views_.at(name).steps, explained);
     }
   }
 
@@ -228,11 +235,16 @@ absl::Status StepInspector::ReadTensors(int row, RowInspection& inspection) cons
     RowInspection::View& view = inspection.views_.at(explained.name());
     if (has_objects)
       view.objects = TellObjects(maker_, batch_, row, inspection.class_names_, explained);
-    const BatchLayout::Image& image = *maker_.layout().Find(explained.name());
-    const Field& field = batch_.fields.at(explained.name());
+    const BatchLayout::Image& image = *maker_.layout().Find(view.node->field);
+    Field field = batch_.fields.at(view.node->field);
     if (field.shape != image.field.shape || field.dtype == v1::DATA_TYPE_STRING) continue;
-    LADLE_ASSIGN_OR_RETURN(view.tensor,
-                           RowOf<float>(field, image.slots[row], v1::DATA_TYPE_FLOAT32));
+    int place = image.slots[row];
+    if (view.node->count > 0) {
+      // Each draw is taken for a row of its own.
+      field.shape[0] *= std::exchange(field.shape[1], 1);
+      place = place * view.node->count + view.node->draw;
+    }
+    LADLE_ASSIGN_OR_RETURN(view.tensor, RowOf<float>(field, place, v1::DATA_TYPE_FLOAT32));
     TellChannels(view.tensor, {view.size, ChannelCount(format.channels), format.channels_first},
                  explained);
   }

@@ -225,6 +225,7 @@ class Importer {
       if (!SameOps(own.transforms(), pipeline.transforms())) {
         *source.mutable_transforms() = own.transforms();
       }
+      if (own.repeats() != pipeline.repeats()) source.set_repeats(std::max(own.repeats(), 1));
       SetOrder(pseudo, source);
       if (const auto seed = pseudo.Get<uint64_t>("seed")) source.set_seed(*seed);
     }

@@ -76,9 +76,7 @@ bool Crops(const Section& data) {
 
 void AddClassificationTraining(const ModelGardenTask& task, const Section& data,
                                v1::Pipeline& pipeline) {
-  if (data.Get<int>("repeated_augment").value_or(1) != 1) {
-    data.Fail("repeated_augment", "is not supported; remove it to see each image once a pass");
-  }
+  pipeline.set_repeats(data.Get<int>("repeated_augment", {1, 1024}).value_or(0));
   if (Crops(data)) {
     v1::RandomResizedCrop& op = *pipeline.add_transforms()->mutable_random_resized_crop();
     SetResizing(task, data, op);

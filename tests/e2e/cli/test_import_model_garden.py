@@ -335,6 +335,13 @@ def test_detection_batches_are_the_same_once_imported(serve, tmp_path):
     assert batch["classes"].tolist() == [[2, -1, -1]] * 8
 
 
+def test_repeated_augment_becomes_repeats(tmp_path):
+    assert training(tmp_path, repeated_augment=3)["repeats"] == 3
+    assert "repeats" not in training(tmp_path, repeated_augment=None)
+    mixed = training(tmp_path, **pseudo(repeated_augment=2))
+    assert [source.get("repeats") for source in mixed["sources"]] == [None, 2]
+
+
 def detecting(**parser):
     return {"model": DETECTOR, "parser": parser}
 
@@ -344,7 +351,7 @@ MISTAKES = [
     ({"file_type": "sstable"}, "file_type", "use one of 'tfrecord', 'tfrecord_compressed'"),
     ({"dtype": "int8"}, "dtype", "'int8' is not supported"),
     ({"tf_resize_method": "area"}, "tf_resize_method", "use one of 'bilinear'"),
-    ({"repeated_augment": 3}, "repeated_augment", "not supported; remove it"),
+    ({"repeated_augment": 0}, "repeated_augment", "is 0"),
     ({"aug_rand_hflip": "maybe"}, "aug_rand_hflip", "expected true or false"),
     ({"crop_area_range": [0.9, 0.1]}, "crop_area_range", "must be [low, high]"),
     ({"aug_policy": "v0"}, "aug_policy", "use one of 'randaug', 'autoaug'"),

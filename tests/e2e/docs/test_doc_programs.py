@@ -63,6 +63,13 @@ def test_the_pseudo_label_loop(serve, tmp_path):
         assert next(loader)["source"].sum() == 224
 
 
+def test_progressive_resizing(server):
+    (switches,) = (block for block in blocks("python") if "global_batch_size=128" in block)
+    with ladle.Loader(server.address, "train", start_step=40_000) as loader:
+        exec(switches, {"loader": loader})
+        assert next(loader)["image"].shape == (128, 288, 288, 3)
+
+
 def test_the_check_and_pack_commands(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     write_shards(tmp_path)

@@ -75,6 +75,7 @@ def test_selection_equals_numpy(taught, seed):
         "kept_per_class": kept.tolist(),
         "num_empty_classes": (kept == 0).sum(),
         "empty_classes": np.flatnonzero(kept == 0).tolist(),
+        "pass_records_per_class": in_a_pass.tolist() if len(expected) > kept.sum() else [],
         "max_repeat_factor": (in_a_pass / np.maximum(kept, 1)).max(),
     }
 
@@ -383,3 +384,52 @@ def test_a_dropped_background_counts_the_same_in_records_and_in_teacher_files(
     run_import(config, "v", "--label-offset=-1")
     for rows in (one_pass(inside, {}, dataset="inside"), one_pass(serve(config), {"version": "v"})):
         np.testing.assert_allclose(rows["confidence"], P.max(1), rtol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_power_and_weights_decide_each_classs_share_of_a_pass(taught, seed):
+    rng = np.random.default_rng(seed)
+    power = [0, 0.5, 1, rng.random()][seed % 4]
+    weights = rng.choice([0, 0.5, 0.8, 1, 3], CLASSES) if seed % 3 else np.ones(CLASSES)
+    labels = {"version": "round-1", "balance_power": power, "class_weights": weights}
+    kept = np.bincount(P.argmax(1), minlength=CLASSES) * (weights > 0)
+    shares = np.where(kept > 0, kept ** (1.0 - power) * kept.max() ** power * weights, 0)
+    shares /= weights[kept > 0].min()
+
+    rows = one_pass(taught, labels)
+    counts = np.bincount(rows["label"], minlength=CLASSES)
+    assert np.abs(counts - shares).max() <= 0.5 + 1e-9
+    times = np.bincount(rows["index"], minlength=RECORDS)
+    for label in np.flatnonzero(kept):
+        own = np.flatnonzero(P.argmax(1) == label)
+        by_confidence = times[own[np.argsort(-P.max(1)[own])]]
+        assert (np.diff(by_confidence) <= 0).all()
+        assert 1 <= by_confidence[-1] >= by_confidence[0] - 1
+    told = report(taught, labels)
+    assert told["kept_per_class"] == kept.tolist()
+    assert (told["pass_records_per_class"] or told["kept_per_class"]) == counts.tolist()
+    assert told["over_class_limit"] == RECORDS - kept.sum()
+
+
+def test_the_powers_one_and_zero_are_balance_and_none(taught):
+    def index(**rules):
+        return one_pass(taught, {"version": "round-1", "per_class": 40, **rules})["index"].tolist()
+
+    assert index(balance_power=1) == index(balance=True)
+    assert index(balance_power=0) == index(class_weights=[2] * CLASSES) == index()
+
+
+@pytest.mark.parametrize(
+    ("rules", "message"),
+    [
+        ({"balance_power": 1.5}, "balance_power is 1.5"),
+        ({"balance_power": 0.5, "balance": True}, "give one of the two"),
+        ({"class_weights": [1, 2]}, "class_weights has 2 values; give one for each of the 7"),
+        ({"class_weights": [-1] * CLASSES}, "class_weights is -1"),
+        ({"class_weights": [0] * CLASSES}, "keeps no record"),
+        ({"class_weights": [1e-300, *[1] * 6]}, "give 0 to drop a class"),
+    ],
+)
+def test_impossible_weights_are_refused(taught, rules, message):
+    with pytest.raises(ladle.ConfigError, match=message):
+        report(taught, {"version": "round-1", **rules})
