@@ -235,7 +235,7 @@ TEST_F(CppLoader, SwitchesAtTheStepsAskedForAndResumesWithThoseToCome) {
 TEST_F(CppLoader, SwitchesTheBatchSizeAndToAViewWithACount) {
   constexpr char kViews[] =
       "{global_batch_size: 6, transforms: [], views: {image: {count: 2, "
-      "transforms: [random_crop: {size: 4}, normalize: {mean: 1, std: 60}]}}}";
+      "transforms: [random_crop: {size: 4}, normalize: {mean: [99, 9, 0], std: [50, 60, 7]}]}}}";
   const auto server = StartServer();
   Loader loader = Must(Loader::Open({server->address()}, "train"));
   v1::Switch change;
