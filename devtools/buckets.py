@@ -58,7 +58,7 @@ def pointed_at(port: int, authority: Path | None = None) -> Iterator[None]:
         "no_proxy": "127.0.0.1",
     }
     if authority:
-        ours |= dict.fromkeys(["SSL_CERT_FILE", "AWS_CA_BUNDLE"], str(authority))
+        ours |= dict.fromkeys(["SSL_CERT_FILE", "AWS_CA_BUNDLE", "CURL_CA_BUNDLE"], str(authority))
     with mock.patch.dict(os.environ, kept | ours, clear=True):
         yield
 
