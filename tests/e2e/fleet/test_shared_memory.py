@@ -220,7 +220,8 @@ def test_a_container_shares_memory_if_it_shares_the_network(config, namespaces, 
         with python(script, server.address, under=["unshare", *namespaces]) as trainer:
             checksum = int(trainer.stdout.read())
         wait_until(lambda: sent_by(server, transport) > 0)
-        assert sent_by(server, "grpc") * sent_by(server, "shared_memory") == 0
+        # A batch that is made just as the trainer leaves goes by gRPC in either case.
+        assert (sent_by(server, "shared_memory") > 0) == (transport == "shared_memory")
         assert checksum == chaos.checksum(read(server, "train", 1)[0])
 
 
