@@ -389,7 +389,10 @@ def test_multi_crop_gives_a_field_for_each_kind_of_crop(served):
     )
     for name, make in {"first": dino_first, "second": dino_second, "local": dino_local}.items():
         assert fields["views"][name]["transforms"] == translate(make())["transforms"]
-    assert [view.get("count") for view in fields["views"].values()] == [None, None, 8]
+    (batch,) = served.batches("large", fields, 2)
+    assert batch["first"].shape == batch["second"].shape == (2, 3, 224, 224)
+    assert batch["local"].shape == (2, 8, 3, 96, 96)
+    assert len({crop.tobytes() for row in batch["local"] for crop in row}) == 16
 
 
 @pytest.mark.parametrize(
