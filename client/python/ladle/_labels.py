@@ -22,8 +22,8 @@ from ladle._health import HealthCheck
 from ladle._replicas import Replicas
 from ladle._schema import Message
 
-# A writer has its rows stored before this many of its requests, or bytes of them, are only held.
-MAX_HELD_REQUESTS = 256
+# A writer has its rows stored before this many of its adds, or bytes of them, are only held.
+MAX_HELD_ADDS = 256
 _MAX_HELD_BYTES = 32 << 20
 # Rows that have had no answer for this long go to another replica too.
 _PATIENCE_SECONDS = 3.0
@@ -68,6 +68,8 @@ class _Conversation:
                     answer.set_exception(LadleError("the server ended the stream early"))
                 except grpc.RpcError as failure:
                     answer.set_exception(failure)
+                # Its callbacks lead to the writer, which could then never be collected.
+                del answer
 
 
 class LabelWriter:
@@ -85,7 +87,7 @@ class LabelWriter:
         self._conversation: _Conversation | None = None
         self._closed: dict[str, Any] | None = None
         self._held: list[bytes] = []
-        self._held_bytes = 0
+        self._held_bytes = self._adds_while_held = 0
         self._last_added = -math.inf
         self._process = os.getpid()
         # A thread that saves a checkpoint may flush while another adds.
@@ -108,14 +110,20 @@ class LabelWriter:
         hold = _schema.WriteLabelsRequest(hold=True).SerializeToString()
         with self._lock:
             self._last_added = time.monotonic()
+            if self._opening.world_size > 1:
+                _last_added_by_a_rank[self._opening.dataset] = self._last_added
             for rows in _predictions.requests(index, probabilities, classes, self._opening.top_k):
                 request = hold + rows
                 if self._ask(request).earlier_are_stored:
                     self._forget_held()
                 self._held.append(request)
                 self._held_bytes += len(request)
-                if len(self._held) >= MAX_HELD_REQUESTS or self._held_bytes >= _MAX_HELD_BYTES:
+                if self._held_bytes >= _MAX_HELD_BYTES:
                     self.flush()
+            # An add without rows counts too, as it stands for a step of the scoring loader.
+            self._adds_while_held += bool(self._held)
+            if self._adds_while_held >= MAX_HELD_ADDS:
+                self.flush()
 
     def flush(self) -> None:
         """Returns once all that was added would survive a crash of either side."""
@@ -151,9 +159,11 @@ class LabelWriter:
 
     def __del__(self) -> None:
         self._disconnect()
+        if self._held:
+            _dropped.append(self)
 
     def _forget_held(self) -> None:
-        self._held, self._held_bytes = [], 0
+        self._held, self._held_bytes, self._adds_while_held = [], 0, 0
 
     def _ask(self, request: bytes, patience: float = _PATIENCE_SECONDS) -> Message:
         if self._conversation is not None:
@@ -192,17 +202,22 @@ class LabelWriter:
 
 
 _writers: "weakref.WeakSet[LabelWriter]" = weakref.WeakSet()
+# Writers that nobody else refers to, kept for their rows, which may not have been stored.
+_dropped: list[LabelWriter] = []
+# By dataset, for writers that are one of several ranks. The others may outlast this process's.
+_last_added_by_a_rank: dict[str, float] = {}
 
 
 def flush_writers(datasets: Collection[str], since: float) -> bool:
-    """Flushes this process's open writers that have added labels of these datasets since a time.
+    """Flushes this process's writers that have added labels of these datasets since a time.
 
     Returns whether any of them is one of several ranks, the others of which may still hold rows.
     """
-    has_other_ranks = False
-    for writer in list(_writers):
-        is_open = writer._closed is None and writer._process == os.getpid()
-        if is_open and writer._opening.dataset in datasets and writer._last_added >= since:
+    for writer in {*_writers, *_dropped}:
+        is_ours = writer._process == os.getpid() and writer._opening.dataset in datasets
+        if is_ours and writer._last_added >= since:
             writer.flush()
-            has_other_ranks |= writer._opening.world_size > 1
-    return has_other_ranks
+            with contextlib.suppress(ValueError):
+                _dropped.remove(writer)
+                writer._disconnect()
+    return any(_last_added_by_a_rank.get(name, -math.inf) >= since for name in datasets)

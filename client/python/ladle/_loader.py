@@ -16,7 +16,7 @@ from ladle._credentials import Credentials
 from ladle._errors import ConfigError, MismatchError
 from ladle._failures import log
 from ladle._forks import check_not_forked
-from ladle._labels import MAX_HELD_REQUESTS, flush_writers
+from ladle._labels import MAX_HELD_ADDS, flush_writers
 from ladle._launcher import Rank, place_of_process
 from ladle._prefetch import Prefetcher
 from ladle._replicas import DEFAULT_STALL_TIMEOUT_SECONDS, DEFAULT_TIMEOUT_SECONDS, Replicas
@@ -255,7 +255,7 @@ class Loader:
         began_step, began_time = self._began
         datasets = [source.dataset for source in self._description.sources]
         if flush_writers(datasets, began_time) and self._is_evaluation and step <= self._step:
-            step = min(step, max(began_step, step - MAX_HELD_REQUESTS))
+            step = min(step, max(began_step, step - MAX_HELD_ADDS))
         plans = self._descriptions
         begun = sum(_first_step(each) <= step for each in plans)
         if not begun or step > self._step:
@@ -334,7 +334,11 @@ class Loader:
         while self._earlier and step < _first_step(self._description):
             self._later.insert(0, self._description)
             self._description = self._earlier.pop()
+        began = self._began
         self._move_to(step)
+        # The labels of the steps before this one may still have to be stored.
+        if step > began[0]:
+            self._began = began
 
     def _take_over_if_due(self) -> None:
         while self._later and _first_step(self._later[0]) <= self._step:

@@ -1,15 +1,18 @@
 """Rows wait in the server's memory to be stored together, and none is lost for it."""
 
+import gc
+
 import numpy as np
 import pytest
 
 import ladle
 from ladle import _labels, _loader, _predictions
-from support import pipeline
+from support import metrics, pipeline, wait_until
 from teachers import CLASSES, RECORDS, one_pass, predictions, publish, write_pool
 
 P = predictions(0)
 ALL = np.arange(RECORDS)
+ROWS_TAKEN = 'ladle_label_rows_written_total{dataset="pool"}'
 
 
 @pytest.fixture
@@ -19,8 +22,8 @@ def pool(tmp_path):
 
 @pytest.fixture
 def every_4_adds(monkeypatch):
-    monkeypatch.setattr(_labels, "MAX_HELD_REQUESTS", 4)
-    monkeypatch.setattr(_loader, "MAX_HELD_REQUESTS", 4)
+    monkeypatch.setattr(_labels, "MAX_HELD_ADDS", 4)
+    monkeypatch.setattr(_loader, "MAX_HELD_ADDS", 4)
 
 
 def kill(server):
@@ -76,6 +79,43 @@ def test_a_lone_ranks_state_is_exact_and_no_state_is_given_for_rows_in_danger(se
         loader.state_dict()
     loader.close()
     assert ladle.Client(serve(pool).address).write_labels("pool", "v").close()["num_scored"] == 6
+
+
+def test_steps_that_add_no_rows_do_not_leave_older_ones_in_danger(serve, pool, every_4_adds):
+    server = serve(pool)
+    writer = ladle.Client(server.address).write_labels("pool", "v")
+    for index in ALL[:3], ALL[:0], ALL[:0], ALL[:0]:
+        writer.add(index, P[index])
+    kill(server)
+    assert ladle.Client(serve(pool).address).write_labels("pool", "v").close()["num_scored"] == 3
+
+
+def test_a_rank_that_has_closed_still_allows_for_the_others(serve, pool, every_4_adds):
+    address = serve(pool).address
+    with ladle.Loader(address, pipeline("pool", 6, is_training=False), 0, 2) as loader:
+        with ladle.Client(address).write_labels("pool", "v", 0, 2) as writer:
+            for _ in range(6):
+                writer.add(index := next(loader)["index"], P[index])
+        del writer
+        assert loader.state_dict()["step"] == 2
+
+
+def test_a_writer_that_is_dropped_ends_its_stream_and_has_its_rows_stored(serve, pool, tmp_path):
+    ladle.Client(serve(pool).address).write_labels("pool", "v").add(ALL[:3], P[:3])
+    wait_until(lambda: gc.collect() >= 0 and list(tmp_path.glob("labels/v.draft/rows-*")))
+
+
+def test_a_state_does_not_pass_the_rows_of_a_writer_that_is_gone(serve, pool):
+    servers = [serve(pool) for _ in range(2)]
+    client = ladle.Client([server.address for server in servers])
+    with ladle.Loader(serve(pool).address, pipeline("pool", 6, is_training=False)) as loader:
+        writer = client.write_labels("pool", "v")
+        writer.add(next(loader)["index"], P[:6])
+        kill(next(s for s in servers if metrics(s).get(ROWS_TAKEN)))
+        del writer
+        gc.collect()
+        assert loader.state_dict()["step"] == 1
+    assert client.write_labels("pool", "v").close()["num_scored"] == 6
 
 
 def test_a_training_run_that_writes_labels_keeps_its_step(serve, pool):
