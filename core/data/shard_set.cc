@@ -223,9 +223,7 @@ absl::Status ShardSet::FillManifest() {
 
 absl::StatusOr<IndexedShard> ShardSet::Index(int shard, MayRead may_read) const {
   const FileSystem& system = FileSystem::Of(paths_[shard]);
-  // Each record is compared with its entry, which notices a change without a second request.
-  LADLE_ASSIGN_OR_RETURN(const auto file,
-                         system.Open(paths_[shard], storage_, Recheck::kOnlyAfterErrors));
+  LADLE_ASSIGN_OR_RETURN(const auto file, system.Open(paths_[shard], storage_));
   FieldGatherer gatherer(format_.fields, format_.framing_bytes);
   const StoredShard stored = {file,     ReadyForPlans(file, storage_),      indexes_, *memory_,
                               may_read, KeepsFields() ? &gatherer : nullptr};
@@ -252,7 +250,10 @@ bool ShardSet::IsLoaded(int shard) const {
 }
 
 absl::Status ShardSet::Load(int shard) const {
-  return IsLoaded(shard) ? absl::OkStatus() : LoadSlowly(shard);
+  if (IsLoaded(shard)) return absl::OkStatus();
+  absl::Status status = LoadSlowly(shard);
+  ReadPlan::NoteFault(paths_[shard], status);
+  return status;
 }
 
 absl::Status ShardSet::LoadSlowly(int shard) const {

@@ -6,12 +6,13 @@
 #include "core/base/hash.h"
 #include "core/base/status.h"
 #include "core/data/dataset.h"
+#include "core/storage/cache/read_plan.h"
 
 namespace ladle {
 namespace {
 
 constexpr int kFormat = 1;
-constexpr size_t kBlockBytes = 4096;
+constexpr size_t kDetailBlockBytes = 4096;
 constexpr size_t kMaxHeaderBytes = 1 << 16;
 // Details up to this size are checked on loading too, so that damage shows before training does.
 constexpr size_t kMaxBytesCheckedOnLoading = 256 << 20;
@@ -64,8 +65,25 @@ absl::StatusOr<std::string> ReadHashed(const File& file, uint64_t offset, size_t
 
 absl::StatusOr<std::string> ReadExactly(const File& file, uint64_t offset, size_t bytes) {
   std::string content(bytes, '\0');
-  LADLE_ASSIGN_OR_RETURN(const size_t count, file.ReadAt(offset, absl::MakeSpan(content)));
-  if (count < bytes) return Damaged("it is cut off");
+  const auto read = [&](size_t start, size_t wanted) -> absl::Status {
+    LADLE_ASSIGN_OR_RETURN(const size_t count,
+                           file.ReadAt(offset + start, {&content[start], wanted}));
+    return count < wanted ? Damaged("it is cut off") : absl::OkStatus();
+  };
+  if (bytes <= kBlockBytes) {
+    LADLE_RETURN_IF_ERROR(read(0, bytes));
+    return content;
+  }
+  // The top labels of a large pool are gigabytes, for which one request at a time takes minutes.
+  constexpr int64_t kBlocksAtOnce = 8;
+  const auto bytes_of = [&](int64_t i) { return std::min(kBlockBytes, bytes - i * kBlockBytes); };
+  const auto blocks = static_cast<int64_t>((bytes + kBlockBytes - 1) / kBlockBytes);
+  Lookahead ahead(blocks, kBlocksAtOnce,
+                  [&](int64_t i) { file.Prefetch(offset + i * kBlockBytes, bytes_of(i)); });
+  for (int64_t i = 0; i < blocks; ++i) {
+    const ReadScope scope = ahead.For(i);
+    LADLE_RETURN_IF_ERROR(read(i * kBlockBytes, bytes_of(i)));
+  }
   return content;
 }
 
@@ -197,7 +215,9 @@ void LabelVersion::Prefetch(int64_t record) const {
   const Sections sections(summary_.header);
   if (sections.details == 0) return;
   const uint64_t start = record / summary_.header.block_records() * sections.block_bytes;
-  file_->Prefetch(start, std::min(sections.block_bytes, sections.details - start));
+  ReadPlan::AddWithin(file_->size(), [&] {
+    file_->Prefetch(start, std::min(sections.block_bytes, sections.details - start));
+  });
 }
 
 VersionWriter::VersionWriter(const LabeledData& data, const RowFormat& format, bool imported,
@@ -208,8 +228,8 @@ VersionWriter::VersionWriter(const LabeledData& data, const RowFormat& format, b
   header_.set_records_hash(data.records_hash);
   header_.set_num_classes(format.num_classes);
   header_.set_top_k(format.top_k);
-  header_.set_block_records(kBlockBytes /
-                            std::clamp<size_t>(format.detail_bytes(), 1, kBlockBytes));
+  header_.set_block_records(kDetailBlockBytes /
+                            std::clamp<size_t>(format.detail_bytes(), 1, kDetailBlockBytes));
   header_.set_imported(imported);
   header_.set_num_named_classes(numbering.num_classes());
   header_.set_class_names_hash(numbering.names_hash());

@@ -72,12 +72,18 @@ struct ReadAhead::Planner : std::enable_shared_from_this<Planner> {
       const int sample = part->next_sample++;
       if (sample >= maker.layout().samples) return;
       const Stopwatch stopwatch;
-      // Whatever goes wrong here comes up again when the record is read.
+      // Whatever else goes wrong here comes up again when the record is read.
       Guarded([&] {
-        for (int64_t step = part->steps.next; step < part->steps.end; ++step)
+        for (int64_t step = part->steps.next; step < part->steps.end; ++step) {
+          LADLE_RETURN_IF_ERROR(part->plan->fault());
           Announce(step, sample, *part->plan);
+        }
         return absl::OkStatus();
       }).IgnoreError();
+      if (!part->plan->fault().ok()) {
+        on_news();
+        return;
+      }
       if (--part->unplanned == 0) {
         part->bytes = part->plan->Coalesce();
         part->planned = true;

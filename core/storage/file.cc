@@ -8,7 +8,7 @@ namespace ladle {
 
 absl::StatusOr<std::shared_ptr<const File>> File::Open(std::string path, const Storage& storage) {
   const FileSystem& system = FileSystem::Of(path);
-  LADLE_ASSIGN_OR_RETURN(auto file, system.Open(std::move(path), storage, Recheck::kAfterEachRead));
+  LADLE_ASSIGN_OR_RETURN(auto file, system.Open(std::move(path), storage));
   return ReadyForPlans(std::move(file), storage);
 }
 

@@ -15,9 +15,6 @@
 
 namespace ladle {
 
-// Either way, each read from a bucket names the object's version, at no cost.
-enum class Recheck { kAfterEachRead, kOnlyAfterErrors };
-
 // All that differs between a local disk and a bucket. Most code needs only what is built on this,
 // in file.h, listing.h, glob.h and folder.h, where each call's promises are stated. Thread-safe.
 class FileSystem {
@@ -44,8 +41,8 @@ class FileSystem {
   // The errors of these three do not name the file.
   virtual absl::StatusOr<FileInfo> Stat(const std::string& path) const = 0;
   // The file has no cache in front of it, and does not read ahead from a bucket.
-  virtual absl::StatusOr<std::shared_ptr<const File>> Open(std::string path, const Storage& storage,
-                                                           Recheck recheck) const = 0;
+  virtual absl::StatusOr<std::shared_ptr<const File>> Open(std::string path,
+                                                           const Storage& storage) const = 0;
   // Overwrites a file, and makes its folder if need be. A failure may leave only its start.
   virtual absl::Status Replace(const std::string& path,
                                std::initializer_list<std::string_view> pieces) const = 0;

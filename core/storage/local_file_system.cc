@@ -185,8 +185,8 @@ class LocalFileSystem final : public FileSystem {
     return StatLocalFile(path);
   }
 
-  absl::StatusOr<std::shared_ptr<const File>> Open(std::string path, const Storage& storage,
-                                                   Recheck) const override {
+  absl::StatusOr<std::shared_ptr<const File>> Open(std::string path,
+                                                   const Storage& storage) const override {
     return LocalFile::Open(std::move(path), storage.descriptors);
   }
 

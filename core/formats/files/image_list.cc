@@ -86,7 +86,7 @@ absl::StatusOr<std::shared_ptr<const File>> ImageList::Open(const ImageFile& fil
                                                             const Storage& storage) const {
   std::string path = PathOf(file);
   const FileSystem& system = FileSystem::Of(path);
-  if (!system.is_remote()) return system.Open(std::move(path), storage, Recheck::kAfterEachRead);
+  if (!system.is_remote()) return system.Open(std::move(path), storage);
   return File::OfObject({std::move(path), file.extent.bytes, file.version}, storage);
 }
 

@@ -6,6 +6,7 @@
 #include "core/base/status.h"
 #include "core/formats/parquet/remade_file.h"
 #include "core/formats/parquet/snappy_pieces.h"
+#include "core/storage/cache/read_plan.h"
 
 namespace ladle {
 namespace {
@@ -57,6 +58,13 @@ class PieceFile final : public File {
 
   void Prefetch(uint64_t offset, size_t bytes) const override {
     if (bytes == 0) return;
+    // Ranks that share a block let go of it once their ranges add up to it, so none may overlap.
+    if (const ReadOrder* order = ReadPlan::Collecting(); order != nullptr && order->ranks > 1) {
+      const uint64_t start = AboutWhereStored(offset, offset);
+      const uint64_t end = AboutWhereStored(offset + bytes - 1, offset + bytes);
+      stored_->Prefetch(start, std::max<uint64_t>(end - start, 1));
+      return;
+    }
     const Stretch stretch = Find(offset, bytes);
     stored_->Prefetch(stretch.stored_offset, stretch.stored_bytes);
   }
@@ -69,6 +77,12 @@ class PieceFile final : public File {
     uint64_t stored_offset;
     size_t stored_bytes;
   };
+
+  // As if the piece that holds the byte `within` were compressed evenly.
+  uint64_t AboutWhereStored(uint64_t within, uint64_t offset) const {
+    const PagePiece& piece = PieceAt(pieces_, within);
+    return piece.stored_offset + (offset - piece.offset) * piece.stored_bytes / piece.bytes;
+  }
 
   Stretch Find(uint64_t offset, size_t bytes) const {
     const PagePiece& first = PieceAt(pieces_, offset);

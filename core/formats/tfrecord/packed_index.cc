@@ -57,7 +57,7 @@ absl::StatusOr<const PackedIndexes::Index*> PackedIndexes::Open(const std::strin
   const absl::MutexLock lock(mu_);
   if (const auto found = indexes_.find(path); found != indexes_.end()) return &found->second;
   Index index;
-  const auto file = FileSystem::Of(path).Open(path, storage_, Recheck::kOnlyAfterErrors);
+  const auto file = FileSystem::Of(path).Open(path, storage_);
   LADLE_RETURN_IF_ERROR(IfUnavailable(file.status()));
   if (file.ok()) {
     index.file = *file;

@@ -122,8 +122,8 @@ class BucketFileSystem final : public FileSystem {
 
   absl::StatusOr<FileInfo> Stat(const std::string& path) const override { return StatObject(path); }
 
-  absl::StatusOr<std::shared_ptr<const File>> Open(std::string path, const Storage&,
-                                                   Recheck) const override {
+  absl::StatusOr<std::shared_ptr<const File>> Open(std::string path,
+                                                   const Storage&) const override {
     LADLE_ASSIGN_OR_RETURN(FileInfo info, StatObject(path));
     return OpenObject(std::move(info));
   }

@@ -19,10 +19,7 @@ CancelRequestsWhen::~CancelRequestsWhen() { innermost = outer_; }
 void CancelAllRequests() { all_are_cancelled = true; }
 
 bool IsRequestCancelled() {
-  for (const CancelRequestsWhen* scope = innermost; scope != nullptr; scope = scope->outer_) {
-    if (scope->is_cancelled_()) return true;
-  }
-  return all_are_cancelled;
+  return all_are_cancelled || (innermost != nullptr && innermost->is_cancelled_());
 }
 
 }  // namespace ladle

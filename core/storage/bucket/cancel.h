@@ -9,6 +9,7 @@ namespace ladle {
 
 // While this lives, the requests of its thread end within a tenth of a second once `is_cancelled`
 // says so. That reaches through any number of Files, so none of them has to pass anything on.
+// Only the innermost counts, since what it reads may be for others too.
 class CancelRequestsWhen {
  public:
   explicit CancelRequestsWhen(std::function<bool()> is_cancelled);

@@ -5,6 +5,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/synchronization/mutex.h"
 #include "core/base/status.h"
+#include "core/storage/bucket/cancel.h"
 #include "core/storage/storage.h"
 
 namespace ladle {
@@ -18,7 +19,12 @@ constexpr size_t kMaxLingeringBlocks = 128;
 struct Fetcher::Shared {
   using Fetches = std::vector<std::shared_ptr<Fetch>>;
 
-  void Run(const std::shared_ptr<Fetch>& fetch);
+  // Unless the caller wants the bytes itself, the request ends early once nobody else holds
+  // `fetch`.
+  void Run(const std::shared_ptr<Fetch>& fetch, bool is_wanted_here);
+  bool UnlistIfUnwanted(const std::shared_ptr<Fetch>& fetch);
+  // Whoever wants the range from now on gets another fetch.
+  void Unlist(const std::shared_ptr<Fetch>& fetch) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu);
   absl::Status Read(const File& file, Fetch& fetch);
   // Takes out all the lingering blocks but for the latest `kept`.
   Fetches Evict(size_t kept) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu);
@@ -92,7 +98,7 @@ std::shared_ptr<Fetcher::Fetch> Fetcher::Start(const Want& want, IoThreads::Turn
   if (!fetch->IsAwaitedByMoreRanks()) shared_->lingering.erase(fetch->place_in_lingering_);
   if (is_new || (turn == IoThreads::Turn::kNow && fetch->file_ != nullptr)) {
     threads_.Add(want.from->origin, turn, [shared = shared_, weak = listed] {
-      if (const auto wanted = weak.lock()) shared->Run(wanted);
+      if (const auto wanted = weak.lock()) shared->Run(wanted, /*is_wanted_here=*/false);
     });
   }
   return fetch;
@@ -105,18 +111,38 @@ bool Fetcher::WhenDone(Fetch& fetch, std::function<void(const absl::Status&)> ca
 }
 
 void Fetcher::Wait(const std::shared_ptr<Fetch>& fetch) {
-  shared_->Run(fetch);
+  shared_->Run(fetch, /*is_wanted_here=*/true);
   fetch->done_.WaitForNotification();
 }
 
-void Fetcher::Shared::Run(const std::shared_ptr<Fetch>& fetch) {
+void Fetcher::Shared::Unlist(const std::shared_ptr<Fetch>& fetch) {
+  const auto listed = fetches.find({fetch->file_id_, fetch->offset_, fetch->bytes_});
+  if (listed == fetches.end()) return;
+  // Locking the listed one could make this its last owner.
+  const bool is_other = listed->second.owner_before(fetch) || fetch.owner_before(listed->second);
+  if (!is_other) fetches.erase(listed);
+}
+
+bool Fetcher::Shared::UnlistIfUnwanted(const std::shared_ptr<Fetch>& fetch) {
+  if (fetch.use_count() > 1) return false;
+  // Only Start() finds new holders, and under this lock.
+  const absl::MutexLock lock(mu);
+  if (fetch.use_count() > 1) return false;
+  Unlist(fetch);
+  return true;
+}
+
+void Fetcher::Shared::Run(const std::shared_ptr<Fetch>& fetch, bool is_wanted_here) {
   std::shared_ptr<const File> file;
   {
     const absl::MutexLock lock(mu);
     file = std::move(fetch->file_);
   }
   if (file == nullptr) return;
-  fetch->status_ = Guarded([&] { return Read(*file, *fetch); });
+  fetch->status_ = Guarded([&] {
+    const CancelRequestsWhen unwanted([&] { return !is_wanted_here && UnlistIfUnwanted(fetch); });
+    return Read(*file, *fetch);
+  });
   std::vector<std::function<void(const absl::Status&)>> calls;
   Fetches evicted;
   {
@@ -126,7 +152,7 @@ void Fetcher::Shared::Run(const std::shared_ptr<Fetch>& fetch) {
     calls.swap(fetch->calls_);
     if (!fetch->status_.ok() || fetch->bytes().empty()) {
       // Whoever wants the range later tries again, or looks in the cache.
-      fetches.erase({fetch->file_id_, fetch->offset_, fetch->bytes_});
+      Unlist(fetch);
     } else if (fetch->IsAwaitedByMoreRanks()) {
       lingering[fetch->place_in_lingering_ = ++num_lingered] = fetch;
       evicted = Evict(kMaxLingeringBlocks);

@@ -48,9 +48,10 @@ struct Want {
 // Reads ranges of slow files on threads of its own. Starts none until it is used. Thread-safe.
 //
 // A Fetch is queued, then running, then done. All who want the same range get the same Fetch, and
-// it lasts as long as any of them holds it; one that is dropped while it is queued is never read. A
-// block that further ranks have yet to ask for lingers in memory after it is done. If they are so
-// far behind that too many linger, the oldest go to the cache.
+// it lasts as long as any of them holds it; one that is dropped while it is queued is never read,
+// and one that is running has its request cancelled. A block that further ranks have yet to ask for
+// lingers in memory after it is done. If they are so far behind that too many linger, the oldest go
+// to the cache.
 //
 // A Fetch's destructor takes the lock of `Shared`, so none is ever dropped while that is held.
 class Fetcher {

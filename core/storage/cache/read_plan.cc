@@ -63,6 +63,20 @@ void ReadPlan::Add(PlannedRead read) {
   collector.plan->reads_.push_back(std::move(read));
 }
 
+void ReadPlan::AddWithin(uint64_t bytes, absl::FunctionRef<void()> announce) {
+  if (collector.plan == nullptr) {
+    announce();
+    return;
+  }
+  ReadOrder order = *collector.order;
+  order.reuse_bytes = std::min(order.reuse_bytes, bytes);
+  collector.plan->Collect(order, announce);
+}
+
+void ReadPlan::NoteFault(const std::string& path, const absl::Status& status) {
+  if (collector.plan != nullptr) collector.plan->NoteOutcome(path, status);
+}
+
 size_t ReadPlan::Coalesce() {
   std::ranges::sort(reads_, {}, [](const PlannedRead& read) { return read.want.key(); });
   std::vector<PlannedRead> joined;
@@ -87,20 +101,20 @@ void ReadPlan::Start(size_t max_bytes, IoThreads::Turn turn, const std::function
     const auto note = [weak = weak_from_this(), file, on_news](const absl::Status& status) {
       const std::shared_ptr<ReadPlan> plan = weak.lock();
       if (plan == nullptr) return;
-      plan->NoteOutcome(*file, status);
+      plan->NoteOutcome(file->path(), status);
       if (--plan->pending_ == 0 || absl::IsUnavailable(status)) on_news();
     };
     if (read.fetcher->WhenDone(*read.fetch, note)) continue;
-    NoteOutcome(*file, read.fetch->status());
+    NoteOutcome(file->path(), read.fetch->status());
     --pending_;
   }
   --pending_;
 }
 
-void ReadPlan::NoteOutcome(const File& file, const absl::Status& status) {
+void ReadPlan::NoteOutcome(const std::string& path, const absl::Status& status) {
   if (!absl::IsUnavailable(status)) return;
   const absl::MutexLock lock(mu_);
-  fault_.Update(At(file.path(), status));
+  fault_.Update(At(path, status));
 }
 
 absl::Status ReadPlan::fault() const {

@@ -40,7 +40,7 @@ struct PlannedRead {
 };
 
 // Ranges that will be read soon. They are first collected, then coalesced, then started, and held
-// in memory as long as the plan lasts. Dropping it cancels what has not begun. Create with
+// in memory as long as the plan lasts. Dropping it cancels what nobody else wants. Create with
 // std::make_shared. Threads may collect at once, and may read by it at once after Start().
 class ReadPlan : public std::enable_shared_from_this<ReadPlan> {
  public:
@@ -66,11 +66,17 @@ class ReadPlan : public std::enable_shared_from_this<ReadPlan> {
   // For files. The order of the plan that this thread is collecting, or null if there is none.
   static const ReadOrder* Collecting();
   static void Add(PlannedRead read);
+  // For a small file beside the data, of which no more than `bytes` are ever read. What `announce`
+  // adds is stored if those fit, however large the data is.
+  static void AddWithin(uint64_t bytes, absl::FunctionRef<void()> announce);
+  // For a reader that needs storage to tell where a record lies. If that could not be reached, the
+  // plan that this thread is collecting has a fault, so that no worker goes on to wait for it too.
+  static void NoteFault(const std::string& path, const absl::Status& status);
   // Null if no read covers the whole range.
   const PlannedRead* Find(uint64_t file, uint64_t offset, size_t bytes) const;
 
  private:
-  void NoteOutcome(const File& file, const absl::Status& status);
+  void NoteOutcome(const std::string& path, const absl::Status& status);
 
   mutable absl::Mutex mu_;
   // Under the lock while they are collected. Coalesce() sorts them.

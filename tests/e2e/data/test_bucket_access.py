@@ -122,6 +122,14 @@ def test_https_proxy_and_no_proxy_are_obeyed(store, scheme):
         assert places == []
 
 
+@pytest.mark.parametrize("start", ["http://me:open#sesame", "htp://me:sesame"])
+def test_a_proxy_that_is_misspelt_does_not_give_its_password_away(store, start):
+    os.environ.update(https_proxy=f"{start}@127.0.0.1:{store.server_port}", no_proxy="")
+    message = refusal(store)
+    assert "sesame" not in message
+    assert "percent-encode its password" in message
+
+
 @pytest.mark.parametrize(
     "profile",
     ["endpoint_url = URL", "services = own\n[services own]\ns3 =\n  endpoint_url = URL"],

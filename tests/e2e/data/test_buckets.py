@@ -252,6 +252,21 @@ def test_loose_images_are_read_from_a_bucket(bucket, tmp_path, serve):
         read(server, {**TRAIN, "on_error": "skip"}, 1)
 
 
+@on("minio", "gs")
+def test_keys_may_hold_any_character(bucket, serve):
+    names = ["a b", "a+b", "a%2Fb", "a%", "a?b#c", "a&b=c", "a~'(!)", "a;b,c:@$", "é猫", '<"&amp;>']
+    for label, name in enumerate(sorted(names)):
+        bucket.put(f"my tree+=&é/{name}/{name}.jpg", jpeg(label))
+    labels_dir = f"{bucket.url}/my labels+=&%é"
+    server = serve(bucket.config("my tree+=&é", file_type="image_folder", labels_dir=labels_dir))
+    with ladle.Loader(server.address, pipeline("data", len(names), is_training=False)) as loader:
+        assert loader.classes == sorted(names)
+        assert next(loader)["label"].tolist() == list(range(len(names)))
+    with ladle.Client(server.address).write_labels("data", "v") as writer:
+        writer.add(range(len(names)), np.eye(len(names)))
+    assert writer.close()["num_scored"] == len(names)
+
+
 @on("s3")
 def test_a_trainer_outlasts_an_outage(bucket, local, serve):
     bucket.fill(local[0][:1])
@@ -387,13 +402,14 @@ def test_a_large_upload_outlasts_the_limit_on_silence(bucket, serve, tmp_path):
 
     def delay_the_end(request):
         joins = request.method == "POST" and "uploadId" in request.query
-        if joins or request.headers.get("content-range", "").startswith("bytes 0-"):
+        is_large = joins or request.headers.get("content-range", "").startswith("bytes 0-")
+        if is_large and (not slow or request.query == slow[0].query):
             slow.append(request)
             time.sleep(11)
 
     bucket.stand_in.screen = delay_the_end
     write_large_version(bucket, serve, tmp_path)
-    assert len(slow) == 1
+    assert len(slow) == 1, "the slow request was given up and sent again"
 
 
 @on("s3", "gs")

@@ -1,11 +1,17 @@
 """What reading from a bucket or a network mount costs, in requests and bytes."""
 
+import collections
 import os
 import subprocess
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import psutil
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import ladle
@@ -53,7 +59,7 @@ def bucket(root):
 @pytest.fixture
 def config(root, tmp_path):
     datasets = {
-        "pool": {"input_path": "s3://bucket/pool-*"},
+        "pool": {"input_path": "s3://bucket/pool-*", "labels_dir": "s3://bucket/labels"},
         "few": {"input_path": "s3://bucket/few"},
         "local": {"input_path": f"{root}/bucket/pool-*"},
     }
@@ -101,6 +107,31 @@ def test_replicas_and_ranks_download_the_data_once(replicas, bucket, pool_bytes,
     assert sum(bucket.download_sizes) <= 1.25 * pool_bytes
     assert len(bucket.download_sizes) <= RECORDS / 6
     assert set(tmp_path.glob("cache-*/*.block1")) == cached
+
+
+def test_ranks_that_share_compressed_pieces_download_them_once(serve, bucket, root, tmp_path):
+    rng, image = np.random.default_rng(0), jpeg(0, 16, 16)
+    table = pa.table({"image": [image + rng.bytes(20_000) for _ in range(512)]})
+    pq.write_table(table, path := root / "bucket/pool.parquet", compression="snappy")
+    config = write_config(tmp_path, {"pool": {"input_path": "s3://bucket/pool.parquet"}})
+    server = serve(config, cache_bytes="1MB")
+    bucket.reset_counts()
+    for rank in range(4):
+        read(server, pipeline("pool", 64, CROP, is_training=False), rank=rank, world_size=4)
+    assert sum(bucket.download_sizes) <= 1.25 * path.stat().st_size
+
+
+def test_soft_targets_in_the_bucket_add_few_requests(replicas, bucket, pool_bytes):
+    scores = np.random.default_rng(0).dirichlet(np.ones(20), RECORDS)
+    servers = replicas(3)
+    with ladle.Client(servers[0].address).write_labels("pool", "soft") as writer:
+        writer.add(np.arange(RECORDS), scores)
+    bucket.download_sizes.clear()
+    sources = [{"dataset": "pool", "labels": {"version": "soft"}}]
+    spec = TRAIN | {"sources": sources, "run_length": 8, "num_classes": 20, "soft_targets": {}}
+    assert sorted(read_on_all_ranks(servers, spec)) == list(range(RECORDS))
+    assert sum(bucket.download_sizes) <= 1.25 * pool_bytes
+    assert len(bucket.download_sizes) <= RECORDS / 6
 
 
 def test_a_window_that_fits_the_cache_is_downloaded_in_blocks(replicas, bucket, pool_bytes):
@@ -184,16 +215,65 @@ def test_a_silent_bucket_holds_up_no_other_stream_and_is_named(capfd, replicas, 
         assert len(first.result()["index"]) == 64
 
 
+def connections_to(bucket, server):
+    sockets = psutil.Process(server.process.pid).net_connections()
+    return sum(each.raddr[1:] == (bucket.server_port,) for each in sockets)
+
+
 def test_a_closed_stream_cancels_its_reads(replicas, bucket):
     (server,) = replicas(1, threads=1)
+    bucket.reset_counts()
     with bucket.holding_downloads() as began:
         with pytest.raises(ladle.UnavailableError, match="storage behind it may be stuck"):
             read(server, pipeline("pool", 512, CROP), 1, stall_timeout=1)
         assert began.wait(30)
         wait_until(lambda: not call(server, "ListStreams").streams)
-    read(server, pipeline("pool", 1, CROP, num_steps=1))
-    # Only those that had begun, of the 2,048 that were planned.
-    assert len(bucket.download_sizes) <= 2 * 64 + 1
+        wait_until(lambda: connections_to(bucket, server) == 0)
+    # Of the 2,048 that were planned, one began on each thread, and none was tried again.
+    assert bucket.requests["download"] <= 2 * 64
+
+
+@pytest.mark.parametrize("held", ["index", "details"])
+def test_no_worker_waits_for_a_shards_index_or_a_versions_details(serve, bucket, root, held):
+    (folder := root / f"bucket/{held}").mkdir()
+    for i in range(40):
+        tfrecord.write_shard(folder / f"part-{i:02}", [record(jpeg(i), 0)])
+    far = {"input_path": f"s3://bucket/{held}/part-*", "labels_dir": f"s3://bucket/{held}/labels"}
+    config = write_config(folder, {"far": far, "near": {"input_path": "part-00"}})
+    flags = {"cache_dir": "", "index_dir": root / "indexes", "threads": 1}
+    server = serve(config, **flags)
+    with ladle.Client(server.address).write_labels("far", "v") as writer:
+        writer.add(np.arange(40), np.eye(40))
+    sources = [{"dataset": "far", "labels": {"version": "v"}}]
+    spec = pipeline("", 20, CROP, sources=sources, num_steps=1, num_classes=40, soft_targets={})
+    expected = digest(read(server, spec, 1))
+
+    server, is_over = serve(config, **flags), threading.Event()
+    asked = collections.Counter()
+
+    def fail_and_then_hang(request):
+        is_details = request.key.endswith(".labels") and "=0-" in request.headers.get("range", "")
+        is_index = request.kind == "stat" and "part-" in request.key
+        if is_over.is_set() or not (is_index if held == "index" else is_details):
+            return None
+        asked[request.key] += 1
+        if held == "index" and asked[request.key] == 1:
+            # This answer is given up at once. One takes so long that the others are tried again.
+            time.sleep(2 if len(asked) == 5 else 0)
+            return buckets.Reply(200)
+        is_over.wait()
+        return None
+
+    with ThreadPoolExecutor(1) as pool, ladle.Loader(server.address, spec) as loader:
+        bucket.screen = fail_and_then_hang
+        first = pool.submit(next, loader)
+        try:
+            wait_until(lambda: max(asked.values(), default=0) > (held == "index"))
+            assert len(read(server, pipeline("near", 4, CROP), 20, stall_timeout=8)) == 20
+            assert not first.done()
+        finally:
+            is_over.set()
+        assert digest([first.result()]) == expected
 
 
 def test_a_substitute_is_fetched_without_holding_up_the_worker(serve, bucket, root, tmp_path):

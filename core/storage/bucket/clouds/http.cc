@@ -180,8 +180,13 @@ absl::Status HttpClient::Run(Connection& connection, absl::Duration max_silence)
   const CURLMsg* const done = curl_multi_info_read(connection.multi, &others);
   const CURLcode code = done == nullptr ? CURLE_FAILED_INIT : done->data.result;
   if (code == CURLE_OK) return absl::OkStatus();
-  const char* const cause =
-      connection.error[0] == '\0' ? curl_easy_strerror(code) : connection.error.data();
+  std::string_view cause = connection.error.data();
+  // libcurl repeats a proxy's address that it cannot use, with any password.
+  if (absl::StrContains(cause, '@')) {
+    return absl::FailedPreconditionError(
+        "the proxy's address cannot be used; check its scheme, and percent-encode its password");
+  }
+  if (cause.empty()) cause = curl_easy_strerror(code);
   switch (code) {
     case CURLE_SSL_CACERT_BADFILE:
       return absl::FailedPreconditionError(
