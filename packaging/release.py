@@ -1,4 +1,4 @@
-"""Builds what users install: `./dev package` and `./dev install PREFIX` run this.
+"""Builds what users install: `./dev package`, `./dev wheel` and `./dev install` run this.
 
 An installation keeps everything in lib/ladle, so that its copies of common libraries never stand in
 for the system's. Only the command and the CMake package lie outside.
@@ -56,14 +56,22 @@ def platform_tag(bundle: Path) -> str:
     return f"manylinux_2_{minor}_{platform.machine()}"
 
 
+def pack_with_server(info: Path, bundle: Path, folder: Path) -> None:
+    """Adds the server to the unpacked wheel whose metadata is in `info`, and packs that."""
+    package = info.with_name("ladle_server")
+    shutil.copytree(bundle, package)
+    shutil.copy(HERE / "ladle_server.py", package / "__init__.py")
+    (info / "WHEEL").write_text(
+        "Wheel-Version: 1.0\nGenerator: ladle\nRoot-Is-Purelib: false\n"
+        f"Tag: py3-none-{platform_tag(bundle)}\n"
+    )
+    (info / "entry_points.txt").write_text("[console_scripts]\nladle = ladle_server:main\n")
+    run(sys.executable, "-m", "wheel", "pack", "--dest-dir", folder, info.parent)
+
+
 def build_server_wheel(bundle: Path, folder: Path) -> None:
     with tempfile.TemporaryDirectory() as name:
-        package, info = (
-            Path(name, "ladle_server"),
-            Path(name, f"ladle_server-{version()}.dist-info"),
-        )
-        shutil.copytree(bundle, package)
-        shutil.copy(HERE / "ladle_server.py", package / "__init__.py")
+        info = Path(name, f"ladle_server-{version()}.dist-info")
         info.mkdir()
         (info / "METADATA").write_text(
             f"Metadata-Version: 2.1\nName: ladle-server\nVersion: {version()}\n"
@@ -71,12 +79,15 @@ def build_server_wheel(bundle: Path, folder: Path) -> None:
             "License: Apache-2.0; see ladle_server/licenses for its libraries\n"
             "Requires-Python: >=3.10\n"
         )
-        (info / "WHEEL").write_text(
-            "Wheel-Version: 1.0\nGenerator: ladle\nRoot-Is-Purelib: false\n"
-            f"Tag: py3-none-{platform_tag(bundle)}\n"
-        )
-        (info / "entry_points.txt").write_text("[console_scripts]\nladle = ladle_server:main\n")
-        run(sys.executable, "-m", "wheel", "pack", "--dest-dir", folder, name)
+        pack_with_server(info, bundle, folder)
+
+
+def build_whole_wheel(bundle: Path, client_wheel: Path, folder: Path) -> None:
+    """The client's wheel with the server added, since pip takes only one from a repository."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory() as name:
+        shutil.unpack_archive(client_wheel, name, "zip")
+        pack_with_server(Path(name, f"ladle-{version()}.dist-info"), bundle, folder)
 
 
 def lay_out(bundle: Path, client_wheel: Path, prefix: Path) -> None:
@@ -144,7 +155,7 @@ def install(bundle: Path, client_wheel: Path, prefix: Path) -> None:
 
 
 def main() -> None:
-    actions = {"package": package, "install": install}
+    actions = {"package": package, "wheel": build_whole_wheel, "install": install}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("action", choices=actions)
     parser.add_argument("folder", type=Path)

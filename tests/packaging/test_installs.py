@@ -86,6 +86,15 @@ def test_the_wheels_serve_and_read(away, venv):
     assert away(venv / "bin/ladle", "--version").startswith("ladle ")
 
 
+def test_the_repositorys_root_gives_the_client_and_the_server(away, venv):
+    # From the checkout, whose build it reuses. A git address only adds a clone before the same.
+    pip = [sys.executable, "-I", "-m", "pip", "--python", venv / "bin/python"]
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    subprocess.run([*pip, "install", "-q", ROOT], check=True, env=environment)
+    assert away(venv / "bin/python", "-c", READ) == "5 (4, 32, 32, 3)\n"
+    assert away(venv / "bin/ladle", "--version").startswith("ladle ")
+
+
 def test_the_client_from_git_reads_from_the_tarball(away, venv, unpacked):
     pip_install(away, venv, f"git+{ROOT.as_uri()}#subdirectory=client/python")
     assert away(venv / "bin/python", "-c", READ, path=str(unpacked / "bin")) == "5 (4, 32, 32, 3)\n"
