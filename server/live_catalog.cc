@@ -33,12 +33,32 @@ std::shared_ptr<Catalog> LiveCatalog::current() const {
   return current_;
 }
 
-absl::Status LiveCatalog::Reload(bool strict) {
-  if (std::error_code ignored; std::filesystem::is_other(path_, ignored)) {
-    return Invalid(path_, " is not a file, so it cannot be read again");
-  }
+absl::StatusOr<std::unique_ptr<Catalog>> LiveCatalog::CatalogOf(const v1::Config& config) const {
+  return Catalog::Create(config, "config", current()->base(), storage_, custom_ops_);
+}
+
+absl::Status LiveCatalog::Replace(const v1::Config& config, const std::set<std::string>& relisted) {
+  const absl::MutexLock changing(changing_mu_);
   const std::shared_ptr<Catalog> old = current();
-  LADLE_ASSIGN_OR_RETURN(std::shared_ptr<Catalog> next, LoadCatalog(path_, storage_, custom_ops_));
+  LADLE_ASSIGN_OR_RETURN(std::shared_ptr<Catalog> next, CatalogOf(config));
+  for (const std::string& name : next->DatasetNames()) {
+    if (!relisted.contains(name)) next->KeepDataset(name, *old);
+  }
+  next->OpenDatasets(old.get());
+  LADLE_RETURN_IF_ERROR(CheckWorthServing(*next, /*strict=*/true));
+  const absl::MutexLock lock(mu_);
+  current_ = std::move(next);
+  return absl::OkStatus();
+}
+
+absl::Status LiveCatalog::Reload(bool strict) {
+  const absl::MutexLock changing(changing_mu_);
+  const std::shared_ptr<Catalog> old = current();
+  std::error_code ignored;
+  LADLE_ASSIGN_OR_RETURN(std::shared_ptr<Catalog> next,
+                         std::filesystem::is_other(path_, ignored)
+                             ? CatalogOf(old->config())
+                             : LoadCatalog(path_, storage_, custom_ops_));
   next->OpenDatasets(old.get());
   LADLE_RETURN_IF_ERROR(At(path_, CheckNothingBreaks(*old, *next)));
   LADLE_RETURN_IF_ERROR(At(path_, CheckWorthServing(*next, strict)));

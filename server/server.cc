@@ -64,6 +64,7 @@ struct Server::Parts {
   absl::Status OpenPorts();
   absl::Status ExposeMetrics();
   absl::Status Index();
+  absl::Status ReloadConfig();
   // The server is ready while it is serving, and the budget has room for a stream.
   void SetServing(bool now_serving);
   void UpdateReadiness();
@@ -179,6 +180,12 @@ absl::Status Server::Parts::Index() {
                  " MiB; raise --memory-budget or the container's limit");
 }
 
+absl::Status Server::Parts::ReloadConfig() {
+  LADLE_RETURN_IF_ERROR(catalog.Reload(options.strict));
+  budget->Settle();
+  return absl::OkStatus();
+}
+
 void Server::Parts::SetServing(bool now_serving) {
   {
     const absl::MutexLock lock(readiness_mu);
@@ -216,12 +223,8 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const ServerOptions& given
   LOG(INFO) << options.threads << " workers, using " << InstructionSets().front()
             << "; the memory budget is " << (options.memory_budget >> 20) << " MiB";
   LADLE_RETURN_IF_ERROR(parts->Index());
-  parts->watchers.push_back(
-      parts->Watch(Reloadable::kConfig, "config", std::move(config_as_read), [&live = *parts] {
-        LADLE_RETURN_IF_ERROR(live.catalog.Reload(live.options.strict));
-        live.budget->Settle();
-        return absl::OkStatus();
-      }));
+  parts->watchers.push_back(parts->Watch(Reloadable::kConfig, "config", std::move(config_as_read),
+                                         [&live = *parts] { return live.ReloadConfig(); }));
   parts->SetServing(true);
   return std::unique_ptr<Server>(new Server(std::move(parts)));
 }
@@ -235,6 +238,19 @@ const std::string& Server::probe_address() const { return parts_->probe_port.add
 
 void Server::Reload() {
   for (const auto& watcher : parts_->watchers) watcher->Trigger();
+}
+
+absl::Status Server::ReloadConfig() {
+  absl::Status status = parts_->ReloadConfig();
+  parts_->metrics->CountReload(Reloadable::kConfig, status.ok());
+  return status;
+}
+
+absl::Status Server::ReplaceConfig(const v1::Config& config,
+                                   const std::set<std::string>& relisted) {
+  LADLE_RETURN_IF_ERROR(parts_->catalog.Replace(config, relisted));
+  parts_->budget->Settle();
+  return absl::OkStatus();
 }
 
 void Server::Drain(absl::Duration limit) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <set>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -8,6 +9,10 @@
 #include "server/options.h"
 
 namespace ladle {
+
+namespace v1 {
+class Config;
+}  // namespace v1
 
 // A running server, which reloads its config, tokens and certificates when their files change.
 // Destroying it ends all calls, which clients see as UNAVAILABLE.
@@ -25,6 +30,9 @@ class Server {
 
   // Has all files read again, in the background.
   void Reload();
+  // As LiveCatalog's Reload() and Replace().
+  absl::Status ReloadConfig();
+  absl::Status ReplaceConfig(const v1::Config& config, const std::set<std::string>& relisted);
   // Takes no more calls, ends each stream after the batch that it is sending, and waits for the
   // other calls. Returns when they are over or the time is up.
   void Drain(absl::Duration limit);

@@ -178,6 +178,12 @@ void Catalog::OpenDatasets(const Catalog* previous) {
   for (const std::string& name : KeysOf(config_.datasets())) OpenDataset(name, previous);
 }
 
+void Catalog::KeepDataset(const std::string& name, const Catalog& previous) {
+  OpenedDataset old = previous.FindAlike(config_.datasets().at(name));
+  const absl::MutexLock lock(mu_);
+  if (old.records != nullptr) datasets_.at(name) = std::move(old);
+}
+
 void Catalog::OpenDatasetsOf(const v1::Pipeline& spec) {
   for (const std::string& name : KeysOf(config_.datasets())) {
     if (Reads(spec, name)) OpenDataset(name);

@@ -27,11 +27,14 @@ class Catalog {
                                                          std::filesystem::path base,
                                                          Storage storage, CustomOps custom_ops);
 
+  const v1::Config& config() const { return config_; }
   const std::filesystem::path& base() const { return base_; }
 
   // Indexes every dataset, which may take minutes. Until its turn is over each is UNAVAILABLE.
   // Those that `previous` has open, unchanged, are shared with it instead.
   void OpenDatasets(const Catalog* previous = nullptr);
+  // Shares the dataset with `previous`, if that has it open, without looking at its files again.
+  void KeepDataset(const std::string& name, const Catalog& previous);
   void OpenDatasetsOf(const v1::Pipeline& spec);
   // Tries again to open those of the pipeline's datasets that failed. May take as long.
   void ReopenFailedDatasets(const v1::Pipeline& spec);

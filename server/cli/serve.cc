@@ -7,9 +7,9 @@
 #include <cstdlib>
 #include <iostream>
 #include <random>
-#include <thread>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/log/globals.h"
 #include "absl/log/log.h"
 #include "absl/strings/str_cat.h"
 #include "core/base/status.h"
@@ -17,6 +17,7 @@
 #include "server/cli/commands.h"
 #include "server/cli/flags.h"
 #include "server/cli/json_log.h"
+#include "server/cli/owners.h"
 #include "server/cli/private_socket.h"
 #include "server/cli/storage_flags.h"
 #include "server/server.h"
@@ -52,6 +53,7 @@ struct ProcessOptions {
   // Within the 30 s that Kubernetes allows by default.
   int drain_seconds = 20;
   std::string log_format = "text";
+  std::string log_level = "info";
 };
 
 // The soft limit is low only for the sake of select(), which nothing here uses.
@@ -90,16 +92,14 @@ absl::Status Serve(ServerOptions options, const ProcessOptions& process) {
   std::signal(SIGHUP, RequestReload);
   const absl::Cleanup remover = RemovePrivateSocket;
   LADLE_RETURN_IF_ERROR(ChoosePrivateAddresses(options));
-  if (process.exit_with_stdin) {
-    std::thread([] {
-      for (char ignored = 0; read(STDIN_FILENO, &ignored, 1) > 0;) {
-      }
-      RequestStop(SIGTERM);
-    }).detach();
-  }
+  const std::shared_ptr<Owners> owners = process.exit_with_stdin
+                                             ? Owners::Watch([] { RequestStop(SIGTERM); })
+                                             : std::make_shared<Owners>();
 
   LADLE_ASSIGN_OR_RETURN(const std::unique_ptr<Server> server, Server::Start(options));
   started = true;
+  owners->SetServer(server.get());
+  const absl::Cleanup detacher = [&] { owners->SetServer(nullptr); };
   if (!server->probe_address().empty()) {
     std::cout << "probes on " << server->probe_address() << '\n';
   }
@@ -145,6 +145,9 @@ void AddProcessFlags(CLI::App& command, ProcessOptions& process) {
       ->check(CLI::Range(0, 86400));
   command.add_option("--log-format", process.log_format, "The form of the log on standard error")
       ->transform(CLI::IsMember({"text", "json"}, CLI::ignore_case));
+  command.add_option("--log-level", process.log_level, "The least severe lines that are logged")
+      ->transform(CLI::IsMember({"info", "warning", "error"}, CLI::ignore_case))
+      ->envname("LADLE_LOG_LEVEL");
   command.add_flag("--exit-with-stdin", process.exit_with_stdin,
                    "Stop when standard input is closed");
 }
@@ -198,6 +201,8 @@ void AddServe(CLI::App& app, const CustomOps& custom_ops, absl::Status& status) 
     if (options->metrics_listen == "off") options->metrics_listen.clear();
     if (options->probe_listen == "off") options->probe_listen.clear();
     if (process->log_format == "json") LogAsJson();
+    if (process->log_level == "warning") absl::SetMinLogLevel(absl::LogSeverityAtLeast::kWarning);
+    if (process->log_level == "error") absl::SetMinLogLevel(absl::LogSeverityAtLeast::kError);
     status = Serve(*options, *process);
     if (status.ok() || process->log_format == "text") return;
     LOG(ERROR) << status.message();

@@ -52,6 +52,8 @@ VIEWS = {
 def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        # Tests read the log, and a failure's report shows it.
+        patch.setenv("LADLE_LOG_LEVEL", "info")
         yield
 
 

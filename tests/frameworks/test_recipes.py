@@ -19,7 +19,7 @@ from torchvision.transforms import InterpolationMode as Mode
 from torchvision.transforms import functional, v2
 
 from conformance.two_sample import box_around, same_boxes, same_frequencies, same_numbers
-from ladle._translate import translate
+from ladle.torch import translate
 from translated import (
     FLAT_CLASSES,
     LEAST_P,

@@ -18,7 +18,7 @@ from torchvision.transforms import InterpolationMode as Mode
 from torchvision.transforms import v2
 
 import ladle
-from ladle._translate import translate
+from ladle.torch import translate
 from translated import PICTURES, assert_same_outcomes, distance
 
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)

@@ -12,7 +12,7 @@ from PIL import Image
 import ladle
 from conformance.applied import Applied
 from devtools import images, raw_client, tfrecord
-from ladle._translate import translate
+from ladle.torch import translate
 
 # Each is a dataset of its own, stored as PNG so that decoders play no part.
 PICTURES = {

@@ -7,6 +7,7 @@ import inspect
 import json
 import math
 import operator
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal, TypeVar
 
@@ -140,6 +141,12 @@ class Adapter(abc.ABC):
             return UnpaddedReader(loader, self._fields, world_size)
         return None
 
+    def _open(self, place: Place, state: Mapping[str, Any] | None) -> Loader:
+        loader = Loader(**{**self._arguments, "rank": place[0], "world_size": place[1]})
+        if state:
+            loader.load_state_dict(state)
+        return loader
+
     @property
     def _loader(self) -> Loader:
         self._check_process()
@@ -147,11 +154,9 @@ class Adapter(abc.ABC):
         if self._opened is not None and place == self._opened_for:
             return self._opened
         old = self._opened
-        loader = Loader(**{**self._arguments, "rank": place[0], "world_size": place[1]})
+        loader = self._open(place, self._inherited if old is None else old.state_dict())
         self._check(loader)
         loader._needed_fields = self._fields or ()
-        if state := self._inherited if old is None else old.state_dict():
-            loader.load_state_dict(state)
         self._unpadded = self._unpadded_reader(loader, place[1])
         if old is not None:
             old.close()
@@ -198,6 +203,10 @@ class Adapter(abc.ABC):
         """As `ladle.Loader.describe`."""
         return self._loader.describe()
 
+    def show(self, rows: int = 16, *, path: str | os.PathLike[str] | None = None) -> None:
+        """As `ladle.Loader.show`."""
+        self._loader.show(rows, path=path)
+
     def switch(self, **change: Any) -> None:
         """As `ladle.Loader.switch`."""
         loader = self._loader
@@ -243,6 +252,11 @@ class Adapter(abc.ABC):
         state = self._inherited if self._opened is None else self._opened.state_dict()
         unopened = {"_opened": None, "_unpadded": None, "_checked": None, "_is_reading": False}
         return {**vars(self), **unopened, "_inherited": state, "_epochs": copy.copy(self._epochs)}
+
+    def __repr__(self) -> str:
+        # A debugger or a log may ask, so this never waits for a server.
+        told = "not yet connected" if self._opened is None else self._opened._summary()
+        return f"<{type(self).__module__}.{type(self).__name__}: {told}>"
 
     def __bool__(self) -> bool:
         return True

@@ -84,7 +84,11 @@ class Client:
         stall_timeout: float = DEFAULT_STALL_TIMEOUT_SECONDS,
         credentials: Credentials | None = None,
     ) -> None:
+        self._address = address  # That of a private server keeps it alive.
         self._replicas = Replicas(address, timeout, credentials, stall_timeout)
+
+    def __repr__(self) -> str:
+        return f"<ladle.Client of {self._replicas}>"
 
     def pipelines(self) -> list[str]:
         request = _schema.ListPipelinesRequest()

@@ -60,6 +60,11 @@ def has_trailer(error: grpc.RpcError, key: str) -> bool:
     return (key, "1") in (error.trailing_metadata() or ())
 
 
+def from_status(code: int, message: str) -> LadleError:
+    kinds = {each.value[0]: kind for each, kind in _BY_CODE.items()}
+    return kinds.get(code, LadleError)(message)
+
+
 def from_rpc_error(error: grpc.RpcError) -> LadleError:
     """An UnavailableError is worth another try; any other is the server's answer."""
     details = error.details() or error.code().name

@@ -96,6 +96,13 @@ class LabelWriter:
         self._ask(b"")
         _writers.add(self)
 
+    def __repr__(self) -> str:
+        part = self._opening
+        return (
+            f"<ladle.LabelWriter: version {part.version} of {part.dataset}, rank {part.rank} of "
+            f"{part.world_size}, {'open' if self._closed is None else 'closed'}>"
+        )
+
     def add(self, index: Any, probabilities: Any, classes: Any = None) -> None:
         """Adds predictions. They are stored by the next `state_dict()` of the scoring loader.
 

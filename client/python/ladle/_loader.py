@@ -10,7 +10,7 @@ from typing import Any
 
 from google.protobuf.message import DecodeError
 
-from ladle import _describe, _schema
+from ladle import _describe, _schema, _show
 from ladle._client import Pipeline, config_text, describe_request, description_as_dict
 from ladle._credentials import Credentials
 from ladle._errors import ConfigError, MismatchError
@@ -84,6 +84,7 @@ class Loader:
     ) -> None:
         if prefetch is not None and prefetch < 1:
             raise ConfigError(f"prefetch is {prefetch}; it must be at least 1")
+        self._address = address  # That of a private server keeps it alive.
         self._replicas = Replicas(address, timeout, credentials, stall_timeout)
         self._request = describe_request(pipeline, overrides, *place_of_process(rank, world_size))
         self._prefetch = prefetch
@@ -113,6 +114,8 @@ class Loader:
         self._earliest_switch = 0
         # Those that an adapter's trainer takes, and which no switch may remove.
         self._needed_fields: Sequence[str] = ()
+        # A step from which on nothing is prefetched, as its plan is not yet known.
+        self._pause_step: int | None = None
 
     @property
     def step(self) -> int:
@@ -144,6 +147,42 @@ class Loader:
     def describe(self) -> dict[str, Any]:
         """As `Client.describe`, for this rank."""
         return description_as_dict(self._description)
+
+    def show(self, rows: int = 16, *, path: str | os.PathLike[str] | None = None) -> None:
+        """Draws rows of the next batch with their class names, and with normalisation undone.
+
+        The picture goes into the notebook, or into the HTML file `path`; with neither, into a
+        temporary file whose name is printed. The loader's position does not change.
+        """
+        is_over = self.num_steps is not None and self._step >= self.num_steps
+        batch = _schema.ExplainRowRequest(
+            plan=self._description.plan,
+            rank=self._request.rank,
+            world_size=self._request.world_size,
+            step=_first_step(self._description) if is_over else self._step,
+        )
+        _show.show(self._replicas, self._description, batch, rows, path)
+
+    def __repr__(self) -> str:
+        return f"<ladle.Loader: {self._summary()}>"
+
+    def _summary(self) -> str:
+        told = self.describe()
+        sources = " + ".join(
+            f"{each['dataset']} ({each.get('num_filtered_records', each['num_records']):,} records)"
+            for each in told["sources"]
+        )
+        fields = ", ".join(
+            f"{name} {each['dtype']}{list(each['shape'])}"
+            for name, each in told["fields"].items()
+            if name not in ("source", "index", "valid", "confidence") and not name.endswith("_rows")
+        )
+        return (
+            f"{'evaluation' if self._is_evaluation else 'training'} on {sources}"
+            + (f", {self.num_classes:,} classes" if self.num_classes else "")
+            + f"; {fields}; rank {self._request.rank} of {self._request.world_size}, "
+            f"step {self._step}"
+        )
 
     def __iter__(self) -> Iterator[Batch]:
         if self._is_evaluation and (self._started or self._ended):
@@ -225,13 +264,7 @@ class Loader:
         kept = [each for each in self._later if _first_step(each) <= step]
         changes = [change, *(each.plan.segment.cause for each in self._later[len(kept) :])]
         for each in changes:
-            request = _schema.SwitchPipelineRequest(
-                plan=[self._description, *kept][-1].plan,
-                change=each,
-                rank=self._request.rank,
-                world_size=self._request.world_size,
-            )
-            kept.append(_describe.switch(self._replicas, request))
+            kept.append(self._switched([self._description, *kept][-1], each))
             if lost := set(self._needed_fields) - {tensor.name for tensor in kept[-1].tensors}:
                 raise ConfigError(
                     f"fields: from step {each.step} on, the pipeline would have no {min(lost)!r}"
@@ -340,6 +373,34 @@ class Loader:
         if step > began[0]:
             self._began = began
 
+    def _skip_to(self, step: int) -> None:
+        self._move_to(step)
+        self._take_over_if_due()
+
+    def _switched(self, description: Message, change: Message) -> Message:
+        request = _schema.SwitchPipelineRequest(
+            plan=description.plan,
+            change=change,
+            rank=self._request.rank,
+            world_size=self._request.world_size,
+        )
+        return _describe.switch(self._replicas, request)
+
+    def _start_pass(self, source: int) -> None:
+        """Has a source begin a new pass with the next batch. The others go on with theirs."""
+        # A switch that changes nothing gives every source's position at this step.
+        ratio = self._description.plan.segment.sources[source].data_ratio
+        change = _schema.Switch(step=self._step, source=source, data_ratio=ratio)
+        plan = self._switched(self._description, change).plan
+        state = plan.segment.sources[source]
+        state.selection_start = state.position
+        state.repeats_start = state.records_used = state.earlier_samples = 0
+        later = [self._describe(plan)[0]]
+        for each in self._later:
+            later.append(self._switched(later[-1], each.plan.segment.cause))
+        self._later = later
+        self._take_over_if_due()
+
     def _take_over_if_due(self) -> None:
         while self._later and _first_step(self._later[0]) <= self._step:
             self.close()
@@ -385,7 +446,7 @@ class Loader:
         window = self._prefetch or min(max(fitting, _FEWEST_PREFETCHED), _MOST_PREFETCHED)
         if self._shared_memory:
             opening.shared_memory.finished_batches = window if self._form.finish else 0
-        ends = (self.num_steps, *map(_first_step, self._later))
+        ends = (self.num_steps, self._pause_step, *map(_first_step, self._later))
         end = min((each for each in ends if each is not None), default=None)
         self._prefetcher = Prefetcher(
             self._replicas,

@@ -18,7 +18,7 @@ import numpy as np
 
 from ladle._client import config_text
 from ladle._errors import DataError
-from ladle._local_server import Path, find_program, reason_in
+from ladle._server_process import Path, find_program, reason_in
 
 _IMAGE, _LABEL, _NAME = "image/encoded", "image/class/label", "image/filename"
 _LENGTH = struct.Struct("<Q")

@@ -18,7 +18,7 @@ from ladle._tensors import Unfinished
 _REMEDY = "add 'valid' to fields, and leave out the rows where it is false"
 
 
-def _records_in_pass(source: Mapping[str, Any]) -> int:
+def records_in_pass(source: Mapping[str, Any]) -> int:
     if "selection" in source:
         return int(source["selection"]["pass_records"])
     return int(source.get("num_filtered_records", source["num_records"]))
@@ -26,7 +26,7 @@ def _records_in_pass(source: Mapping[str, Any]) -> int:
 
 def _records_in_last_step(description: Mapping[str, Any]) -> int:
     sources = description["sources"]
-    records = sum(map(_records_in_pass, sources))
+    records = sum(map(records_in_pass, sources))
     # This is not the batch size where a record fills several rows.
     per_step = round(records / sum(each["steps_per_pass"] for each in sources))
     return int(min(per_step, records - (description["num_steps"] - 1) * per_step))

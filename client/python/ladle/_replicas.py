@@ -57,7 +57,8 @@ class Replicas:
         #: Asked first when one is enough.
         self.favourite: Replica | None = None
         self._announced_refusals: dict[str, str] = {}
-        self._addresses = [Address(text) for text in texts]
+        # Plain copies, since ended calls linger as garbage and would keep a private server alive.
+        self._addresses = [Address(text[:]) for text in texts]
         self._dialer = Dialer(credentials)
         self._has_worked = False
         self._hung_up_with_tls: set[Replica] = set()

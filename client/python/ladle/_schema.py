@@ -35,6 +35,7 @@ def _message(name: str) -> Any:
 
 DeleteLabelVersionRequest = _message("DeleteLabelVersionRequest")
 DescribePipelineRequest = _message("DescribePipelineRequest")
+ExplainRowRequest = _message("ExplainRowRequest")
 ListLabelVersionsRequest = _message("ListLabelVersionsRequest")
 ListLabelVersionsResponse = _message("ListLabelVersionsResponse")
 ListPipelinesRequest = _message("ListPipelinesRequest")
@@ -42,6 +43,9 @@ ListPipelinesResponse = _message("ListPipelinesResponse")
 PipelineDescription = _message("PipelineDescription")
 Plan = _message("Plan")
 SharedMemoryOffer = _message("SharedMemoryOffer")
+RenderRowRequest = _message("RenderRowRequest")
+RenderRowResponse = _message("RenderRowResponse")
+RowExplanation = _message("RowExplanation")
 StreamBatchesRequest = _message("StreamBatchesRequest")
 StreamBatchesResponse = _message("StreamBatchesResponse")
 Switch = _message("Switch")
@@ -54,6 +58,10 @@ DTYPE_NAMES: dict[int, str] = {
     value.number: value.name.removeprefix("DATA_TYPE_").lower()
     for value in _pool.FindEnumTypeByName("ladle.v1.DataType").values
 }
+
+
+def field_names(message: str) -> list[str]:
+    return list(_message(message).DESCRIPTOR.fields_by_name)
 
 
 def as_dict(message: Message) -> dict[str, Any]:

@@ -34,12 +34,16 @@ def is_called_by_accelerate() -> bool:
     return any(_frames_in("accelerate.data_loader"))
 
 
+def _reads(loader: object, dataset: object) -> bool:
+    return loader is dataset or getattr(loader, "dataset", None) is dataset
+
+
 def trainer_fitting_on(dataset: object) -> Any:
     """The Lightning trainer that is calling, if it trains on the dataset. By public names."""
     kinds = tuple(sys.modules[name].Trainer for name in _LIGHTNING if name in sys.modules)
     trainer = next((each for each in _lightning_callers() if isinstance(each, kinds)), None)
     loaders = () if trainer is None else tree_flatten(trainer.train_dataloader)[0]
-    return trainer if any(getattr(each, "dataset", each) is dataset for each in loaders) else None
+    return trainer if any(_reads(each, dataset) for each in loaders) else None
 
 
 def mark_of_fit(trainer: Any) -> weakref.ref[Any]:
@@ -59,7 +63,7 @@ def state_left_unloaded(trainer: Any, dataset: object) -> Any:
     ]
     if len(loaders) == len(states):
         for loader, state in zip(loaders, states, strict=True):
-            if getattr(loader, "dataset", loader) is dataset:
+            if _reads(loader, dataset):
                 # A StatefulDataLoader keeps it under this key.
                 return state.get("dataset_state", state)
     return None

@@ -1,10 +1,12 @@
 """Batches as PyTorch tensors.
 
-for images, labels in ladle.torch.Dataset(address, "train", fields=("image", "label")):
+for images, labels in ladle.torch.load("photos/train", transform, batch_size=64):
 """
 
+import contextlib
 import functools
 import math
+import operator
 import os
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
@@ -18,12 +20,18 @@ from torch.utils.data._utils.collate import default_collate_fn_map  # type: igno
 from ladle import _trainers
 from ladle._adapter import Adapter, Place, StepsPerEpoch
 from ladle._client import Pipeline
-from ladle._errors import ConfigError
+from ladle._credentials import Credentials
+from ladle._errors import ConfigError, LadleError
 from ladle._finisher import BFLOAT16_BITS
+from ladle._job_server import HeldData
 from ladle._launcher import place_of_process
+from ladle._load_arguments import Arguments, Data, sort_arguments
+from ladle._loader import Loader as PlainLoader
+from ladle._passes import Passes
 from ladle._tensors import Form, Unfinished
+from ladle._translate import translate
 
-__all__ = ["Dataset"]
+__all__ = ["Dataset", "Loader", "load", "translate"]
 
 
 class _DictBatch(dict[str, Any]):
@@ -252,3 +260,165 @@ class Dataset(Adapter, torch.utils.data.IterableDataset):  # type: ignore[misc]
     def _convert(self, batch: dict[str, Any]) -> Any:
         moved = _DictBatch({name: _to_device(each, self._device) for name, each in batch.items()})
         return moved if self._fields is None else _TupleBatch(moved[name] for name in self._fields)
+
+
+class _Records:
+    """What scripts ask of a DataLoader's dataset."""
+
+    def __init__(self, count: int, classes: list[str] | None) -> None:
+        self._count = count
+        self.classes = classes
+
+    @property
+    def class_to_idx(self) -> dict[str, int]:
+        return {name: label for label, name in enumerate(self.classes or ())}
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __repr__(self) -> str:
+        return f"<{self._count:,} records in {len(self.classes or ()):,} named classes>"
+
+
+class _Sampler:
+    """What scripts ask of a DistributedSampler."""
+
+    def __init__(self, loader: "Loader") -> None:
+        self._loader = loader
+        self.set_epoch = loader.set_epoch
+
+    def __len__(self) -> int:
+        return -(-self._loader._records // self._loader._opened_for[1])
+
+
+class Loader(Dataset, Passes):
+    """What `load` gives: a `Dataset` that behaves as a DataLoader, and may have its own server."""
+
+    def __init__(
+        self,
+        address: str | Sequence[str] | HeldData,
+        given: Arguments,
+        batch_size: int,
+        drop_last: bool,
+    ) -> None:
+        pipeline, options = given.pipeline, given.options
+        self._stated = given.stated
+        self._data = address if isinstance(address, HeldData) else None
+        # Unless the caller chooses fields, the views are the first of a batch's two parts.
+        self._views = () if "fields" in options else tuple(pipeline.get("views", ()))
+        target = "target" if "soft_targets" in pipeline else "label"
+        options = {"fields": (*(self._views or ["image"]), target), **options}
+        super().__init__("" if isinstance(address, HeldData) else address, pipeline, **options)
+        self._batch_size = batch_size
+        self.drop_last = drop_last
+        if self._data is not None:
+            # So that a wrong path is an error of this line. It uses no gRPC, so a fork may follow.
+            self._data.address(self._place()[1])
+
+    @property
+    def batch_size(self) -> int:
+        """The rows of this rank's next full batch."""
+        rows: int = self._loader._description.plan.pipeline.global_batch_size
+        return rows // self._opened_for[1]
+
+    @property
+    def dataset(self) -> _Records:
+        """Has the `len` of a loop's records over all ranks, `classes` and `class_to_idx`."""
+        return _Records(self._records, self.classes)
+
+    @property
+    def sampler(self) -> _Sampler:
+        """Has `set_epoch`, and the `len` of a rank's share."""
+        return _Sampler(self)
+
+    def switch(
+        self, *, transform: Any = None, batch_size: int | None = None, **change: Any
+    ) -> None:
+        """As `ladle.Loader.switch`, but also takes a `transform` and a `batch_size` as `load` does.
+
+        The epoch goes on with the records that it has left.
+        """
+        fields = {} if transform is None else {"batch_transforms": [], **translate(transform)}
+        fields = {name: each for name, each in fields.items() if name not in self._stated}
+        if batch_size is not None:
+            fields["global_batch_size"] = batch_size * self._place()[1]
+        super().switch(**fields | change)
+
+    def __repr__(self) -> str:
+        # A private server is up already, so asking it does not take long.
+        if self._data is not None:
+            with contextlib.suppress(LadleError):
+                _ = self._loader
+        return super().__repr__()
+
+    def _open(self, place: Place, state: Mapping[str, Any] | None) -> PlainLoader:
+        arguments = {**self._arguments, "rank": place[0], "world_size": place[1]}
+        pipeline = arguments["pipeline"]
+        if not any("rows" in source for source in pipeline["sources"]):
+            arguments["pipeline"] = {"global_batch_size": self._batch_size * place[1], **pipeline}
+        if self._data is not None:
+            arguments["address"] = self._data.address(place[1])
+        loader = PlainLoader(**arguments)
+        if state:
+            # Before the first batch, the process may still turn out to be one of several ranks.
+            loader.load_state_dict(state, allow_changes=state["step"] == 0)
+        return loader
+
+    def _convert(self, batch: dict[str, Any]) -> Any:
+        parts = list(super()._convert(batch))
+        if self._cut is not None:
+            rows, kept = self._cut
+            parts = [each[:kept] if len(each) == rows else each for each in parts]
+        if self._views:
+            return _TupleBatch((dict(zip(self._views, parts, strict=False)), parts[-1]))
+        return _TupleBatch(parts)
+
+
+def load(
+    data: Data,
+    transform: Any,
+    batch_size: int = 64,
+    *,
+    is_training: bool = True,
+    drop_last: bool = False,
+    mix_with: Data | Sequence[Data] | None = None,
+    address: str | Sequence[str] | None = None,
+    server: Mapping[str, Any] | None = None,
+    **keywords: Any,
+) -> Loader:
+    """Takes the place of ImageFolder, DistributedSampler and DataLoader.
+
+    Each loop is one pass, in a new order, and yields `(images, labels)`.
+
+    Args:
+        data: A path, in any format, or a dict of a dataset's and a source's settings. With
+            `address`, the name of one of that server's datasets.
+        transform: Whatever `translate` takes. With a dict, `images` is a dict of views. None
+            leaves it to the keyword `transforms`.
+        batch_size: The rows of each rank's batch.
+        is_training: False gives an evaluation: each record once over all ranks, in order.
+        drop_last: Leaves out a last batch that is not full.
+        mix_with: A second dataset, given like `data`, or a list of them. Each batch has
+            `data_ratio` of its rows for each row of `data`.
+        address: Of a running server. By default the job's ranks on this machine share a private
+            one, which ends with the last of their loaders.
+        server: The keywords of `ladle.serve` for that private server, such as `{"threads": 8}`.
+        keywords: Fields of the pipeline (`seed`, `repeats`), of the source (`part`, `where`) or of
+            the dataset (`split`, `max_side`), and the options of `Dataset` (`device`, `fields`).
+            Those that arrange a DataLoader's workers, such as `num_workers`, are ignored.
+    """
+    if operator.index(batch_size) < 1:
+        raise ConfigError(f"batch_size is {batch_size}; it must be at least 1")
+    if address is not None and server is not None:
+        raise ConfigError("server= sets up a private server, so it cannot go with address=")
+    translated = {} if transform is None else translate(transform)
+    given = sort_arguments(data, mix_with, translated, keywords, is_remote=address is not None)
+    given.pipeline["is_training"] = is_training
+    if drop_last and not is_training:
+        given.pipeline["drop_remainder"] = True
+    if address is not None:
+        return Loader(address, given, batch_size, drop_last)
+    # The environment's credentials are for other servers, and a private one never comes back.
+    private = {"credentials": Credentials(tls=False, token_file=""), "timeout": 30}
+    given.options = private | given.options
+    return Loader(HeldData(given.datasets, server or {}), given, batch_size, drop_last)

@@ -330,7 +330,7 @@ def test_a_reload_opens_only_the_datasets_that_have_changed(serve, configure, tm
     assert opened_by(lambda: configure(datasets)) == ["other"]
 
 
-def test_a_config_from_a_pipe_starts_at_the_working_folder_and_is_never_read_again(configure):
+def test_a_config_from_a_pipe_starts_at_the_working_folder_also_in_a_reload(configure):
     config = configure()
     script = 'exec ladle serve <(cat "$0") --listen 127.0.0.1:0 --metrics-listen off "$@"'
     command = ["bash", "-c", script, config, "--log-format", "json"]
@@ -338,7 +338,7 @@ def test_a_config_from_a_pipe_starts_at_the_working_folder_and_is_never_read_aga
         try:
             logged(process, "ready")
             process.send_signal(signal.SIGHUP)
-            assert "cannot be read again" in logged(process, "keeping the old config")
+            assert logged(process, "reloaded the ") == "config"
         finally:
             process.kill()
 

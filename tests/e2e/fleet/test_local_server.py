@@ -1,6 +1,10 @@
 """ladle.serve."""
 
+import base64
+import html
 import os
+import pickle
+import re
 import shutil
 import subprocess
 import sys
@@ -12,10 +16,11 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
+from PIL import Image
 
 import ladle
 from devtools import tfrecord
-from support import jpeg, pipeline, read, record, wait_until
+from support import NORMALIZE, decode, jpeg, pipeline, read, record, wait_until, write_config
 
 
 def has_ended(pid):
@@ -159,6 +164,131 @@ def test_it_ends_with_its_trainer_and_not_with_a_forked_child(config, sockets, e
         pid = int(trainer.stdout.readline())
         wait_until(lambda: has_ended(pid))
     assert not any(sockets.iterdir())
+
+
+def test_the_log_is_quiet_unless_asked_for(config, monkeypatch, capfd):
+    monkeypatch.delenv("LADLE_LOG_LEVEL")
+    with ladle.serve(config) as server:
+        assert read(server, "train", 1)
+    assert capfd.readouterr().err == ""
+    ladle.serve({"datasets": {"d": {"input_path": "/missing"}}}, strict=False).stop()
+    assert "no such file" in capfd.readouterr().err
+    ladle.serve(config, log_level="info").stop()
+    assert "11 records" in capfd.readouterr().err
+
+
+@pytest.mark.parametrize("as_file", [False, True])
+def test_reload_picks_up_new_files_or_says_why_not(tmp_path, as_file):
+    def records():
+        return ladle.Client(server.address).describe(pipeline("d"))["sources"][0]["num_records"]
+
+    tfrecord.write_shard(tmp_path / "shard-0", [record(jpeg(0), 0)])
+    datasets = {"d": {"input_path": f"{tmp_path}/shard-*"}}
+    with ladle.serve(
+        write_config(tmp_path, datasets) if as_file else {"datasets": datasets}
+    ) as server:
+        tfrecord.write_shard(tmp_path / "shard-1", [record(jpeg(1), 1)])
+        assert records() == 1
+        server.reload()
+        assert records() == 2
+        (tmp_path / "shard-2").write_bytes((tmp_path / "shard-1").read_bytes()[:-9])
+        with pytest.raises(ladle.DataError, match="shard-2"):
+            server.reload()
+        assert records() == 2
+    with pytest.raises(ladle.UnavailableError, match="has stopped"):
+        server.reload()
+
+
+def test_a_server_that_is_replaced_stops_once_nothing_uses_it(config):
+    server = ladle.serve(config)
+    loader, first = ladle.Loader(server.address, "train", timeout=5), server.process
+    server = ladle.serve(config)
+    address, second = str(server.address), server.process
+    with ladle.serve(config) as server:
+        assert type(pickle.loads(pickle.dumps(address))) is str
+        assert next(loader)
+        assert ladle.Client(address, timeout=5).pipelines()
+        del loader, address
+        wait_until(lambda: has_ended(first.pid) and has_ended(second.pid))
+        assert read(server, "train", 1)
+
+
+@pytest.fixture
+def notebook(monkeypatch):
+    """A stand-in for IPython, with the cells that have run as `In` and its output as `shown`."""
+    shell = types.SimpleNamespace(kernel=None, user_ns={"In": [""]}, shown=[])
+    display = types.SimpleNamespace(display=lambda data, raw: shell.shown.append(data["text/html"]))
+    monkeypatch.setitem(sys.modules, "IPython", types.SimpleNamespace(get_ipython=lambda: shell))
+    monkeypatch.setitem(sys.modules, "IPython.display", display)
+    return shell
+
+
+def test_a_cell_that_runs_again_stops_its_servers_though_the_notebook_keeps_them(
+    config, notebook, stack
+):
+    servers = []
+    for cell, count in (("two", 2), ("another", 1), ("two", 2)):
+        notebook.user_ns["In"].append(cell)
+        servers += [stack.enter_context(ladle.serve(config)) for _ in range(count)]
+    assert ["stopped" in repr(each) for each in servers] == [True, True, False, False, False]
+
+
+@pytest.fixture
+def flowers(serve, tmp_path):
+    """A loader of plain images, whose shade tells their class."""
+    for name, shade in (("daisy", 40), ("<rose>", 200)):
+        (tmp_path / name).mkdir()
+        for i in range(3):
+            Image.new("RGB", (9, 9), (shade, 90, 7)).save(tmp_path / name / f"{i}.png")
+    server = serve({"datasets": {"flowers": {"input_path": tmp_path}}})
+    return lambda **fields: ladle.Loader(
+        server.address, pipeline("flowers", 4, [NORMALIZE], dtype="float32", layout="chw", **fields)
+    )
+
+
+def figures_in(page):
+    found = re.findall(r'base64,(\S+)".*?<figcaption.*?>(.*?)</figcaption>', page)
+    return [
+        (decode(base64.b64decode(png)).getpixel((4, 4)), html.unescape(name)) for png, name in found
+    ]
+
+
+def test_show_draws_the_next_batch_as_it_was_stored_with_class_names(flowers, notebook, tmp_path):
+    colours = {"daisy": (40, 90, 7), "<rose>": (200, 90, 7)}
+    with flowers(is_training=True, shuffle=True) as loader:
+        next(loader)
+        loader.show()
+        names = [loader.classes[label] for label in next(loader)["label"]]
+    assert figures_in(notebook.shown[0]) == [(colours[name], name) for name in names]
+    assert "<rose>" not in notebook.shown[0]
+    with flowers(is_training=False) as loader:
+        next(loader)
+        loader.show(path=tmp_path / "last.html")
+        with pytest.raises(ladle.ConfigError, match=r"must end in \.html"):
+            loader.show(path=tmp_path / "last.png")
+    assert len(figures_in((tmp_path / "last.html").read_text())) == 2
+
+
+def test_show_names_both_classes_of_a_mixed_row_and_needs_no_notebook(
+    flowers, sockets, capsys, monkeypatch
+):
+    monkeypatch.setattr(tempfile, "tempdir", str(sockets))
+    mixup = {"mixup_and_cutmix": {"cutmix_alpha": 0, "mixup_alpha": 50, "label_smoothing": 0}}
+    with flowers(
+        is_training=True, shuffle=False, num_classes=3, batch_transforms=[mixup]
+    ) as loader:
+        loader.show(1)
+    ((_, caption),) = figures_in(Path(capsys.readouterr().out.split()[-1]).read_text())
+    assert re.fullmatch(r"<rose>: 0\.\d+, daisy: 0\.\d+", caption)
+
+
+def test_objects_say_what_they_are(flowers, server):
+    assert repr(flowers(is_training=False)) == (
+        "<ladle.Loader: evaluation on flowers (6 records), 2 classes; "
+        "image float32[4, 3, 9, 9], label int64[4]; rank 0 of 1, step 0>"
+    )
+    assert server.address in repr(server)
+    assert server.address in repr(ladle.Client(server.address))
 
 
 def test_a_state_of_an_earlier_step_has_the_switches_since(server):
