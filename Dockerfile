@@ -1,4 +1,4 @@
-# The server's image. docs/reference/kubernetes.md says how to build and run it.
+# The server's image. docs/guide/cluster.md says how to build and run it.
 
 # Any Debian 12 or later with micromamba on PATH.
 ARG BUILDER=mambaorg/micromamba:2-debian12-slim

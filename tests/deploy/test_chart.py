@@ -232,7 +232,8 @@ def test_the_ranks_of_the_trainer_do_not_share_one_back_off():
 
 
 def test_the_manual_names_values_that_exist():
-    page = (ROOT / "docs/reference/kubernetes.md").read_text()
+    pages = ("docs/guide/cluster.md", "docs/reference/kubernetes.md")
+    page = "".join((ROOT / each).read_text() for each in pages)
     lines = re.findall(r"^helm (?:install|upgrade) .*?[^\\]$", page, re.MULTILINE | re.DOTALL)
     assert len(lines) >= 3
     settings = [word for line in lines for word in re.findall(r"--set[ =]'?([^\s']+)", line)]

@@ -28,15 +28,6 @@ def run_one_step(program, **names):
     return names
 
 
-def test_the_readmes_program(tmp_path, monkeypatch):
-    write_tree(tmp_path / "photos/train")
-    monkeypatch.chdir(tmp_path)
-    names = run_one_step(blocks("python", "README.md")[0])
-    assert names["images"].shape == (64, 224, 224, 3)
-    assert set(names["labels"]) == {0, 1}
-    assert names["state"]["step"] == 1
-
-
 def test_the_pseudo_label_loop(serve, tmp_path):
     write_shards(tmp_path)
     # The same, but with small images and without repeating six records 130,000 times.

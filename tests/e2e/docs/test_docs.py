@@ -42,6 +42,17 @@ def test_links_lead_somewhere():
     assert not broken
 
 
+def test_no_placeholder_stands_in_a_command():
+    found = []
+    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*/*.md")]:
+        inline = re.findall(r"`((?:ladle|pip|\./dev) [^`]*)`", page.read_text())
+        for command in [*blocks("sh", str(page)), *inline]:
+            # Comments and Dockerfiles have capitals of their own.
+            command = re.sub(r"(?s)#[^\n]*|<<'END'.*?\nEND", "", command)
+            found += re.findall(r"""[ =+"'][A-Z][A-Z_]{2,}\b(?![=:])""", command)
+    assert not found
+
+
 def test_grpcurl_lines(serve, demo_config, tmp_path):
     server = serve(demo_config)
     lines = [

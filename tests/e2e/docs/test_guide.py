@@ -46,6 +46,26 @@ def serving(script):
             server.wait(100)
 
 
+def test_first_batches(tmp_path, monkeypatch):
+    page = "docs/guide/first-batches.md"
+    monkeypatch.chdir(tmp_path)
+    write_tree(tmp_path / "photos/train")
+    (tmp_path / "config.yaml").write_text(*blocks("yaml", page))
+    _, check, preview, serve = blocks("sh", page)  # tests/packaging installs with pip.
+    assert "A config to start from" in shell(check)
+    shell(preview)
+    assert (tmp_path / "preview.png").exists()
+
+    names = {}
+    (program,) = blocks("python", page)
+    exec(program + "        following = next(loader)\n        break\n", names)
+    assert names["images"].shape == (64, 224, 224, 3)
+    with serving(serve) as address, ladle.Loader(address, "train") as loader:
+        loader.load_state_dict(names["state"])
+        assert (next(loader)["image"] == names["following"]["image"]).all()
+        assert loader.classes == ["daisy", "rose"]
+
+
 def test_large_images_are_copied_ahead(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_tree(tmp_path / "photos/train", 600, 800)
