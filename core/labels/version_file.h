@@ -1,4 +1,4 @@
-// The file of a published label version. docs/pseudo-labels.md gives its layout.
+// The file of a published label version. docs/internals/files.md gives its layout.
 
 #pragma once
 
