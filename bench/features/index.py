@@ -63,8 +63,8 @@ def measure(folder: Path, shards: int, records_each: int, packed: bool) -> None:
     config = write_dataset(folder, shards, records_each, packed)
     shared = folder / "indexes"
     start = time.monotonic()
-    command = ["ladle", "index", config, "--records-only", "--index-dir", shared]
-    subprocess.run([*command, "--cache-dir", folder / "first"], check=True, capture_output=True)
+    command = ["ladle", "index", str(config), "--records-only", "--index-dir", str(shared)]
+    subprocess.run([*command, "--cache-dir", f"{folder}/first"], check=True, capture_output=True)
     print(f"{shards * records_each:,} records in {shards:,} shards")
     print(f"  ladle index: {time.monotonic() - start:.1f} s", flush=True)
     shutil.rmtree(folder / "first")

@@ -386,21 +386,6 @@ class Loader:
         )
         return _describe.switch(self._replicas, request)
 
-    def _start_pass(self, source: int) -> None:
-        """Has a source begin a new pass with the next batch. The others go on with theirs."""
-        # A switch that changes nothing gives every source's position at this step.
-        ratio = self._description.plan.segment.sources[source].data_ratio
-        change = _schema.Switch(step=self._step, source=source, data_ratio=ratio)
-        plan = self._switched(self._description, change).plan
-        state = plan.segment.sources[source]
-        state.selection_start = state.position
-        state.repeats_start = state.records_used = state.earlier_samples = 0
-        later = [self._describe(plan)[0]]
-        for each in self._later:
-            later.append(self._switched(later[-1], each.plan.segment.cause))
-        self._later = later
-        self._take_over_if_due()
-
     def _take_over_if_due(self) -> None:
         while self._later and _first_step(self._later[0]) <= self._step:
             self.close()

@@ -81,7 +81,7 @@ class Passes(Adapter):
 
     def _start_pass(self) -> None:
         if self._samples_read:
-            self._loader._start_pass(self._lead)
+            self._loader.switch(source=self._lead, new_pass=True)
         self._started = False
 
     def _end_epochs(self, count: int) -> None:
