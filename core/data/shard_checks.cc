@@ -161,7 +161,7 @@ absl::Status CheckNoShardIsACopy(const ShardSet& shards, const Input& input) {
   for (size_t i = 0; const ShardSet::Summary& summary : shards.summaries()) {
     const std::string& path = shards.paths()[i++];
     if (summary.records == 0) continue;
-    const std::string& first = first_by_content.emplace(summary.content, path).first->second;
+    const std::string& first = first_by_content.emplace(summary.identity, path).first->second;
     if (first != path && !AreNumberedApart(NameOf(first), NameOf(path)) &&
         together({first, path})) {
       return CopyError(path, first, "holds the same records as");

@@ -24,27 +24,22 @@ namespace {
 // A set below both of these loads all its shards in a moment, and has no summaries stored.
 constexpr size_t kManyShards = 32;
 constexpr uint64_t kManyBytes = uint64_t{4} << 30;
-// The cache counts its files over and over, so above this the shared folder alone has the indexes.
-constexpr size_t kMaxLocalIndexes = 4096;
 // Several calls for each sample need the shard, and a failing bucket is slow to say so.
 constexpr absl::Duration kRetryAfter = absl::Seconds(1);
 
 static_assert(std::has_unique_object_representations_v<ShardSet::Summary>);
 
-Cache SharedIfAny(const Cache& cache) {
-  return cache.shared_folder().empty() ? cache : Cache("", 0, cache.shared_folder());
-}
-
 ShardSet::Summary Summarize(const IndexedShard& shard) {
   const bool uses_blocks = shard.is_unpacked || FileSystem::Of(shard.file->path()).is_remote();
   ShardSet::Summary summary = {.records = std::ssize(shard.entries),
-                               .bytes = shard.file->size(),
+                               .bytes = shard.bytes.value_or(shard.file->size()),
                                .needs_cache = shard.needs_cache ? 1U : 0U,
                                .uses_blocks = uses_blocks ? 1U : 0U,
                                .traits = shard.traits};
   for (const RecordEntry& entry : shard.entries) {
     summary.content = Scramble(summary.content + entry.digest());
   }
+  summary.identity = shard.identity.value_or(summary.content);
   return summary;
 }
 
@@ -92,6 +87,10 @@ struct ShardSet::Shard {
 };
 
 absl::Status NotIndexed() { return absl::AbortedError("not indexed yet"); }
+
+Cache SharedIfAny(const Cache& cache) {
+  return cache.shared_folder().empty() ? cache : Cache("", 0, cache.shared_folder());
+}
 
 ShardSet::ShardSet(std::vector<std::string> paths, ShardFormat format, const Storage& storage)
     : format_(std::move(format)),
@@ -297,6 +296,14 @@ absl::StatusOr<uint64_t> ShardSet::FilesHashNow(const std::vector<std::string>& 
                                                 const Storage& storage) {
   LADLE_ASSIGN_OR_RETURN(const ShardVersions versions, VersionsOf(paths, storage));
   return versions.hash;
+}
+
+uint64_t ShardSet::HashOfFact(int fact) const {
+  uint64_t hash = 0;
+  for (const Summary& shard : summaries_) {
+    if (shard.records > 0) hash = Scramble(hash + shard.traits.facts[fact]);
+  }
+  return hash;
 }
 
 std::vector<int> ShardSet::FirstOfEachKind() const {

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <set>
 #include <span>
 #include <string>
@@ -37,6 +38,10 @@ struct StoredShard {
 
 absl::Status NotIndexed();
 
+// The cache counts its files over and over, so above this the shared folder alone has the indexes.
+inline constexpr size_t kMaxLocalIndexes = 4096;
+Cache SharedIfAny(const Cache& cache);
+
 // What a format has to know of every shard when a dataset is opened.
 struct ShardTraits {
   // The same for shards that describe their records alike. The first of each kind is always loaded.
@@ -60,6 +65,9 @@ struct IndexedShard {
   // The file beside the shard that the entries were taken from, if any.
   std::string index_path = {};
   ShardTraits traits = {};
+  // For a format that need not read all of a shard to open it, these replace the Summary's own.
+  std::optional<uint64_t> bytes = {};
+  std::optional<uint64_t> identity = {};
 };
 
 // What a ShardSet has to know of a format. The set keeps it, so it must own all that it refers to.
@@ -94,8 +102,11 @@ class ShardSet {
     int64_t records = 0;
     // The size of its IndexedShard::file.
     uint64_t bytes = 0;
-    // Of its entries' digests. `part` depends on it, so it can never change.
+    // Of its entries' digests.
     uint64_t content = 0;
+    // Tells it from other shards, wherever it lies. `part` depends on it, so it can never change.
+    // It is `content` unless the format states it.
+    uint64_t identity = 0;
     uint32_t needs_cache = 0;
     uint32_t uses_blocks = 0;
     ShardTraits traits = {};
@@ -112,6 +123,8 @@ class ShardSet {
   const Manifest& manifest() const { return manifest_; }
   // A `records_hash` for formats whose entries' lengths depend on where or how a record is stored.
   uint64_t HashOfChecksums() const { return checksums_hash_; }
+  // A `records_hash` for formats that state one for each shard, as this one of its facts.
+  uint64_t HashOfFact(int fact) const;
   // The `files_hash` that Open() would find now.
   static absl::StatusOr<uint64_t> FilesHashNow(const std::vector<std::string>& paths,
                                                const Storage& storage);
@@ -205,6 +218,8 @@ class ShardReader : public Reader {
   // The record of which ShardFormat::fields made `fields`. It points into those and `buffer`.
   virtual absl::StatusOr<const Record*> ParseFields(std::string_view fields,
                                                     ReadBuffer& buffer) const;
+  // Reads what opening has left unread, stores what it learns, and fails if that is damaged.
+  virtual absl::Status IndexTheRest() const { return absl::OkStatus(); }
 
   void Prefetch(int64_t index) const override { shards_.Prefetch(index); }
   Extent ExtentOf(int64_t index) const override { return shards_.ExtentOf(index); }

@@ -40,7 +40,7 @@ std::vector<Position> PositionsInShards(const Reader& reader) {
   // Its summaries have the same sums, so no shard has to be loaded.
   if (const ShardReader* sharded = ShardReader::Of(reader)) {
     for (int64_t start = 0; const ShardSet::Summary& shard : sharded->shards().summaries()) {
-      fill(start, start + shard.records, shard.content);
+      fill(start, start + shard.records, shard.identity);
       start += shard.records;
     }
     return positions;

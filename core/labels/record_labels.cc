@@ -181,7 +181,8 @@ absl::StatusOr<RecordLabels::Scan> RecordLabels::ScanAll(const Storage& storage)
                        spec.probabilities_field_key(), "\n", spec.top_classes_field_key(), "\n",
                        spec.has_confidence_field_key(), spec.confidence_field_key(),
                        IsMultiHot(*dataset_) ? "\nmulti_hot" : "", DescribeNaming(*dataset_)),
-      .version = absl::StrCat(count)};
+      // Not every format's `records_hash` covers each label.
+      .version = absl::StrCat(count, "/", dataset_->reader->manifest().files_hash)};
   Scan scan = {.top_labels = {{sizeof(uint32_t)}, storage.cache.Load(cache_key).value_or("")},
                .first_bad = {}};
   if (scan.top_labels.size() != count) {

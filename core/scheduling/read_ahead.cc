@@ -71,12 +71,17 @@ struct ReadAhead::Planner : std::enable_shared_from_this<Planner> {
     while (const std::shared_ptr<Part> part = weak.lock()) {
       const int sample = part->next_sample++;
       if (sample >= maker.layout().samples) return;
-      const Stopwatch stopwatch;
+      const int64_t steps = part->steps.end - part->steps.next;
       // Whatever else goes wrong here comes up again when the record is read.
       Guarded([&] {
-        for (int64_t step = part->steps.next; step < part->steps.end; ++step) {
+        for (int64_t i = 0; i < steps; ++i) {
           LADLE_RETURN_IF_ERROR(part->plan->fault());
-          Announce(step, sample, *part->plan);
+          const Stopwatch stopwatch;
+          // In the stored order, threads that began at one step would all wait for one index.
+          Announce(part->steps.next + (sample + i) % steps, sample, *part->plan);
+          if (stopwatch.Elapsed() > kSlowPlanningSeconds) {
+            threads.Add(topic, IoThreads::Turn::kNow, TaskFor(part));
+          }
         }
         return absl::OkStatus();
       }).IgnoreError();
@@ -88,8 +93,6 @@ struct ReadAhead::Planner : std::enable_shared_from_this<Planner> {
         part->bytes = part->plan->Coalesce();
         part->planned = true;
         on_news();
-      } else if (stopwatch.Elapsed() > kSlowPlanningSeconds) {
-        threads.Add(topic, IoThreads::Turn::kNow, TaskFor(part));
       }
     }
   }

@@ -107,7 +107,9 @@ absl::Status Index(const IndexOptions& options) {
   for (const std::string& name : catalog->DatasetNames()) {
     const auto dataset = catalog->FindOpened(name);
     if (dataset.ok()) {
-      const absl::Status scanned = ScanForSelections(*catalog, name, *dataset->labels);
+      const ShardReader* const sharded = ShardReader::Of(*dataset->records->reader);
+      absl::Status scanned = sharded != nullptr ? sharded->IndexTheRest() : absl::OkStatus();
+      if (scanned.ok()) scanned = ScanForSelections(*catalog, name, *dataset->labels);
       if (!scanned.ok()) faults.emplace_back(At("dataset " + Quoted(name), scanned).message());
     }
     if (dataset.ok() && (options.records_only || IsTooCostlyToDecode(*dataset->records, storage))) {

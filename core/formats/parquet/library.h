@@ -36,6 +36,8 @@ struct ParquetColumn {
   // Whether a row has at most one value, which lies whole in a page.
   bool lies_in_pages = false;
   bool is_compressed = false;
+  // Whether its codec leaves no way to decompress a part of a page.
+  bool has_whole_pages = false;
   // Of all its pages, before compression.
   uint64_t bytes = 0;
 };
@@ -78,6 +80,14 @@ class ColumnCursor {
 // What a file's footer says. Errors do not name the file.
 class ParquetFooter {
  public:
+  // The pages of one column in one row group. A damaged footer may put them anywhere.
+  struct Chunk {
+    uint64_t offset = 0;
+    uint64_t stored_bytes = 0;
+    // Before compression.
+    uint64_t bytes = 0;
+  };
+
   virtual ~ParquetFooter() = default;
 
   // The footer, `file` and `sink` must outlive the cursor.
@@ -87,6 +97,8 @@ class ParquetFooter {
 
   std::vector<ParquetColumn> columns;
   std::vector<int64_t> group_rows;
+  // By row group, and then by column.
+  std::vector<std::vector<Chunk>> chunks;
   // The JSON in which Hugging Face describes the columns. Empty if there is none.
   std::string hugging_face;
 };

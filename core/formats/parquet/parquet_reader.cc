@@ -1,5 +1,7 @@
 #include "core/formats/parquet/parquet_reader.h"
 
+#include <crc32c/crc32c.h>
+
 #include <algorithm>
 #include <functional>
 #include <map>
@@ -10,6 +12,7 @@
 #include "core/base/status.h"
 #include "core/data/class_names.h"
 #include "core/data/label_column.h"
+#include "core/data/shard_versions.h"
 #include "core/formats/parquet/column_roles.h"
 #include "core/formats/parquet/parquet_record.h"
 #include "core/storage/cache/block_cache.h"
@@ -24,8 +27,10 @@ constexpr uint64_t kMaxUncachedPageBytes = 4 << 20;
 
 // A shard's facts.
 enum Fact {
-  kHashSum,
-  kHashFactor,
+  // Stands for all the images: a hash of their entries, or of the version of a file with sections.
+  kImages,
+  // Its part of the `records_hash`.
+  kHash,
   // The size of its cells, if they are not in memory.
   kCachedCellBytes,
   // The most that has to be decompressed for an image besides that image.
@@ -37,26 +42,55 @@ enum Fact {
 uint64_t BitOf(size_t column) { return uint64_t{1} << column % 64; }
 
 uint64_t FilledColumns(const ParquetShard& shard, const ParquetIndex& index) {
-  if (index.cells.size() != index.row_starts.back()) return UINT64_MAX;
+  if (index.cells.size() != index.group_starts.back()) return UINT64_MAX;
   uint64_t filled = 0;
   std::string_view cells = index.cells;
   do {
     for (size_t i = 0; i < shard.columns.size(); ++i) {
       const ParquetShard::Column& column = shard.columns[i];
       const std::optional<std::string_view> cell =
-          column.pages != nullptr ? std::optional<std::string_view>("") : TakeCell(cells);
+          column.is_in_place ? std::optional<std::string_view>("") : TakeCell(cells);
       if (cell && !(column.is_class_label && IsMinusOne(*cell))) filled |= BitOf(i);
     }
   } while (!cells.empty() && cells.size() < index.cells.size());
   return filled;
 }
 
-// What the files add to their entries. Each is filled in when the ShardSet loads its shard.
+uint64_t MostWastedBytes(const ValuePlaces& places) {
+  uint64_t wasted = 0;
+  for (const RecordEntry& entry : places.entries) {
+    const PagePiece& piece = PieceAt(places.pieces, entry.offset);
+    if (piece.is_whole_page()) wasted = std::max<uint64_t>(wasted, piece.bytes - entry.length);
+  }
+  return wasted;
+}
+
+// Fills in what depends on the images, if those are in place.
+void DescribeImages(const File& stored, const ParquetIndex& index, IndexedShard& indexed) {
+  indexed.identity = index.hash_of_images;
+  if (!index.sections.empty()) {
+    indexed.bytes = std::max(stored.size(), index.sections.back().image_offset);
+    indexed.traits.facts[kImages] = Hash(stored.version());
+    return;
+  }
+  const ValuePlaces& places = index.columns[index.image_column].places;
+  indexed.bytes = places.pieces.empty() ? stored.size() : places.pieces.back().end();
+  indexed.traits.facts[kImages] = Hash(BytesOfItems(places.entries));
+  indexed.is_unpacked = std::ranges::any_of(places.pieces, &PagePiece::is_whole_page);
+  if (indexed.is_unpacked) indexed.traits.facts[kWastedBytes] = MostWastedBytes(places);
+}
+
+// The ShardSet's entries are of the rows' cells, and this has the rest. Each file is filled in when
+// the set loads its shard.
 class ParquetFiles {
  public:
   ParquetFiles(size_t count, const Input& input)
-      : image_key_(input.spec.image_field_key()), storage_(input.storage), files_(count) {}
+      : image_key_(input.spec.image_field_key()),
+        storage_(input.storage),
+        shared_indexes_(SharedIfAny(storage_.cache)),
+        files_(count) {}
 
+  const Storage& storage() const { return storage_; }
   const ParquetShard& operator[](size_t file) const { return files_[file]; }
 
   // Of a file of that ShardTraits::kind.
@@ -68,41 +102,26 @@ class ParquetFiles {
   absl::StatusOr<IndexedShard> Load(int file, const StoredShard& stored, uint64_t dataset_bytes) {
     LADLE_ASSIGN_OR_RETURN(ParquetIndex index,
                            IndexParquet(stored, image_key_, dataset_bytes, storage_));
-    IndexedShard indexed = {.file = nullptr,
+    IndexedShard indexed = {.file = OpenCells(stored, index, storage_),
                             .index_key = ParquetIndexKey(*stored.direct, image_key_)};
     LADLE_ASSIGN_OR_RETURN(indexed.traits.kind, NoteKind(index));
     const HubFeatures& features = FeaturesOf(indexed.traits.kind);
-    indexed.traits.facts = {index.hash.sum, index.hash.factor,
-                            index.row_starts.back() - index.cells.size()};
 
     ParquetShard& shard = files_[file] = {};
-    shard.cells = OpenCells(stored, index, storage_);
-    shard.row_starts = stored.memory.Keep(index.row_starts);
     shard.image_column = index.image_column;
-    ParquetIndex::Column& indexed_image = index.columns[index.image_column];
     shard.columns.reserve(index.columns.size());
     for (const ParquetIndex::Column& found : index.columns) {
-      ParquetShard::Column& column = shard.columns.emplace_back(ParquetShard::Column{found});
-      column.is_class_label = features.classes.contains(column.key);
-      if (!found.is_in_place) continue;
-      if (&found != &indexed_image) column.entries = stored.memory.Keep(found.places.entries);
-      column.pieces = stored.memory.Keep(found.places.pieces);
-      column.pages = OpenPages(stored, column.key, column.pieces, storage_);
+      shard.columns.push_back({found, features.classes.contains(found.key), found.is_in_place});
     }
+    const bool has_many_sections = dataset_bytes / kBlockBytes > kMaxLocalIndexes;
+    shard.values = std::make_unique<ValueFinder>(
+        stored, index, image_key_, has_many_sections ? shared_indexes_ : stored.indexes, storage_);
 
+    indexed.traits.facts[kHash] = Scramble(index.hash_of_images) + index.hash_of_the_rest;
+    indexed.traits.facts[kCachedCellBytes] = index.group_starts.back() - index.cells.size();
     indexed.traits.facts[kFilledColumns] = FilledColumns(shard, index);
-
-    const ParquetShard::Column& image = shard.image();
-    const bool is_in_place = image.pages != nullptr;
-    indexed.file = is_in_place ? image.pages : shard.cells;
-    indexed.entries = std::move(is_in_place ? indexed_image.places.entries : index.row_entries);
-    indexed.is_unpacked = std::ranges::any_of(image.pieces, &PagePiece::is_whole_page);
-    if (!indexed.is_unpacked) return indexed;
-    uint64_t& wasted = indexed.traits.facts[kWastedBytes];
-    for (const RecordEntry& entry : indexed.entries) {
-      const PagePiece& piece = PieceAt(image.pieces, entry.offset);
-      if (piece.is_whole_page()) wasted = std::max<uint64_t>(wasted, piece.bytes - entry.length);
-    }
+    if (shard.image().is_in_place) DescribeImages(*stored.direct, index, indexed);
+    indexed.entries = std::move(index.row_entries);
     return indexed;
   }
 
@@ -124,6 +143,7 @@ class ParquetFiles {
 
   const std::string image_key_;
   const Storage storage_;
+  const Cache shared_indexes_;
   std::vector<ParquetShard> files_;
   absl::Mutex mu_;
   std::map<uint64_t, HubFeatures> features_ ABSL_GUARDED_BY(mu_);
@@ -139,60 +159,91 @@ class ParquetReader final : public ShardReader, public LabelColumn {
                              return start.starts_with(kParquetMark);
                            }));
     std::unique_ptr<ParquetReader> reader(new ParquetReader(std::move(shards), std::move(files)));
-    RowsHash rows;
-    for (const ShardSet::Summary& shard : reader->shards_.summaries()) {
-      rows.Append({shard.traits.facts[kHashSum], shard.traits.facts[kHashFactor]});
-    }
-    reader->manifest_.records_hash = Scramble(rows.sum);
+    reader->manifest_.records_hash = reader->shards_.HashOfFact(kHash);
     LADLE_RETURN_IF_ERROR(reader->CheckCache(input.storage.cache));
     LADLE_RETURN_IF_ERROR(reader->Declare(input.spec));
     LADLE_RETURN_IF_ERROR(reader->FindFirstLabel());
+    LADLE_RETURN_IF_ERROR(reader->CheckFirstSection());
     return reader;
   }
 
   absl::StatusOr<const Record*> Read(int64_t index, Wanted wanted,
                                      ReadBuffer& buffer) const override {
-    LADLE_RETURN_IF_ERROR(shards_.Load(shards_.ShardOf(index)));
-    const auto [file, row] = Find(index);
-    const RecordEntry& entry = shards_.EntryOf(index);
     auto& record = buffer.Reuse<ParquetRecord>();
-    if (file.image().pages == nullptr) {
-      LADLE_ASSIGN_OR_RETURN(const std::string_view cells, shards_.ReadByCrc32c(index, buffer));
-      record.Reset(file, row, entry, cells);
-      return &record;
-    }
-    const uint64_t start = file.row_starts[row];
-    const absl::Span<char> cells = record.RoomForCells(file.row_starts[row + 1] - start);
-    LADLE_RETURN_IF_ERROR(ReadExactly(*file.cells, start, cells));
-    record.Reset(file, row, entry, {cells.data(), cells.size()});
-    if (wanted == Wanted::kAllButImage) return &record;
-    if (IsNull(entry)) {
+    LADLE_ASSIGN_OR_RETURN(const std::string_view cells,
+                           shards_.ReadByCrc32c(index, record.room_for_cells()));
+    const auto [file, row] = Find(index);
+    record.Reset(file, row, cells);
+    if (wanted == Wanted::kAllButImage || !file.image().is_in_place) return &record;
+    LADLE_ASSIGN_OR_RETURN(const ValueFinder::Value image,
+                           file.values->Find(row, file.image_column));
+    if (IsNull(image.entry)) {
       return BadRecord(absl::StrCat("the image in column ", Quoted(file.image().key), " is null"));
     }
-    LADLE_ASSIGN_OR_RETURN(const std::string_view image, shards_.ReadByCrc32c(index, buffer));
-    record.SetImage(image);
+    const absl::Span<char> bytes = buffer.Reset(image.entry.length);
+    absl::Status read = ReadExactly(*image.among->pages, image.entry.offset, bytes);
+    if (!read.ok() && read != FileChanged()) return read;
+    if (!read.ok() || crc32c::Crc32c(bytes.data(), bytes.size()) != image.entry.checksum) {
+      return shards_.Changed(index);
+    }
+    record.SetImage({bytes.data(), bytes.size()});
     return &record;
   }
 
   void Prefetch(int64_t index) const override {
     if (!shards_.Load(shards_.ShardOf(index)).ok()) return;
     shards_.Prefetch(index);
-    const auto [file, row] = Find(index);
-    if (file.image().pages == nullptr) return;
-    file.cells->Prefetch(file.row_starts[row], file.row_starts[row + 1] - file.row_starts[row]);
+    if (!Find(index).first.image().is_in_place) return;
+    // A length of 0 would mean all the rest of the file to the kernel.
+    if (const auto image = ImageOf(index); image.ok() && image->entry.length > 0) {
+      image->among->pages->Prefetch(image->entry.offset, image->entry.length);
+    }
+  }
+
+  Extent ExtentOf(int64_t index) const override {
+    const int file = shards_.ShardOf(index);
+    if (!shards_.Load(file).ok()) return {file};
+    if (!(*files_)[file].image().is_in_place) return shards_.ExtentOf(index);
+    const absl::StatusOr<ValueFinder::Value> image = ImageOf(index);
+    if (!image.ok()) return {file};
+    const RecordEntry& entry = image->entry;
+    return {file, image->image_offset + entry.offset, entry.length, entry.digest()};
   }
 
   // An image in a compressed page has no offset of its own, so this gives that of its piece.
   Location Locate(int64_t index) const override {
     Location at = shards_.Locate(index);
+    at.byte_offset = 0;
     if (!shards_.IsLoaded(shards_.ShardOf(index))) return at;
-    const ParquetShard::Column& image = Find(index).first.image();
-    if (image.pages == nullptr) {
-      at.byte_offset = 0;
-    } else if (!image.pieces.empty()) {
-      at.byte_offset = PieceAt(image.pieces, at.byte_offset).stored_offset;
-    }
+    const auto [file, row] = Find(index);
+    if (!file.image().is_in_place || !file.values->IsLoaded(row)) return at;
+    const ValueFinder::Value image = *ImageOf(index);
+    const Kept<PagePiece>& pieces = image.among->pieces;
+    at.byte_offset =
+        pieces.empty() ? image.entry.offset : PieceAt(pieces, image.entry.offset).stored_offset;
     return at;
+  }
+
+  // The error of a section that does not load has its own byte offset.
+  std::string Place(int64_t index) const override {
+    const Location at = Locate(index);
+    const auto [file, row] = Find(index);
+    if (shards_.IsLoaded(shards_.ShardOf(index)) && file.values->IsLoaded(row)) return PlaceOf(at);
+    return absl::StrCat(at.file, ", record ", at.record_in_file);
+  }
+
+  absl::Status IndexTheRest() const override {
+    const auto claim_of = [&](int64_t file) { return PathOf(file) + "\nsections"; };
+    const auto attempt = [&](int64_t file, MayRead may_read) -> absl::StatusOr<bool> {
+      LADLE_RETURN_IF_ERROR(At(PathOf(file), shards_.Load(static_cast<int>(file))));
+      const absl::Status indexed = (*files_)[file].values->IndexAll(may_read);
+      if (indexed == NotIndexed()) return false;
+      LADLE_RETURN_IF_ERROR(At(PathOf(file), indexed));
+      return true;
+    };
+    const Storage& storage = files_->storage();
+    return ShareWork(storage, ThreadsFor(shards_.paths(), storage), std::ssize(shards_.paths()),
+                     claim_of, attempt);
   }
 
   int64_t first_labeled() const override { return first_labeled_; }
@@ -212,6 +263,21 @@ class ParquetReader final : public ShardReader, public LabelColumn {
   std::pair<const ParquetShard&, int64_t> Find(int64_t index) const {
     const int file = shards_.ShardOf(index);
     return {(*files_)[file], index - shards_.FirstRecordOf(file)};
+  }
+
+  // Only for a record whose image is in place. Its file must be loaded.
+  absl::StatusOr<ValueFinder::Value> ImageOf(int64_t index) const {
+    const auto [file, row] = Find(index);
+    return file.values->Find(row, file.image_column);
+  }
+
+  // Files that only name their images have to fail here, to be tried as a table.
+  absl::Status CheckFirstSection() const {
+    if (manifest_.num_records == 0) return absl::OkStatus();
+    const int file = shards_.ShardOf(0);
+    LADLE_RETURN_IF_ERROR(At(PathOf(file), shards_.Load(file)));
+    if (!(*files_)[file].image().is_in_place) return absl::OkStatus();
+    return At(PathOf(file), ImageOf(0).status());
   }
 
   const std::string& PathOf(size_t file) const { return shards_.paths()[file]; }

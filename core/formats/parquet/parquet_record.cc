@@ -8,15 +8,14 @@
 
 namespace ladle {
 
-void ParquetRecord::Reset(const ParquetShard& shard, int64_t row, const RecordEntry& image,
-                          std::string_view cells) {
+void ParquetRecord::Reset(const ParquetShard& shard, int64_t row, std::string_view cells) {
   shard_ = &shard;
+  row_ = row;
   fields_.clear();
   values_.Clear();
   for (const ParquetShard::Column& column : shard.columns) {
-    if (column.pages != nullptr) {
-      const RecordEntry& entry = &column == &shard.image() ? image : column.entries[row];
-      if (!IsNull(entry)) fields_.push_back({.column = &column, .entry = entry});
+    if (column.is_in_place) {
+      fields_.push_back({&column});
       continue;
     }
     const std::optional<std::string_view> cell = TakeCell(cells);
@@ -24,9 +23,20 @@ void ParquetRecord::Reset(const ParquetShard& shard, int64_t row, const RecordEn
   }
 }
 
+absl::StatusOr<ValueFinder::Value> ParquetRecord::ValueOf(const Field& field) const {
+  return shard_->values->Find(row_, field.column - shard_->columns.data());
+}
+
+// A value that cannot be found counts as present, so that reading it gives the error.
+bool ParquetRecord::IsPresent(const Field& field) const {
+  if (!field.column->is_in_place) return true;
+  const absl::StatusOr<ValueFinder::Value> value = ValueOf(field);
+  return !value.ok() || !IsNull(value->entry);
+}
+
 const ParquetRecord::Field* ParquetRecord::Find(std::string_view key) const {
-  const auto found =
-      std::ranges::find_if(fields_, [&](const Field& field) { return field.column->key == key; });
+  const auto found = std::ranges::find_if(
+      fields_, [&](const Field& field) { return field.column->key == key && IsPresent(field); });
   return found == fields_.end() ? nullptr : &*found;
 }
 
@@ -34,14 +44,16 @@ absl::Status ParquetRecord::Load(std::string_view key) const {
   if (values_.Has(key)) return absl::OkStatus();
   const Field* field = Find(key);
   if (field == nullptr) return NoSuchField(key);
-  if (field->column->pages == nullptr) {
+  if (!field->column->is_in_place) {
     AddCell(*field->column, field->cell, values_);
     return absl::OkStatus();
   }
-  std::string bytes(field->entry.length, '\0');
+  LADLE_ASSIGN_OR_RETURN(const ValueFinder::Value value, ValueOf(*field));
+  if (IsNull(value.entry)) return NoSuchField(key);
+  std::string bytes(value.entry.length, '\0');
   LADLE_RETURN_IF_ERROR(
-      ReadExactly(*field->column->pages, field->entry.offset, absl::MakeSpan(bytes)));
-  if (crc32c::Crc32c(bytes) != field->entry.checksum) return FileChanged();
+      ReadExactly(*value.among->pages, value.entry.offset, absl::MakeSpan(bytes)));
+  if (crc32c::Crc32c(bytes) != value.entry.checksum) return FileChanged();
   values_.AddBytes(key, values_.Keep(bytes));
   return absl::OkStatus();
 }
@@ -49,7 +61,9 @@ absl::Status ParquetRecord::Load(std::string_view key) const {
 std::vector<std::string_view> ParquetRecord::Keys() const {
   std::vector<std::string_view> keys;
   keys.reserve(fields_.size());
-  for (const Field& field : fields_) keys.push_back(field.column->key);
+  for (const Field& field : fields_) {
+    if (IsPresent(field)) keys.push_back(field.column->key);
+  }
   return keys;
 }
 

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "core/formats/parquet/parquet_index.h"
+#include "core/formats/parquet/value_finder.h"
 
 namespace ladle {
 
@@ -15,30 +15,24 @@ struct ParquetShard {
   struct Column : ParquetColumn {
     // In such a column Hugging Face writes -1 for no label.
     bool is_class_label = false;
-    // These are for a column in place. The image's entries are the ShardSet's.
-    std::shared_ptr<const File> pages = nullptr;
-    Kept<PagePiece> pieces = {};
-    Kept<RecordEntry> entries = {};
+    bool is_in_place = false;
   };
 
   const Column& image() const { return columns[image_column]; }
 
   std::vector<Column> columns;
   size_t image_column = 0;
-  std::shared_ptr<const File> cells;
-  Kept<uint64_t> row_starts;
+  std::unique_ptr<const ValueFinder> values;
 };
 
 // One row. A column is decoded, or read from its place, only when its values are asked for, so
 // those that a pipeline does not use cost next to nothing. A null is an absent field.
 class ParquetRecord final : public Record {
  public:
-  // `image` is the entry of the shard's image if that is in place. The shard and the `cells` must
-  // outlive the record's use.
-  void Reset(const ParquetShard& shard, int64_t row, const RecordEntry& image,
-             std::string_view cells);
-  // Room for the caller to read the cells into, before Reset().
-  absl::Span<char> RoomForCells(size_t bytes) { return cells_.Reset(bytes); }
+  // The shard and the `cells` must outlive the record's use.
+  void Reset(const ParquetShard& shard, int64_t row, std::string_view cells);
+  // For the caller to read the cells into, before Reset().
+  ReadBuffer& room_for_cells() { return cells_; }
   // Hands over the image in place, which the caller has read.
   void SetImage(std::string_view bytes) { values_.AddBytes(shard_->image().key, bytes); }
 
@@ -53,15 +47,18 @@ class ParquetRecord final : public Record {
   struct Field {
     const ParquetShard::Column* column;
     std::string_view cell = {};
-    RecordEntry entry = {};
   };
 
+  absl::StatusOr<ValueFinder::Value> ValueOf(const Field& field) const;
+  bool IsPresent(const Field& field) const;
   const Field* Find(std::string_view key) const;
   // Adds the field to `values_`, unless it is there.
   absl::Status Load(std::string_view key) const;
 
   const ParquetShard* shard_ = nullptr;
+  int64_t row_ = 0;
   ReadBuffer cells_;
+  // Those in place are listed even if they are null, since telling may take a download.
   std::vector<Field> fields_;
   mutable PlainRecord values_;
 };

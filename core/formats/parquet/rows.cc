@@ -67,11 +67,11 @@ class Gatherer final : public ColumnSink {
     entry_ = kNullEntry;
     LADLE_ASSIGN_OR_RETURN(const bool present, cursor_->NextRow());
     if (is_lost_) return absl::DataLossError("a value is not encoded as the footer says");
-    if (present) row.hash += Scramble(hash_);
     row.bytes += entry_.length + cell_.size();
     if (places_ != nullptr) {
       places_->entries.push_back(entry_);
     } else {
+      if (present) row.hash += Scramble(hash_);
       AppendVarint(present ? cell_.size() + 1 : 0, cells);
       cells += cell_;
     }

@@ -39,8 +39,8 @@ struct ColumnPlan {
 
 struct Row {
   std::string_view cells;
-  // Of the keys and values of all the columns that were read, whatever their order, their encoding
-  // and the width of their numbers. Saved runs depend on it.
+  // Of the keys and values of the cells, whatever their order, their encoding and the width of
+  // their numbers. Saved runs depend on it.
   uint64_t hash = 0;
   // Of the cells and the values in place.
   uint64_t bytes = 0;

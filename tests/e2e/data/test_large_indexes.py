@@ -34,8 +34,10 @@ def write_shard(path, kind, first, padding=0):
         for i in range(first, first + EACH)
     ]
     examples = [tfrecord.example(row) for row in rows]
-    if kind == "parquet":
-        pq.write_table(pa.Table.from_pylist(rows), path)
+    if kind.endswith("parquet"):
+        pq.write_table(
+            pa.Table.from_pylist(rows), path, compression="zstd" if "zstd" in kind else "snappy"
+        )
     elif kind == "tar":
         files = {}
         for i, row in enumerate(rows, first):
@@ -114,7 +116,7 @@ def test_a_changed_shard_is_noticed_before_and_after_it_is_loaded(serve, tmp_pat
     assert run_of(third) == run_of(serve(config, cache_dir=""))
 
 
-@pytest.mark.parametrize("kind", ["tfrecord", "tar", "parquet"])
+@pytest.mark.parametrize("kind", ["tfrecord", "tar", "zstd.parquet"])
 def test_cold_replicas_download_the_data_once_between_them(bucket, tmp_path, kind):
     paths = write_shards(tmp_path / "bucket/data", kind, count=12, padding=1_000_000)
     size = sum(path.stat().st_size for path in paths)

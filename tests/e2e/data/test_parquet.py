@@ -137,17 +137,13 @@ def test_large_pages_of_other_codecs_need_the_cache(tmp_path, large_photos):
         ]
 
 
-def test_a_run_resumes_on_another_layout_but_not_on_other_values(tmp_path, serve):
-    def served(name, captions, cuts, **options):
-        columns = {"image": embedded(map(jpeg, range(9))), "label": range(9), "text": captions}
-        table = pa.table(columns)
-        if options:
-            table = table.select([2, 0, 1]).set_column(2, "label", pa.array(range(9), pa.int8()))
-        for start, end in zip([0, *cuts], [*cuts, 9], strict=True):
-            write(tmp_path / name / f"{start}.parquet", table[start:end], **options)
+def test_a_run_resumes_on_a_copy_but_not_on_other_values(tmp_path, serve):
+    def served(name, captions="abcdefghi", order=range(9)):
+        columns = {"image": embedded(map(jpeg, order)), "label": range(9), "text": list(captions)}
+        write(tmp_path / name / f"{name}.parquet", columns, row_group_size=4, compression="none")
         return serve(config(tmp_path / name))
 
-    with ladle.Loader(served("first", list("abcdefghi"), []).address, TRAIN) as loader:
+    with ladle.Loader(served("first").address, TRAIN) as loader:
         next(loader)
         state, following = loader.state_dict(), next(loader)
 
@@ -156,11 +152,10 @@ def test_a_run_resumes_on_another_layout_but_not_on_other_values(tmp_path, serve
             loader.load_state_dict(state)
             return next(loader)
 
-    same = served("same", list("abcdefghi"), [2, 7], **LAYOUTS["shared-starts"])
-    assert digest([resume(same)]) == digest([following])
-    other = served("other", list("abcdefgih"), [])
-    with pytest.raises(ladle.MismatchError, match="record"):
-        resume(other)
+    assert digest([resume(served("same"))]) == digest([following])
+    for other in served("text", "abcdegfhi"), served("images", order=[1, 0, *range(2, 9)]):
+        with pytest.raises(ladle.MismatchError, match="record"):
+            resume(other)
 
 
 def test_the_fingerprint_never_changes(tmp_path, serve):
@@ -168,7 +163,7 @@ def test_the_fingerprint_never_changes(tmp_path, serve):
     write(tmp_path / "a.parquet", columns)
     server = serve(config(tmp_path, raw_shape=[1, 1, 3]))
     with ladle.Loader(server.address, pipeline("d", 1)) as loader:
-        assert b"a3d908449abfe175" in base64.b64decode(loader.state_dict()["plan"])
+        assert b"b6937ad2b88edca1" in base64.b64decode(loader.state_dict()["plan"])
 
 
 def test_every_column_is_a_field(tmp_path, serve):

@@ -80,10 +80,16 @@ class Footer final : public ParquetFooter {
  private:
   void AddGroup(const parquet::RowGroupMetaData& group) {
     group_rows.push_back(group.num_rows());
+    chunks.emplace_back();
     for (int i = 0; ParquetColumn& column : columns) {
       const auto chunk = group.ColumnChunk(i++);
+      chunks.back().emplace_back(OffsetOf(*chunk), chunk->total_compressed_size(),
+                                 chunk->total_uncompressed_size());
       column.bytes += chunk->total_uncompressed_size();
-      column.is_compressed |= chunk->compression() != parquet::Compression::UNCOMPRESSED;
+      if (chunk->compression() != parquet::Compression::UNCOMPRESSED) {
+        column.is_compressed = true;
+        column.has_whole_pages |= chunk->compression() != parquet::Compression::SNAPPY;
+      }
       // This encoding leaves out the start that a value shares with the one before.
       column.lies_in_pages &=
           std::ranges::count(chunk->encodings(), parquet::Encoding::DELTA_BYTE_ARRAY) == 0;

@@ -282,14 +282,17 @@ Record::Kind KindOf(const parquet::ColumnDescriptor& column) {
                                                      : Record::Kind::kIntegers;
 }
 
+int64_t OffsetOf(const parquet::ColumnChunkMetaData& chunk) {
+  const bool has_dictionary = chunk.has_dictionary_page() && chunk.dictionary_page_offset() > 0;
+  return has_dictionary ? std::min(chunk.data_page_offset(), chunk.dictionary_page_offset())
+                        : chunk.data_page_offset();
+}
+
 std::unique_ptr<ColumnCursor> OpenChunk(const File& file, const parquet::FileMetaData& footer,
                                         int group, int column, ColumnSink& sink) {
   const auto chunk = footer.RowGroup(group)->ColumnChunk(column);
   const parquet::ColumnDescriptor& described = *footer.schema()->Column(column);
-  int64_t start = chunk->data_page_offset();
-  if (chunk->has_dictionary_page() && chunk->dictionary_page_offset() > 0) {
-    start = std::min(start, chunk->dictionary_page_offset());
-  }
+  const int64_t start = OffsetOf(*chunk);
   const int64_t bytes = chunk->total_compressed_size();
   if (start < 0 || bytes < 0 || start > file.size() || bytes > file.size() - start) {
     throw std::runtime_error("the footer puts its pages outside the file");

@@ -17,6 +17,8 @@ namespace ladle {
 std::unique_ptr<ColumnCursor> OpenChunk(const File& file, const parquet::FileMetaData& footer,
                                         int group, int column, ColumnSink& sink);
 
+int64_t OffsetOf(const parquet::ColumnChunkMetaData& chunk);
+
 // What a cursor gives for the column's values.
 Record::Kind KindOf(const parquet::ColumnDescriptor& column);
 

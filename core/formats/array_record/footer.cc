@@ -1,0 +1,206 @@
+#include "core/formats/array_record/footer.h"
+
+#include <algorithm>
+#include <string>
+
+#include "absl/strings/strip.h"
+#include "core/base/random.h"
+#include "core/base/status.h"
+#include "core/storage/cache/cached_file.h"
+#include "core/storage/cache/read_plan.h"
+#include "core/storage/paths.h"
+
+namespace ladle {
+namespace {
+
+// The postscript starts the last block, and holds three copies of a message of two numbers.
+constexpr uint64_t kPostscriptRecords = 3;
+constexpr uint64_t kMaxPostscriptBytes = 256;
+constexpr uint64_t kPostscriptMagic = 0x71930e704fdae05e;
+// Padding takes in one more block if its own header does not fit into what is left of this one.
+constexpr uint64_t kMaxPaddingBytes = kRiegeliBlockBytes + kChunkHeaderBytes;
+
+// A change to one record in 500 is then all but sure to show. Saved runs depend on these.
+constexpr size_t kSampleOfDataset = 4096;
+constexpr size_t kMinSampleOfFile = 16;
+constexpr int64_t kHeadersInAPlan = 64;
+
+// In rising order. Each lies at random within its own share, so that no regular change is missed.
+std::vector<size_t> SampleOf(size_t count, size_t sample_size) {
+  if (count == 0) return {};
+  std::vector<size_t> sample = {0};
+  const size_t shares = std::min(count, sample_size);
+  for (size_t i = 0; i < shares; ++i) {
+    const size_t start = i * count / shares;
+    sample.push_back(start + Scramble(count + i) % ((i + 1) * count / shares - start));
+  }
+  sample.push_back(count - 1);
+  sample.erase(std::ranges::unique(sample).begin(), sample.end());
+  return sample;
+}
+
+// Takes a protobuf field that is a number.
+bool TakeNumber(std::string_view& message, int field, uint64_t& value) {
+  const auto tag = static_cast<char>(field * 8);
+  return absl::ConsumePrefix(&message, {&tag, 1}) && TakeVarint(message, value);
+}
+
+// The stored size of the first `net_bytes` of the chunk at `offset`.
+uint64_t StoredBytes(uint64_t offset, uint64_t net_bytes) {
+  return OffsetOfNet(NetOffsetOf(offset) + net_bytes - 1) + 1 - offset;
+}
+
+// Whatever does not look as it should is a BadRecord(), whose words nobody sees.
+class FooterReader {
+ public:
+  explicit FooterReader(const File& file) : file_(file) {}
+
+  absl::StatusOr<std::vector<RecordEntry>> List(size_t sample_size) {
+    LADLE_ASSIGN_OR_RETURN(const uint64_t footer, FindFooter());
+    LADLE_ASSIGN_OR_RETURN(std::vector<RecordEntry> entries, ReadFooter(footer));
+    const std::vector<size_t> sample = SampleOf(entries.size(), sample_size);
+    Lookahead ahead(std::ssize(sample), kHeadersInAPlan, [&](int64_t i) {
+      const uint64_t offset = entries[sample[i]].offset;
+      file_.Prefetch(offset, StoredBytes(offset, kChunkHeaderBytes));
+    });
+    for (int64_t i = 0; i < std::ssize(sample); ++i) {
+      const ReadScope scope = ahead.For(i);
+      RecordEntry& entry = entries[sample[i]];
+      LADLE_ASSIGN_OR_RETURN(const ChunkHeader header, ReadHeader(entry.offset));
+      if (header.type != ChunkHeader::kRecords || header.num_records != 1) return Unexpected();
+      entry.checksum = static_cast<uint32_t>(header.data_hash);
+    }
+    return entries;
+  }
+
+ private:
+  static absl::Status Unexpected() { return BadRecord("not as the footer says"); }
+  static bool MayStartChunk(uint64_t offset) {
+    return offset % kRiegeliBlockBytes == 0 || offset % kRiegeliBlockBytes > kBlockHeaderBytes;
+  }
+
+  uint64_t postscript() const { return file_.size() - kRiegeliBlockBytes; }
+
+  absl::StatusOr<std::string_view> Read(uint64_t offset, uint64_t net_bytes) {
+    const absl::Span<char> bytes = stored_.Reset(StoredBytes(offset, net_bytes));
+    LADLE_ASSIGN_OR_RETURN(const size_t count, file_.ReadAt(offset, bytes));
+    if (count < bytes.size()) return Unexpected();
+    return RemoveBlockHeaders(offset, bytes);
+  }
+
+  absl::StatusOr<ChunkHeader> ReadHeader(uint64_t offset) {
+    LADLE_ASSIGN_OR_RETURN(const std::string_view bytes, Read(offset, kChunkHeaderBytes));
+    return ChunkHeader::Parse(bytes);
+  }
+
+  absl::StatusOr<uint64_t> FindFooter() {
+    if (file_.size() <= kRiegeliBlockBytes || file_.size() % kRiegeliBlockBytes != 0) {
+      return Unexpected();
+    }
+    LADLE_ASSIGN_OR_RETURN(const std::string_view bytes,
+                           Read(postscript(), kChunkHeaderBytes + kMaxPostscriptBytes));
+    LADLE_ASSIGN_OR_RETURN(const ChunkHeader header, ChunkHeader::Parse(bytes));
+    if (!MayBePostscript(header)) return Unexpected();
+    LADLE_ASSIGN_OR_RETURN(
+        const std::optional<uint64_t> footer,
+        FooterOffsetIn(header, bytes.substr(kChunkHeaderBytes, header.data_bytes)));
+    if (!footer || *footer >= postscript() || !MayStartChunk(*footer)) return Unexpected();
+    return *footer;
+  }
+
+  // The footer's first record describes the file, and each other one a chunk.
+  absl::StatusOr<std::vector<RecordEntry>> ReadFooter(uint64_t footer) {
+    LADLE_ASSIGN_OR_RETURN(const ChunkHeader header, ReadHeader(footer));
+    if (header.type != ChunkHeader::kRecords || header.num_records == 0 ||
+        header.num_records - 1 > footer / kChunkHeaderBytes ||
+        header.data_bytes > std::min(kMaxRecordBytes, postscript() - footer)) {
+      return Unexpected();
+    }
+    const uint64_t net_bytes = kChunkHeaderBytes + header.data_bytes;
+    // Of two files that were joined, the second's postscript may point to the first's footer.
+    const uint64_t end = footer + std::max(StoredBytes(footer, net_bytes), header.num_records);
+    if (end + kMaxPaddingBytes < postscript()) return Unexpected();
+    LADLE_ASSIGN_OR_RETURN(const std::string_view bytes, Read(footer, net_bytes));
+    ReadBuffer decoded;
+    LADLE_ASSIGN_OR_RETURN(const ChunkRecords records,
+                           DecodeChunk(header, bytes.substr(kChunkHeaderBytes), decoded));
+
+    std::vector<RecordEntry> entries(records.sizes.size() - 1);
+    std::string_view rest = records.values;
+    uint64_t next = footer;
+    for (size_t i = entries.size(); i > 0; --i) {
+      std::string_view message = rest.substr(rest.size() - records.sizes[i]);
+      rest.remove_suffix(message.size());
+      uint64_t offset = 0;
+      uint64_t decoded_bytes = 0;
+      uint64_t num_records = 0;
+      if (!TakeNumber(message, 1, offset) || !TakeNumber(message, 2, decoded_bytes) ||
+          !TakeNumber(message, 3, num_records) || num_records != 1 || offset >= next ||
+          !MayStartChunk(offset) || std::max(next - offset, decoded_bytes) > kMaxRecordBytes) {
+        return Unexpected();
+      }
+      entries[i - 1] = {offset, static_cast<uint32_t>(next - offset)};
+      next = offset;
+    }
+    return entries;
+  }
+
+  const File& file_;
+  ReadBuffer stored_;
+};
+
+}  // namespace
+
+size_t ChunksToSample(size_t num_files) {
+  return std::max(kMinSampleOfFile, (kSampleOfDataset - 1) / std::max<size_t>(num_files, 1) + 1);
+}
+
+SampledHashes HashSample(std::span<const RecordEntry> entries, size_t sample_size) {
+  if (entries.empty()) return {};
+  uint64_t hash = Scramble(entries.front().checksum) + entries.back().checksum;
+  for (const RecordEntry& entry : entries) hash = Scramble(hash + entry.offset);
+  const uint64_t identity = hash;
+  for (const size_t i : SampleOf(entries.size(), sample_size)) {
+    hash = Scramble(hash + entries[i].checksum);
+  }
+  return {identity, hash};
+}
+
+absl::StatusOr<ListedChunks> ListByFooter(const StoredShard& shard, size_t sample_size,
+                                          const Storage& storage) {
+  const Cache::Key key = {
+      .kind = "index1",
+      .subject = absl::StrCat(AbsolutePath(shard.direct->path()), "\nfooter1\n", sample_size),
+      .version = shard.direct->version()};
+  if (const std::optional<std::string> cached = shard.indexes.Load(key)) {
+    std::string_view rest = *cached;
+    return ListedChunks{TakeItems<RecordEntry>(rest, rest.size()), key};
+  }
+  if (shard.may_read == MayRead::kNo) return NotIndexed();
+  // The cache would fetch a whole block for each header.
+  const std::shared_ptr<const File> file = Fetched(shard.direct, storage);
+  absl::StatusOr<std::vector<RecordEntry>> entries = FooterReader(*file).List(sample_size);
+  if (IsBadRecord(entries.status())) entries.emplace();
+  LADLE_RETURN_IF_ERROR(entries.status());
+  shard.indexes.Store(key, BytesOfItems(*entries));
+  return ListedChunks{*std::move(entries), key};
+}
+
+absl::StatusOr<std::optional<uint64_t>> FooterOffsetIn(const ChunkHeader& header,
+                                                       std::string_view data) {
+  ReadBuffer buffer;
+  LADLE_ASSIGN_OR_RETURN(const ChunkRecords records, DecodeChunk(header, data, buffer));
+  std::string_view message = records.values;
+  uint64_t footer = 0;
+  uint64_t magic = 0;
+  const bool is_postscript =
+      TakeNumber(message, 1, footer) && TakeNumber(message, 2, magic) && magic == kPostscriptMagic;
+  return is_postscript ? std::optional(footer) : std::nullopt;
+}
+
+bool MayBePostscript(const ChunkHeader& header) {
+  return header.num_records == kPostscriptRecords &&
+         std::max(header.data_bytes, header.decoded_bytes) <= kMaxPostscriptBytes;
+}
+
+}  // namespace ladle
