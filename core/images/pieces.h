@@ -36,7 +36,7 @@ template <typename Numbers>
 Numbers ToNumbers(std::string_view piece) {
   constexpr size_t kBytes = sizeof(typename Numbers::value_type);
   Numbers numbers(piece.size() / kBytes);
-  std::copy_n(piece.data(), numbers.size() * kBytes, reinterpret_cast<char*>(numbers.data()));
+  piece.copy(reinterpret_cast<char*>(numbers.data()), numbers.size() * kBytes);
   return numbers;
 }
 

@@ -324,15 +324,15 @@ bool ListsAbsolutePaths(const v1::Dataset& spec, const std::filesystem::path& ba
   const absl::StatusOr<Input> input = Input::Of(spec, base, storage);
   if (!input.ok()) return false;
   const absl::StatusOr<FoundTables> found = ReadTables(*input);
-  return found.ok() && std::ranges::all_of(found->tables, [](const ImageTable& images) {
-           for (int64_t row = 0; row < images.table.num_rows(); ++row) {
-             const std::string path =
-                 images.path.Fill(images.table, row, images.path_columns).value_or("/");
-             if (!path.starts_with('/') && !path.starts_with(".../") && !IsBucketPath(path))
-               return false;
-           }
-           return true;
-         });
+  if (!found.ok()) return false;
+  return std::ranges::all_of(found->tables, [](const ImageTable& images) {
+    for (int64_t row = 0; row < images.table.num_rows(); ++row) {
+      const std::string path =
+          images.path.Fill(images.table, row, images.path_columns).value_or("/");
+      if (!path.starts_with('/') && !path.starts_with(".../") && !IsBucketPath(path)) return false;
+    }
+    return true;
+  });
 }
 
 ReaderOrError OpenTables(const Input& input) {

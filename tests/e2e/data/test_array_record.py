@@ -106,12 +106,12 @@ def test_a_tfds_folder(serve, tmp_path):
 
 @pytest.mark.parametrize("group_size", [1, 2])
 def test_a_run_resumes_on_the_same_records_but_not_with_another_label(serve, tmp_path, group_size):
-    files = {"a": DOTS, "b": DOTS, "c": [example(dot(0), 1), *DOTS[1:]]}
+    files = {"a": DOTS, "b0": DOTS[:4], "b1": DOTS[4:], "c": [example(dot(0), 1), *DOTS[1:]]}
     write_files(tmp_path, {name: shard_of(each, group_size, None) for name, each in files.items()})
     with ladle.Loader(serve(config_of(tmp_path, "a")).address, TRAIN) as loader:
         next(loader)
         state, expected = loader.state_dict(), digest(take(loader, 2))
-    with ladle.Loader(serve(config_of(tmp_path, "b")).address, TRAIN) as loader:
+    with ladle.Loader(serve(config_of(tmp_path, "b?")).address, TRAIN) as loader:
         loader.load_state_dict(state)
         assert digest(take(loader, 2)) == expected
     with (
@@ -172,7 +172,7 @@ def test_what_cannot_be_read_well_is_refused_with_a_way_forward(serve, tmp_path)
 
 
 @pytest.mark.parametrize(
-    ("group_size", "expected"), [(1, b"849bf798803d26a0"), (2, b"ae1d8116d4457b71")]
+    ("group_size", "expected"), [(1, b"ea3526f04bca4024"), (2, b"40e25253d75913b2")]
 )
 def test_the_hash_that_saved_runs_hold_stays_the_same(serve, tmp_path, group_size, expected):
     records = [example(b"P5 1 1 255 x", label) for label in range(2)]

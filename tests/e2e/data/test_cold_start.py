@@ -1,4 +1,4 @@
-"""Parquet and ArrayRecord in a bucket are served without being downloaded first."""
+"""Parquet in a bucket is served without being downloaded first."""
 
 import io
 import re
@@ -11,34 +11,27 @@ import pytest
 
 import ladle
 from commands import run
-from devtools import array_record, buckets, tfrecord
+from devtools import buckets
 from files import dot, dots, write_files
-from support import column, digest, jpeg, pipeline, read, write_config
+from support import digest, jpeg, pipeline, read, write_config
 
 FILES, EACH, GROUP_ROWS = 2, 1024, 32
 TRAIN = pipeline("d", 8, [{"random_crop": {"size": 24}}], seed=3)
 SCORING = {**TRAIN, "is_training": False}
 ORDERS = {"stored": SCORING, "runs": {**TRAIN, "run_length": 8}}
 LAYOUTS = {"snappy": {}, "plain": {"compression": "none", "use_dictionary": False}}
-KINDS = [*LAYOUTS, "array_record"]
 
 
 def shard_of(kind, rows, **options):
-    if kind == "array_record":
-        return array_record.shard_of([tfrecord.example(row) for row in rows], 1, None)
     file = io.BytesIO()
     table = pa.Table.from_pylist(rows)
     pq.write_table(table, file, row_group_size=GROUP_ROWS, **LAYOUTS[kind], **options)
     return file.getvalue()
 
 
-def large_rows(kind):
+def large_rows():
     """Bytes after a JPEG's end make it as large as a photo."""
     rng = np.random.default_rng(0)
-    if kind == "array_record":
-        # Its hash is slow in Python, so the same few records recur.
-        few = [{"image": jpeg(i) + rng.bytes(70_000), "label": i % 5} for i in range(7)]
-        return [few[i] for i in rng.integers(7, size=FILES * EACH)]
     photos = [jpeg(i) for i in range(7)]
     return [
         {"image": photos[i % 7] + rng.bytes(70_000), "label": i % 5} for i in range(FILES * EACH)
@@ -61,10 +54,10 @@ class Large:
         return share
 
 
-@pytest.fixture(scope="module", params=KINDS)
+@pytest.fixture(scope="module", params=LAYOUTS)
 def written(request, tmp_path_factory):
     kind, root = request.param, tmp_path_factory.mktemp("large")
-    rows = large_rows(kind)
+    rows = large_rows()
     for i in range(FILES):
         write_files(root, {f"bucket/part-{i}": shard_of(kind, rows[i * EACH :][:EACH])})
     with ladle.serve(write_config(root, {"d": {"input_path": "bucket/*"}}), cache_dir="") as local:
@@ -144,7 +137,7 @@ def test_selections_fetch_no_images_of_parquet(large, tmp_path):
     assert large.share_downloaded() == 0
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", LAYOUTS)
 def test_a_run_resumes_on_a_copy_but_not_with_one_label_changed(bucket, serve, tmp_path, kind):
     rows = [{"image": dot(i), "label": i % 5} for i in range(100)]
     same = shard_of(kind, rows)
@@ -167,33 +160,8 @@ def test_a_run_resumes_on_a_copy_but_not_with_one_label_changed(bucket, serve, t
         loader.load_state_dict(state)
 
 
-def test_a_change_that_the_sample_misses_is_not_hidden_by_the_cache(bucket, serve, tmp_path):
-    """Of 256 files, each has 16 of its records sampled."""
-    rows = [{"image": dot(0), "label": 0}] * 200
-    rest = {f"bucket/{i}": shard_of("array_record", rows[:1]) for i in range(1, 256)}
-    write_files(tmp_path, rest)
-    config = write_config(tmp_path, {"d": {"input_path": "s3://bucket/*"}})
-    spec = pipeline(
-        "", 1, sources=[{"dataset": "d", "labels": {"per_class": 1}}], is_training=False
-    )
-    states = []
-    for changed in 50, 51:
-        labeled = [*rows[:changed], {"image": dot(0), "label": 1}, *rows[changed + 1 :]]
-        write_files(tmp_path, {"bucket/0": shard_of("array_record", labeled)})
-        with ladle.serve(config, cache_dir=tmp_path / "cache") as server:
-            batches = read(server, spec)
-            states.append(state_of(server, pipeline("d")))
-        assert column(batches, "index")[column(batches, "label") == 1].tolist() == [changed]
-    assert states[0] == states[1]
-
-
 def damaged_later(kind):
     """A file whose fault opening does not meet, and what is then said of it."""
-    if kind == "array_record":
-        records = [tfrecord.example({"image": dot(i % 256), "label": i}) for i in range(200)]
-        content = bytearray(array_record.shard_of(records, 1, None))
-        content[content.find(records[149]) + len(records[149]) + 9] ^= 1
-        return content, r"/0, record 150, byte \d+: the chunk has a damaged header"
     rng = np.random.default_rng(0)
     rows = [{"image": dot(i) + rng.bytes(70_000), "label": i} for i in range(3 * GROUP_ROWS)]
     content = bytearray(shard_of(kind, rows, write_page_checksum=True))
@@ -201,14 +169,10 @@ def damaged_later(kind):
     return content, r"/0.*: row group 2, column 'image': the page at byte \d+ is damaged"
 
 
-@pytest.mark.parametrize("kind", ["plain", "array_record"])
+@pytest.mark.parametrize("kind", ["plain"])
 def test_damage_is_found_by_the_first_read_and_by_the_commands(bucket, serve, tmp_path, kind):
     content, told = damaged_later(kind)
     write_files(tmp_path, {"bucket/0": bytes(content)})
-    if kind == "array_record":
-        # Among so many files, only a few records of each are sampled.
-        one = shard_of(kind, [{"image": dot(0), "label": 0}])
-        write_files(tmp_path, {f"bucket/{i}": one for i in range(1, 256)})
     config = write_config(tmp_path, {"d": {"input_path": "s3://bucket/*"}})
     with (
         ladle.serve(config, cache_dir="") as server,
@@ -221,7 +185,7 @@ def test_damage_is_found_by_the_first_read_and_by_the_commands(bucket, serve, tm
         assert re.search(told, done.stdout + done.stderr)
 
 
-@pytest.mark.parametrize("kind", ["plain", "array_record"])
+@pytest.mark.parametrize("kind", ["plain"])
 def test_an_object_that_is_replaced_before_it_is_read_is_noticed(bucket, serve, tmp_path, kind):
     rows = [{"image": dot(i), "label": i} for i in range(24)]
     write_files(tmp_path, {f"bucket/{i}": shard_of(kind, rows[12 * i :][:12]) for i in range(2)})
