@@ -25,7 +25,8 @@ Size MedianSize(const Census& census) {
   }
   std::ranges::sort(sizes, {}, [](const auto& each) { return LongerSide(each.first); });
   for (const auto& [size, count] : sizes) {
-    if ((left -= 2 * count) <= 0) return size;
+    left -= 2 * count;
+    if (left <= 0) return size;
   }
   return {};
 }

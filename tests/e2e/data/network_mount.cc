@@ -23,10 +23,10 @@ extern "C" ssize_t pread(int descriptor, void* out, size_t bytes, off_t offset) 
   std::array<char, 4096> path = {};
   std::snprintf(link.data(), link.size(), "/proc/self/fd/%d", descriptor);
   if (readlink(link.data(), path.data(), path.size() - 1) > 0 &&
-      std::strstr(path.data(), std::getenv("MOUNT")) == path.data()) {
+      std::strstr(path.data(), secure_getenv("MOUNT")) == path.data()) {
     std::array<char, 16> thread = {};
     pthread_getname_np(pthread_self(), thread.data(), thread.size());
-    const int log = open(std::getenv("READS"), O_WRONLY | O_APPEND | O_CREAT, 0600);
+    const int log = open(secure_getenv("READS"), O_WRONLY | O_APPEND | O_CREAT, 0600);
     dprintf(log, "%s\n", thread.data());
     close(log);
   }
