@@ -171,6 +171,10 @@ std::vector<ReadOrder> ReadOrdersOf(const Pipeline& pipeline, const Slice& slice
   return by_source;
 }
 
+bool ReadsSlowStorage(const Pipeline& pipeline) {
+  return std::ranges::any_of(ReadingsOf(pipeline), &Reading::is_slow);
+}
+
 int64_t StretchSteps(const Pipeline& pipeline) {
   int64_t run = 0;
   double steps = 0;

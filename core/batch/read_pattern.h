@@ -17,6 +17,9 @@ struct ReadOrder;
 // How one rank goes through each source.
 std::vector<ReadOrder> ReadOrdersOf(const Pipeline& pipeline, const Slice& slice);
 
+// Whether any source lies in a bucket or on a network mount.
+bool ReadsSlowStorage(const Pipeline& pipeline);
+
 // See PipelineDescription.stretch_steps. It is the same for all ranks, and for all replicas that
 // read the same files.
 int64_t StretchSteps(const Pipeline& pipeline);

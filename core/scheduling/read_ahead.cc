@@ -1,5 +1,7 @@
 #include "core/scheduling/read_ahead.h"
 
+#include <sys/resource.h>
+
 #include <algorithm>
 #include <vector>
 
@@ -22,6 +24,12 @@ constexpr int64_t kMaxStepsInPart = 64;
 constexpr double kSlowPlanningSeconds = 0.005;
 constexpr absl::Duration kLoggedSilence = absl::Seconds(5);
 constexpr absl::Duration kFatalSilence = absl::Seconds(60);
+
+int64_t BlocksReadByThisThread() {
+  rusage usage = {};
+  getrusage(RUSAGE_THREAD, &usage);
+  return usage.ru_inblock;
+}
 
 }  // namespace
 
@@ -56,6 +64,7 @@ struct ReadAhead::Planner : std::enable_shared_from_this<Planner> {
   Planner(const BatchMaker& its_maker, IoThreads& its_threads, std::function<void()> news)
       : maker(its_maker),
         orders(ReadOrdersOf(maker.pipeline(), maker.slice())),
+        reads_slow_storage(ReadsSlowStorage(maker.pipeline())),
         threads(its_threads),
         on_news(std::move(news)) {
     for (const Pipeline::Source& source : maker.pipeline().sources()) {
@@ -68,6 +77,10 @@ struct ReadAhead::Planner : std::enable_shared_from_this<Planner> {
   }
 
   void Work(const std::weak_ptr<Part>& weak) const {
+    // On a busy machine planning is slow too, but more threads would only cost memory there.
+    const auto met_storage = [this, blocks = BlocksReadByThisThread()] {
+      return reads_slow_storage || BlocksReadByThisThread() > blocks;
+    };
     while (const std::shared_ptr<Part> part = weak.lock()) {
       const int sample = part->next_sample++;
       if (sample >= maker.layout().samples) return;
@@ -79,7 +92,7 @@ struct ReadAhead::Planner : std::enable_shared_from_this<Planner> {
           const Stopwatch stopwatch;
           // In the stored order, threads that began at one step would all wait for one index.
           Announce(part->steps.next + (sample + i) % steps, sample, *part->plan);
-          if (stopwatch.Elapsed() > kSlowPlanningSeconds) {
+          if (stopwatch.Elapsed() > kSlowPlanningSeconds && met_storage()) {
             threads.Add(topic, IoThreads::Turn::kNow, TaskFor(part));
           }
         }
@@ -112,6 +125,7 @@ struct ReadAhead::Planner : std::enable_shared_from_this<Planner> {
 
   const BatchMaker maker;
   const std::vector<ReadOrder> orders;
+  const bool reads_slow_storage;
   IoThreads& threads;
   const std::function<void()> on_news;
   uint64_t topic = 0;

@@ -193,7 +193,7 @@ class PageMemory {
     return static_cast<uint64_t>(std::min<double>(bytes, kLimitBytes));
   }
 
-  static inline absl::Mutex mu_{absl::kConstInit};
+  static inline constinit absl::Mutex mu_{absl::kConstInit};
   static inline uint64_t all_bytes_ = 0;
   const uint64_t bytes_;
 };

@@ -137,8 +137,9 @@ ReadPlan::Silence ReadPlan::LongestSilence() const {
 const PlannedRead* ReadPlan::Find(uint64_t file, uint64_t offset, size_t bytes) const {
   auto read = std::ranges::upper_bound(reads_, std::tuple(file, offset, SIZE_MAX), {},
                                        [](const PlannedRead& each) { return each.want.key(); });
-  while (read != reads_.begin() && (--read)->want.from->id == file &&
-         offset - read->want.offset < kMaxRequestBytes) {
+  while (read != reads_.begin()) {
+    --read;
+    if (read->want.from->id != file || offset - read->want.offset >= kMaxRequestBytes) break;
     if (Covers(read->want, file, offset, bytes)) return &*read;
   }
   return nullptr;
