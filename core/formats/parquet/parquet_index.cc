@@ -193,6 +193,7 @@ class PageMemory {
     return static_cast<uint64_t>(std::min<double>(bytes, kLimitBytes));
   }
 
+  // NOLINTNEXTLINE(bugprone-throwing-static-initialization): it is initialised at compile time.
   static inline constinit absl::Mutex mu_{absl::kConstInit};
   static inline uint64_t all_bytes_ = 0;
   const uint64_t bytes_;

@@ -232,7 +232,7 @@ absl::StatusOr<HttpResponse> HttpClient::Send(const HttpRequest& request) {
   set(CURLOPT_HTTPHEADER, headers);
   set(CURLOPT_USERAGENT, "ladle");
   // With one request at a time on a connection, HTTP/2 would only add framing and copies.
-  set(CURLOPT_HTTP_VERSION, long{CURL_HTTP_VERSION_1_1});
+  set(CURLOPT_HTTP_VERSION, CURL_HTTP_VERSION_1_1);
   set(CURLOPT_NOSIGNAL, 1L);
   set(CURLOPT_BUFFERSIZE, kReceiveBytes);
   set(CURLOPT_ERRORBUFFER, connection->error.data());
