@@ -4,6 +4,7 @@ import base64
 import os
 import socket
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -87,7 +88,7 @@ def test_servers_use_what_the_indexing_job_made(deploy, values, claim_name, kind
 
     def entries():
         # A server that had built an entry again would have put a new file in its place.
-        files = node.claim(claim_name).rglob("*.*")
+        files = filter(Path.is_file, node.claim(claim_name).rglob("*.*"))
         return {(file.suffix.strip(".0123456789"), file.stat().st_ino) for file in files}
 
     node.start("Job", "ladle-index").finish()
