@@ -44,7 +44,7 @@ def test_links_lead_somewhere():
 
 def test_no_placeholder_stands_in_a_command():
     found = []
-    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*/*.md")]:
+    for page in [ROOT / "README.md", *(ROOT / "docs").rglob("*.md")]:
         inline = re.findall(r"`((?:ladle|pip|\./dev) [^`]*)`", page.read_text())
         for command in [*blocks("sh", str(page)), *inline]:
             # Comments and Dockerfiles have capitals of their own.
