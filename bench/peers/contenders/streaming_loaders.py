@@ -91,7 +91,10 @@ def open_batches(job: Job, library: str) -> Iterator[Batches]:
     # The workers already fill the cores.
     torch.set_num_threads(1)
     render = albumentations_recipes.make_renderer(job.workload, normalize=False)
-    with tempfile.TemporaryDirectory(dir=job.shards.folder.parent) as cache:
+    # The workers go on downloading into it until the process ends.
+    with tempfile.TemporaryDirectory(
+        dir=job.shards.folder.parent, ignore_cleanup_errors=True
+    ) as cache:
         loader = DataLoader(
             _Endless(_samples(job, library, cache), render),
             job.workload.batch_size,
