@@ -32,7 +32,7 @@ class Bucket : public testing::TestWithParam<std::string> {
     pclose(stand_in_);
   }
 
-  // Starts devtools/buckets.py. A bucket keeps its first endpoint, so each test has a new one.
+  // Starts devtools/buckets. A bucket keeps its first endpoint, so each test has a new one.
   Folder Start(std::string_view flags = "") {
     static int buckets = 0;
     const std::string name = absl::StrCat("bucket-", ++buckets);

@@ -160,18 +160,17 @@ def test_a_run_resumes_on_a_copy_but_not_with_one_label_changed(bucket, serve, t
         loader.load_state_dict(state)
 
 
-def damaged_later(kind):
+def damaged_later():
     """A file whose fault opening does not meet, and what is then said of it."""
     rng = np.random.default_rng(0)
     rows = [{"image": dot(i) + rng.bytes(70_000), "label": i} for i in range(3 * GROUP_ROWS)]
-    content = bytearray(shard_of(kind, rows, write_page_checksum=True))
+    content = bytearray(shard_of("plain", rows, write_page_checksum=True))
     content[content.find(rows[-9]["image"]) + 1000] ^= 1
     return content, r"/0.*: row group 2, column 'image': the page at byte \d+ is damaged"
 
 
-@pytest.mark.parametrize("kind", ["plain"])
-def test_damage_is_found_by_the_first_read_and_by_the_commands(bucket, serve, tmp_path, kind):
-    content, told = damaged_later(kind)
+def test_damage_is_found_by_the_first_read_and_by_the_commands(bucket, serve, tmp_path):
+    content, told = damaged_later()
     write_files(tmp_path, {"bucket/0": bytes(content)})
     config = write_config(tmp_path, {"d": {"input_path": "s3://bucket/*"}})
     with (
@@ -185,13 +184,12 @@ def test_damage_is_found_by_the_first_read_and_by_the_commands(bucket, serve, tm
         assert re.search(told, done.stdout + done.stderr)
 
 
-@pytest.mark.parametrize("kind", ["plain"])
-def test_an_object_that_is_replaced_before_it_is_read_is_noticed(bucket, serve, tmp_path, kind):
+def test_an_object_that_is_replaced_before_it_is_read_is_noticed(bucket, serve, tmp_path):
     rows = [{"image": dot(i), "label": i} for i in range(24)]
-    write_files(tmp_path, {f"bucket/{i}": shard_of(kind, rows[12 * i :][:12]) for i in range(2)})
+    write_files(tmp_path, {f"bucket/{i}": shard_of("plain", rows[12 * i :][:12]) for i in range(2)})
     config = write_config(tmp_path, {"d": {"input_path": "s3://bucket/*"}})
     server = serve(config, cache_dir="")
-    write_files(tmp_path, {"bucket/1": shard_of(kind, rows[:11:-1])})
+    write_files(tmp_path, {"bucket/1": shard_of("plain", rows[:11:-1])})
     with pytest.raises(ladle.DataError, match=r"/1, record .* has changed"):
         read(server, pipeline("d", 8, is_training=False, on_error="skip"))
     assert dots(serve(config, cache_dir=""), "d")[-1] == (12, 12)
