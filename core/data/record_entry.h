@@ -19,14 +19,14 @@ struct RecordEntry {
 };
 
 // A cached index is its items exactly as they lie in memory. These two store and load such lists.
-template <typename T>
-std::string_view BytesOfItems(const std::vector<T>& items) {
-  return {reinterpret_cast<const char*>(items.data()), items.size() * sizeof(T)};
+template <typename Items>
+std::string_view BytesOfItems(const Items& items) {
+  return {reinterpret_cast<const char*>(items.data()), items.size() * sizeof(*items.data())};
 }
 
-template <typename T>
-std::vector<T> TakeItems(std::string_view& bytes, size_t count) {
-  std::vector<T> items(std::min(count, bytes.size() / sizeof(T)));
+template <typename T, typename Items = std::vector<T>>
+Items TakeItems(std::string_view& bytes, size_t count = SIZE_MAX) {
+  Items items(std::min(count, bytes.size() / sizeof(T)));
   bytes.remove_prefix(bytes.copy(reinterpret_cast<char*>(items.data()), items.size() * sizeof(T)));
   return items;
 }

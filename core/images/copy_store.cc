@@ -6,6 +6,7 @@
 #include "absl/strings/str_join.h"
 #include "core/base/hash.h"
 #include "core/data/image_settings.h"
+#include "core/data/record_entry.h"
 #include "core/images/copy_counts.h"
 #include "core/images/kept_record.h"
 #include "core/images/pieces.h"
@@ -83,7 +84,8 @@ std::optional<CopyStore::Entry> CopyStore::Find(int64_t index) const {
 
 std::optional<ImageCopy> CopyStore::Load(const Entry& entry, std::string& buffer) {
   std::string_view content = entry.log->Load(entry.key, entry.place, buffer);
-  const auto sides = pieces::ToNumbers<absl::InlinedVector<int, 2>>(pieces::Take(content));
+  std::string_view stored_sides = pieces::Take(content);
+  const auto sides = TakeItems<int, absl::InlinedVector<int, 2>>(stored_sides);
   if (sides.size() != 2) {
     ++CopyCounts::OfProcess().lost;
     return std::nullopt;
@@ -99,7 +101,7 @@ bool CopyStore::Store(int64_t index, const ImageCopy& copy) const {
     const std::array sides = {copy.stored_size.height, copy.stored_size.width};
     std::string content;
     for (const std::string_view piece :
-         {pieces::OfNumbers(sides), copy.fields, copy.seek_points, copy.jpeg}) {
+         {BytesOfItems(sides), copy.fields, copy.seek_points, copy.jpeg}) {
       pieces::Append(piece, content);
     }
     Entry entry = EntryOf(index);

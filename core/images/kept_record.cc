@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/base/status.h"
+#include "core/data/record_entry.h"
 #include "core/images/pieces.h"
 
 namespace ladle {
@@ -26,11 +27,11 @@ bool AddValues(const Record& record, std::string_view key, std::string& kinds,
   }
   if (const auto doubles = record.Doubles(key); doubles.ok()) {
     kinds += DigitOf(Record::Kind::kFloats);
-    pieces::Append(pieces::OfNumbers(*doubles), values);
+    pieces::Append(BytesOfItems(*doubles), values);
   }
   if (const auto integers = record.Int64s(key); integers.ok()) {
     kinds += DigitOf(Record::Kind::kIntegers);
-    pieces::Append(pieces::OfNumbers(*integers), values);
+    pieces::Append(BytesOfItems(*integers), values);
   }
   return true;
 }
@@ -108,13 +109,13 @@ absl::StatusOr<std::vector<std::string_view>> KeptRecord::Strings(std::string_vi
 }
 
 absl::StatusOr<std::vector<double>> KeptRecord::Doubles(std::string_view key) const {
-  LADLE_ASSIGN_OR_RETURN(const std::string_view all, ValuesAs(key, Kind::kFloats));
-  return pieces::ToNumbers<std::vector<double>>(all);
+  LADLE_ASSIGN_OR_RETURN(std::string_view all, ValuesAs(key, Kind::kFloats));
+  return TakeItems<double>(all);
 }
 
 absl::StatusOr<Record::Integers> KeptRecord::Int64s(std::string_view key) const {
-  LADLE_ASSIGN_OR_RETURN(const std::string_view all, ValuesAs(key, Kind::kIntegers));
-  return pieces::ToNumbers<Integers>(all);
+  LADLE_ASSIGN_OR_RETURN(std::string_view all, ValuesAs(key, Kind::kIntegers));
+  return TakeItems<int64_t, Integers>(all);
 }
 
 }  // namespace ladle

@@ -2,10 +2,8 @@
 
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 #include <cstring>
-#include <span>
 #include <string>
 #include <string_view>
 
@@ -24,20 +22,6 @@ inline std::string_view Take(std::string_view& from) {
   const std::string_view piece = from.substr(sizeof length, length);
   from.remove_prefix(sizeof length + piece.size());
   return piece;
-}
-
-template <typename Numbers>
-std::string_view OfNumbers(const Numbers& numbers) {
-  const auto bytes = std::as_bytes(std::span(numbers.data(), numbers.size()));
-  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
-}
-
-template <typename Numbers>
-Numbers ToNumbers(std::string_view piece) {
-  constexpr size_t kBytes = sizeof(typename Numbers::value_type);
-  Numbers numbers(piece.size() / kBytes);
-  piece.copy(reinterpret_cast<char*>(numbers.data()), numbers.size() * kBytes);
-  return numbers;
 }
 
 }  // namespace ladle::pieces

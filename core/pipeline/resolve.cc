@@ -5,6 +5,7 @@
 
 #include "core/base/status.h"
 #include "core/config/checks.h"
+#include "core/config/visit_messages.h"
 #include "core/fields/field.h"
 #include "core/labels/source_labels.h"
 #include "core/ops/chain.h"
@@ -25,22 +26,6 @@ constexpr int kMaxRunLength = 64;
 constexpr int kMaxRepeats = 1024;
 
 std::string SourcePlace(int i) { return absl::StrCat("sources[", i, "]"); }
-
-// Calls `visit` with the message and with each one inside it.
-void VisitMessages(const google::protobuf::Message& message,
-                   absl::FunctionRef<void(const google::protobuf::Message&)> visit) {
-  visit(message);
-  const google::protobuf::Reflection& access = *message.GetReflection();
-  std::vector<const google::protobuf::FieldDescriptor*> fields;
-  access.ListFields(message, &fields);
-  for (const auto* field : fields) {
-    if (field->message_type() == nullptr) continue;
-    if (!field->is_repeated()) VisitMessages(access.GetMessage(message, field), visit);
-    for (int i = 0; field->is_repeated() && i < access.FieldSize(message, field); ++i) {
-      VisitMessages(access.GetRepeatedMessage(message, field, i), visit);
-    }
-  }
-}
 
 // A request from a newer client may hold fields and enum values that would be silently ignored.
 absl::Status CheckUnderstood(const v1::Pipeline& pipeline) {

@@ -1,10 +1,10 @@
 #include "core/scheduling/memory_needs.h"
 
 #include <algorithm>
-#include <vector>
 
 #include "core/base/status.h"
 #include "core/batch/batch_fields.h"
+#include "core/config/visit_messages.h"
 
 namespace ladle {
 namespace {
@@ -24,18 +24,11 @@ constexpr size_t kExpandedYamlBytes = 128 << 20;
 constexpr size_t kBytesANode = 512;
 constexpr size_t kBytesASlot = 16;
 
-size_t CountOps(const google::protobuf::Message& message) {
-  size_t count = message.GetDescriptor() == v1::Transform::descriptor() ? 1 : 0;
-  const google::protobuf::Reflection& reflection = *message.GetReflection();
-  std::vector<const google::protobuf::FieldDescriptor*> fields;
-  reflection.ListFields(message, &fields);
-  for (const auto* field : fields) {
-    if (field->message_type() == nullptr) continue;
-    if (!field->is_repeated()) count += CountOps(reflection.GetMessage(message, field));
-    for (int i = 0; field->is_repeated() && i < reflection.FieldSize(message, field); ++i) {
-      count += CountOps(reflection.GetRepeatedMessage(message, field, i));
-    }
-  }
+size_t CountOps(const v1::Pipeline& spec) {
+  size_t count = 0;
+  VisitMessages(spec, [&](const google::protobuf::Message& message) {
+    if (message.GetDescriptor() == v1::Transform::descriptor()) ++count;
+  });
   return count;
 }
 

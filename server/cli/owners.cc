@@ -18,6 +18,7 @@
 #include "core/base/status.h"
 #include "core/config/yaml.h"
 #include "ladle/v1/config.pb.h"
+#include "server/security/connection_owners.h"
 #include "server/server.h"
 
 namespace ladle {
@@ -26,12 +27,6 @@ namespace {
 bool IsReady(int socket, int16_t events) {
   pollfd asked = {socket, events, 0};
   return TEMP_FAILURE_RETRY(poll(&asked, 1, 0)) > 0;
-}
-
-bool IsOwnUser(int socket) {
-  ucred peer = {};
-  socklen_t length = sizeof peer;
-  return getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &length) == 0 && peer.uid == geteuid();
 }
 
 }  // namespace
@@ -83,7 +78,7 @@ void Owners::WaitUntilAllAreGone(bool listens) {
       if (socket < 0) {
         // Descriptors have run out for now.
         absl::SleepFor(absl::Milliseconds(100));
-      } else if (IsOwnUser(socket)) {
+      } else if (PeerIs(socket, geteuid())) {
         Admit(socket);
       } else {
         close(socket);

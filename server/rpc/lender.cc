@@ -10,6 +10,7 @@
 
 #include "absl/strings/ascii.h"
 #include "core/base/status.h"
+#include "server/security/connection_owners.h"
 
 namespace ladle {
 namespace {
@@ -28,12 +29,6 @@ bool ConnectTo(int socket, const std::string& name) {
   name.copy(address.sun_path + 1, name.size());
   const socklen_t length = offsetof(sockaddr_un, sun_path) + 1 + name.size();
   return connect(socket, reinterpret_cast<const sockaddr*>(&address), length) == 0;
-}
-
-bool PeerIs(int socket, uid_t user) {
-  ucred peer = {};
-  socklen_t length = sizeof peer;
-  return getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &length) == 0 && peer.uid == user;
 }
 
 }  // namespace

@@ -71,6 +71,12 @@ bool StandsForManyUsers(uid_t user) {
 
 }  // namespace
 
+bool PeerIs(int socket, uid_t user) {
+  ucred peer = {};
+  socklen_t length = sizeof peer;
+  return getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &length) == 0 && peer.uid == user;
+}
+
 ConnectionOwners::ConnectionOwners(std::string address)
     : address_(std::move(address)), netlink_(OpenNetlink()) {}
 

@@ -10,6 +10,9 @@
 
 namespace ladle {
 
+// Whether that user holds the other end of a Unix socket.
+bool PeerIs(int socket, uid_t user);
+
 // Asks the kernel which user holds the other end of a TCP connection to a port on loopback, as
 // `ss -e` does. Thread-safe.
 class ConnectionOwners {
