@@ -17,7 +17,7 @@ from google.protobuf.descriptor_pb2 import (
 ROOT = Path(__file__).parents[1]
 NOTICE = "<!-- Written by `./dev format` from the comments in proto/. Edit those. -->"
 CONFIG_FILES = ["config", "dataset", "labels", "annotations"]
-OP_FILES = ["geometry", "color", "policies", "tensors", "fields"]
+OP_FILES = ["geometry", "color", "policies", "scenes", "tensors", "fields"]
 
 OPS_INTRODUCTION = """\
 Pixels are RGB, from 0 to 255. A size is `[height, width]`, or one value for a square. A colour is

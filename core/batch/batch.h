@@ -45,6 +45,9 @@ struct Row {
   int source = -1;
   int64_t index = -1;
 
+  // Under `pad_batch`, the size of its image in each of the layout's `images`.
+  std::vector<Size> sizes;
+
   // These two are kept in the first of a sample's rows.
   std::vector<SkippedRecord> skipped;
   StageTimes times;

@@ -101,7 +101,7 @@ absl::StatusOr<BatchLayout> BatchLayout::Create(const Pipeline& pipeline, const 
     image.offset = Aligned(layout.bytes);
     layout.bytes = image.offset + image.field.bytes();
   }
-  for (const auto& [name, row, view] : pipeline.targets().columns()) {
+  for (const auto& [name, row, view, pixel_padding] : pipeline.targets().columns()) {
     const Image* image = layout.Find(view);
     Field field = row;
     field.shape.insert(field.shape.begin(), image != nullptr ? image->field.shape[0] : layout.rows);

@@ -4,6 +4,7 @@
 
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "core/render/edits.h"
 #include "core/render/point_map.h"
@@ -42,6 +43,10 @@ class Scene {
 
   // Moves the objects with the pixels, cuts them at the edges, and drops those that leave.
   void Follow(const Edit& edit);
+  // Drops the objects whose boxes meet a condition.
+  void DropIf(absl::FunctionRef<bool(const Box&)> unwanted) {
+    std::erase_if(objects_, [&](const Object& object) { return unwanted(object.box); });
+  }
   // Fails once there has been an edit that objects cannot follow.
   const absl::Status& status() const { return status_; }
 

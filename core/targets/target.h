@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -65,6 +66,9 @@ class Target {
     Field row;
     // If set, the column has only the rows of this image field.
     std::string view = {};
+    // Set if the last two axes are that view's pixels. Write() then packs a row at the size of the
+    // view's scene, which under `pad_batch` is less than `row` has room for; this value pads it.
+    std::optional<int> pixel_padding = {};
   };
   // Where the row that is being made lies in each of columns().
   using RowWriter = absl::FunctionRef<uint8_t*(int column)>;
