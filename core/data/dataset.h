@@ -17,6 +17,11 @@ struct FormatTraits {
   // Whether `objects/bbox` is sure to be as TFDS writes it. Hugging Face's datasets use the same
   // key for boxes of any convention.
   bool has_tfds_boxes = false;
+  // Whether the reader makes the objects' fields from files of annotations. Its boxes then have
+  // double precision, and `field_hashes` covers them.
+  bool has_annotation_files = false;
+  // Whether objects are known to have been drawn on photos turned upright.
+  bool has_upright_objects = false;
   // Whether a record's other fields cannot be read without its image. Its digest then covers them.
   bool stores_fields_with_image = false;
   // Whether `label_field_key` can choose the label, and what else gives the records one.

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -63,6 +64,10 @@ struct Declarations {
   std::string identity_key = {};
   // By stored label. Empty unless the files name their classes.
   std::vector<std::string> class_names = {};
+  // Likewise for the classes of objects, by the key of the field that holds those.
+  std::map<std::string, std::vector<std::string>> object_class_names = {};
+  // Set if the files turned out to be of another format than the one that was asked to open them.
+  std::optional<v1::Dataset::FileType> file_type = {};
   // Whether the format's usual reader turns images by their EXIF orientation.
   bool apply_exif_orientation = false;
   // Whether PNGs hold the bytes of floats, as TFDS stores those.
