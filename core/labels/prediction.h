@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -23,6 +24,8 @@ struct Prediction {
   // Empty if `probabilities` are those of all classes, in order.
   std::vector<int> classes;
   std::vector<float> probabilities;
+  // In place of those two: the bytes of an embedding.
+  std::string embedding = {};
 
   // Refuses what no softmax gives, and says what it looks like. `classes` may be empty.
   static absl::StatusOr<Prediction> Checked(std::span<const int64_t> classes,

@@ -2,9 +2,44 @@
 
 #include <cstring>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
 
 namespace ladle {
+
+RowFormat RowFormat::Of(const v1::LabelFileHeader& header) {
+  return {header.num_classes(), header.top_k(), header.num_augmentations(), header.embedding_size(),
+          header.embedding_dtype()};
+}
+
+void RowFormat::StoreIn(v1::LabelFileHeader& header) const {
+  header.set_num_classes(num_classes);
+  header.set_top_k(top_k);
+  header.set_num_augmentations(num_augmentations);
+  header.set_embedding_size(embedding_size);
+  header.set_embedding_dtype(embedding_dtype);
+}
+
+bool RowFormat::IsPossible() const {
+  // A writer holds a record's row in memory.
+  constexpr size_t kMaxRowBytes = 64 << 20;
+  if (num_classes < 1 || num_classes > kMaxClasses || top_k < 0 || top_k > num_classes ||
+      num_augmentations < 0 || num_augmentations > kMaxAugmentations || embedding_size < 0 ||
+      embedding_size > kMaxEmbeddingSize || bytes() > kMaxRowBytes) {
+    return false;
+  }
+  if (embedding_size == 0) return embedding_dtype == v1::DATA_TYPE_UNSPECIFIED;
+  return num_augmentations > 0 && num_classes == 1 &&
+         (embedding_dtype == v1::DATA_TYPE_FLOAT32 || embedding_dtype == v1::DATA_TYPE_FLOAT16 ||
+          embedding_dtype == v1::DATA_TYPE_BFLOAT16);
+}
+
+size_t RowFormat::output_bytes() const {
+  const size_t element_bytes = embedding_dtype == v1::DATA_TYPE_FLOAT32 ? 4 : 2;
+  if (embedding_size > 0) return embedding_size * element_bytes + kOutputChecksumBytes;
+  return (top_k == 0 ? num_classes * sizeof(float) : top_k * pair().bytes()) + kOutputChecksumBytes;
+}
 
 void RowFormat::Append(const Prediction& prediction, std::string& rows) const {
   rows.resize(rows.size() + bytes());
@@ -36,8 +71,15 @@ Prediction RowFormat::Decode(TopLabel top, std::string_view details) const {
 }
 
 std::string RowFormat::ToText() const {
-  return absl::StrCat(top_k == 0 ? "all" : absl::StrCat("the top ", top_k), " of ", num_classes,
-                      " classes");
+  std::string text = absl::StrCat(top_k == 0 ? "all" : absl::StrCat("the top ", top_k), " of ",
+                                  num_classes, " classes");
+  if (embedding_size > 0) {
+    text = absl::StrCat("an embedding of ", embedding_size, " ",
+                        absl::AsciiStrToLower(absl::StripPrefix(v1::DataType_Name(embedding_dtype),
+                                                                "DATA_TYPE_")));
+  }
+  if (num_augmentations == 0) return text;
+  return absl::StrCat(text, " for each of ", num_augmentations, " augmentations");
 }
 
 }  // namespace ladle

@@ -5,22 +5,41 @@
 
 #include "core/labels/prediction.h"
 #include "core/labels/top_labels.h"
+#include "ladle/v1/label_file.pb.h"
 
 namespace ladle {
 
-// How a label version stores one prediction: its top label, then its details. These are the next
-// top_k - 1 pairs, or else the probabilities of all classes.
+inline constexpr int kMaxAugmentations = 4096;
+inline constexpr int kMaxEmbeddingSize = 1 << 20;
+inline constexpr size_t kOutputChecksumBytes = 3;
+
+// How a label version stores one record: its top label, then its details. These are the next
+// top_k - 1 pairs, or else the probabilities of all classes. With `num_augmentations` they are
+// instead an output for each fixed augmentation; see augmented_outputs.h.
 struct RowFormat {
+  static RowFormat Of(const v1::LabelFileHeader& header);
+  void StoreIn(v1::LabelFileHeader& header) const;
+  // The sizes below mean nothing for a format from a file or a request until this has said yes.
+  bool IsPossible() const;
+
   int num_classes = 0;
   // 0 for dense.
   int top_k = 0;
+  // See LabelFileHeader.
+  int num_augmentations = 0;
+  int embedding_size = 0;
+  v1::DataType embedding_dtype = v1::DATA_TYPE_UNSPECIFIED;
 
   PairFormat pair() const { return PairFormat::For(num_classes); }
+  // Of one augmentation's output, with its checksum.
+  size_t output_bytes() const;
   size_t detail_bytes() const {
+    if (num_augmentations > 0) return num_augmentations * output_bytes();
     return top_k == 0 ? num_classes * sizeof(float) : (top_k - 1) * pair().bytes();
   }
   size_t bytes() const { return pair().bytes() + detail_bytes(); }
 
+  // These two are not for a format with `num_augmentations`.
   // `prediction` must be dense, or else list at least top_k classes.
   void Append(const Prediction& prediction, std::string& rows) const;
   Prediction Decode(TopLabel top, std::string_view details) const;

@@ -5,7 +5,7 @@
 namespace ladle {
 namespace {
 
-enum Purpose : uint64_t { kOrder, kSubstitutes, kTransforms, kBatches };
+enum Purpose : uint64_t { kOrder, kSubstitutes, kTransforms, kBatches, kFixedTransforms };
 
 }  // namespace
 
@@ -30,15 +30,21 @@ Sampler::Sampler(const SamplerOptions& options)
                             (source.position - repeats_start) / source.repeats};
     }
     auto order = std::make_unique<Order>(source.shard_sizes, order_options, order_rng, lanes);
-    starts_.push_back(starts_.back() + (is_training_ ? source.samples : order->num_records()));
+    const int samples_per_slot = is_training_ ? 1 : std::max(source.num_augmentations, 1);
+    starts_.push_back(starts_.back() +
+                      (is_training_ ? source.samples : order->num_records() * samples_per_slot));
     sources_.push_back({.order = std::move(order),
                         .record_in = source.record_in,
                         .position = source.position,
                         .passes_start = source.selection_start - source.earlier_samples,
-                        .repeats = source.repeats,
+                        .repeats = source.repeats * samples_per_slot,
                         .repeats_start = repeats_start,
                         .records_used = source.records_used,
-                        .rng = rng});
+                        .rng = rng,
+                        .num_augmentations = source.num_augmentations,
+                        .first_augmentation = source.first_augmentation,
+                        .copies_before = source.copies_before,
+                        .samples_per_slot = samples_per_slot});
   }
 }
 
@@ -56,20 +62,33 @@ std::optional<Draw> Sampler::At(int64_t step, int global_sample) const {
     position += source.position + (step - first_step_) * (starts_[s + 1] - starts_[s]);
   }
   const int64_t drawn = position - source.repeats_start;
-  const int64_t slot = source.order->RecordAt(source.records_used + drawn / source.repeats);
-  return Draw{s, position, source.RecordIn(slot), (position - source.passes_start) / NumSlots(s),
-              static_cast<int>(drawn % source.repeats)};
+  const int64_t place_in_order = source.records_used + drawn / source.repeats;
+  const int64_t slot = source.order->RecordAt(place_in_order);
+  Draw draw = {s, position, source.RecordIn(slot), (position - source.passes_start) / NumSlots(s),
+               static_cast<int>(drawn % source.repeats)};
+  if (source.num_augmentations == 0) return draw;
+  // Each trip through the order takes the record's next turns, one for each repeat. The copies that
+  // balancing makes of a record are a trip ahead of each other, so they differ too.
+  int64_t trips = place_in_order / source.order->num_records();
+  if (source.copies_before) trips += source.copies_before(slot);
+  draw.augmentation = static_cast<int>(
+      (source.first_augmentation + trips * source.repeats + draw.repeat) % source.num_augmentations);
+  return draw;
 }
 
 int64_t Sampler::Substitute(const Draw& draw, int attempt) const {
   const Source& source = sources_[draw.source];
   const int64_t first = draw.position - draw.repeat;
   Rng rng = source.rng.Fork(kSubstitutes).Fork(draw.source).Fork(first).Fork(attempt);
-  return source.RecordIn(rng.Below(NumSlots(draw.source)));
+  return source.RecordIn(rng.Below(source.order->num_records()));
 }
 
 Rng Sampler::TransformRng(const Draw& draw) const {
   return sources_[draw.source].rng.Fork(kTransforms).Fork(draw.source).Fork(draw.position);
+}
+
+Rng Sampler::FixedRng(uint64_t augmentation_seed, uint64_t record_identity, int augmentation) {
+  return Rng(augmentation_seed).Fork(kFixedTransforms).Fork(record_identity).Fork(augmentation);
 }
 
 Rng Sampler::BatchRng(int64_t step, int rank) const {

@@ -24,6 +24,8 @@ struct Draw {
   int64_t pass = 0;
   // Which of the record's consecutive samples this is.
   int repeat = 0;
+  // Which of the record's fixed augmentations it shows; -1 if its source has none.
+  int augmentation = -1;
 };
 
 struct SamplerOptions {
@@ -47,6 +49,11 @@ struct SamplerOptions {
     int64_t repeats_start = 0;
     int64_t records_used = 0;
     int64_t earlier_samples = 0;
+    // See Source and Segment.Source.
+    int num_augmentations = 0;
+    int first_augmentation = 0;
+    // How many earlier slots hold the same record as this one. Null if none ever does.
+    std::function<int64_t(int64_t slot)> copies_before = nullptr;
   };
   std::vector<Source> sources;
   int batch_samples = 0;
@@ -70,12 +77,17 @@ class Sampler {
 
   // The root of all the random choices that transforms make for this sample.
   Rng TransformRng(const Draw& draw) const;
+  // The same for one of a record's fixed augmentations. It depends on nothing but the arguments, so
+  // it is the same in every pipeline, and wherever the record lies in its dataset.
+  static Rng FixedRng(uint64_t augmentation_seed, uint64_t record_identity, int augmentation);
 
   // The same for the ops on a rank's whole batch.
   Rng BatchRng(int64_t step, int rank) const;
 
   // The samples in a source's pass, whatever its repeats.
-  int64_t NumSlots(int source) const { return sources_[source].order->num_records(); }
+  int64_t NumSlots(int source) const {
+    return sources_[source].order->num_records() * sources_[source].samples_per_slot;
+  }
 
   const OrderOptions& OrderOf(int source) const { return sources_[source].order->options(); }
 
@@ -96,6 +108,11 @@ class Sampler {
     int64_t repeats_start;
     int64_t records_used;
     Rng rng;
+    int num_augmentations;
+    int first_augmentation;
+    std::function<int64_t(int64_t slot)> copies_before;
+    // Above 1 only in an evaluation, whose one pass holds every fixed augmentation.
+    int samples_per_slot;
 
     int64_t RecordIn(int64_t slot) const { return record_in ? record_in(slot) : slot; }
   };

@@ -24,6 +24,8 @@ struct Sample {
   int source = 0;
   int64_t index = 0;
   const Record* record = nullptr;
+  // Which of the record's fixed augmentations it shows; -1 if its source has none.
+  int augmentation = -1;
 
   // The record's own, or what the source's label version lays over that. There is a prediction only
   // with `soft_targets`.
