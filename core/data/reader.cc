@@ -1,6 +1,7 @@
 #include "core/data/reader.h"
 
 #include "absl/strings/str_cat.h"
+#include "core/base/hash.h"
 
 namespace ladle {
 
@@ -12,6 +13,13 @@ absl::Span<char> ReadBuffer::Reset(size_t bytes) {
 }
 
 std::string Reader::Place(int64_t index) const { return PlaceOf(Locate(index)); }
+
+std::string Reader::HashForPlans() const {
+  return manifest_.hash_by_method.empty() ? HashAsText(manifest_.records_hash)
+                                          : manifest_.hash_by_method;
+}
+
+absl::StatusOr<bool> Reader::HasHash(std::string_view hash) const { return hash == HashForPlans(); }
 
 std::string PlaceOf(const Reader::Location& at) {
   return absl::StrCat(at.file, ", record ", at.record_in_file, ", byte ", at.byte_offset);

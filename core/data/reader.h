@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -34,6 +35,9 @@ struct Manifest {
   // Depends on the records, with their labels, and on their order; not on where the files lie.
   // Saved runs and label versions hold it, so a released format must always compute it alike.
   uint64_t records_hash = 0;
+  // If set, plans hold this in place of `records_hash`, which then may depend on how the files were
+  // uploaded or miss a change to an image. It starts with its method, as in "crc32c:1f0e".
+  std::string hash_by_method = {};
   // Changes with the path or the version of any file that the records are read from.
   uint64_t files_hash = 0;
   // Of all the values of each field that `records_hash` does not cover, such as a table's captions.
@@ -141,6 +145,12 @@ class Reader {
   virtual Location Locate(int64_t index) const = 0;
   // For messages. By default PlaceOf() its location.
   virtual std::string Place(int64_t index) const;
+
+  // What a plan holds to tell these records from all others.
+  std::string HashForPlans() const;
+  // Whether that is what HashForPlans() gave for the same records, wherever they lay then. If it is
+  // by another method than this reader's, finding out may take reading all the data.
+  virtual absl::StatusOr<bool> HasHash(std::string_view hash) const;
 
   // True if opening `input` is sure to give these records again, which spares a reload the work.
   virtual bool IsCurrent(const Input& /*input*/) const { return false; }

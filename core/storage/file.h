@@ -42,6 +42,8 @@ struct FileInfo {
   std::string version = {};
   // Since 1970, by the clock of whatever holds the file.
   int64_t modified_seconds = 0;
+  // Of an object's whole content, in its bucket's own words. Empty if the bucket tells none.
+  std::string checksum = {};
 };
 
 // Bytes on a local disk or in a bucket, readable in any order. Thread-safe. Errors do not name the

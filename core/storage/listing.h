@@ -17,6 +17,7 @@ struct FolderEntry {
   // Only a bucket's listing tells these. The version is the one that StatFile() would give.
   uint64_t size = 0;
   std::string version = {};
+  std::string checksum = {};
 };
 
 // Sorted by name. Follows links, but not back up the tree, and leaves out what is hidden or belongs
