@@ -78,8 +78,8 @@ absl::StatusOr<ImageView> Shrinker::DecodeReduced(const Original& image, Size wa
   return decoder.Decode(whole, /*known_sound=*/false);
 }
 
-absl::StatusOr<std::string> Shrinker::Shrink(const Original& image, int max_side,
-                                             ScratchCheck check) {
+absl::StatusOr<ImageView> Shrinker::ShrinkPixels(const Original& image, int max_side,
+                                                 ScratchCheck check) {
   const Size size = ShrunkSize(image.size, max_side);
   // The resized pixels, the encoder's growing buffer and the result.
   const size_t own_bytes = 3 * size.pixels() * kChannels;
@@ -91,8 +91,14 @@ absl::StatusOr<std::string> Shrinker::Shrink(const Original& image, int max_side
     Resize(pixels, resized, {.antialias = true, .filter = Filter::kCubic});
     pixels = resized;
   }
-  return LongerSide(size) <= kMaxFineSide ? EncodeJpeg(pixels, kFineQuality, Chroma::kFull)
-                                          : EncodeJpeg(pixels, kQuality, Chroma::kHalf);
+  return pixels;
+}
+
+absl::StatusOr<std::string> Shrinker::Shrink(const Original& image, int max_side,
+                                             ScratchCheck check) {
+  LADLE_ASSIGN_OR_RETURN(const ImageView pixels, ShrinkPixels(image, max_side, check));
+  return LongerSide(pixels.size) <= kMaxFineSide ? EncodeJpeg(pixels, kFineQuality, Chroma::kFull)
+                                                 : EncodeJpeg(pixels, kQuality, Chroma::kHalf);
 }
 
 }  // namespace ladle

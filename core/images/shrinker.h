@@ -55,6 +55,8 @@ class Shrinker {
  public:
   // Checks the whole image, and gives its copy: an upright baseline JPEG of ShrunkSize().
   absl::StatusOr<std::string> Shrink(const Original& image, int max_side, ScratchCheck check);
+  // The copy's pixels before they are encoded. They last until the next call.
+  absl::StatusOr<ImageView> ShrinkPixels(const Original& image, int max_side, ScratchCheck check);
 
  private:
   // The whole upright image, at a size that is well above `wanted` if it is not the stored one.

@@ -128,6 +128,7 @@ Catalog::Classes Catalog::NamedClassesOf(const std::string& dataset) const {
   const auto agrees = [&](const auto& list) { return *list == *lists[0]; };
   if (!lists.empty() && std::ranges::all_of(lists, agrees)) {
     classes.numbering = HashNumbering(NumberInOrder(*lists[0]));
+    classes.names = lists[0];
   }
   return classes;
 }

@@ -49,8 +49,9 @@ class Catalog {
   // Likewise, but by the names of their classes, or failing those by the dataset's own.
   struct Classes {
     int count = 0;
-    // Empty unless they also agree on the names.
+    // These two are empty unless they also agree on the names.
     v1::ClassNumbering numbering = {};
+    std::shared_ptr<const std::vector<std::string>> names = nullptr;
   };
   Classes NamedClassesOf(const std::string& dataset) const;
   // The classes that Build() would give the pipeline.

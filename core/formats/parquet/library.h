@@ -126,5 +126,5 @@ absl::Status ReadExactly(const File& file, uint64_t offset, absl::Span<char> out
 
 }  // namespace ladle
 
-// The module's only export.
+// What the module exports for reading.
 extern "C" [[gnu::visibility("default")]] ladle::ParquetLibrary* LadleParquetLibrary();
