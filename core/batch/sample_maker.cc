@@ -57,8 +57,9 @@ std::vector<ViewScene> ScenesOf(const Pipeline::Source& source, const ViewRender
 }  // namespace
 
 Wanted WantedOf(const Pipeline& pipeline, int source) {
-  // Boxes are checked against the stored image's EXIF data, and its hash may be their `source_id`.
-  if (pipeline.spec().has_detection()) return Wanted::kAllFields;
+  // Boxes and masks are checked against the stored image's EXIF data, and its hash may be the
+  // boxes' `source_id`.
+  if (pipeline.targets().follows_edits()) return Wanted::kAllFields;
   const Schema& schema = pipeline.sources()[source].dataset->schema;
   for (const v1::Feature& feature : pipeline.spec().features()) {
     // A key that the records do not list may be another name for a field, which only they know.

@@ -39,6 +39,9 @@ struct Dataset {
   std::unique_ptr<const Reader> reader;
   Schema schema;
   FormatTraits traits = {};
+  // With `mask_path`, the masks as a dataset of their own: its record N holds the mask of record N,
+  // under the first of its `image_keys`.
+  std::unique_ptr<const Reader> mask_files = nullptr;
 };
 
 }  // namespace ladle

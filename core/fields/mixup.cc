@@ -264,6 +264,10 @@ absl::StatusOr<BatchOp> MakeBatchOp(const v1::MixupAndCutmix& spec, const v1::Pi
                                     const std::string& place) {
   if (!pipeline.is_training()) return Invalid("is only for training");
   if (pipeline.has_detection()) return Invalid("cannot mix boxes, so it cannot go with detection");
+  if (pipeline.has_segmentation()) {
+    return Invalid("cannot mix masks, so it cannot go with segmentation; use cutmix_box, and ",
+                   "paste images and masks alike in the trainer");
+  }
   for (const v1::Source& source : pipeline.sources()) {
     if (source.unlabeled() && source.rows() > 0) {
       return Invalid("cannot mix in the `unlabeled` rows of ", Quoted(source.dataset()));

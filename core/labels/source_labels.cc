@@ -5,14 +5,16 @@
 #include "core/base/hash.h"
 #include "core/base/status.h"
 #include "core/labels/dataset_labels.h"
+#include "core/labels/image_classes.h"
 
 namespace ladle {
 namespace {
 
 absl::Status CheckSource(const v1::Pipeline& pipeline, const v1::Source& source) {
   if (source.unlabeled()) return Invalid("an `unlabeled` source has none; remove one of the two");
-  if (pipeline.is_multilabel() || pipeline.has_detection()) {
-    return Invalid("needs one class a record, so it cannot go with is_multilabel or detection");
+  if (pipeline.is_multilabel() || !HasImageClasses(pipeline)) {
+    return Invalid("needs one class a record, so it cannot go with is_multilabel or detection, ",
+                   "nor with segmentation");
   }
   if (!source.labels().version().empty()) {
     LADLE_RETURN_IF_ERROR(CheckVersionName(source.labels().version()));
@@ -66,7 +68,7 @@ absl::StatusOr<SourceLabels> SourceLabels::Create(const std::shared_ptr<DatasetL
     LADLE_RETURN_IF_ERROR(CheckDamageIsAllowed(result.filter_->damage, pipeline));
     result.selection_ = result.filter_->records;
   }
-  if (source.unlabeled() || pipeline.has_detection()) return result;
+  if (source.unlabeled() || !HasImageClasses(pipeline)) return result;
   result.labels_ = labels;
   result.demands_ = {pipeline.num_classes(), pipeline.is_multilabel(), NeedsLabels(pipeline),
                      named.numbers};

@@ -12,6 +12,7 @@
 #include "core/config/yaml.h"
 #include "core/formats/formats.h"
 #include "core/labels/dataset_labels.h"
+#include "core/labels/image_classes.h"
 #include "core/pipeline/class_guards.h"
 #include "core/pipeline/fingerprint.h"
 #include "core/pipeline/plan_check.h"
@@ -99,7 +100,7 @@ absl::StatusOr<std::shared_ptr<VersionStore>> Catalog::FindVersions(const std::s
 int Catalog::NumClassesOf(const std::string& dataset) const {
   std::set<int> stated;
   for (const auto& [name, spec] : config_.pipelines()) {
-    if (spec.num_classes() > 0 && !spec.has_detection() && Reads(spec, dataset)) {
+    if (spec.num_classes() > 0 && HasImageClasses(spec) && Reads(spec, dataset)) {
       stated.insert(spec.num_classes());
     }
   }
@@ -116,7 +117,7 @@ Catalog::Classes Catalog::NamedClassesOf(const std::string& dataset) const {
     if (numbering.names != nullptr) lists.push_back(numbering.names);
   };
   for (const auto& [name, spec] : config_.pipelines()) {
-    if (!spec.has_detection() && Reads(spec, dataset)) add(spec);
+    if (HasImageClasses(spec) && Reads(spec, dataset)) add(spec);
   }
   if (counts.empty()) {
     v1::Pipeline alone;

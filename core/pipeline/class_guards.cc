@@ -8,6 +8,7 @@
 #include "core/base/hash.h"
 #include "core/base/status.h"
 #include "core/data/class_names.h"
+#include "core/labels/image_classes.h"
 #include "core/labels/source_labels.h"
 #include "core/pipeline/resolve.h"
 #include "core/storage/listing.h"
@@ -178,7 +179,7 @@ absl::Status CheckPipelinesAgree(const v1::Pipeline& resolved, const Numbering& 
   }
   for (const std::string& name : KeysOf(config.pipelines())) {
     const v1::Pipeline& spec = config.pipelines().at(name);
-    if (DatasetsOf(spec) == DatasetsOf(resolved) || spec.has_detection()) continue;
+    if (DatasetsOf(spec) == DatasetsOf(resolved) || !HasImageClasses(spec)) continue;
     if (!numbering.renumbers() && spec.sources_size() == 1) continue;
     LADLE_ASSIGN_OR_RETURN(const v1::Pipeline theirs, Resolve(spec));
     const absl::StatusOr<Numbering> other = Numbering::Create(theirs, {}, find_dataset);
@@ -211,7 +212,7 @@ bool HasSameLabels(const v1::DataFingerprint& a, const v1::DataFingerprint& b) {
 
 absl::Status CheckSourcesAgree(const v1::Pipeline& resolved, const Numbering& numbering,
                                const std::string& imported) {
-  if (resolved.has_detection()) return absl::OkStatus();
+  if (!HasImageClasses(resolved)) return absl::OkStatus();
   std::vector<const Source*> labeled;
   for (int s = 0; s < resolved.sources_size(); ++s) {
     const Source& source = numbering.sources[s];
@@ -237,7 +238,7 @@ absl::Status CheckSourcesAgree(const v1::Pipeline& resolved, const Numbering& nu
 absl::Status CheckConfigAgrees(const v1::Pipeline& resolved, const Numbering& numbering,
                                const v1::Config& config, const std::filesystem::path& base,
                                DatasetFinder find_dataset) {
-  if (resolved.has_detection()) return absl::OkStatus();
+  if (!HasImageClasses(resolved)) return absl::OkStatus();
   std::set<std::string> mixed;
   for (const Source& source : numbering.sources) {
     if (source.dataset != nullptr) mixed.insert(source.name);

@@ -216,7 +216,8 @@ absl::StatusOr<Numbering> Numbering::Create(const v1::Pipeline& resolved,
     const absl::StatusOr<OpenedDataset> opened = find_dataset(given.dataset());
     if (!IsActive(given) && !(opened.ok() && WasOn(segment, s, *opened->records))) continue;
     LADLE_RETURN_IF_ERROR(opened.status());
-    if (given.unlabeled()) continue;
+    // Whatever classes the dataset names are not those of its masks.
+    if (given.unlabeled() || (resolved.has_segmentation() && !resolved.has_detection())) continue;
     Source& source = ReadsStoredClasses(given) ? numbering.sources.back()
                                                : taught.emplace_back(numbering.sources.back());
     source.dataset = opened->records;

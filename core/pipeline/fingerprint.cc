@@ -5,6 +5,7 @@
 #include "core/data/image_settings.h"
 #include "core/data/stored_classes.h"
 #include "core/images/shrinker.h"
+#include "core/labels/image_classes.h"
 #include "core/targets/targets.h"
 
 namespace ladle {
@@ -42,7 +43,7 @@ v1::DataFingerprint Fingerprint(const Dataset& dataset, const SourceLabels& labe
   fingerprint.set_label_offset(spec.label_offset());
   if (spec.label_encoding() == v1::Dataset::LABEL_ENCODING_MULTI_HOT)
     settings["label_encoding"] = "multi_hot";
-  if (!pipeline.has_detection()) {
+  if (HasImageClasses(pipeline)) {
     if (IsMultiHot(dataset)) settings["label_encoding"] = "multi_hot";
     if (dataset.schema.names_decide_labels()) settings["class_names"] = DescribeNaming(dataset);
   }

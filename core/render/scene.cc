@@ -45,11 +45,6 @@ PointMap Snapped(PointMap back) {
   return back;
 }
 
-absl::Status CheckBorder(const Border& border) {
-  if (border.mode == Border::kConstant || border.mode == Border::kEdge) return absl::OkStatus();
-  return Invalid("a mirrored border shows objects a second time, without their boxes");
-}
-
 }  // namespace
 
 void Scene::Reset(Size image) {
@@ -58,6 +53,7 @@ void Scene::Reset(Size image) {
   moves_.clear();
   forward_ = {};
   zoom_y_ = zoom_x_ = {};
+  has_boxes_ = true;
   status_ = absl::OkStatus();
 }
 
@@ -73,7 +69,7 @@ void Scene::Follow(const Edit& edit) {
   };
   std::visit(absl::Overload{[&](const edit::Crop& e) { Window(e.rect); },
                             [&](const edit::PadAndCrop& e) {
-                              if (!e.rect.Inside(size_)) status_.Update(CheckBorder(e.border));
+                              if (!e.rect.Inside(size_)) NoteBorder(e.border);
                               Window(e.rect);
                             },
                             [&](const edit::Resize& e) { Stretch(e.size); },
@@ -86,7 +82,7 @@ void Scene::Follow(const Edit& edit) {
                               Apply({.yy = -1, .y0 = static_cast<double>(size_.height)}, size_);
                             },
                             [&](const edit::Warp& e) {
-                              status_.Update(CheckBorder(e.border));
+                              NoteBorder(e.border);
                               Warp(Snapped(FromIndices(e.affine)));
                             },
                             [&](const edit::PillowWarp& e) {
@@ -104,6 +100,11 @@ void Scene::Follow(const Edit& edit) {
              edit);
 }
 
+void Scene::NoteBorder(const Border& border) {
+  if (!has_boxes_ || border.mode == Border::kConstant || border.mode == Border::kEdge) return;
+  status_.Update(Invalid("a mirrored border shows objects a second time, without their boxes"));
+}
+
 void Scene::Window(Rect rect) {
   zoom_y_.offset += rect.top;
   zoom_x_.offset += rect.left;
@@ -116,6 +117,7 @@ void Scene::Stretch(Size size) {
   zoom_y_ = {zoom_y_.scale * y, zoom_y_.offset * y};
   zoom_x_ = {zoom_x_.scale * x, zoom_x_.offset * x};
   Apply({.xx = x, .yy = y}, size);
+  moves_.back().is_resize = true;
 }
 
 void Scene::Warp(const PointMap& back) {

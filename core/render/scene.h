@@ -27,6 +27,8 @@ class Scene {
     Rect source;
     // If set, everything outside `source` stayed as it was.
     bool is_local = false;
+    // Libraries differ in which pixel they take for the nearest in a resize.
+    bool is_resize = false;
   };
 
   // Along one axis of the image, mirrored as the result is: result = image * scale - offset.
@@ -38,6 +40,8 @@ class Scene {
 
   // Starts again without objects, keeping the memory.
   void Reset(Size image);
+  // Says that no boxes will be added, so that a mirrored border is no fault.
+  void ForgoBoxes() { has_boxes_ = false; }
   // Call before any edit. Keeps the part inside the image, if there is one.
   void Add(int number, Box box);
 
@@ -64,6 +68,7 @@ class Scene {
   void set_frame(Size frame) { frame_ = frame; }
 
  private:
+  void NoteBorder(const Border& border);
   void Window(Rect rect);
   void Stretch(Size size);
   void Warp(const PointMap& back);
@@ -78,6 +83,7 @@ class Scene {
   PointMap forward_;
   Zoom zoom_y_;
   Zoom zoom_x_;
+  bool has_boxes_ = true;
   absl::Status status_;
 };
 

@@ -120,6 +120,7 @@ struct ReadAhead::Planner : std::enable_shared_from_this<Planner> {
     plan.Collect(orders[draw->source], [&] {
       source.images->Prefetch(draw->record, WantedOf(pipeline, draw->source));
       source.labels.Prefetch(draw->record);
+      pipeline.targets().Prefetch(draw->source, draw->record);
     });
   }
 

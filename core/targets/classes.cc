@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/labels/image_classes.h"
+
 namespace ladle {
 namespace {
 
@@ -37,7 +39,7 @@ class ClassTarget final : public Target {
 }  // namespace
 
 TargetOrError MakeClassTarget(const TargetContext& context) {
-  if (context.spec.has_detection()) return nullptr;
+  if (!HasImageClasses(context.spec)) return nullptr;
   return std::make_unique<ClassTarget>(context.spec);
 }
 

@@ -6,6 +6,7 @@
 #include "core/base/portable_math.h"
 #include "core/base/status.h"
 #include "core/config/checks.h"
+#include "core/labels/image_classes.h"
 
 namespace ladle {
 
@@ -70,8 +71,8 @@ class SoftTarget final : public Target {
 
 absl::Status CheckSoftTargetSettings(const v1::Pipeline& pipeline) {
   if (!pipeline.has_soft_targets()) return absl::OkStatus();
-  if (pipeline.is_multilabel() || pipeline.has_detection()) {
-    return Invalid("soft_targets cannot go with is_multilabel or detection");
+  if (pipeline.is_multilabel() || !HasImageClasses(pipeline)) {
+    return Invalid("soft_targets cannot go with is_multilabel or detection, nor with segmentation");
   }
   const v1::SoftTargets& spec = pipeline.soft_targets();
   absl::Status status = LADLE_NUMBER(spec, temperature, 1, {1e-3, 1e3}).status();

@@ -81,6 +81,8 @@ class Target {
 
   // Whether it has to follow the ops through a Scene.
   virtual bool follows_edits() const { return false; }
+  // Starts fetching what it will read for a record besides the record itself.
+  virtual void Prefetch(int /*source*/, int64_t /*index*/) const {}
   // Runs before the ops choose, once the image's size is known. Puts into `scene` what is to follow
   // them.
   virtual absl::Status Prepare(Sample& /*sample*/, Scene& /*scene*/) const { return {}; }
