@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string_view>
 
 #include "core/data/reader.h"
@@ -14,11 +15,10 @@ namespace ladle {
 struct FormatTraits {
   // Whether the reader has numbered the classes by the settings, while it listed the images.
   bool numbers_its_classes = false;
-  // Whether `objects/bbox` is sure to be as TFDS writes it. Hugging Face's datasets use the same
-  // key for boxes of any convention.
-  bool has_tfds_boxes = false;
-  // Whether the reader makes the objects' fields from files of annotations. Its boxes then have
-  // double precision, and `field_hashes` covers them.
+  // What the numbers in `objects/bbox` are, if the format settles that. Hugging Face's datasets use
+  // this key for boxes of any convention.
+  std::optional<v1::BoxFormat> box_format = {};
+  // Whether the reader makes the objects' fields from files of annotations.
   bool has_annotation_files = false;
   // Whether objects are known to have been drawn on photos turned upright.
   bool has_upright_objects = false;

@@ -55,7 +55,7 @@ struct Schema {
   absl::Status class_fault;
   bool names_decide_labels() const { return !class_of_text.empty() || !class_of_stored.empty(); }
 
-  // Null if the first records have no boxes.
+  // Null if the first records have no boxes. ObjectLayout applies the settings to these.
   const ObjectKeys* object_keys = nullptr;
   // Numbers the objects by their names.
   std::optional<LabelMap> label_map;

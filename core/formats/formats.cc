@@ -56,12 +56,14 @@ const std::vector<Format>& Formats() {
        .open = OpenArrayRecords,
        .check_names =
            [](const Input& in) { return FindShards(in, kArrayRecordExtensions).status(); },
-       .traits = {.has_tfds_boxes = true, .stores_fields_with_image = true}},
+       .traits = {.box_format = v1::BOX_FORMAT_NORMALIZED_YXYX,
+                  .stores_fields_with_image = true}},
       {.type = v1::Dataset::FILE_TYPE_TFRECORD,
        .recognizes = AreTfRecords,
        .open = OpenTfRecords,
        .check_names = [](const Input& in) { return FindShards(in, kTfRecordExtensions).status(); },
-       .traits = {.has_tfds_boxes = true, .stores_fields_with_image = true}},
+       .traits = {.box_format = v1::BOX_FORMAT_NORMALIZED_YXYX,
+                  .stores_fields_with_image = true}},
       // This comes before Parquet, since img2dataset writes a Parquet file beside each tar.
       {.type = v1::Dataset::FILE_TYPE_WEBDATASET,
        .recognizes = AreWebDatasetTars,

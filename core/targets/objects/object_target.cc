@@ -11,6 +11,7 @@
 #include "core/targets/features.h"
 #include "core/targets/objects/masks.h"
 #include "core/targets/objects/object_fields.h"
+#include "core/targets/objects/read_objects.h"
 
 namespace ladle {
 namespace {
@@ -66,7 +67,7 @@ absl::Status CheckDatasets(const TargetContext& context) {
           "; mark the source `unlabeled: true`, or give the dataset `decoder: {}` to search "
           "further"));
     }
-    if (dataset->schema.object_keys == &kTfdsKeys && !dataset->traits.has_tfds_boxes) {
+    if (dataset->schema.object_keys == &kTfdsKeys && !dataset->traits.box_format) {
       return Invalid("dataset ", Quoted(name),
                      ": nothing tells the order and scale of the numbers in ",
                      Quoted(kTfdsKeys.boxes),

@@ -1,4 +1,4 @@
-// Reads a record's objects, as Model Garden's decoders or TensorFlow Datasets define them.
+// A record's objects, whatever format they are stored in.
 
 #pragma once
 
@@ -33,25 +33,10 @@ struct StoredObject {
   float area;
   float score = 1;
   bool is_crowd = false;
-  // A PNG; read only with `include_mask`.
+  // A PNG, or a shape as core/data/shapes.h has it; read only with `include_mask`.
   std::string_view mask = {};
   // False if `skip_crowd` or `min_score` drops it.
   bool is_wanted = true;
 };
-
-// What the record says of its objects whatever the pipeline: all but their classes, scores and
-// masks. Errors are bad records.
-absl::StatusOr<std::vector<StoredObject>> ReadBoxes(const Record& record, Size image);
-
-// Refuses the lists that ReadBoxes() leaves alone, if they are there but do not fit `count` boxes.
-absl::Status CheckOtherLists(const Record& record, size_t count);
-
-// All of them, in the record's order; none for an `unlabeled` source. `pipeline` is resolved.
-absl::StatusOr<std::vector<StoredObject>> ReadObjects(const v1::Pipeline& pipeline, int source,
-                                                      const Dataset& dataset,
-
-                                                      const Record& record, Size image);
-
-absl::StatusOr<std::string> ReadSourceId(const Dataset& dataset, const Record& record);
 
 }  // namespace ladle

@@ -5,7 +5,7 @@
 
 #include "core/base/choices.h"
 #include "core/base/status.h"
-#include "core/targets/objects/objects.h"
+#include "core/targets/objects/read_objects.h"
 #include "core/tools/check/census_report.h"
 
 namespace ladle {

@@ -49,7 +49,7 @@ absl::StatusOr<std::string> StarterConfig(const Dataset& dataset, const Census& 
                                           int64_t most_objects) {
   // ImageNet's shards have boxes beside their labels, and are for classification.
   const bool is_detection =
-      most_objects > 0 && census.classes.empty() && dataset.traits.has_tfds_boxes;
+      most_objects > 0 && census.classes.empty() && dataset.traits.box_format;
   v1::Config config;
   v1::Pipeline& pipeline = (*config.mutable_pipelines())["train"];
   LADLE_ASSIGN_OR_RETURN(pipeline, TrainingPipeline(is_detection));

@@ -1,4 +1,4 @@
-#include "core/targets/objects/objects.h"
+#include "core/targets/objects/read_objects.h"
 
 #include <algorithm>
 #include <array>
