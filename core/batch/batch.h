@@ -2,7 +2,9 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -45,8 +47,8 @@ struct Row {
   int source = -1;
   int64_t index = -1;
 
-  // Under `pad_batch`, the size of its image in each of the layout's `images`.
-  std::vector<Size> sizes;
+  // Under `pad_batch`, the size of each of its images, by the field's name and the draw.
+  std::map<std::pair<std::string_view, int>, Size> sizes;
 
   // These two are kept in the first of a sample's rows.
   std::vector<SkippedRecord> skipped;

@@ -46,7 +46,7 @@ absl::Status BatchMaker::FillSample(Batch& batch, int sample, ScratchCheck check
   std::ranges::fill(rows, Row());
   const std::optional<Draw> draw = pipeline_->sampler().At(batch.step, slice_.GlobalSample(sample));
   if (!draw) return FillWithPadding(batch, row);
-  const auto pixels = [&](int copy, const ViewTree::Node& view) {
+  const auto pixels = [&](int copy, const ViewTree::Node& view, Size /*size*/) {
     return DestinationOf(view, batch, row + copy);
   };
   const auto columns = [&](int copy, int column) { return PlaceOf(column, batch, row + copy); };

@@ -108,14 +108,15 @@ absl::StatusOr<BatchLayout> BatchLayout::Create(const Pipeline& pipeline, const 
     LADLE_RETURN_IF_ERROR(At(Quoted(name), Allocate(field, /*with_elements=*/false).status()));
     layout.columns.push_back(
         {name, field, Aligned(layout.bytes),
-         image != nullptr ? static_cast<int>(image - layout.images.data()) : kAbsent});
+         image != nullptr ? static_cast<int>(image - layout.images.data()) : kAbsent,
+         pixel_padding});
     layout.bytes = layout.columns.back().offset + field.bytes();
   }
   return layout;
 }
 
 size_t BatchLayout::OffsetOf(int column, int row) const {
-  const auto& [name, field, offset, image] = columns[column];
+  const auto& [name, field, offset, image, pixel_padding] = columns[column];
   const int slot = image == kAbsent ? row : images[image].slots[row];
   return offset + field.bytes() / field.shape[0] * slot;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -47,6 +48,8 @@ struct BatchLayout {
     size_t offset;
     // The one of `images` whose rows it has, or kAbsent if it has all.
     int image;
+    // As in Target::Column.
+    std::optional<int> pixel_padding = {};
   };
 
   static absl::StatusOr<BatchLayout> Create(const Pipeline& pipeline, const Slice& slice);

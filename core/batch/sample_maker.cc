@@ -106,8 +106,9 @@ absl::Status MakeSample(const Pipeline& pipeline, const Draw& draw, const Sample
   rows.times.decode += stopwatch.Lap();
 
   for (int copy = 0; copy < copies; ++copy) {
-    workspace.renderer.Render(source, pixels, copy,
-                              [&](const ViewTree::Node& view) { return rows.pixels(copy, view); });
+    workspace.renderer.Render(source, pixels, copy, [&](const ViewTree::Node& view, Size size) {
+      return rows.pixels(copy, view, size);
+    });
     std::vector<ViewScene> views;
     if (targets.follows_edits()) views = ScenesOf(source, workspace.renderer, copy);
     LADLE_RETURN_IF_ERROR(

@@ -26,7 +26,7 @@ class SampleObserver {
 
 // Where a sample's rows go. Most samples have only `copy` 0.
 struct SampleRows {
-  absl::FunctionRef<Destination(int copy, const ViewTree::Node& view)> pixels;
+  absl::FunctionRef<Destination(int copy, const ViewTree::Node& view, Size size)> pixels;
   absl::FunctionRef<uint8_t*(int copy, int column)> column;
   StageTimes& times;
 };

@@ -15,6 +15,18 @@ Rect Union(Rect a, Rect b) {
           Size{std::max(a.bottom(), b.bottom()) - top, std::max(a.right(), b.right()) - left}};
 }
 
+absl::Status CheckSize(const Pipeline::Source& source, size_t node, Size size) {
+  const Size room = source.sizes[node];
+  if (source.sizes_are_limits ? Rect{0, 0, size}.Inside(room) : size == room) return {};
+  const std::string found =
+      absl::StrCat(Quoted(source.tree.nodes[node].field), " comes out ", ToText(size));
+  if (source.sizes_are_limits) {
+    return Invalid(found, ", but pad_batch has room for ", ToText(room), "; raise its max_size");
+  }
+  return Invalid(found, ", but for the dataset's first record it is ", ToText(room),
+                 "; add a resize or a crop of fixed size, or set pad_batch");
+}
+
 }  // namespace
 
 absl::StatusOr<Rect> ViewRenderer::Choose(const Pipeline::Source& source, Size image,
@@ -42,11 +54,7 @@ absl::StatusOr<Rect> ViewRenderer::Choose(const Pipeline::Source& source, Size i
                  traced ? &trace : nullptr, scene != nullptr ? &own_scene : nullptr);
     LADLE_RETURN_IF_ERROR(view.Choose(rng, recipe));
     const bool delivered = !view.field.empty();
-    if (delivered && recipe.size() != source.sizes[n]) {
-      return Invalid(Quoted(view.field), " comes out ", ToText(recipe.size()),
-                     ", but for the dataset's first record it is ", ToText(source.sizes[n]),
-                     "; add a resize or a crop of fixed size");
-    }
+    if (delivered) LADLE_RETURN_IF_ERROR(CheckSize(source, n, recipe.size()));
     starts_at_decoder =
         parent == nullptr || (parent->starts_at_decoder && parent->recipe.edits().empty());
     if (starts_at_decoder && (delivered || !recipe.edits().empty())) {
@@ -81,7 +89,7 @@ size_t ViewRenderer::BytesToRender(const Pipeline::Source& source, int copies) c
 }
 
 void ViewRenderer::Render(const Pipeline::Source& source, ImageView region, int copy,
-                          absl::FunctionRef<Destination(const ViewTree::Node&)> destination_of) {
+                          absl::FunctionRef<Destination(const ViewTree::Node&, Size)> destination_of) {
   for (int n = 0; const ViewTree::Node& view : source.tree.nodes) {
     const Recipe& recipe = choices_[copy * source.tree.nodes.size() + n].recipe;
     Node& node = nodes_[n++];
@@ -90,7 +98,7 @@ void ViewRenderer::Render(const Pipeline::Source& source, ImageView region, int 
       node.result = node.canvas.Render(input, recipe);
       continue;
     }
-    const auto [data, format] = destination_of(view);
+    const auto [data, format] = destination_of(view, recipe.size());
     const bool as_rendered = format.type == ElementType::kUint8 && !format.channels_first &&
                              format.channels == ChannelOrder::kRgb;
     // Kernels read past the end of a row, so other views must not start from the batch's memory.

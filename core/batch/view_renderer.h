@@ -44,7 +44,7 @@ class ViewRenderer {
 
   // `region` holds the part that Choose() asked for.
   void Render(const Pipeline::Source& source, ImageView region, int copy,
-              absl::FunctionRef<Destination(const ViewTree::Node&)> destination_of);
+              absl::FunctionRef<Destination(const ViewTree::Node&, Size)> destination_of);
 
  private:
   struct Node {

@@ -29,6 +29,9 @@ struct Field {
   // The places in the config of the ops that have mixed its rows, joined by " and ". Images and
   // labels fit each other only while these agree.
   std::string mixed_by = {};
+  // The axes that `pad_batch` cuts to each batch's own extent. Without elements, they have the
+  // greatest.
+  std::vector<int> padded_axes = {};
 
   int64_t elements() const;
   size_t element_bytes() const;

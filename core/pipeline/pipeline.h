@@ -37,6 +37,8 @@ class Pipeline {
     ViewTree tree;
     // What each node of the tree must produce.
     std::vector<Size> sizes;
+    // Under `pad_batch`, a node may also produce less.
+    bool sizes_are_limits = false;
   };
 
   // May wait for storage, to load labels and select by them. `segment` must be complete.
