@@ -9,6 +9,7 @@
 namespace ladle {
 
 class DatasetLabels;
+class RecordHistory;
 
 // A dataset and all that is kept beside it. Copies share everything.
 struct OpenedDataset {
@@ -21,6 +22,8 @@ struct OpenedDataset {
   std::shared_ptr<const Dataset> records;
   std::shared_ptr<const ImageLoader> images;
   std::shared_ptr<DatasetLabels> labels;
+  // Null without a `labels_dir`.
+  std::shared_ptr<RecordHistory> history;
 };
 
 }  // namespace ladle

@@ -7,6 +7,9 @@
 
 #pragma once
 
+#include <map>
+#include <string>
+
 #include "absl/status/statusor.h"
 #include "ladle/v1/plan.pb.h"
 
@@ -17,6 +20,9 @@ struct SegmentSpec {
   v1::Pipeline spec;
   // Empty for a run's start.
   v1::Segment segment;
+  // By dataset: the hash of the records that the run reads, which the dataset may have outgrown.
+  // Any other dataset is read as it is now.
+  std::map<std::string, std::string> records = {};
 };
 
 // Checks a segment that a client sent, or fills in an empty one. `resolved` is that of `spec`.
