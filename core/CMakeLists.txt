@@ -39,7 +39,7 @@ add_layer(formats PRIVATE Crc32c::crc32c libdeflate::libdeflate_shared PkgConfig
           hwy::hwy PkgConfig::brotli PkgConfig::zstd Snappy::snappy)
 add_layer(images)
 add_layer(sampling)
-add_layer(labels)
+add_layer(labels PRIVATE Crc32c::crc32c libdeflate::libdeflate_shared)
 add_layer(render)
 add_layer(ops)
 add_layer(fields)

@@ -13,12 +13,18 @@ namespace ladle {
 absl::StatusOr<ScanDamage> ScanFields(
     const Reader& reader, int threads,
     absl::FunctionRef<absl::Status(int64_t index, const Record&)> visit) {
+  const RecordRun all = {0, reader.manifest().num_records};
+  return ScanRuns(reader, {&all, 1}, Wanted::kAllButImage, threads, visit);
+}
+
+absl::StatusOr<ScanDamage> ScanRuns(
+    const Reader& reader, std::span<const RecordRun> runs, Wanted wanted, int threads,
+    absl::FunctionRef<absl::Status(int64_t index, const Record&)> visit) {
   constexpr int64_t kRecordsAtATime = 256;
-  const int64_t count = reader.manifest().num_records;
   const ShardReader* const sharded = ShardReader::Of(reader);
   absl::Mutex mu;
   ScanDamage damage;
-  int64_t first_bad = count;
+  int64_t first_bad = INT64_MAX;
   // A record whose `fields` are empty is read itself.
   const auto scan_some = [&](int64_t start,
                              std::span<const std::string_view> some) -> absl::Status {
@@ -27,7 +33,7 @@ absl::StatusOr<ScanDamage> ScanFields(
     for (int64_t index = start; index < start + std::ssize(some); ++index) {
       const std::string_view fields = some[index - start];
       const absl::StatusOr<const Record*> record =
-          fields.empty() ? reader.Read(index, Wanted::kAllButImage, buffer)
+          fields.empty() ? reader.Read(index, wanted, buffer)
                          : sharded->ParseFields(fields, buffer);
       absl::Status status = record.ok() ? visit(index, **record) : record.status();
       if (status.ok()) continue;
@@ -42,15 +48,31 @@ absl::StatusOr<ScanDamage> ScanFields(
     }
     return absl::OkStatus();
   };
-  if (sharded != nullptr && sharded->shards().KeepsFields()) {
-    LADLE_RETURN_IF_ERROR(sharded->shards().VisitFields(scan_some));
-    return damage;
+  if (sharded != nullptr) {
+    const ShardSet& shards = sharded->shards();
+    std::vector<int> numbers;
+    std::vector<int64_t> starts;
+    for (const RecordRun& run : runs) {
+      for (int64_t at = run.first; at < run.end(); at += shards.summaries()[numbers.back()].records) {
+        numbers.push_back(shards.ShardOf(at));
+        starts.push_back(at);
+      }
+    }
+    if (wanted == Wanted::kAllButImage && shards.KeepsFields()) {
+      LADLE_RETURN_IF_ERROR(shards.VisitFields(numbers, scan_some));
+      return damage;
+    }
+    shards.LoadShardsOf(starts);
   }
-  if (sharded != nullptr) sharded->shards().LoadAll();
+  std::vector<RecordRun> parts;
+  for (const RecordRun& run : runs) {
+    for (int64_t start = run.first; start < run.end(); start += kRecordsAtATime) {
+      parts.push_back({start, std::min(kRecordsAtATime, run.end() - start)});
+    }
+  }
   const std::vector<std::string_view> none(kRecordsAtATime);
-  LADLE_RETURN_IF_ERROR(InParallel((count - 1) / kRecordsAtATime + 1, threads, [&](int64_t part) {
-    const int64_t start = part * kRecordsAtATime;
-    return scan_some(start, std::span(none).first(std::min(kRecordsAtATime, count - start)));
+  LADLE_RETURN_IF_ERROR(InParallel(std::ssize(parts), threads, [&](int64_t i) {
+    return scan_some(parts[i].first, std::span(none).first(parts[i].count));
   }));
   return damage;
 }

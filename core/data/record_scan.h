@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
@@ -20,6 +21,21 @@ struct ScanDamage {
 // may be cut short too.
 absl::StatusOr<ScanDamage> ScanFields(
     const Reader& reader, int threads,
+    absl::FunctionRef<absl::Status(int64_t index, const Record&)> visit);
+
+// Records that follow one another.
+struct RecordRun {
+  int64_t first = 0;
+  int64_t count = 0;
+
+  int64_t end() const { return first + count; }
+  bool operator==(const RecordRun&) const = default;
+};
+
+// The same for some records, which must be whole shards if the reader has any. With kAllFields
+// nothing is cut short.
+absl::StatusOr<ScanDamage> ScanRuns(
+    const Reader& reader, std::span<const RecordRun> runs, Wanted wanted, int threads,
     absl::FunctionRef<absl::Status(int64_t index, const Record&)> visit);
 
 }  // namespace ladle

@@ -2,6 +2,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "core/base/hash.h"
 
 namespace ladle {
 namespace {
@@ -10,15 +11,30 @@ namespace {
 constexpr size_t kMaxWindowBytes = 32 << 20;
 constexpr size_t kMaxCopyBytes = 32 << 20;
 
+// What is left of a value is its first bytes, this mark, and its digest.
+constexpr size_t kKeptBytes = 16;
+constexpr std::string_view kCutMark = "\xff<ladle>";
+
 }  // namespace
 
-std::string_view WithoutImage(std::string_view value) {
+std::string WithoutImage(std::string_view value) {
   // Every image's header has a zero byte early on, and text has none.
   constexpr size_t kHeaderBytes = 128;
-  constexpr size_t kKeptBytes = 16;
   const bool is_binary =
       value.size() > kHeaderBytes && absl::StrContains(value.substr(0, kHeaderBytes), '\0');
-  return is_binary ? value.substr(0, kKeptBytes) : value;
+  if (!is_binary) return std::string(value);
+  return absl::StrCat(value.substr(0, kKeptBytes), kCutMark,
+                      BytesOfItems(std::vector{DigestOfValue(value)}));
+}
+
+uint64_t DigestOfValue(std::string_view value) {
+  if (value.size() == kKeptBytes + kCutMark.size() + sizeof(uint64_t) &&
+      value.substr(kKeptBytes).starts_with(kCutMark)) {
+    value.remove_prefix(kKeptBytes + kCutMark.size());
+    return TakeItems<uint64_t>(value)[0];
+  }
+  // `ladle pack` may name a record by its image's plain hash. The seed makes this a second one.
+  return XXH3_64bits_withSeed(value.data(), value.size(), /*seed=*/1);
 }
 
 void FieldGatherer::Feed(uint64_t offset, std::string_view bytes,

@@ -19,8 +19,10 @@ namespace ladle {
 // the record is not sound, so that a scan reads the record itself and reports what is wrong.
 using FieldsOfRecord = std::function<std::string(const RecordEntry&, std::string_view stored)>;
 
-// The start of a value that is long and plainly no text, and all of any other.
-std::string_view WithoutImage(std::string_view value);
+// The start and the digest of a value that is long and plainly no text, and all of any other.
+std::string WithoutImage(std::string_view value);
+// The same for a value as for what WithoutImage() leaves of it. Label versions store these.
+uint64_t DigestOfValue(std::string_view value);
 
 // Makes the copy from a shard's bytes as they go by.
 class FieldGatherer {

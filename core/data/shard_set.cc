@@ -389,7 +389,7 @@ bool ShardSet::KeepsFields() const {
 }
 
 Cache::Key ShardSet::FieldsKey(int shard, uint64_t content) const {
-  return {.kind = "fields1",
+  return {.kind = "fields2",
           .subject = absl::StrCat(AbsolutePath(paths_[shard]), "\n", format_.name),
           .version = absl::StrCat(content)};
 }
@@ -408,9 +408,10 @@ absl::StatusOr<std::string> ShardSet::GatherFields(int shard) const {
   return gatherer.Finish(loaded.entries);
 }
 
-absl::Status ShardSet::VisitFields(FieldsVisitor visit) const {
-  const auto claim_of = [&](int64_t i) { return ClaimOf(i); };
-  const auto attempt = [&](int64_t i, MayRead may_read) -> absl::StatusOr<bool> {
+absl::Status ShardSet::VisitFields(std::span<const int> shards, FieldsVisitor visit) const {
+  const auto claim_of = [&](int64_t place) { return ClaimOf(shards[place]); };
+  const auto attempt = [&](int64_t place, MayRead may_read) -> absl::StatusOr<bool> {
+    const int i = shards[place];
     const Cache::Key key = FieldsKey(i, summaries_[i].content);
     std::string fields = fields_.Load(key).value_or("");
     auto parts = SplitFields(fields, summaries_[i].records);
@@ -423,7 +424,7 @@ absl::Status ShardSet::VisitFields(FieldsVisitor visit) const {
     if (parts) LADLE_RETURN_IF_ERROR(visit(first_records_[i], *parts));
     return true;
   };
-  return ShareWork(storage_, threads_, std::ssize(paths_), claim_of, attempt);
+  return ShareWork(storage_, threads_, std::ssize(shards), claim_of, attempt);
 }
 
 absl::StatusOr<const Record*> ShardReader::ParseFields(std::string_view, ReadBuffer&) const {

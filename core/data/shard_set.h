@@ -167,11 +167,11 @@ class ShardSet {
 
   // Whether scans should go by the shards' fields, which shard_fields.h explains.
   bool KeepsFields() const;
-  // Gives `visit` the fields of each shard's records, from several threads. Those that are not yet
+  // Gives `visit` the fields of these shards' records, from several threads. Those that are not yet
   // stored are made, in turns with other processes.
   using FieldsVisitor =
       absl::FunctionRef<absl::Status(int64_t first_record, std::span<const std::string_view>)>;
-  absl::Status VisitFields(FieldsVisitor visit) const;
+  absl::Status VisitFields(std::span<const int> shards, FieldsVisitor visit) const;
 
  private:
   struct Shard;

@@ -20,7 +20,9 @@ absl::Status AddFeature(const Example& example, std::string_view key, ExampleWri
     writer.AddIntegers(key, integers);
   } else {
     LADLE_ASSIGN_OR_RETURN(std::vector<std::string_view> values, example.Strings(key));
-    std::ranges::transform(values, values.begin(), WithoutImage);
+    std::vector<std::string> kept(values.size());
+    std::ranges::transform(values, kept.begin(), WithoutImage);
+    values.assign(kept.begin(), kept.end());
     kind == Record::Kind::kBytes ? writer.AddStrings(key, values) : writer.AddEmpty(key);
   }
   return absl::OkStatus();
