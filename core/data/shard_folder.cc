@@ -17,6 +17,7 @@
 #include "core/data/shard_checks.h"
 #include "core/data/shard_name.h"
 #include "core/storage/listing.h"
+#include "core/data/split_choice.h"
 
 namespace ladle {
 namespace {
@@ -152,8 +153,7 @@ absl::StatusOr<Paths> ListShardFolder(const Input& input, const std::string& fol
                  QuotedList(configs), " to input_path");
 }
 
-// The `split` may join several with '+', and may be empty if there is only one.
-absl::StatusOr<Split> ChooseSplit(const Paths& paths, const v1::Dataset& spec,
+absl::StatusOr<Split> ShardsOfSplit(const Paths& paths, const v1::Dataset& spec,
                                   ShardExtensions extensions) {
   const std::string& name = spec.split();
   const std::string label_key = spec.label_field_key().empty() ? "label" : spec.label_field_key();
@@ -169,24 +169,14 @@ absl::StatusOr<Split> ChooseSplit(const Paths& paths, const v1::Dataset& spec,
   }
   if (splits.empty())
     return absl::NotFoundError(folder + ": no file is named like a split's shard");
-  if (name.empty() && splits.size() > 1) {
-    return Invalid(folder, ": holds the splits ", QuotedList(KeysOf(splits)),
-                   "; set split to one of them");
-  }
-  if (absl::StrContains(name, '[')) {
-    return Invalid("split ", Quoted(name), ": slices are not supported; name a whole split");
-  }
+  LADLE_ASSIGN_OR_RETURN(const Paths names, At(folder, ChooseSplits(KeysOf(splits), name)));
   Split chosen;
-  const std::string& wanted = name.empty() ? splits.begin()->first : name;
-  for (const std::string_view part : absl::StrSplit(wanted, '+')) {
-    const auto split = splits.find(std::string(absl::StripAsciiWhitespace(part)));
-    if (split == splits.end()) {
-      return absl::NotFoundError(
-          absl::StrCat(folder, ": ", UnknownName("split", part, KeysOf(splits))));
-    }
-    LADLE_RETURN_IF_ERROR(CheckOneSeries(split->second, extensions));
-    chosen.shards.insert(chosen.shards.end(), split->second.begin(), split->second.end());
+  for (const std::string& each : names) {
+    const Paths& shards = splits.at(each);
+    LADLE_RETURN_IF_ERROR(CheckOneSeries(shards, extensions));
+    chosen.shards.insert(chosen.shards.end(), shards.begin(), shards.end());
   }
+  const std::string& wanted = name.empty() ? names[0] : name;
   const std::set<std::string> packed = ClassListsOf(chosen.shards, extensions);
   for (const std::string& path : paths) {
     std::string_view owner = NameOf(path);
@@ -218,7 +208,7 @@ absl::StatusOr<Split> ListShards(const Input& input, ShardExtensions extensions)
     if (input.spec.split().empty() && std::ranges::none_of(paths, DescribesShards)) {
       return Split{paths, ClassListsOf(paths, extensions)};
     }
-    return ChooseSplit(paths, input.spec, extensions);
+    return ShardsOfSplit(paths, input.spec, extensions);
   }
   Paths files;
   for (const std::string& folder : paths) {
@@ -229,7 +219,7 @@ absl::StatusOr<Split> ListShards(const Input& input, ShardExtensions extensions)
     }
     files.insert(files.end(), found.begin(), found.end());
   }
-  return ChooseSplit(files, input.spec, extensions);
+  return ShardsOfSplit(files, input.spec, extensions);
 }
 
 }  // namespace

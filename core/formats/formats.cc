@@ -1,26 +1,24 @@
 #include "core/formats/formats.h"
 
 #include <algorithm>
+#include <array>
 
 #include "absl/log/log.h"
-#include "absl/strings/ascii.h"
-#include "absl/strings/strip.h"
 #include "core/base/status.h"
 #include "core/data/class_scan.h"
 #include "core/data/file_marks.h"
 #include "core/data/shard_checks.h"
 #include "core/data/shard_folder.h"
 #include "core/formats/array_record/array_record_reader.h"
-#include "core/formats/files/file_reader.h"
 #include "core/formats/files/image_folder.h"
 #include "core/formats/parquet/parquet_folder.h"
-#include "core/formats/parquet/parquet_reader.h"
 #include "core/formats/table/tables.h"
 #include "core/formats/tfrecord/tfrecord_reader.h"
 #include "core/formats/webdataset/tar_folder.h"
 #include "core/formats/webdataset/webdataset_reader.h"
 #include "core/storage/paths.h"
 #include "core/storage/text_file.h"
+#include "core/config/message_reader.h"
 
 namespace ladle {
 namespace {
@@ -29,6 +27,21 @@ namespace {
 // copy.
 using NameCheck = absl::Status (*)(const Input&);
 
+// A setting that only some formats take. To the others it is an error, since it would do nothing.
+struct OwnSetting {
+  std::string_view name;
+  std::string_view meant_for;
+  bool (*is_stated)(const v1::Dataset&);
+};
+
+constexpr OwnSetting kImagePath = {"image_path", "tables and COCO files",
+                                   [](auto& spec) { return !spec.image_path().empty(); }};
+constexpr OwnSetting kLabelColumns = {"label_columns", "tables",
+                                      [](auto& spec) { return !spec.label_columns().empty(); }};
+constexpr OwnSetting kSubset = {"subset", "a folder of Parquet files or tars with a README.md",
+                                [](auto& spec) { return !spec.subset().empty(); }};
+constexpr std::array kOwnSettings = {&kImagePath, &kLabelColumns, &kSubset};
+
 struct Format {
   v1::Dataset::FileType type;
   // Goes by a definite mark, and fails only with errors of storage.
@@ -36,8 +49,7 @@ struct Format {
   ReaderOrError (*open)(const Input&);
   // Null for a format without shards, which takes whatever it finds in a folder.
   NameCheck check_names = nullptr;
-  // Whether it takes `image_path` and `label_columns`.
-  bool has_columns = false;
+  std::vector<const OwnSetting*> takes = {};
   FormatTraits traits = {};
 };
 
@@ -69,16 +81,18 @@ const std::vector<Format>& Formats() {
        .recognizes = AreWebDatasetTars,
        .open = OpenWebDataset,
        .check_names = [](const Input& in) { return FindTars(in).status(); },
+       .takes = {&kSubset},
        .traits = {.stores_fields_with_image = true}},
       {.type = v1::Dataset::FILE_TYPE_PARQUET,
        .recognizes = AreParquetFiles,
-       .open = OpenParquetFiles,
-       .check_names = [](const Input& in) { return FindParquetFiles(in).status(); }},
+       .open = OpenParquetShardsOrTables,
+       .check_names = [](const Input& in) { return FindParquetFiles(in).status(); },
+       .takes = {&kSubset}},
       {.type = v1::Dataset::FILE_TYPE_TABLE,
        .recognizes = AreTables,
        .open = OpenTables,
        .check_names = CheckAllNames,
-       .has_columns = true,
+       .takes = {&kImagePath, &kLabelColumns},
        .traits = {.numbers_its_classes = true}},
       {.type = v1::Dataset::FILE_TYPE_IMAGE_FOLDER,
        .recognizes = AreImageFolders,
@@ -90,7 +104,7 @@ const std::vector<Format>& Formats() {
        .recognizes = AreMapFiles,
        .open = OpenTables,
        .check_names = CheckAllNames,
-       .has_columns = true,
+       .takes = {&kImagePath, &kLabelColumns},
        .traits = {.numbers_its_classes = true,
                   .has_label_fields = false,
                   .how_to_label = kLabelImages}},
@@ -100,6 +114,11 @@ const std::vector<Format>& Formats() {
 
 const Format& FormatOf(v1::Dataset::FileType type) {
   return *std::ranges::find(Formats(), type, &Format::type);
+}
+
+// As `file_type` has it.
+std::string TypeNameOf(const Format& format) {
+  return ShortName(*v1::Dataset::FileType_descriptor()->FindValueByNumber(format.type));
 }
 
 // What no format recognises is tried as TFRecords, whose error tells what the file starts with.
@@ -118,9 +137,7 @@ absl::Status WithLikelyFormat(const absl::Status& error, const Input& input) {
       !(*likely)->recognizes(input).value_or(false)) {
     return error;
   }
-  const std::string name = absl::AsciiStrToLower(
-      absl::StripPrefix(v1::Dataset::FileType_Name((*likely)->type), "FILE_TYPE_"));
-  return WithMessage(error, absl::StrCat(error.message(), "; set file_type: ", name));
+  return WithMessage(error, absl::StrCat(error.message(), "; set file_type: ", TypeNameOf(**likely)));
 }
 
 absl::StatusOr<std::optional<LabelMap>> ReadLabelMap(const Input& input) {
@@ -136,6 +153,32 @@ absl::StatusOr<const Format*> ChooseFormat(const Input& input) {
   return input.spec.has_file_type() ? &FormatOf(input.spec.file_type()) : Recognize(input);
 }
 
+absl::Status CheckOwnSettings(const Format& format, const Input& input) {
+  for (const OwnSetting* setting : kOwnSettings) {
+    if (!setting->is_stated(input.spec) || std::ranges::count(format.takes, setting) > 0) continue;
+    return Invalid(setting->name, " is for ", setting->meant_for, ", but ", input.paths[0],
+                   " is read as ", TypeNameOf(format), "; remove it, or change input_path");
+  }
+  if (!kSubset.is_stated(input.spec) || input.IsFolder(input.paths[0])) return absl::OkStatus();
+  return Invalid(kSubset.name, " is for ", kSubset.meant_for, "; remove it");
+}
+
+// The reader has at least one record.
+ReaderOrError OpenReader(const Format& format, const Input& input) {
+  ReaderOrError opened = format.open(input);
+  if (!opened.ok()) {
+    // In a folder of shards that Ladle reads, a stray file of another format is not the cause.
+    const bool has_shards = format.check_names != nullptr && input.IsFolder(input.paths[0]);
+    if (!has_shards) opened = WithUnreadFormat(opened.status(), input.paths[0], input.storage);
+    return WithLikelyFormat(opened.status(), input);
+  }
+  const Manifest& manifest = (*opened)->manifest();
+  if (manifest.num_records > 0) return opened;
+  return absl::DataLossError(
+      absl::StrCat(manifest.containers.at(0).name,
+                   manifest.shard_sizes.size() > 1 ? " and all other shards are" : " is", " empty"));
+}
+
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<const Dataset>> OpenDataset(
@@ -148,38 +191,10 @@ absl::StatusOr<std::shared_ptr<const Dataset>> OpenDataset(
   if (may_reuse && previous->reader->IsCurrent(input)) return previous;
 
   LADLE_ASSIGN_OR_RETURN(const Format* format, ChooseFormat(input));
-  if (!format->has_columns && (!spec.image_path().empty() || !spec.label_columns().empty())) {
-    return Invalid(spec.image_path().empty() ? "label_columns" : "image_path",
-                   " is for tables, and ", input.paths[0],
-                   " is not read as one; remove it, or set input_path to the table");
-  }
-  if (!spec.subset().empty() &&
-      (!input.IsFolder(input.paths[0]) ||
-       (format->open != OpenParquetFiles && format->open != OpenWebDataset))) {
-    return Invalid("subset is for a folder of Parquet files or tars with a README.md; remove it");
-  }
-  ReaderOrError opened = format->open(input);
-  if (!opened.ok() && format->open == OpenParquetFiles && AreParquetTables(input)) {
-    format = &FormatOf(v1::Dataset::FILE_TYPE_TABLE);
-    opened = format->open(input);
-  }
-  if (!opened.ok()) {
-    // In a folder of shards that Ladle reads, a stray file of another format is not the cause.
-    const bool has_shards = format->check_names != nullptr && input.IsFolder(input.paths[0]);
-    if (!has_shards) opened = WithUnreadFormat(opened.status(), input.paths[0], storage);
-    return WithLikelyFormat(opened.status(), input);
-  }
-  const Reader& reader = **opened;
-  if (reader.manifest().num_records == 0) {
-    const bool several = reader.manifest().shard_sizes.size() > 1;
-    return absl::DataLossError(absl::StrCat(reader.manifest().containers.at(0).name,
-                                            several ? " and all other shards are" : " is",
-                                            " empty"));
-  }
-  // Class folders stay what they are, whatever table lies beside them.
-  if (const auto* files = dynamic_cast<const FileReader*>(&reader); files && files->is_tree()) {
-    format = &FormatOf(v1::Dataset::FILE_TYPE_IMAGE_FOLDER);
-  }
+  LADLE_RETURN_IF_ERROR(CheckOwnSettings(*format, input));
+  LADLE_ASSIGN_OR_RETURN(std::unique_ptr<Reader> opened, OpenReader(*format, input));
+  const Reader& reader = *opened;
+  format = &FormatOf(reader.declarations().file_type.value_or(format->type));
   if (may_reuse && previous->reader->manifest().files_hash == reader.manifest().files_hash &&
       previous->reader->declarations().class_names == reader.declarations().class_names) {
     return previous;
@@ -192,7 +207,7 @@ absl::StatusOr<std::shared_ptr<const Dataset>> OpenDataset(
   LADLE_ASSIGN_OR_RETURN(Schema schema, InferSchema(spec, reader));
   schema.label_map = std::move(label_map);
   LADLE_RETURN_IF_ERROR(NumberNamedClasses(input, format->traits, reader, schema));
-  return std::make_shared<const Dataset>(spec, format->type, *std::move(opened), std::move(schema),
+  return std::make_shared<const Dataset>(spec, format->type, std::move(opened), std::move(schema),
                                          format->traits);
 }
 

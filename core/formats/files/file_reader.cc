@@ -79,6 +79,7 @@ FileReader::FileReader(Indexed indexed)
   declarations_ = {.aliases = {{"image/class/label", std::string(kLabelKey)}},
                    .identity_key = std::string(kFileNameKey),
                    .class_names = list_.class_names,
+                   .file_type = list_.file_type,
                    .apply_exif_orientation = true,
                    .notes = list_.notes,
                    .warnings = list_.warnings,

@@ -28,9 +28,6 @@ class FileReader : public Reader {
   Location Locate(int64_t index) const override { return {list_.PathOf(list_.files[index])}; }
   std::string Place(int64_t index) const override { return list_.PlaceOf(list_.files[index]); }
 
-  // Whether the files were found in folders, rather than named by a table.
-  bool is_tree() const { return list_.origins.at(0).map_path.empty(); }
-
  protected:
   // A list whose files' sizes and checksums are known.
   struct Indexed {

@@ -48,6 +48,7 @@ struct ImageList {
   std::vector<ImageFile> files;
   // As in Declarations.
   std::vector<std::string> class_names;
+  std::optional<v1::Dataset::FileType> file_type;
   std::vector<std::string> notes;
   std::vector<std::string> warnings;
   std::vector<OpenQuestion> questions;

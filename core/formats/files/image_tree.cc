@@ -16,6 +16,7 @@
 #include "core/storage/file_system.h"
 #include "core/storage/listing.h"
 #include "core/storage/tree_listing.h"
+#include "core/data/split_choice.h"
 
 namespace ladle {
 namespace {
@@ -97,27 +98,19 @@ absl::Status Walk(const std::string& root, TreeListing& listing, const Input& in
   return absl::OkStatus();
 }
 
+bool IsOneImage(const std::string& path, const Input& input) {
+  return HasImageExtension(path) && (FileSystem::Of(path).is_remote() || !input.IsFolder(path));
+}
+
 absl::StatusOr<Root> ReadRoot(const std::string& path, const TreeOptions& tree,
                               const Input& input) {
   Root root = {path};
-  if (HasImageExtension(path) && (FileSystem::Of(path).is_remote() || !input.IsFolder(path))) {
+  if (IsOneImage(path, input)) {
     root.top.images.push_back({.name = std::string(NameOf(path))});
     root.path = FolderOf(path);
     return root;
   }
   if (!input.IsFolder(path)) return Invalid(path, ": is neither a folder nor an image");
-  if (!tree.spec.split().empty()) {
-    LADLE_ASSIGN_OR_RETURN(const std::vector<FolderEntry> entries, input.List(path));
-    ClassNames splits;
-    for (const FolderEntry& entry : entries) {
-      if (entry.is_folder) splits.push_back(entry.name);
-    }
-    if (std::ranges::count(splits, tree.spec.split()) == 0) {
-      return absl::NotFoundError(
-          absl::StrCat(path, ": ", UnknownName("split", tree.spec.split(), splits)));
-    }
-    root.path = JoinPath(path, tree.spec.split());
-  }
   LADLE_ASSIGN_OR_RETURN(std::vector<FolderEntry> top, input.TakeList(root.path));
   LADLE_ASSIGN_OR_RETURN(const auto names,
                          AddFolder(root.path, "", std::move(top), input, root.top));
@@ -143,6 +136,26 @@ absl::StatusOr<Root> ReadRoot(const std::string& path, const TreeOptions& tree,
                    " look like splits, not classes; set split to one of them");
   }
   return root;
+}
+
+// The input's paths, with the folders of the stated split in place of each folder.
+absl::StatusOr<std::vector<std::string>> RootsOf(const Input& input, const std::string& split) {
+  if (split.empty()) return input.paths;
+  std::vector<std::string> roots;
+  for (const std::string& path : input.paths) {
+    if (IsOneImage(path, input) || !input.IsFolder(path)) {
+      roots.push_back(path);
+      continue;
+    }
+    LADLE_ASSIGN_OR_RETURN(const std::vector<FolderEntry> entries, input.List(path));
+    std::vector<std::string> folders;
+    for (const FolderEntry& entry : entries) {
+      if (entry.is_folder) folders.push_back(entry.name);
+    }
+    LADLE_ASSIGN_OR_RETURN(const auto chosen, At(path, ChooseSplits(folders, split)));
+    for (const std::string& name : chosen) roots.push_back(JoinPath(path, name));
+  }
+  return roots;
 }
 
 std::vector<FolderOutline> OutlineOf(const Root& root) {
@@ -277,13 +290,16 @@ absl::Status AddRoot(Root& root, const std::map<std::string_view, int>& labels, 
 }  // namespace
 
 absl::StatusOr<ImageList> ListImageTrees(const Input& input, const TreeOptions& tree) {
+  LADLE_ASSIGN_OR_RETURN(const std::vector<std::string> paths, RootsOf(input, tree.spec.split()));
   std::vector<Root> roots;
   size_t images = 0;
-  for (const std::string& path : input.paths) {
+  for (const std::string& path : paths) {
     LADLE_ASSIGN_OR_RETURN(roots.emplace_back(), ReadRoot(path, tree, input));
     images += roots.back().top.images.size() + roots.back().images_in_folders();
   }
   ImageList list;
+  // Class folders stay what they are, whatever table lies beside them.
+  list.file_type = v1::Dataset::FILE_TYPE_IMAGE_FOLDER;
   list.files.reserve(images);
   LADLE_ASSIGN_OR_RETURN(list.class_names, ChooseClasses(roots, tree, list));
   std::map<std::string_view, int> labels;

@@ -15,6 +15,7 @@
 #include "core/formats/hub/dataset_card.h"
 #include "core/storage/listing.h"
 #include "core/storage/text_file.h"
+#include "core/data/split_choice.h"
 
 namespace ladle {
 namespace {
@@ -25,7 +26,6 @@ using PathsByName = std::map<std::string, Paths>;
 // As in data/CONFIG/SPLIT/. A card may name any place.
 constexpr int kMaxDepth = 3;
 constexpr int kMaxDepthWithCard = 8;
-constexpr std::string_view kSeparators = "-._= 0123456789";
 constexpr std::string_view kCardName = "README.md";
 constexpr size_t kMaxCardBytes = 64 << 20;
 
@@ -59,11 +59,6 @@ struct Search {
   FolderSurvey found = {};
 };
 
-bool HasWord(std::string_view name, std::string_view word) {
-  const std::vector<std::string_view> words = absl::StrSplit(name, absl::ByAnyChar(kSeparators));
-  return std::ranges::any_of(words, [&](auto each) { return absl::EqualsIgnoreCase(each, word); });
-}
-
 // All but the last are the words by which Hugging Face knows a split.
 bool NamesASplit(std::string_view name) {
   constexpr auto kWords =
@@ -81,7 +76,7 @@ std::string SeriesOf(std::string_view path) {
     return std::string(numbered->before.substr(0, numbered->before.find_last_not_of("-_.") + 1));
   }
   const std::string_view stem = name.substr(0, name.rfind('.'));
-  return std::string(stem.substr(0, stem.find_last_not_of(kSeparators) + 1));
+  return std::string(stem.substr(0, stem.find_last_not_of(kBetweenWords) + 1));
 }
 
 // The files of each split, by the folder that holds the splits, which Hugging Face calls a config.
@@ -129,36 +124,23 @@ absl::Status CheckNumbersDiffer(const Paths& paths) {
   return absl::OkStatus();
 }
 
-// `wanted` may join several splits with '+', and may be empty if there is only one.
-absl::StatusOr<Paths> ChooseSplit(const PathsByName& splits, const std::string& wanted) {
-  if (wanted.empty()) {
-    if (splits.size() == 1) return splits.begin()->second;
-    return Invalid("holds the splits ", QuotedList(KeysOf(splits)),
-                   "; set split to one of them, or ",
-                   "input_path to a glob of the files that are meant");
+absl::StatusOr<Paths> PathsOfSplit(const PathsByName& splits, const std::string& wanted) {
+  const absl::StatusOr<Paths> names = ChooseSplits(KeysOf(splits), wanted, SplitMatch::kAnyWord);
+  if (!names.ok() && wanted.empty()) {
+    return Invalid(names.status().message(),
+                   ", or input_path to a glob of the files that are meant");
   }
-  if (absl::StrContains(wanted, '[')) {
-    return Invalid("split ", Quoted(wanted), ": slices are not supported; name a whole split, ",
-                   "and give the source a `part`");
-  }
+  LADLE_RETURN_IF_ERROR(names.status());
   Paths chosen;
-  for (std::string_view part : absl::StrSplit(wanted, '+')) {
-    part = absl::StripAsciiWhitespace(part);
-    // `train` also stands for mnist-train, unless it could stand for another split too.
-    Paths matches = KeysOf(splits);
-    const bool is_exact = splits.contains(std::string(part));
-    std::erase_if(matches,
-                  [&](auto& name) { return is_exact ? name != part : !HasWord(name, part); });
-    if (matches.size() != 1) return absl::NotFoundError(UnknownName("split", part, KeysOf(splits)));
-    const Paths& paths = splits.at(matches[0]);
-    chosen.insert(chosen.end(), paths.begin(), paths.end());
+  for (const std::string& name : *names) {
+    std::ranges::copy(splits.at(name), std::back_inserter(chosen));
   }
   return chosen;
 }
 
 absl::StatusOr<Paths> ChooseByNames(const Paths& files, const std::string& split) {
   const auto configs = SortIntoSplits(files);
-  if (configs.size() == 1) return ChooseSplit(configs.begin()->second, split);
+  if (configs.size() == 1) return PathsOfSplit(configs.begin()->second, split);
   return Invalid("holds shards in several folders, which may be different configs; set input_path ",
                  "to one of ", QuotedList(KeysOf(configs)),
                  ", or to a glob of the files that are meant");
@@ -216,7 +198,7 @@ absl::StatusOr<Paths> ChooseByCard(const Subset& subset, const std::string& spli
   const auto is_absent = [&](auto& each) { return Matching(files, folder, each.second).empty(); };
   if (split.empty() && !std::ranges::all_of(splits, is_absent)) std::erase_if(splits, is_absent);
   const bool names_tell = splits.contains("");
-  LADLE_ASSIGN_OR_RETURN(const Paths patterns, ChooseSplit(splits, names_tell ? "" : split));
+  LADLE_ASSIGN_OR_RETURN(const Paths patterns, PathsOfSplit(splits, names_tell ? "" : split));
   Paths chosen;
   for (const std::string& pattern : patterns) {
     const Paths matches = Matching(files, folder, {pattern});
@@ -269,7 +251,7 @@ absl::StatusOr<Paths> FilesOfSplit(const Paths& files, const std::string& split)
   if (split.empty()) return files;
   Paths chosen;
   for (const auto& [folder, splits] : SortIntoSplits(files)) {
-    LADLE_ASSIGN_OR_RETURN(const Paths found, At(folder, ChooseSplit(splits, split)));
+    LADLE_ASSIGN_OR_RETURN(const Paths found, At(folder, PathsOfSplit(splits, split)));
     chosen.insert(chosen.end(), found.begin(), found.end());
   }
   return chosen;

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 #include <array>
+#include <numeric>
 #include <set>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "absl/strings/str_split.h"
 #include "core/base/choices.h"
 #include "core/base/status.h"
 #include "core/data/file_marks.h"
@@ -25,6 +25,8 @@
 #include "core/storage/listing.h"
 #include "core/storage/paths.h"
 #include "utf8_validity.h"
+#include "core/data/split_choice.h"
+#include "core/formats/parquet/parquet_reader.h"
 
 namespace ladle {
 namespace {
@@ -105,26 +107,20 @@ absl::StatusOr<std::vector<uint32_t>> RowsOfSplit(const ImageTable& images,
     return Invalid(table.path(), ": it has no column of splits; remove split, or keep rows by ",
                    "another column with the source's `where`");
   }
-  const std::vector<std::string> wanted = absl::StrSplit(split, '+', absl::SkipEmpty());
-  const auto is_named = [](std::string_view name) {
-    return [name](const std::string& other) { return absl::EqualsIgnoreCase(name, other); };
+  const auto name_of = [&](uint32_t row) {
+    return absl::AsciiStrToLower(images.split ? images.SplitOf(row) : FirstFolderOf(images, row));
   };
-  std::vector<uint32_t> rows;
+  std::vector<uint32_t> rows(table.num_rows());
+  std::iota(rows.begin(), rows.end(), 0);
+  if (!images.split && !by_folder) return rows;
   std::set<std::string> seen;
-  for (uint32_t row = 0; row < table.num_rows(); ++row) {
-    const std::string_view name = images.split ? images.SplitOf(row)
-                                  : by_folder  ? FirstFolderOf(images, row)
-                                               : "";
-    if (images.split || by_folder) seen.insert(absl::AsciiStrToLower(name));
-    if (wanted.empty() || std::ranges::any_of(wanted, is_named(name))) rows.push_back(row);
-  }
+  for (const uint32_t row : rows) seen.insert(name_of(row));
   const std::vector<std::string> splits(seen.begin(), seen.end());
-  for (const std::string& name : wanted) {
-    if (std::ranges::any_of(splits, is_named(name))) continue;
-    return absl::NotFoundError(
-        absl::StrCat(table.path(), ": ", UnknownName("split", name, splits)));
-  }
-  if (wanted.empty() && splits.size() > 1) {
+  if (!split.empty()) {
+    LADLE_ASSIGN_OR_RETURN(const std::vector<std::string> wanted,
+                           At(table.path(), ChooseSplits(splits, absl::AsciiStrToLower(split))));
+    std::erase_if(rows, [&](uint32_t row) { return std::ranges::count(wanted, name_of(row)) == 0; });
+  } else if (splits.size() > 1) {
     const std::string& column =
         table.columns()[by_folder ? images.path_columns[0] : *images.split].name;
     list.questions.push_back(
@@ -293,49 +289,7 @@ ReaderOrError OpenIfClassFolders(const Input& input, absl::StatusOr<FoundTables>
   return TableReader::Open(*std::move(tree), std::move(rows), input);
 }
 
-}  // namespace
-
-absl::StatusOr<bool> AreTables(const Input& input) {
-  if (input.spec.file_type() == v1::Dataset::FILE_TYPE_MAP_FILE) return false;
-  if (AreLists(input) && !input.IsFolder(input.paths[0])) {
-    if (HasParquetName(input.paths[0])) return true;
-    LADLE_ASSIGN_OR_RETURN(const std::string start, input.Start(input.paths[0]));
-    return NamesItsColumns(start, StatedColumns(input.spec).value_or(std::vector<std::string>()));
-  }
-  for (const std::string& path : input.paths) {
-    LADLE_ASSIGN_OR_RETURN(const TablePath table, FindTable(path, input));
-    if (table.path.empty() || table.path == path) return false;
-  }
-  return true;
-}
-
-absl::StatusOr<bool> AreMapFiles(const Input& input) {
-  return input.spec.file_type() != v1::Dataset::FILE_TYPE_TABLE && AreLists(input);
-}
-
-bool AreParquetTables(const Input& input) {
-  if (!input.spec.raw_shape().empty()) return false;
-  const absl::StatusOr<Split> files = FindParquetFiles(input);
-  return files.ok() && NamesImageFiles(files->shards[0]).value_or(false);
-}
-
-bool ListsAbsolutePaths(const v1::Dataset& spec, const std::filesystem::path& base) {
-  const Storage storage;
-  const absl::StatusOr<Input> input = Input::Of(spec, base, storage);
-  if (!input.ok()) return false;
-  const absl::StatusOr<FoundTables> found = ReadTables(*input);
-  if (!found.ok()) return false;
-  return std::ranges::all_of(found->tables, [](const ImageTable& images) {
-    for (int64_t row = 0; row < images.table.num_rows(); ++row) {
-      const std::string path =
-          images.path.Fill(images.table, row, images.path_columns).value_or("/");
-      if (!path.starts_with('/') && !path.starts_with(".../") && !IsBucketPath(path)) return false;
-    }
-    return true;
-  });
-}
-
-ReaderOrError OpenTables(const Input& input) {
+ReaderOrError OpenRows(const Input& input, std::optional<v1::Dataset::FileType> file_type) {
   LADLE_RETURN_IF_ERROR(CheckShardNames(input.paths, input));
   absl::StatusOr<FoundTables> found = ReadTables(input);
   if (ReaderOrError tree = OpenIfClassFolders(input, found); !tree.ok() || *tree != nullptr) {
@@ -346,6 +300,7 @@ ReaderOrError OpenTables(const Input& input) {
   LADLE_ASSIGN_OR_RETURN(const TableLabels labels,
                          TableLabels::Number(rows.tables, input.spec, BaseOf(input)));
   ImageList list;
+  list.file_type = file_type;
   list.class_names = labels.class_names();
   list.questions = labels.questions();
   std::vector<std::vector<uint32_t>> chosen;
@@ -371,6 +326,53 @@ ReaderOrError OpenTables(const Input& input) {
     return TableReader::Open(std::move(list), std::move(rows), input);
   rows = {};
   return FileReader::Open(std::move(list), input);
+}
+
+}  // namespace
+
+absl::StatusOr<bool> AreTables(const Input& input) {
+  if (input.spec.file_type() == v1::Dataset::FILE_TYPE_MAP_FILE) return false;
+  if (AreLists(input) && !input.IsFolder(input.paths[0])) {
+    if (HasParquetName(input.paths[0])) return true;
+    LADLE_ASSIGN_OR_RETURN(const std::string start, input.Start(input.paths[0]));
+    return NamesItsColumns(start, StatedColumns(input.spec).value_or(std::vector<std::string>()));
+  }
+  for (const std::string& path : input.paths) {
+    LADLE_ASSIGN_OR_RETURN(const TablePath table, FindTable(path, input));
+    if (table.path.empty() || table.path == path) return false;
+  }
+  return true;
+}
+
+absl::StatusOr<bool> AreMapFiles(const Input& input) {
+  return input.spec.file_type() != v1::Dataset::FILE_TYPE_TABLE && AreLists(input);
+}
+
+bool ListsAbsolutePaths(const v1::Dataset& spec, const std::filesystem::path& base) {
+  const Storage storage;
+  const absl::StatusOr<Input> input = Input::Of(spec, base, storage);
+  if (!input.ok()) return false;
+  const absl::StatusOr<FoundTables> found = ReadTables(*input);
+  if (!found.ok()) return false;
+  return std::ranges::all_of(found->tables, [](const ImageTable& images) {
+    for (int64_t row = 0; row < images.table.num_rows(); ++row) {
+      const std::string path =
+          images.path.Fill(images.table, row, images.path_columns).value_or("/");
+      if (!path.starts_with('/') && !path.starts_with(".../") && !IsBucketPath(path)) return false;
+    }
+    return true;
+  });
+}
+
+ReaderOrError OpenTables(const Input& input) { return OpenRows(input, std::nullopt); }
+
+ReaderOrError OpenParquetShardsOrTables(const Input& input) {
+  ReaderOrError shards = OpenParquetFiles(input);
+  if (shards.ok() || !input.spec.raw_shape().empty()) return shards;
+  // This reads a footer again, so it is left until the files have failed as shards.
+  const absl::StatusOr<Split> files = FindParquetFiles(input);
+  if (!files.ok() || !NamesImageFiles(files->shards[0]).value_or(false)) return shards;
+  return OpenRows(input, v1::Dataset::FILE_TYPE_TABLE);
 }
 
 }  // namespace ladle

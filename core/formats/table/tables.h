@@ -13,9 +13,8 @@ absl::StatusOr<bool> AreMapFiles(const Input& input);
 // Opens either. The images are taken in the order of the rows.
 ReaderOrError OpenTables(const Input& input);
 
-// Whether the input is Parquet files that only name their images, and so are tables. This reads a
-// footer, so ask only once they have failed to open as shards.
-bool AreParquetTables(const Input& input);
+// Parquet files that only name their images are tables.
+ReaderOrError OpenParquetShardsOrTables(const Input& input);
 
 // Whether the dataset's tables can be read, and no path that `image_path` makes of their rows
 // depends on the config's folder.

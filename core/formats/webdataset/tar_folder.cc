@@ -4,7 +4,6 @@
 #include <set>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "core/base/choices.h"
 #include "core/base/status.h"
@@ -14,6 +13,7 @@
 #include "core/formats/hub/hub_folder.h"
 #include "core/storage/listing.h"
 #include "core/storage/text_file.h"
+#include "core/data/split_choice.h"
 
 namespace ladle {
 namespace {
@@ -59,22 +59,13 @@ absl::StatusOr<Splits> ReadInfo(std::string_view folder) {
   return absl::DataLossError(absl::StrCat(path, ": ", splits.status().message()));
 }
 
-// `wanted` may join several with '+', and may be empty if there is only one.
-absl::StatusOr<TarSplit> ChooseSplit(const Splits& splits, std::string_view wanted,
-                                     const v1::Dataset& spec) {
-  if (wanted.empty() && splits.size() > 1) {
-    return Invalid("lists the splits ", QuotedList(KeysOf(splits)), "; set split to one of them");
-  }
+absl::StatusOr<TarSplit> TarsOfSplit(const Splits& splits, const v1::Dataset& spec) {
+  LADLE_ASSIGN_OR_RETURN(const auto names, ChooseSplits(KeysOf(splits), spec.split()));
   TarSplit chosen;
   std::set<std::string> label_keys;
-  for (const std::string_view part :
-       absl::StrSplit(wanted.empty() ? splits.begin()->first : wanted, '+')) {
-    const auto found = splits.find(std::string(absl::StripAsciiWhitespace(part)));
-    if (found == splits.end()) {
-      return absl::NotFoundError(UnknownName("split", part, KeysOf(splits)));
-    }
-    const auto& [files, lengths, label_key] = found->second;
-    if (files.shards.empty()) return Invalid("lists no tars for split ", Quoted(part));
+  for (const std::string& name : names) {
+    const auto& [files, lengths, label_key] = splits.at(name);
+    if (files.shards.empty()) return Invalid("lists no tars for split ", Quoted(name));
     chosen.files.shards.insert(chosen.files.shards.end(), files.shards.begin(), files.shards.end());
     chosen.lengths.insert(lengths.begin(), lengths.end());
     label_keys.insert(chosen.label_key = label_key);
@@ -126,7 +117,7 @@ absl::StatusOr<TarSplit> FindTars(const Input& input) {
   const bool takes_whole_folder =
       is_folder ? input.paths.size() == 1 : std::ranges::count(input.paths, info) > 0;
   if (!splits.empty() && takes_whole_folder) {
-    return At(info, ChooseSplit(splits, input.spec.split(), input.spec));
+    return At(info, TarsOfSplit(splits, input.spec));
   }
 
   if (is_folder && input.paths.size() == 1) {
@@ -146,7 +137,7 @@ absl::StatusOr<TarSplit> FindTars(const Input& input) {
   if (std::ranges::any_of(tars.paths, HasTarExtension)) std::erase_if(tars.paths, IsCompanion);
   if (!splits.empty() && !is_folder && !input.spec.split().empty()) {
     LADLE_ASSIGN_OR_RETURN(TarSplit chosen,
-                           At(info, ChooseSplit(splits, input.spec.split(), input.spec)));
+                           At(info, TarsOfSplit(splits, input.spec)));
     const std::set<std::string> named(tars.paths.begin(), tars.paths.end());
     std::erase_if(chosen.files.shards, [&](const auto& path) { return !named.contains(path); });
     if (!chosen.files.shards.empty()) return chosen;

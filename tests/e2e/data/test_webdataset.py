@@ -272,7 +272,7 @@ def test_timms_info_gives_splits_lengths_and_labels(serve, tmp_path):
     )
     assert [dots(server, name) for name in datasets] == [row[2] for row in asked]
     assert dots(server, "named") == alike(0, 1)
-    assert "lists the splits 'train', 'train_12k', 'validation'" in refusal(tmp_path, "x")
+    assert "holds the splits 'train', 'train_12k', 'validation'" in refusal(tmp_path, "x")
     assert "set label_field_key" in refusal(tmp_path, "x", split="train_12k+validation")
     write_files(tmp_path / "x", {"x-train-1.tar": WHOLE})
     assert "has 4 samples, but _info.json says 1" in refusal(tmp_path, "x", split="train")
