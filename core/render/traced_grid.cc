@@ -16,7 +16,7 @@ double Within(double value, int low, int high) {
 
 // For an upright move the two lists are independent, and may differ in length.
 void Undo(const Scene::Move& move, std::span<double> ys, std::span<double> xs) {
-  const auto& [m, source, is_local] = move;
+  const auto& [m, source, is_local, is_resize] = move;
   if (IsUpright(move)) {
     for (double& y : ys) y = Within(m.yy * y + m.y0, source.top, source.bottom());
     for (double& x : xs) x = Within(m.xx * x + m.x0, source.left, source.right());
