@@ -8,11 +8,14 @@
 
 namespace ladle {
 
-absl::StatusOr<PathTemplate> PathTemplate::Parse(std::string_view text) {
+absl::StatusOr<PathTemplate> PathTemplate::Parse(std::string_view text, bool is_of_masks) {
   constexpr size_t kMaxWidth = 64;
   absl::Status malformed =
-      Invalid("image_path is ", Quoted(text), ", but must name a column between braces, as in ",
-              "\"train/{id}.jpg\", or \"train/{id:06}.jpg\" to pad it with zeros");
+      is_of_masks ? Invalid(Quoted(text), " must name something between braces, as in ",
+                            "\"masks/{stem}.png\", where {stem} is the image's name")
+                  : Invalid("image_path is ", Quoted(text),
+                            ", but must name a column between braces, as in ",
+                            "\"train/{id}.jpg\", or \"train/{id:06}.jpg\" to pad it with zeros");
   PathTemplate parsed;
   for (size_t open = 0; (open = text.find_first_of("{}")) != std::string_view::npos;) {
     const size_t close = text.find_first_of("{}", open + 1);
@@ -46,28 +49,36 @@ std::vector<std::string> PathTemplate::Names() const {
   return names;
 }
 
-absl::StatusOr<std::string> PathTemplate::Fill(const Table& table, int64_t row,
-                                               const std::vector<int>& columns) const {
+absl::StatusOr<std::string> PathTemplate::Fill(
+    absl::FunctionRef<absl::StatusOr<std::string>(std::string_view name)> value_of) const {
   std::string path;
-  for (size_t i = 0; i < gaps_.size(); ++i) {
-    std::string_view value;
-    int count = 0;
-    table.ForEachValue(row, [&](int column, std::string_view text) {
-      if (column != columns[i] || text.empty()) return;
-      value = text;
-      ++count;
-    });
-    if (count != 1) {
-      return Invalid("the image's path needs one value in column ", Quoted(gaps_[i].name),
-                     ", but the row has ", count);
-    }
-    path += gaps_[i].before;
-    path.append(std::max(gaps_[i].width, value.size()) - value.size(), '0');
+  for (const auto& [before, name, width] : gaps_) {
+    LADLE_ASSIGN_OR_RETURN(const std::string value, value_of(name));
+    path += before;
+    path.append(std::max(width, value.size()) - value.size(), '0');
     path += value;
   }
   path += end_;
   std::ranges::replace(path, '\\', '/');
   return path;
+}
+
+absl::StatusOr<std::string> PathTemplate::Fill(const Table& table, int64_t row,
+                                               const std::vector<int>& columns) const {
+  auto next = columns.begin();
+  return Fill([&](std::string_view name) -> absl::StatusOr<std::string> {
+    const int wanted = *next++;
+    std::string_view value;
+    int count = 0;
+    table.ForEachValue(row, [&](int column, std::string_view text) {
+      if (column != wanted || text.empty()) return;
+      value = text;
+      ++count;
+    });
+    if (count == 1) return std::string(value);
+    return Invalid("the image's path needs one value in column ", Quoted(name),
+                   ", but the row has ", count);
+  });
 }
 
 }  // namespace ladle
