@@ -175,7 +175,13 @@ void Apply(Primitive primitive, double argument, const Style& style, Rng& rng, R
   AddEdit(primitive, argument, style, rng, recipe);
   if (Trace* trace = recipe.trace()) {
     const auto [name, unit] = kWordings[static_cast<int>(primitive)];
-    trace->EndStep(name, unit.empty() ? "" : absl::StrCat(unit, " ", argument));
+    std::string told = unit.empty() ? "" : absl::StrCat(unit, " ", argument);
+    const std::vector<Edit>& edits = trace->open.edits;
+    if (style.filter != Filter::kNearest && !edits.empty() &&
+        std::holds_alternative<edit::PillowWarp>(edits.back())) {
+      told = absl::StrCat(ToText(edits.back()), ", ", told);
+    }
+    trace->EndStep(name, told);
   }
 }
 

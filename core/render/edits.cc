@@ -27,6 +27,7 @@ std::string ToText(const Edit& edit) {
           },
           [](const edit::Mirror&) { return StrCat("mirror"); },
           [](const edit::UpsideDown&) { return StrCat("upside down"); },
+          [](const edit::PillowWarp& e) { return StrCat(kFilters[static_cast<int>(e.filter)]); },
           [](const edit::Slide& e) { return StrCat("slide ", ToText(e.rect), " up by ", e.up); },
           [](const edit::Paint& e) { return StrCat("paint ", ToText(e.rect)); },
           [](const edit::Shift& e) { return StrCat("add ", absl::StrJoin(e.amounts, ", ")); },

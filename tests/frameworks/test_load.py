@@ -102,6 +102,25 @@ def test_a_loop_after_one_that_was_left_is_whole(folder):
     assert sorted(numbers(loader)) == [*range(IMAGES)]
 
 
+@pytest.mark.parametrize("is_training", [True, False])
+def test_a_loop_inside_another_is_an_error_and_not_an_endless_epoch(folder, is_training):
+    loader = load(folder, PLAIN, 5, is_training=is_training)
+    outer = iter(loader)
+    next(outer)
+    assert sorted(numbers(loader)) == [*range(IMAGES)]
+    with pytest.raises(ladle.ConfigError, match="another loop over this loader"):
+        next(outer)
+
+
+def test_habits_of_a_dataloaders_script(folder, monkeypatch):
+    monkeypatch.setenv("HOME", str(folder.parent))
+    loader = load(f"~/{folder.name}", PLAIN, 5)
+    batch = next(iter(loader))
+    batch[0] = batch[0].half()
+    assert not hasattr(loader.dataset, "targets")
+    assert "cannot be read: " in repr(load(folder, PLAIN, labels={"balance": 0.5}))
+
+
 def test_set_epoch_changes_no_run_and_resumes_one(folder):
     plain = load(folder, RANDOM, 5)
     epochs = [bits(plain) for _ in range(4)]

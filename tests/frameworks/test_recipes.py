@@ -148,14 +148,15 @@ def test_each_step_has_the_originals_pixels(served, make, fill, filters):
                 kept[top : top + height, left : left + width] = False
             if not (steps := in_words(op)):
                 continue
-            ours, misses = served.after("large", fields, number, place), []
-            for name in filters or ["linear"]:
-                theirs = image
-                for step in steps:
-                    theirs = redo(theirs, step, fill, FILTERS[name])
-                misses.append((np.abs(np.asarray(ours, int) - theirs) > 1).any(2).sum())
+            ours, theirs = served.after("large", fields, number, place), image
+            name = op.arguments.partition(",")[0]
+            is_warp = op.name in (*WARPS, "Rotate")
+            assert not is_warp or name in filters or op.numbers == [0]
+            for step in steps:
+                theirs = redo(theirs, step, fill, FILTERS.get(name, Image.NEAREST))
+            misses = (np.abs(np.asarray(ours, int) - theirs) > 1).any(2).sum()
             # An explanation has six digits, which may put a pixel on a warp's edge outside.
-            assert min(misses) <= (1 if op.name in (*WARPS, "Rotate") else 0), op
+            assert misses <= (1 if is_warp else 0), op
             image = ours
         theirs = functional.normalize(functional.to_tensor(image), MEAN, STD).numpy()
         assert distance(batch["image"][0][:, kept], theirs[:, kept]) < one_level(fields) / 100

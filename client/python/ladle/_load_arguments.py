@@ -34,7 +34,8 @@ _IGNORED = {
     "worker_init_fn",
 }
 _REFUSED = {
-    "sampler": "each rank gets its share of a new order each epoch; to weight classes, use labels=",
+    "sampler": "each rank gets its share of a new order each epoch; "
+    'to weight classes, give labels={"balance": True}',
     "batch_sampler": "give batch_size",
     "collate_fn": "put a Mixup at the end of a list of transforms, and anything else in the loop",
     "generator": "give seed=",
@@ -97,6 +98,9 @@ def _source(
         return source
     if "input_path" not in dataset or "dataset" in source:
         raise ConfigError(f"{place} needs an input_path; to name a server's dataset, give address=")
+    if isinstance(dataset["input_path"], str | os.PathLike):
+        # As ImageFolder does.
+        dataset["input_path"] = os.path.expanduser(dataset["input_path"])
     name = _name_of(dataset)
     datasets[name] = dataset
     return {**source, "dataset": name}

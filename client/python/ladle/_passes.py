@@ -28,6 +28,7 @@ class Passes(Adapter):
     # The steps at which the latest epoch ended, and at which the latest loop began.
     _ended_at = _loop_began = 0
     _wanted_epoch: int | None = None
+    _loops_begun = 0
     # If the batch that is being read ends a pass: its rows, and how many of them belong to that.
     _cut: tuple[int, int] | None = None
 
@@ -106,9 +107,22 @@ class Passes(Adapter):
         return super().__len__() if self._loader._is_evaluation else self._steps_for(self._records)
 
     def __iter__(self) -> Iterator[Any]:
+        batches = super().__iter__() if self._loader._is_evaluation else self._begin_epoch()
+        self._loops_begun = own = self._loops_begun + 1
+
+        def next_in_loop() -> Any:
+            # Going on from where the later loop left off could make this one endless.
+            if own != self._loops_begun:
+                raise ConfigError(
+                    "another loop over this loader has begun inside this one, and a loader has one "
+                    "position; call load() again for the other, which shares the server"
+                )
+            return next(batches)
+
+        return iter(next_in_loop, None)
+
+    def _begin_epoch(self) -> Iterator[Any]:
         loader = self._loader
-        if loader._is_evaluation:
-            return super().__iter__()
         wanted, self._wanted_epoch = self._wanted_epoch, None
         if wanted is not None and wanted > self._epoch:
             self._skip_to(wanted)

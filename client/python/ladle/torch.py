@@ -3,7 +3,6 @@
 for images, labels in ladle.torch.load("photos/train", transform, batch_size=64):
 """
 
-import contextlib
 import functools
 import math
 import operator
@@ -42,6 +41,10 @@ class _TupleBatch(tuple[Any, ...]):
     pass
 
 
+class _ListBatch(list[Any]):
+    pass
+
+
 def _collate(batches: Sequence[Any], **_: object) -> Any:
     """Keeps DataLoader's default of batch_size=1 from adding an axis."""
     if len(batches) != 1:
@@ -52,7 +55,7 @@ def _collate(batches: Sequence[Any], **_: object) -> Any:
     return batches[0]
 
 
-default_collate_fn_map.update({_DictBatch: _collate, _TupleBatch: _collate})
+default_collate_fn_map.update(dict.fromkeys((_DictBatch, _TupleBatch, _ListBatch), _collate))
 
 
 def _pinned_array(gpu: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
@@ -273,6 +276,13 @@ class _Records:
     def class_to_idx(self) -> dict[str, int]:
         return {name: label for label, name in enumerate(self.classes or ())}
 
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(
+            f"loader.dataset has no {name}, only len, classes and class_to_idx; for each row's "
+            'label and number, give load() fields=("label", "index"), and to weight classes, '
+            'labels={"balance": True}'
+        )
+
     def __len__(self) -> int:
         return self._count
 
@@ -347,8 +357,10 @@ class Loader(Dataset, Passes):
     def __repr__(self) -> str:
         # A private server is up already, so asking it does not take long.
         if self._data is not None:
-            with contextlib.suppress(LadleError):
+            try:
                 _ = self._loader
+            except LadleError as error:
+                return f"<ladle.torch.Loader that cannot be read: {error}>"
         return super().__repr__()
 
     def _open(self, place: Place, state: Mapping[str, Any] | None) -> PlainLoader:
@@ -370,8 +382,9 @@ class Loader(Dataset, Passes):
             rows, kept = self._cut
             parts = [each[:kept] if len(each) == rows else each for each in parts]
         if self._views:
-            return _TupleBatch((dict(zip(self._views, parts, strict=False)), parts[-1]))
-        return _TupleBatch(parts)
+            parts = [dict(zip(self._views, parts, strict=False)), parts[-1]]
+        # A DataLoader's batch is a list, whose parts a script may replace.
+        return _ListBatch(parts)
 
 
 def load(

@@ -102,6 +102,18 @@ def test_preview_shows_the_batch(server, config, tmp_path):
     assert (first_tile == read(server, "views", 1, start_step=3)[0]["weak"][0]).all()
 
 
+def test_preview_shows_each_draw_of_a_counted_view(server, config, tmp_path):
+    crops = {"count": 3, "transforms": [{"random_resized_crop": {"size": 32}}]}
+    fields = {"views": {"crops": crops}, "dtype": "uint8", "global_batch_size": 2}
+    spec = {"sources": [{"dataset": "photos"}], **fields}
+    datasets = json.loads(Path(config).read_text())["datasets"]
+    own, sheet = tmp_path / "own.json", tmp_path / "sheet.png"
+    own.write_text(json.dumps({"datasets": datasets, "pipelines": {"counted": spec}}))
+    subprocess.run(["ladle", "preview", own, "counted", "-o", sheet], check=True)
+    tiles = [np.asarray(Image.open(sheet))[6:230:7, 6 + 230 * i :: 7][:, :32] for i in range(6)]
+    assert (np.reshape(tiles, (2, 3, 32, 32, 3)) == read(server, spec, 1)[0]["crops"]).all()
+
+
 @pytest.mark.parametrize("name", ["train", "eval", "views"])
 def test_a_dump_loads_elsewhere_and_gives_the_same_batches(server, serve, config, tmp_path, name):
     def dump(path):
