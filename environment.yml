@@ -28,6 +28,7 @@ dependencies:
   - libpng=1.6
   - libtiff=4.7
   - libzip=1.11
+  - pugixml=1.15
   - simdjson=4.6
   - xxhash=0.8
   - yaml-cpp=0.8
@@ -50,6 +51,7 @@ dependencies:
   - gmock=1.17
   - benchmark=1.9
   - pytest=9.1
+  - pytest-xdist=3.8
   - pillow=12.3
   - pyarrow-core=23
   - pyyaml

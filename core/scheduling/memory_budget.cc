@@ -123,6 +123,13 @@ int64_t MemoryBudget::unused(int64_t headroom) const {
          std::max({reserved(Use::kScratch), *headrooms_.rbegin(), headroom});
 }
 
+bool MemoryBudget::HasRoomForBatch(int64_t bytes, int64_t headroom) const {
+  // Each client that connects takes memory that is only measured afterwards, and batches cannot be
+  // taken back that quickly. So all but the first batch leave a margin for a crowd of newcomers.
+  const int64_t margin = reserved(Use::kBatches) > 0 ? std::min(other_ / 4, limit_ / 16) : 0;
+  return bytes + margin <= unused(headroom);
+}
+
 int64_t MemoryBudget::unused_for_scratch() const {
   return room() - reserved(Use::kBatches) - reserved(Use::kScratch);
 }
@@ -197,7 +204,7 @@ std::optional<MemoryBudget::Reservation> MemoryBudget::TryReserve(size_t bytes, 
   const absl::MutexLock lock(mu_);
   const auto wanted = static_cast<int64_t>(bytes);
   const int64_t share = room() / std::max(active_members_, 1);
-  if (!queue_.empty() || wanted > unused() ||
+  if (!queue_.empty() || !HasRoomForBatch(wanted) ||
       (held > 0 && static_cast<int64_t>(held) + wanted > share)) {
     return std::nullopt;
   }
@@ -397,7 +404,7 @@ std::optional<absl::StatusOr<MemoryBudget::Reservation>> MemoryBudget::AnswerTo(
     if (reserved(Use::kScratch) == 0 || first.bytes > room()) return Shortage();
     return std::nullopt;
   }
-  if (first.bytes <= unused(first.headroom)) {
+  if (HasRoomForBatch(first.bytes, first.headroom)) {
     Reservation reservation = Take(Use::kBatches, first.bytes);
     reservation.headroom_ = first.headroom;
     if (first.headroom > 0) headrooms_.insert(first.headroom);

@@ -159,6 +159,8 @@ class MemoryBudget : public std::enable_shared_from_this<MemoryBudget> {
   int64_t room() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
   // How much of the room another batch may take, if it leaves `headroom`.
   int64_t unused(int64_t headroom = 0) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
+  bool HasRoomForBatch(int64_t bytes, int64_t headroom = 0) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
   int64_t lendable() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
   // How much of the room is left for scratch, which may take the headroom too.
   int64_t unused_for_scratch() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);

@@ -67,9 +67,18 @@ def test_200_streams_share_the_budget_fairly_though_some_never_read(with_room, p
     # Without a budget, each would take 37 MiB or more. There is a batch for each of `plain`, while
     # those of `mixed` must take turns.
     server = with_room(150)
-    found = many_streams.run(server, pipeline, 160, 40, lambda got, _: sum(got) >= 160 * 6)
+
+    def is_fair(got):
+        return min(got) >= np.mean(got) / 2
+
+    # A stream is charged for any time that the system keeps its worker off the CPU, which can be
+    # worth ten of these batches. That evens out in a longer run, while an unfair share does not.
+    def is_enough(got, _):
+        return sum(got) >= 160 * 200 or (sum(got) >= 160 * 6 and is_fair(got))
+
+    found = many_streams.run(server, pipeline, 160, 40, is_enough)
     assert_stayed_within_budget(server)
-    assert min(found.batches) >= 2
+    assert is_fair(found.batches)
     if pipeline == "mixed":
         assert found.metrics['ladle_stream_memory_wait_seconds_total{pipeline="mixed"}'] > 0
     assert found.stalled_that_went_on == 40
