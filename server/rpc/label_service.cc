@@ -6,25 +6,38 @@
 #include "absl/log/log.h"
 #include "core/base/status.h"
 #include "core/labels/label_writer.h"
+#include "core/pipeline/scoring.h"
+#include "server/rpc/request_reader.h"
 
 namespace ladle {
 namespace {
 
-absl::StatusOr<LabelWriter> OpenWriter(Catalog& catalog,
-                                       const v1::WriteLabelsRequest::Opening& opening) {
-  LADLE_ASSIGN_OR_RETURN(auto store, catalog.FindVersions(opening.dataset()));
-  const int num_classes =
-      opening.num_classes() != 0 ? opening.num_classes() : catalog.NumClassesOf(opening.dataset());
-  const Catalog::Classes named = catalog.NamedClassesOf(opening.dataset());
-  return LabelWriter::Open(std::move(store), {.version = opening.version(),
-                                              .rank = opening.rank(),
-                                              .world_size = WorldSizeOrOne(opening.world_size()),
-                                              .num_classes = num_classes,
-                                              .named_classes = named.count,
-                                              .numbering = named.numbering,
-                                              .top_k = opening.top_k(),
-                                              .draft_id = opening.draft(),
-                                              .keep_first = opening.keep_first()});
+using Opening = v1::WriteLabelsRequest::Opening;
+
+absl::StatusOr<Scoring> FindScoring(Catalog& catalog, MemoryBudget& budget,
+                                    const Opening& opening) {
+  if (!opening.has_plan()) return Scoring::Of(catalog, opening.dataset());
+  LADLE_ASSIGN_OR_RETURN(
+      auto pipeline,
+      At("the scoring loader", RequestReader(catalog, budget).BuildPlan(opening.plan())));
+  return Scoring::Of(catalog, opening.dataset(), opening.plan(), std::move(pipeline));
+}
+
+absl::StatusOr<LabelWriter> OpenWriter(const Catalog& catalog, const Scoring& scoring,
+                                       const Opening& opening) {
+  int num_classes = opening.num_classes();
+  if (num_classes == 0) num_classes = catalog.NumClassesOf(scoring.dataset);
+  if (num_classes == 0 && opening.has_plan()) num_classes = opening.plan().pipeline().num_classes();
+  const Catalog::Classes named = catalog.NamedClassesOf(scoring.dataset);
+  return LabelWriter::Open(scoring.store, {.version = opening.version(),
+                                           .rank = opening.rank(),
+                                           .world_size = WorldSizeOrOne(opening.world_size()),
+                                           .num_classes = num_classes,
+                                           .named_classes = named.count,
+                                           .numbering = named.numbering,
+                                           .top_k = opening.top_k(),
+                                           .draft_id = opening.draft(),
+                                           .keep_first = opening.keep_first()});
 }
 
 absl::StatusOr<v1::WriteLabelsResponse> Answer(const v1::WriteLabelsRequest& request,
@@ -47,15 +60,20 @@ absl::Status Write(const Backend& backend, const grpc::ServerContext& context,
   v1::WriteLabelsRequest request;
   if (!stream.Read(&request)) return Invalid("no request was sent");
   const std::string dataset = request.opening().dataset();
-  LADLE_ASSIGN_OR_RETURN(LabelWriter writer,
-                         OpenWriter(*backend.catalog.current(), request.opening()));
+  std::shared_ptr<Catalog> catalog = backend.catalog.current();
+  LADLE_ASSIGN_OR_RETURN(const Scoring scoring,
+                         FindScoring(*catalog, *backend.budget, request.opening()));
+  LADLE_ASSIGN_OR_RETURN(LabelWriter writer, OpenWriter(*catalog, scoring, request.opening()));
+  // Scoring may take hours, in which a reload should be able to free the other datasets.
+  catalog = nullptr;
   // A teacher that has died cannot ask for this. One that lives sends its rows again if it fails.
   const absl::Cleanup store_held_rows = [&] { writer.Flush().IgnoreError(); };
   do {
     LADLE_RETURN_IF_ERROR(backend.gate.CheckStillWelcome(TokenOf(context), Right::kWriteLabels));
     LADLE_ASSIGN_OR_RETURN(const Gate::Pass pass, backend.gate.Enter(context, Right::kWriteLabels,
                                                                      CallKind::kWithinStream));
-    LADLE_ASSIGN_OR_RETURN(const v1::WriteLabelsResponse response, Answer(request, writer));
+    LADLE_ASSIGN_OR_RETURN(v1::WriteLabelsResponse response, Answer(request, writer));
+    response.set_records_hash(scoring.records_hash);
     backend.metrics.CountLabelRows(
         dataset, std::ranges::count_if(request.index(), [](int64_t index) { return index >= 0; }));
     stream.Write(response);

@@ -21,6 +21,7 @@ class RequestReader {
   Catalog::Built Build(const v1::StreamBatchesRequest& request);
   // Ignores its `stream`.
   Catalog::Built Build(const v1::ExplainRowRequest& request);
+  Catalog::Built BuildPlan(const v1::Plan& plan);
 
   // Requests whose Build() may wait for the same labels or datasets have the same topic, in the
   // sense of TaskThreads. These do not wait for storage, and the last does not wait at all.
@@ -34,7 +35,6 @@ class RequestReader {
  private:
   absl::StatusOr<v1::Pipeline> FindSpec(const std::string& name, const std::string& overrides);
   absl::Status Prepare(const v1::Pipeline& spec);
-  Catalog::Built BuildPlan(const v1::Plan& plan);
   Catalog::Built BuildNamed(const std::string& name, const std::string& overrides);
 
   Catalog& catalog_;

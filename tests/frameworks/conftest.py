@@ -33,7 +33,8 @@ def address(tmp_path_factory):
         for i in range(RECORDS)
     ]
     tfrecord.write_shard(folder / "shard", records)
-    config = {"datasets": {"d": {"input_path": folder / "shard"}}, "pipelines": PIPELINES}
+    dataset = {"input_path": folder / "shard", "labels_dir": folder / "labels"}
+    config = {"datasets": {"d": dataset}, "pipelines": PIPELINES}
     with ladle.serve(config, threads=2, cache_dir=folder / "cache") as server:
         yield server.address
 

@@ -34,4 +34,10 @@ for name, layout, axes in (
     with ladle.jax.Loader(address, "mixed", sharding=sharding) as loader:
         batch = process_allgather(next(loader), tiled=True)
     found[name] = {field: array.tolist() for field, array in batch.items()}
+sharding = NamedSharding(Mesh(devices.T, ("a", "b")), PartitionSpec(("a", "b")))
+teacher = jax.jit(lambda index: jax.nn.one_hot(index // 7, 3), out_shardings=sharding)
+scoring = ladle.jax.Loader(address, "eval", sharding=sharding)
+with scoring.write_labels("two-processes") as writer:
+    for batch in scoring:
+        writer.add(batch, teacher(batch["index"]))
 Path(output).write_text(json.dumps(found))

@@ -108,6 +108,10 @@ def test_two_processes_make_one_global_batch(address, tmp_path):
             for row, (index, weak) in enumerate(zip(batch["index"], batch["weak"], strict=True))
         )
 
+    taught = {"sources": [{"dataset": "d", "labels": {"version": "two-processes"}}]}
+    (scored,) = plain(address, "eval", overrides={**taught, "global_batch_size": 21})
+    assert scored["label"].tolist() == [0] * 7 + [1] * 7 + [2] * 7
+
     (expected,) = plain(address, "mixed", 1)
     for rank in range(2):
         found = json.loads((tmp_path / str(rank)).read_text())

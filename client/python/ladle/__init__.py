@@ -23,11 +23,13 @@ from ladle._labels import LabelWriter
 from ladle._loader import Loader
 from ladle._local_server import LocalServer, serve
 from ladle._pack import pack
+from ladle._scoring import BatchWriter
 from ladle._tensors import Batch
 
 __all__ = [
     "AccessError",
     "Batch",
+    "BatchWriter",
     "Client",
     "ConfigError",
     "Credentials",

@@ -13,12 +13,14 @@ from typing import Any, Literal, TypeVar
 
 from ladle import _keras
 from ladle._client import Pipeline, config_text
+from ladle._deliveries import Deliveries
 from ladle._epochs import Epochs
 from ladle._errors import ConfigError
 from ladle._launcher import Rank, place_of_process
 from ladle._loader import Loader
 from ladle._padding import UnpaddedReader
 from ladle._schema import Message
+from ladle._scoring import BatchWriter
 from ladle._tensors import Form
 
 StepsPerEpoch = int | Literal["pass"] | None
@@ -88,6 +90,8 @@ class Adapter(abc.ABC):
         self._started = False
         # Whether the trainer has ever said where to begin.
         self._was_positioned = "start_step" in options
+        # Kept only once labels are written for them.
+        self._deliveries: Deliveries | None = None
 
     @abc.abstractmethod
     def _find_rank(self) -> Place | None:
@@ -103,6 +107,10 @@ class Adapter(abc.ABC):
     @abc.abstractmethod
     def _convert(self, batch: dict[str, Any]) -> Any:
         """The last stage, in the trainer's thread. The batch has only the fields asked for."""
+
+    def _own_rows_of(self, outputs: Any) -> Any:
+        """This rank's rows of what a model has made of a batch."""
+        return outputs
 
     def _check_process(self) -> None:  # noqa: B027
         """Raises an error in a process that must not read."""
@@ -207,6 +215,14 @@ class Adapter(abc.ABC):
         """As `ladle.Loader.show`."""
         self._loader.show(rows, path=path)
 
+    def write_labels(self, version: str, **options: Any) -> BatchWriter:
+        """As `ladle.Loader.write_labels`. The batches need no `index` among their fields."""
+        inspect.signature(Loader.write_labels).bind(self, version, **options)
+        self.describe()  # Some adapters look for their rank only when asked this.
+        self._check_place()
+        self._deliveries = self._deliveries or Deliveries()
+        return self._loader._open_writer(self._deliveries, self._own_rows_of, version, **options)
+
     def switch(self, **change: Any) -> None:
         """As `ladle.Loader.switch`."""
         loader = self._loader
@@ -250,8 +266,9 @@ class Adapter(abc.ABC):
 
     def __getstate__(self) -> dict[str, Any]:
         state = self._inherited if self._opened is None else self._opened.state_dict()
-        unopened = {"_opened": None, "_unpadded": None, "_checked": None, "_is_reading": False}
-        return {**vars(self), **unopened, "_inherited": state, "_epochs": copy.copy(self._epochs)}
+        unopened = dict.fromkeys(("_opened", "_unpadded", "_checked", "_deliveries"))
+        copied = {"_is_reading": False, "_inherited": state, "_epochs": copy.copy(self._epochs)}
+        return {**vars(self), **unopened, **copied}
 
     def __repr__(self) -> str:
         # A debugger or a log may ask, so this never waits for a server.
@@ -278,11 +295,13 @@ class Adapter(abc.ABC):
         if loader._description is not self._checked:
             self._check(loader)
             self._checked = loader._description
-        batch = next(loader) if self._unpadded is None else self._unpadded.read()
+        description = loader._description
+        received = next(loader) if self._unpadded is None else self._unpadded.read()
         self._started = True
-        if self._fields is not None:
-            batch = {name: batch[name] for name in self._fields}
-        return self._convert(batch)
+        given = self._convert({name: received[name] for name in self._fields or received})
+        if self._deliveries is not None:
+            self._deliveries.note(description, self._opened_for, received, given)
+        return given
 
     def __iter__(self) -> Iterator[Any]:
         loader = self._loader

@@ -13,7 +13,7 @@ from ladle import _describe, _schema
 from ladle._credentials import Credentials
 from ladle._errors import ConfigError, DataError, NotFoundError
 from ladle._fan_out import HedgedCall, unary
-from ladle._labels import LabelWriter
+from ladle._labels import LabelWriter, make_opening
 from ladle._launcher import Rank, place_of_process
 from ladle._replicas import DEFAULT_STALL_TIMEOUT_SECONDS, DEFAULT_TIMEOUT_SECONDS, Replicas
 from ladle._schema import Message
@@ -119,8 +119,11 @@ class Client:
         num_classes: int | None = None,
         top_k: int | None = None,
         keep_first: bool = False,
+        base: str | None = None,
     ) -> LabelWriter:
         """Opens one rank's part of a label version, or goes on with it.
+
+        It takes bare indices. For a loader's batches, `Loader.write_labels` is safer.
 
         Args:
             dataset: A dataset with a `labels_dir`.
@@ -133,12 +136,10 @@ class Client:
             top_k: Keeps only this many classes of each record. By default all that are added.
             keep_first: Passes over records that were scored before, rather than refusing other
                 probabilities for them. For restarting a teacher that is not deterministic.
+            base: A published version that supplies the records which this one does not score.
         """
         rank, world_size = place_of_process(rank, world_size)
-        for name, value in (("top_k", top_k), ("num_classes", num_classes)):
-            if value is not None and value < 1:
-                raise ConfigError(f"{name} is {value}; it must be at least 1")
-        opening = _schema.WriteLabelsRequest.Opening(
+        opening = make_opening(
             dataset=dataset,
             version=version,
             rank=rank,
@@ -146,6 +147,7 @@ class Client:
             num_classes=num_classes,
             top_k=top_k,
             keep_first=keep_first,
+            base=base,
         )
         return LabelWriter(self._replicas, opening)
 

@@ -15,7 +15,7 @@ import grpc
 
 from ladle import _predictions, _schema
 from ladle._addresses import Replica
-from ladle._errors import ConfigError, LadleError, UnavailableError
+from ladle._errors import ConfigError, LadleError, MismatchError, UnavailableError
 from ladle._fan_out import Attempt, HedgedCall
 from ladle._forks import breaking_forks
 from ladle._health import HealthCheck
@@ -27,6 +27,14 @@ MAX_HELD_ADDS = 256
 _MAX_HELD_BYTES = 32 << 20
 # Rows that have had no answer for this long go to another replica too.
 _PATIENCE_SECONDS = 3.0
+
+
+def make_opening(**fields: Any) -> Message:
+    # In the message, 0 would mean the default.
+    for name in ("top_k", "num_classes"):
+        if fields.get(name) is not None and fields[name] < 1:
+            raise ConfigError(f"{name} is {fields[name]}; it must be at least 1")
+    return _schema.WriteLabelsRequest.Opening(**fields)
 
 
 class _Conversation:
@@ -90,6 +98,11 @@ class LabelWriter:
         self._held_bytes = self._adds_while_held = 0
         self._last_added = -math.inf
         self._process = os.getpid()
+        # The hash of the records that the server counts by `index`. And the hashes of the records
+        # that this process has had batches of since, from evaluations and from training.
+        self._records = ""
+        self._evaluated: set[str] = set()
+        self._trained_on: set[str] = set()
         # A thread that saves a checkpoint may flush while another adds.
         self._lock = threading.RLock()
         # A mistake shows now, and not after the first batch has been scored.
@@ -114,6 +127,7 @@ class LabelWriter:
         """
         if self._closed is not None:
             raise ConfigError("this part of the version is closed")
+        self._check_same_records()
         hold = _schema.WriteLabelsRequest(hold=True).SerializeToString()
         with self._lock:
             self._last_added = time.monotonic()
@@ -169,6 +183,15 @@ class LabelWriter:
         if self._held:
             _dropped.append(self)
 
+    def _check_same_records(self) -> None:
+        """Bare indices do not say where they are from, so this goes by what has been read."""
+        read = self._evaluated or self._trained_on
+        if read and self._records not in ("", *read) and not self._opening.HasField("plan"):
+            raise MismatchError(
+                f"dataset {self._opening.dataset!r} has changed, so the loader's `index` means "
+                "other records than this writer's; open a new loader, and use its write_labels()"
+            )
+
     def _forget_held(self) -> None:
         self._held, self._held_bytes, self._adds_while_held = [], 0, 0
 
@@ -177,7 +200,7 @@ class LabelWriter:
             self._replicas.favourite = self._conversation.replica
         call = HedgedCall(self._replicas, lambda replica: self._send(replica, request), patience)
         answer = _schema.WriteLabelsResponse.FromString(call.first_answer())
-        self._opening.draft = answer.draft
+        self._opening.draft, self._records = answer.draft, answer.records_hash
         return answer
 
     def _send(self, replica: Replica, request: bytes) -> Attempt:
@@ -213,6 +236,15 @@ _writers: "weakref.WeakSet[LabelWriter]" = weakref.WeakSet()
 _dropped: list[LabelWriter] = []
 # By dataset, for writers that are one of several ranks. The others may outlast this process's.
 _last_added_by_a_rank: dict[str, float] = {}
+
+
+def note_batch_read(plan: Message) -> None:
+    """Tells this process's writers which records a loader has just given a batch of."""
+    for writer in list(_writers) if _writers else ():
+        read = writer._trained_on if plan.pipeline.is_training else writer._evaluated
+        for source, data in zip(plan.pipeline.sources, plan.data, strict=False):
+            if source.dataset == writer._opening.dataset and data.records_hash:
+                read.add(data.records_hash)
 
 
 def flush_writers(datasets: Collection[str], since: float) -> bool:

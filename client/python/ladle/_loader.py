@@ -5,22 +5,24 @@ import operator
 import os
 import time
 import weakref
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from google.protobuf.message import DecodeError
 
 from ladle import _describe, _schema, _show
-from ladle._client import Pipeline, config_text, describe_request, description_as_dict
+from ladle._client import Client, Pipeline, config_text, describe_request, description_as_dict
 from ladle._credentials import Credentials
+from ladle._deliveries import Deliveries
 from ladle._errors import ConfigError, MismatchError
 from ladle._failures import log
 from ladle._forks import check_not_forked
-from ladle._labels import MAX_HELD_ADDS, flush_writers
+from ladle._labels import MAX_HELD_ADDS, flush_writers, make_opening, note_batch_read
 from ladle._launcher import Rank, place_of_process
 from ladle._prefetch import Prefetcher
-from ladle._replicas import DEFAULT_STALL_TIMEOUT_SECONDS, DEFAULT_TIMEOUT_SECONDS, Replicas
+from ladle._replicas import DEFAULT_STALL_TIMEOUT_SECONDS, DEFAULT_TIMEOUT_SECONDS
 from ladle._schema import Message
+from ladle._scoring import BatchWriter, scored_dataset
 from ladle._tensors import Batch, Form
 
 # Format 1 has no `later`.
@@ -84,8 +86,10 @@ class Loader:
     ) -> None:
         if prefetch is not None and prefetch < 1:
             raise ConfigError(f"prefetch is {prefetch}; it must be at least 1")
-        self._address = address  # That of a private server keeps it alive.
-        self._replicas = Replicas(address, timeout, credentials, stall_timeout)
+        self._client = Client(
+            address, timeout=timeout, stall_timeout=stall_timeout, credentials=credentials
+        )
+        self._replicas = self._client._replicas
         self._request = describe_request(pipeline, overrides, *place_of_process(rank, world_size))
         self._prefetch = prefetch
         self._shared_memory = shared_memory and os.environ.get("LADLE_SHARED_MEMORY") != "0"
@@ -116,6 +120,8 @@ class Loader:
         self._needed_fields: Sequence[str] = ()
         # A step from which on nothing is prefetched, as its plan is not yet known.
         self._pause_step: int | None = None
+        # Kept only once labels are written for them.
+        self._deliveries: Deliveries | None = None
 
     @property
     def step(self) -> int:
@@ -216,8 +222,39 @@ class Loader:
         self._started = True
         self._earliest_switch = self._step
         self.skipped_rows += skipped_rows
+        note_batch_read(self._description.plan)
+        if self._deliveries is not None:
+            place = self._request.rank, self._request.world_size
+            self._deliveries.note(self._description, place, batch, batch)
         self._take_over_if_due()
         return batch
+
+    def write_labels(
+        self,
+        version: str,
+        *,
+        source: int | str | None = None,
+        num_classes: int | None = None,
+        top_k: int | None = None,
+        keep_first: bool = False,
+        base: str | None = None,
+    ) -> BatchWriter:
+        """Opens this rank's part of a label version for the batches to come, or goes on with it.
+
+        Args:
+            version: Its name: letters, digits, ".", "_" and "-".
+            source: If the batches show several datasets, the one to label: its name, or its
+                position in `sources`.
+            num_classes: As for `Client.write_labels`.
+            top_k: Likewise.
+            keep_first: Likewise.
+            base: Likewise. By default the version that the source's `unscored_in` names.
+        """
+        self._deliveries = self._deliveries or Deliveries()
+        options = {"num_classes": num_classes, "top_k": top_k, "keep_first": keep_first}
+        return self._open_writer(
+            self._deliveries, lambda rows: rows, version, source=source, base=base, **options
+        )
 
     def switch(
         self,
@@ -356,6 +393,26 @@ class Loader:
     @property
     def _descriptions(self) -> list[Message]:
         return [*self._earlier, self._description, *self._later]
+
+    def _open_writer(
+        self,
+        deliveries: Deliveries,
+        own_rows: Callable[[Any], Any],
+        version: str,
+        source: int | str | None = None,
+        **options: Any,
+    ) -> BatchWriter:
+        if self._dispute is not None:
+            raise MismatchError(self._dispute)
+        opening = make_opening(
+            dataset=scored_dataset(self._description, source),
+            version=version,
+            rank=self._request.rank,
+            world_size=self._request.world_size,
+            plan=self._description.plan,
+            **options,
+        )
+        return BatchWriter(self._client, opening, deliveries, own_rows)
 
     def _move_to(self, step: int) -> None:
         self.close()

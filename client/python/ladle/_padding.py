@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from ladle._deliveries import ROW_FIELDS
 from ladle._errors import ConfigError
 from ladle._loader import Loader
 from ladle._tensors import Unfinished
@@ -76,7 +77,8 @@ class UnpaddedReader:
                 f"step {step} has only bad records for this rank, so its batch would be empty; "
                 f"{_REMEDY}"
             )
-        return {name: self._join(name, [b[name] for b in batches], masks) for name in self._fields}
+        names = {*self._fields, *ROW_FIELDS.intersection(batches[0])}
+        return {name: self._join(name, [b[name] for b in batches], masks) for name in names}
 
     def _join(self, name: str, parts: Sequence[Any], masks: Sequence[Any]) -> Any:
         first = parts[0]

@@ -16,7 +16,7 @@ _INDEX_FIELD, _PROBABILITIES_FIELD, _CLASSES_FIELD = 2, 3, 4
 _SURE_TOLERANCE = 0.015
 
 
-def _as_array(value: Any) -> NDArray[Any]:
+def as_array(value: Any) -> NDArray[Any]:
     if hasattr(value, "detach"):
         # A PyTorch tensor, perhaps on a GPU, with a gradient or in bfloat16.
         value = value.detach().cpu()
@@ -58,14 +58,14 @@ def _top(dense: NDArray[np.float32], k: int) -> tuple[NDArray[np.float32], NDArr
 def requests(index: Any, probabilities: Any, classes: Any, top_k: int) -> Iterator[bytes]:
     """Serialised requests. Dense rows are cut to `top_k` here, unless that is 0."""
     if classes is None and isinstance(probabilities, tuple) and len(probabilities) == 2:
-        first, second = map(_as_array, probabilities)
+        first, second = map(as_array, probabilities)
         if _is_integer(first) != _is_integer(second):
             probabilities, classes = (second, first) if _is_integer(first) else (first, second)
-    index, probabilities = _as_array(index), _as_array(probabilities)
+    index, probabilities = as_array(index), as_array(probabilities)
     if index.ndim != 1 or not (_is_integer(index) or index.size == 0):
         raise ConfigError(f"index is {index.dtype} {index.shape}; it must be one integer a row")
     if classes is not None:
-        classes = _as_array(classes)
+        classes = as_array(classes)
         if not _is_integer(classes) or classes.shape != probabilities.shape:
             raise ConfigError(
                 f"classes are {classes.dtype} {classes.shape}; they must be integers in the shape "

@@ -181,6 +181,22 @@ class Loader(Adapter):
                 placed[name] = add(multiply(placed[name], each.scale), each.offset, dtype)
         return placed if self._fields is None else tuple(placed[name] for name in self._fields)
 
+    def _own_rows_of(self, outputs: Any) -> Any:
+        if isinstance(outputs, tuple):
+            return tuple(map(self._own_rows_of, outputs))
+        if not isinstance(outputs, jax.Array) or outputs.is_fully_addressable:
+            return outputs
+        whole, is_here = np.empty(outputs.shape, outputs.dtype), np.zeros(outputs.shape, bool)
+        for shard in outputs.addressable_shards:
+            whole[shard.index], is_here[shard.index] = shard.data, True
+        own = _own_rows(self._sharding, len(whole), np.dtype(np.intp))
+        if not is_here[own].all():
+            raise ConfigError(
+                "some predictions for this process's rows lie on other processes' devices; give "
+                "them the batch's sharding, as with jit's out_shardings"
+            )
+        return whole[own]
+
     def _stays_on_host(self, name: str, array: Any) -> bool:
         if isinstance(array, Unfinished):
             return False

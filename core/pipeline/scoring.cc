@@ -1,0 +1,55 @@
+#include "core/pipeline/scoring.h"
+
+#include "core/base/status.h"
+#include "core/labels/version_store.h"
+#include "core/pipeline/resolve.h"
+
+namespace ladle {
+namespace {
+
+absl::StatusOr<int> SourceReading(const v1::Pipeline& spec, const std::string& dataset) {
+  for (int s = 0; s < spec.sources_size(); ++s) {
+    if (spec.sources(s).dataset() == dataset && IsActive(spec.sources(s))) return s;
+  }
+  return Invalid("the scoring pipeline does not read dataset ", Quoted(dataset));
+}
+
+absl::Status CheckRowsAreUnmixed(const v1::Pipeline& spec) {
+  for (const v1::Transform& op : spec.batch_transforms()) {
+    if (!op.has_mixup_and_cutmix()) continue;
+    return Invalid("mixup_and_cutmix blends images, so a prediction for a row is not one for its ",
+                   "record; score with a pipeline that has none");
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<Scoring> Scoring::Of(Catalog& catalog, const std::string& dataset) {
+  LADLE_ASSIGN_OR_RETURN(const std::shared_ptr<VersionStore> store, catalog.FindVersions(dataset));
+  return Scoring{dataset, store, store->data().dataset->reader->HashForPlans()};
+}
+
+absl::StatusOr<Scoring> Scoring::Of(Catalog& catalog, const std::string& dataset,
+                                    const v1::Plan& plan,
+                                    std::shared_ptr<const Pipeline> pipeline) {
+  LADLE_RETURN_IF_ERROR(CheckRowsAreUnmixed(pipeline->spec()));
+  LADLE_ASSIGN_OR_RETURN(const int s, SourceReading(plan.pipeline(), dataset));
+  // The pipeline may have followed its records to a copy under another name, and that copy has a
+  // `labels_dir` of its own.
+  const bool is_renamed = !catalog.config().datasets().contains(dataset);
+  LADLE_ASSIGN_OR_RETURN(Scoring scoring,
+                         Of(catalog, is_renamed ? pipeline->spec().sources(s).dataset() : dataset));
+  const Manifest& scored = pipeline->sources()[s].dataset->reader->manifest();
+  if (scoring.store->data().records_hash != scored.records_hash) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("dataset ", Quoted(dataset),
+                     " has changed since the scoring loader was opened, from ", scored.num_records,
+                     " records to ", scoring.store->data().num_records, "; open a new loader"));
+  }
+  scoring.pipeline = std::move(pipeline);
+  scoring.source = s;
+  return scoring;
+}
+
+}  // namespace ladle

@@ -1,0 +1,33 @@
+// Ties a label version that is being written to the pipeline whose batches its teacher scores.
+
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "core/pipeline/catalog.h"
+
+namespace ladle {
+
+// The records that a version is written for, and how its teacher gets to see them.
+struct Scoring {
+  // For a teacher that does not say how: the dataset's records as they are now.
+  static absl::StatusOr<Scoring> Of(Catalog& catalog, const std::string& dataset);
+  // `pipeline` was built from `plan`, in which the dataset has that name. Fails unless an `index`
+  // in its batches means the same record to `store`, and a row shows that record alone.
+  static absl::StatusOr<Scoring> Of(Catalog& catalog, const std::string& dataset,
+                                    const v1::Plan& plan, std::shared_ptr<const Pipeline> pipeline);
+
+  // The name in the config, which may have changed since the plan was made.
+  std::string dataset;
+  std::shared_ptr<VersionStore> store;
+  // As plans have it.
+  std::string records_hash;
+  // Null without a plan.
+  std::shared_ptr<const Pipeline> pipeline = nullptr;
+  // The first of its sources that reads the dataset.
+  int source = 0;
+};
+
+}  // namespace ladle
