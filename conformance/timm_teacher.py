@@ -68,10 +68,11 @@ def compare(address: str, name: str, shards: list[Path]) -> bool:
     settings = timm.data.resolve_data_config(model=model)
     pipeline = scoring_pipeline(settings)
     rows = []
-    with ladle.Client(address).write_labels("pool", "teacher", top_k=5) as writer:
-        for batch in ladle.Loader(address, pipeline):
+    scoring = ladle.Loader(address, pipeline)
+    with scoring.write_labels("teacher", top_k=5) as writer:
+        for batch in scoring:
             probabilities = model(torch.from_numpy(batch["image"])).softmax(1)
-            writer.add(batch["index"], probabilities)
+            writer.add(batch, probabilities)
             rows.append(probabilities.numpy()[batch["valid"]])
     ours, theirs = np.concatenate(rows), through_timm(model, settings, shards)
     agree = ours.argmax(1) == theirs.argmax(1)

@@ -20,7 +20,7 @@ def loss_of(model: torch.nn.Module, batch: dict[str, torch.Tensor]) -> torch.Ten
 def run(address: str, seed: int, rounds: int, steps: int) -> tuple[float, float]:
     """The accuracy of the baseline, and of the last student."""
     torch.manual_seed(seed)
-    client = ladle.Client(address)
+    scoring = ladle.Loader(address, "score")
     loader = ladle.Loader(address, "student", overrides={"seed": seed})
     loader.switch(source="labeled", labels={"subset_seed": seed})
     baseline = digits.accuracy(digits.train(loader, (rounds + 1) * steps, loss_of), address)
@@ -30,9 +30,9 @@ def run(address: str, seed: int, rounds: int, steps: int) -> tuple[float, float]
     print(f"seed {seed}, first teacher: {digits.accuracy(model, address):.1%}")
     for number in range(1, rounds + 1):
         version = f"seed-{seed}-round-{number}"
-        with client.write_labels("pool", version) as writer:
-            for batch in ladle.Loader(address, "score"):
-                writer.add(batch["index"], digits.predict(model, batch))
+        with scoring.write_labels(version) as writer:
+            for batch in scoring:
+                writer.add(batch, digits.predict(model, batch))
         loader.switch(source="pool", labels=version, data_ratio=3)
         kept = loader.describe()["sources"][1]["selection"]["kept"]
         model = digits.train(loader, steps, loss_of)
