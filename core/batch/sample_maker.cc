@@ -28,6 +28,16 @@ absl::Status ReadLabel(const Pipeline& pipeline, Sample& sample) {
   return absl::OkStatus();
 }
 
+Rng RngOf(const Pipeline& pipeline, const Draw& draw) {
+  if (draw.augmentation < 0) return pipeline.sampler().TransformRng(draw);
+  // A label version follows a record only while this part of its digest stays the same. So wherever
+  // the record moves, a stored output stays that of the crop which is drawn here.
+  const auto identity = static_cast<uint32_t>(
+      pipeline.sources()[draw.source].dataset->reader->ExtentOf(draw.record).digest);
+  return Sampler::FixedRng(pipeline.spec().sources(draw.source).augmentation_seed(), identity,
+                           draw.augmentation);
+}
+
 // Makes every random choice, and returns the part of the image that the views need.
 absl::StatusOr<Rect> Choose(const Pipeline& pipeline, Sample& sample, const Rng& rng, bool traced,
                             Workspace& workspace) {
@@ -78,7 +88,7 @@ absl::Status MakeSample(const Pipeline& pipeline, const Draw& draw, const Sample
   const absl::Cleanup release = [&] { image.Release(); };
   const Target& targets = pipeline.targets();
   const int copies = pipeline.rows_per_sample();
-  Sample sample = {draw.source, draw.record};
+  Sample sample = {.source = draw.source, .index = draw.record, .augmentation = draw.augmentation};
   Stopwatch stopwatch;
   if (observer != nullptr) observer->OnStart(draw);
 
@@ -92,9 +102,8 @@ absl::Status MakeSample(const Pipeline& pipeline, const Draw& draw, const Sample
   sample.image_size = image.stored_size();
   rows.times.decode += stopwatch.Lap();
 
-  LADLE_ASSIGN_OR_RETURN(const Rect region,
-                         Choose(pipeline, sample, pipeline.sampler().TransformRng(draw),
-                                /*traced=*/observer != nullptr, workspace));
+  LADLE_ASSIGN_OR_RETURN(const Rect region, Choose(pipeline, sample, RngOf(pipeline, draw),
+                                                   /*traced=*/observer != nullptr, workspace));
   if (observer != nullptr) observer->OnChosen(sample, workspace.renderer);
   const size_t bytes =
       workspace.renderer.BytesToRender(source, copies) + targets.ScratchBytes(sample);
@@ -122,6 +131,7 @@ absl::Status TrySample(const Pipeline& pipeline, Sample sample) {
   // No stream meets a record that its source leaves out.
   const auto& selection = pipeline.sources()[sample.source].labels.selection();
   if (selection != nullptr && !selection->Keeps(sample.index)) return absl::OkStatus();
+  if (pipeline.spec().sources(sample.source).num_augmentations() > 0) sample.augmentation = 0;
   LADLE_RETURN_IF_ERROR(ReadLabel(pipeline, sample));
   LADLE_RETURN_IF_ERROR(
       Choose(pipeline, sample, Rng(sample.index), /*traced=*/false, ThisThreadsWorkspace())

@@ -1,6 +1,7 @@
 #include "core/labels/draft.h"
 
 #include <algorithm>
+#include <array>
 #include <random>
 
 #include "absl/strings/numbers.h"
@@ -9,15 +10,17 @@
 #include "core/base/hash.h"
 #include "core/base/parallel.h"
 #include "core/base/status.h"
+#include "core/labels/augmented_outputs.h"
 
 namespace ladle {
 namespace {
 
 // The 1 is the format of drafts.
 constexpr std::string_view kBegun = "begun1";     // -WORLD_SIZE-RECORDS_HASH-ID
-constexpr std::string_view kFormat = "format";    // -NUM_CLASSES-TOP_K
+constexpr std::string_view kFormat = "format";    // See FormatName().
 constexpr std::string_view kClosed = "closed";    // -RANK
 constexpr std::string_view kClasses = "classes";  // -ID-NUM_CLASSES-NAMES_HASH
+constexpr std::string_view kRecipe = "recipe";    // -ID-HASH
 constexpr std::string_view kConflict = "conflict";
 // Before a piece's name, this makes the name of its receipt: an empty file that is made once the
 // piece is stored. A receipt without its piece tells any server that accepted rows are gone.
@@ -44,6 +47,16 @@ std::string BegunName(int world_size, uint64_t records_hash, std::string_view id
   return absl::StrCat(kBegun, "-", world_size, "-", HashAsText(records_hash), "-", id);
 }
 
+std::string FormatName(const RowFormat& format) {
+  std::string name = absl::StrCat(kFormat, "-", format.num_classes, "-", format.top_k);
+  if (format.num_augmentations == 0) return name;
+  return absl::StrCat(name, "-", format.num_augmentations, "-", format.embedding_size, "-",
+                      format.embedding_dtype);
+}
+
+// The end of the name of the mark that has this content.
+std::string RecipeSuffix(std::string_view content) { return "-" + HashAsText(Hash(content)); }
+
 bool ParseNumber(std::string_view text, int low, int high, int& number) {
   return absl::SimpleAtoi(text, &number) && number >= low && number <= high;
 }
@@ -59,11 +72,15 @@ bool ReadMark(std::string_view name, DraftListing& listing) {
            (listing.ids.size() == 1 ||
             before == std::pair(listing.world_size, listing.records_hash));
   }
-  if (parts[0] == kFormat && parts.size() == 3) {
+  if (parts[0] == kFormat && (parts.size() == 3 || parts.size() == 6)) {
     if (listing.format) return false;
-    RowFormat& format = listing.format.emplace();
-    return ParseNumber(parts[1], 1, kMaxClasses, format.num_classes) &&
-           ParseNumber(parts[2], 0, format.num_classes, format.top_k);
+    std::array<int, 5> numbers = {};
+    for (size_t i = 1; i < parts.size(); ++i) {
+      if (!ParseNumber(parts[i], 0, INT32_MAX, numbers[i - 1])) return false;
+    }
+    listing.format = {numbers[0], numbers[1], numbers[2], numbers[3],
+                      static_cast<v1::DataType>(numbers[4])};
+    return listing.format->IsPossible();
   }
   // These sort after the marks that give the ids.
   if (parts[0] == kClasses && parts.size() == 4 && listing.ids.contains(std::string(parts[1]))) {
@@ -74,6 +91,10 @@ bool ReadMark(std::string_view name, DraftListing& listing) {
     listing.numbering.set_num_classes(count);
     listing.numbering.set_names_hash(AsUtf8(parts[3]));
     return true;
+  }
+  if (parts[0] == kRecipe && parts.size() == 3 && listing.ids.contains(std::string(parts[1]))) {
+    const std::string earlier = std::exchange(listing.recipe_mark, name);
+    return earlier.empty() || earlier.ends_with(parts[2]);
   }
   if (parts[0] == kClosed && parts.size() == 2) {
     int rank = 0;
@@ -116,8 +137,8 @@ absl::StatusOr<DraftListing> DraftListing::Read(const Folder& folder) {
     if (!Piece::DraftIdIn(name).empty()) {
       listing.pieces.push_back(name);
     } else if (!ReadMark(name, listing)) {
-      return Invalid("its writers disagree on the world size, the data or the classes (",
-                     folder.PathOf(name), ")", kStartAgain);
+      return Invalid("its writers disagree on the world size, the data or the classes, or on the ",
+                     "augmentations (", folder.PathOf(name), ")", kStartAgain);
     }
   }
   std::erase_if(listing.pieces, [&](const std::string& name) {
@@ -200,7 +221,20 @@ absl::Status Draft::End(const Folder& folder) {
   return absl::OkStatus();
 }
 
-absl::Status Draft::Join(Seat& seat, const v1::ClassNumbering& taught) {
+absl::StatusOr<v1::AugmentationRecipe> Draft::ReadRecipe() const {
+  v1::AugmentationRecipe recipe;
+  if (listing_.recipe_mark.empty()) return recipe;
+  LADLE_ASSIGN_OR_RETURN(const auto file, folder_.Open(listing_.recipe_mark));
+  LADLE_ASSIGN_OR_RETURN(const std::string content,
+                         ReadExactly(*file, 0, std::min<uint64_t>(file->size(), kMaxRecipeBytes)));
+  if (listing_.recipe_mark.ends_with(RecipeSuffix(content)) && recipe.ParseFromString(content)) {
+    return recipe;
+  }
+  return absl::DataLossError(absl::StrCat(file->path(), ": the file is damaged", kStartAgain));
+}
+
+absl::Status Draft::Join(Seat& seat, const v1::ClassNumbering& taught,
+                         const v1::AugmentationRecipe& recipe) {
   const NumberedClasses classes = data_.Classes();
   const absl::MutexLock lock(mu_);
   LADLE_RETURN_IF_ERROR(List());
@@ -215,6 +249,10 @@ absl::Status Draft::Join(Seat& seat, const v1::ClassNumbering& taught) {
       LADLE_RETURN_IF_ERROR(Put(absl::StrCat(kClasses, "-", seat.id, "-", numbering.num_classes(),
                                              "-", numbering.names_hash())));
     }
+    if (const std::string content = recipe.SerializeAsString(); !content.empty()) {
+      LADLE_RETURN_IF_ERROR(
+          Put(absl::StrCat(kRecipe, "-", seat.id, RecipeSuffix(content)), content));
+    }
     LADLE_RETURN_IF_ERROR(Put(BegunMark(seat)));
     LADLE_RETURN_IF_ERROR(List());
   }
@@ -228,6 +266,10 @@ absl::Status Draft::Join(Seat& seat, const v1::ClassNumbering& taught) {
     return Invalid("it was begun with world_size ", listing_.world_size, ", not ", seat.world_size,
                    kStartAgain);
   }
+  LADLE_ASSIGN_OR_RETURN(const v1::AugmentationRecipe begun_with, ReadRecipe());
+  if (const absl::Status same = CheckSameRecipe(begun_with, recipe); !same.ok()) {
+    return Invalid("it was begun on other crops: ", same.message(), kStartAgain);
+  }
   return LoadNewPieces(seat.keep_first);
 }
 
@@ -236,7 +278,7 @@ absl::Status Draft::SettleFormat(const Seat& seat, const RowFormat& format) {
   if (!index_) LADLE_RETURN_IF_ERROR(List());
   LADLE_RETURN_IF_ERROR(CheckNotDeleted(seat));
   if (!index_) {
-    LADLE_RETURN_IF_ERROR(Put(absl::StrCat(kFormat, "-", format.num_classes, "-", format.top_k)));
+    LADLE_RETURN_IF_ERROR(Put(FormatName(format)));
     index_ = std::make_shared<PieceIndex>(data_, listing_.format.emplace(format));
   }
   if (index_->format() == format) return absl::OkStatus();
@@ -313,6 +355,10 @@ absl::StatusOr<std::vector<int>> Draft::Close(const Seat& seat) {
 absl::Status Draft::WriteTo(Folder::Append append, bool imported) const {
   const absl::MutexLock lock(mu_);
   if (!index_ || index_->empty()) return Invalid("no labels were added", kStartAgain);
+  if (!index_->HasWholeRecord()) {
+    return Invalid("no record has an output for each of its augmentations; every rank must add ",
+                   "all of its rows", kStartAgain);
+  }
   VersionWriter writer(data_, index_->format(), imported, append, listing_.numbering);
   LADLE_RETURN_IF_ERROR(index_->WriteTo(writer, folder_, threads_));
   return writer.Finish();

@@ -14,7 +14,8 @@
 
 namespace ladle {
 
-// What a draft's folder holds. Apart from the pieces its files are empty, and their names say all.
+// What a draft's folder holds. Apart from the pieces and a recipe its files are empty, and their
+// names say all.
 struct DraftListing {
   // Fails if a piece that was accepted is gone, so that no server publishes the rest as the whole.
   static absl::StatusOr<DraftListing> Read(const Folder& folder);
@@ -26,6 +27,8 @@ struct DraftListing {
   uint64_t records_hash = 0;
   // As they were when the draft was begun. Empty if the classes had no names.
   v1::ClassNumbering numbering;
+  // The mark that holds the scoring source's recipe. Empty if it has no fixed augmentations.
+  std::string recipe_mark;
   // Known from the first rows on.
   std::optional<RowFormat> format;
   std::set<int> closed_ranks;
@@ -65,8 +68,10 @@ class Draft {
   };
 
   // Catches up with the folder. Gives a seat without an id one, beginning the draft if need be.
-  // A new draft keeps the dataset's own numbering of classes, or without one `taught`.
-  absl::Status Join(Seat& seat, const v1::ClassNumbering& taught);
+  // A new draft keeps the dataset's own numbering of classes, or without one `taught`. All writers
+  // must have the same `recipe`.
+  absl::Status Join(Seat& seat, const v1::ClassNumbering& taught,
+                    const v1::AugmentationRecipe& recipe);
   absl::Status Add(Seat& seat, const RowFormat& format, Piece piece);
   // Once this succeeds, the seat's rows will be in the version.
   absl::Status Flush(Seat& seat);
@@ -81,6 +86,7 @@ class Draft {
  private:
   absl::Status List() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
   absl::Status LoadNewPieces(bool keep_first) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
+  absl::StatusOr<v1::AugmentationRecipe> ReadRecipe() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
   absl::Status StoreHeldRows(const Seat& seat);
   absl::Status CheckNotDeleted(const Seat& seat) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
   absl::Status SettleFormat(const Seat& seat, const RowFormat& format)

@@ -3,8 +3,30 @@
 #include "absl/log/log.h"
 #include "core/base/status.h"
 #include "core/config/checks.h"
+#include "core/labels/augmented_outputs.h"
 
 namespace ladle {
+namespace {
+
+absl::StatusOr<Prediction> CheckedRow(const PredictionRows& rows, size_t i,
+                                      const RowFormat& format) {
+  if (format.num_augmentations > 0) {
+    LADLE_RETURN_IF_ERROR(
+        CheckRange("augmentation", rows.augmentation[i], {0, format.num_augmentations - 1.0}));
+  }
+  if (format.embedding_size > 0) {
+    const size_t bytes = rows.embeddings.size() / rows.index.size();
+    const std::string_view embedding = rows.embeddings.substr(i * bytes, bytes);
+    LADLE_RETURN_IF_ERROR(CheckEmbedding(embedding, format.embedding_dtype));
+    return Prediction{{}, {}, std::string(embedding)};
+  }
+  const size_t width = rows.probabilities.size() / rows.index.size();
+  return Prediction::Checked(
+      rows.classes.empty() ? rows.classes : rows.classes.subspan(i * width, width),
+      rows.probabilities.subspan(i * width, width), format.num_classes);
+}
+
+}  // namespace
 
 absl::StatusOr<LabelWriter> LabelWriter::Open(std::shared_ptr<VersionStore> store,
                                               LabelWriterOptions options) {
@@ -13,6 +35,8 @@ absl::StatusOr<LabelWriter> LabelWriter::Open(std::shared_ptr<VersionStore> stor
   LADLE_RETURN_IF_ERROR(CheckRange("rank", options.rank, {0, options.world_size - 1.0}));
   LADLE_RETURN_IF_ERROR(CheckRange("num_classes", options.num_classes, {0, kMaxClasses}));
   LADLE_RETURN_IF_ERROR(CheckRange("top_k", options.top_k, {0, kMaxClasses}));
+  LADLE_RETURN_IF_ERROR(CheckRange("the bytes that describe the scoring source's transforms",
+                                   options.recipe.ByteSizeLong(), {0, kMaxRecipeBytes}));
   LabelWriter writer(std::move(store), std::move(options));
   LADLE_RETURN_IF_ERROR(writer.Located(writer.UnlessPublished(writer.Join())));
   return writer;
@@ -32,7 +56,7 @@ absl::Status LabelWriter::Join() {
   LADLE_ASSIGN_OR_RETURN(const bool published, store_->IsPublished(options_.version));
   if (published) return absl::OkStatus();
   draft_ = store_->DraftOf(options_.version);
-  LADLE_RETURN_IF_ERROR(draft_->Join(seat_, options_.numbering));
+  LADLE_RETURN_IF_ERROR(draft_->Join(seat_, options_.numbering, options_.recipe));
   // It may have been published meanwhile, and then the draft that was joined is a new, idle one.
   LADLE_ASSIGN_OR_RETURN(const bool overtaken, store_->IsPublished(options_.version));
   if (overtaken) draft_ = nullptr;
@@ -53,10 +77,7 @@ absl::StatusOr<RowFormat> LabelWriter::FormatFor(size_t width, bool dense) const
                    options_.top_k > 0 || dense ? options_.top_k : static_cast<int>(width)};
 }
 
-absl::Status LabelWriter::Add(const PredictionRows& rows) { return Located(AddRows(rows)); }
-
-absl::Status LabelWriter::AddRows(const PredictionRows& rows) {
-  if (rows.index.empty() && rows.probabilities.empty()) return absl::OkStatus();
+absl::StatusOr<RowFormat> LabelWriter::FormatOfProbabilities(const PredictionRows& rows) const {
   const size_t width = rows.index.empty() ? 0 : rows.probabilities.size() / rows.index.size();
   const bool dense = rows.classes.empty();
   if (width == 0 || width * rows.index.size() != rows.probabilities.size() ||
@@ -68,9 +89,59 @@ absl::Status LabelWriter::AddRows(const PredictionRows& rows) {
     return Invalid("top_k is ", options_.top_k, ", but each row has ", width, " probabilities");
   }
   const bool is_cut = rows.cut_from > 0 && options_.top_k > 0;
-  LADLE_ASSIGN_OR_RETURN(const RowFormat format,
-                         FormatFor(is_cut ? rows.cut_from : width, dense || is_cut));
+  return FormatFor(is_cut ? rows.cut_from : width, dense || is_cut);
+}
 
+absl::StatusOr<RowFormat> LabelWriter::FormatOfEmbeddings(const PredictionRows& rows) const {
+  if (options_.num_augmentations == 0) {
+    return Invalid("embeddings are stored for fixed augmentations, so write them through a loader ",
+                   "whose source has num_augmentations, which may be 1");
+  }
+  if (!rows.probabilities.empty() || !rows.classes.empty() || options_.top_k > 0) {
+    return Invalid("a version holds either embeddings or probabilities, and top_k is for those");
+  }
+  RowFormat format = {.num_classes = 1,
+                      .top_k = 1,
+                      .num_augmentations = 1,
+                      .embedding_size = 1,
+                      .embedding_dtype = rows.embedding_dtype};
+  if (!format.IsPossible()) return Invalid("embedding_dtype must be float32, float16 or bfloat16");
+  const size_t column_bytes = rows.index.size() * (format.output_bytes() - kOutputChecksumBytes);
+  if (column_bytes == 0 || rows.embeddings.size() % column_bytes != 0) {
+    return Invalid(rows.embeddings.size(), " bytes of embeddings do not make ", rows.index.size(),
+                   " rows");
+  }
+  const size_t size = rows.embeddings.size() / column_bytes;
+  LADLE_RETURN_IF_ERROR(CheckRange("the size of an embedding", size, {1, kMaxEmbeddingSize}));
+  format.embedding_size = static_cast<int>(size);
+  return format;
+}
+
+absl::StatusOr<RowFormat> LabelWriter::FormatOf(const PredictionRows& rows) const {
+  LADLE_ASSIGN_OR_RETURN(RowFormat format, rows.embeddings.empty() ? FormatOfProbabilities(rows)
+                                                                   : FormatOfEmbeddings(rows));
+  format.num_augmentations = options_.num_augmentations;
+  if (format.num_augmentations == 0) {
+    if (rows.augmentation.empty()) return format;
+    return Invalid("rows have an `augmentation` only if the writer comes from a loader whose ",
+                   "source has num_augmentations");
+  }
+  if (rows.augmentation.size() != rows.index.size()) {
+    return Invalid(
+        "the scoring source has num_augmentations, so each row needs its `augmentation`");
+  }
+  if (format.IsPossible()) return format;
+  return Invalid("a record cannot hold ", format.ToText(), "; keep fewer classes with top_k, or ",
+                 "lower num_augmentations");
+}
+
+absl::Status LabelWriter::Add(const PredictionRows& rows) { return Located(AddRows(rows)); }
+
+absl::Status LabelWriter::AddRows(const PredictionRows& rows) {
+  if (rows.index.empty() && rows.probabilities.empty() && rows.embeddings.empty()) {
+    return absl::OkStatus();
+  }
+  LADLE_ASSIGN_OR_RETURN(const RowFormat format, FormatOf(rows));
   std::vector<uint32_t> records;
   std::string encoded;
   for (size_t i = 0; i < rows.index.size(); ++i) {
@@ -80,12 +151,11 @@ absl::Status LabelWriter::AddRows(const PredictionRows& rows) {
       return Invalid("index ", record, " is unknown: the dataset has records 0 to ",
                      store_->data().num_records - 1);
     }
-    const absl::StatusOr<Prediction> prediction =
-        Prediction::Checked(dense ? rows.classes : rows.classes.subspan(i * width, width),
-                            rows.probabilities.subspan(i * width, width), format.num_classes);
+    const absl::StatusOr<Prediction> prediction = CheckedRow(rows, i, format);
     if (!prediction.ok()) return At(absl::StrCat("index ", record), prediction.status());
     records.push_back(record);
-    format.Append(*prediction, encoded);
+    Piece::AppendRow(format, *prediction, rows.augmentation.empty() ? 0 : rows.augmentation[i],
+                     encoded);
   }
   if (records.empty()) return absl::OkStatus();
   LADLE_ASSIGN_OR_RETURN(Piece piece, Piece::Make(records, encoded, format));

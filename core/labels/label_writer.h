@@ -28,6 +28,9 @@ struct LabelWriterOptions {
   bool keep_first = false;
   // See LabelFileHeader.
   bool imported = false;
+  // Those of the scoring source, if it has fixed augmentations.
+  int num_augmentations = 0;
+  v1::AugmentationRecipe recipe = {};
 };
 
 // Predictions for some records, a row after another.
@@ -39,6 +42,11 @@ struct PredictionRows {
   std::span<const int64_t> classes;
   // If the pairs are the top of dense rows, the length of those.
   int cut_from = 0;
+  // One for each row if the writer has `num_augmentations`, and otherwise empty.
+  std::span<const int32_t> augmentation = {};
+  // In place of probabilities.
+  std::string_view embeddings = {};
+  v1::DataType embedding_dtype = v1::DATA_TYPE_UNSPECIFIED;
 };
 
 // One rank's part of a label version. Once the version is published, it only accepts what that
@@ -69,6 +77,10 @@ class LabelWriter {
   absl::Status CheckLastAddedIsPublished();
   absl::Status CloseDraft();
   absl::StatusOr<RowFormat> FormatFor(size_t width, bool dense) const;
+  // These fail unless the arrays have the sizes that the format needs.
+  absl::StatusOr<RowFormat> FormatOf(const PredictionRows& rows) const;
+  absl::StatusOr<RowFormat> FormatOfProbabilities(const PredictionRows& rows) const;
+  absl::StatusOr<RowFormat> FormatOfEmbeddings(const PredictionRows& rows) const;
   absl::Status CompareWithPublished(const RowFormat& format, const Piece& piece);
   // Another server removes the draft when it publishes, which makes any work on it fail.
   absl::Status UnlessPublished(const absl::Status& status);

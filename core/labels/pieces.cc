@@ -9,12 +9,14 @@
 #include "core/base/hash.h"
 #include "core/base/parallel.h"
 #include "core/base/status.h"
+#include "core/labels/augmented_outputs.h"
 
 namespace ladle {
 namespace {
 
 constexpr std::string_view kPrefix = "rows-";
 constexpr size_t kRecordBytes = sizeof(uint32_t);
+constexpr size_t kAugmentationBytes = sizeof(uint16_t);
 constexpr size_t kMinWindowBytes = 16 << 20;
 // Windows grow with the dataset, so their number is bounded. Each may need a read of every piece,
 // and with windows of a fixed size, publishing shuffled rows would take quadratic time.
@@ -22,6 +24,10 @@ constexpr size_t kWindowBytesPerRecord = 2;
 constexpr size_t kMaxPieceBytes = 256 << 20;
 
 uint32_t RowHash(std::string_view row) { return std::max<uint32_t>(Hash(row), 1); }
+
+size_t RowBytes(const RowFormat& format) {
+  return format.num_augmentations > 0 ? kAugmentationBytes + format.output_bytes() : format.bytes();
+}
 
 absl::Status DamagedPiece(const std::string& path) {
   return absl::DataLossError(
@@ -38,7 +44,17 @@ absl::Status ConflictAt(int64_t record) {
 }  // namespace
 
 Piece::Piece(std::string bytes, const RowFormat& format)
-    : bytes_(std::move(bytes)), stride_(kRecordBytes + format.bytes()) {}
+    : bytes_(std::move(bytes)),
+      stride_(kRecordBytes + RowBytes(format)),
+      num_augmentations_(format.num_augmentations) {}
+
+void Piece::AppendRow(const RowFormat& format, const Prediction& prediction, int augmentation,
+                      std::string& rows) {
+  if (format.num_augmentations == 0) return format.Append(prediction, rows);
+  const auto number = static_cast<uint16_t>(augmentation);
+  rows.append(reinterpret_cast<const char*>(&number), kAugmentationBytes);
+  AppendOutput(format, prediction, augmentation, rows);
+}
 
 std::string_view Piece::DraftIdIn(std::string_view name) {
   if (!absl::ConsumePrefix(&name, kPrefix)) return "";
@@ -52,7 +68,7 @@ std::string Piece::NameIn(std::string_view draft_id) const {
 std::vector<uint32_t> Piece::Order() const {
   std::vector<uint32_t> order(size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, {}, [&](uint32_t i) { return record(i); });
+  std::ranges::stable_sort(order, {}, [&](uint32_t i) { return slot(i); });
   return order;
 }
 
@@ -61,11 +77,11 @@ absl::StatusOr<Piece> Piece::Make(const std::vector<uint32_t>& records, std::str
   Piece given("", format);
   for (size_t i = 0; i < records.size(); ++i) {
     given.bytes_.append(reinterpret_cast<const char*>(&records[i]), kRecordBytes)
-        .append(rows.substr(i * format.bytes(), format.bytes()));
+        .append(rows.substr(i * RowBytes(format), RowBytes(format)));
   }
   Piece sorted("", format);
   for (const uint32_t i : given.Order()) {
-    if (sorted.size() == 0 || sorted.record(sorted.size() - 1) != records[i]) {
+    if (sorted.size() == 0 || sorted.slot(sorted.size() - 1) != given.slot(i)) {
       sorted.bytes_ += given.entry(i);
     } else if (sorted.row(sorted.size() - 1) != given.row(i)) {
       return Invalid("index ", records[i],
@@ -92,6 +108,17 @@ uint32_t Piece::record(size_t i) const {
   return record;
 }
 
+int Piece::augmentation(size_t i) const {
+  uint16_t number = 0;
+  if (num_augmentations_ > 0)
+    std::memcpy(&number, &bytes_[i * stride_ + kRecordBytes], sizeof number);
+  return number;
+}
+
+uint64_t Piece::slot(size_t i) const {
+  return uint64_t{record(i)} * std::max(num_augmentations_, 1) + augmentation(i);
+}
+
 std::string_view Piece::entry(size_t i) const {
   return std::string_view(bytes_).substr(i * stride_, stride_);
 }
@@ -104,6 +131,7 @@ PieceIndex::PieceIndex(const LabeledData& data, const RowFormat& format)
           std::max(kMinWindowBytes, kWindowBytesPerRecord * data.num_records) / format.bytes() + 1),
       held_("", format),
       row_hashes_(data.num_records),
+      has_row_(data.num_records * std::max(format.num_augmentations, 1)),
       runs_by_window_((data.num_records + window_records_ - 1) / window_records_) {}
 
 bool PieceIndex::IsWithin(const std::vector<std::string>& names) const {
@@ -111,14 +139,35 @@ bool PieceIndex::IsWithin(const std::vector<std::string>& names) const {
       names_, [&](const std::string& name) { return std::ranges::binary_search(names, name); });
 }
 
+bool PieceIndex::HasWholeRecord() const {
+  const int slots = std::max(format_.num_augmentations, 1);
+  for (auto first = has_row_.begin(); first != has_row_.end(); first += slots) {
+    if (std::find(first, first + slots, false) == first + slots) return true;
+  }
+  return false;
+}
+
+bool PieceIndex::Learn(const Piece& piece, size_t i) {
+  if (has_row_[piece.slot(i)]) return false;
+  has_row_[piece.slot(i)] = true;
+  if (piece.augmentation(i) == 0) row_hashes_[piece.record(i)] = RowHash(piece.row(i));
+  return true;
+}
+
+bool PieceIndex::Contradicts(const Piece& piece, size_t i) const {
+  const uint32_t known = row_hashes_[piece.record(i)];
+  return known != 0 && piece.augmentation(i) == 0 && known != RowHash(piece.row(i));
+}
+
 absl::StatusOr<bool> PieceIndex::Check(const Piece& piece, bool may_differ) const {
   bool is_news = false;
   for (size_t i = 0; i < piece.size(); ++i) {
-    if (piece.record(i) >= row_hashes_.size()) return DamagedPiece("a piece");
-    const uint32_t known = row_hashes_[piece.record(i)];
-    if (!may_differ && known != 0 && known != RowHash(piece.row(i)))
-      return ConflictAt(piece.record(i));
-    is_news |= known == 0;
+    if (piece.record(i) >= row_hashes_.size() ||
+        piece.augmentation(i) >= std::max(format_.num_augmentations, 1)) {
+      return DamagedPiece("a piece");
+    }
+    if (!may_differ && Contradicts(piece, i)) return ConflictAt(piece.record(i));
+    is_news |= !has_row_[piece.slot(i)];
   }
   return is_news;
 }
@@ -126,7 +175,7 @@ absl::StatusOr<bool> PieceIndex::Check(const Piece& piece, bool may_differ) cons
 Piece PieceIndex::Unseen(const Piece& piece) const {
   Piece unseen("", format_);
   for (size_t i = 0; i < piece.size(); ++i) {
-    if (row_hashes_[piece.record(i)] == 0) unseen.bytes_ += piece.entry(i);
+    if (!has_row_[piece.slot(i)]) unseen.bytes_ += piece.entry(i);
   }
   return unseen;
 }
@@ -136,8 +185,7 @@ void PieceIndex::Admit(const std::string& name, const Piece& piece) {
   const uint32_t number = names_.size();
   known_.insert(names_.emplace_back(name));
   for (uint32_t i = 0; i < piece.size(); ++i) {
-    uint32_t& known = row_hashes_[piece.record(i)];
-    if (known == 0) known = RowHash(piece.row(i));
+    Learn(piece, i);
     std::vector<Run>& runs = runs_by_window_[piece.record(i) / window_records_];
     if (runs.empty() || runs.back().piece != number) runs.push_back({number, i, 0, 0});
     ++runs.back().count;
@@ -147,10 +195,7 @@ void PieceIndex::Admit(const std::string& name, const Piece& piece) {
 
 void PieceIndex::Hold(const Piece& piece) {
   for (size_t i = 0; i < piece.size(); ++i) {
-    uint32_t& known = row_hashes_[piece.record(i)];
-    if (known != 0) continue;
-    known = RowHash(piece.row(i));
-    held_.bytes_ += piece.entry(i);
+    if (Learn(piece, i)) held_.bytes_ += piece.entry(i);
   }
 }
 
@@ -167,7 +212,7 @@ void PieceIndex::MarkStored(const std::string& name, const Piece& piece) {
 }
 
 absl::StatusOr<Piece> PieceIndex::ReadRun(const Folder& folder, const Run& run) const {
-  const size_t stride = kRecordBytes + format_.bytes();
+  const size_t stride = kRecordBytes + RowBytes(format_);
   LADLE_ASSIGN_OR_RETURN(const auto file, folder.Open(names_[run.piece]));
   LADLE_ASSIGN_OR_RETURN(std::string bytes, At(file->path(), ReadExactly(*file, run.first * stride,
                                                                          run.count * stride)));
@@ -190,9 +235,14 @@ absl::Status PieceIndex::WriteTo(VersionWriter& writer, const Folder& folder, in
       const absl::MutexLock lock(mu);
       for (size_t i = 0; i < part.size(); ++i) {
         const int64_t place = part.record(i) - first;
-        if (place < 0 || place >= count) continue;
-        if (row_hashes_[part.record(i)] != RowHash(part.row(i))) continue;
-        std::ranges::copy(part.row(i), &rows[place * format_.bytes()]);
+        if (place < 0 || place >= count || Contradicts(part, i)) continue;
+        std::string_view row = part.row(i);
+        size_t offset = place * format_.bytes();
+        if (format_.num_augmentations > 0) {
+          row.remove_prefix(kAugmentationBytes);
+          offset += format_.pair().bytes() + part.augmentation(i) * format_.output_bytes();
+        }
+        std::ranges::copy(row, &rows[offset]);
       }
     };
     LADLE_RETURN_IF_ERROR(InParallel(std::ssize(runs), threads, [&](int64_t r) -> absl::Status {
@@ -202,6 +252,12 @@ absl::Status PieceIndex::WriteTo(VersionWriter& writer, const Folder& folder, in
     }));
     // A stream that its rank has left may hold the rows that count, while a piece has others.
     merge(held_);
+    if (format_.num_augmentations > 0) {
+      LADLE_RETURN_IF_ERROR(InParallel(count, threads, [&](int64_t place) {
+        CompleteRow(format_, std::span(rows).subspan(place * format_.bytes(), format_.bytes()));
+        return absl::OkStatus();
+      }));
+    }
     for (size_t start = 0; start < rows.size(); start += slice_bytes) {
       LADLE_RETURN_IF_ERROR(writer.Add(std::string_view(rows).substr(start, slice_bytes)));
     }

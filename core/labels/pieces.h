@@ -15,8 +15,13 @@
 namespace ladle {
 
 // Rows for some of a dataset's records. Each is the record's number in four bytes, then the row.
+// With `num_augmentations`, a row is only one augmentation's number and output, because a record's
+// outputs come from many ranks and steps.
 class Piece {
  public:
+  // Adds a row as Make() takes it. `augmentation` counts only if the format has those.
+  static void AppendRow(const RowFormat& format, const Prediction& prediction, int augmentation,
+                        std::string& rows);
   // Sorts the rows by record, and drops repeats. There must be one of `rows` for each record.
   static absl::StatusOr<Piece> Make(const std::vector<uint32_t>& records, std::string_view rows,
                                     const RowFormat& format);
@@ -31,6 +36,8 @@ class Piece {
 
   size_t size() const { return bytes_.size() / stride_; }
   uint32_t record(size_t i) const;
+  // 0 if the format has none.
+  int augmentation(size_t i) const;
   std::string_view row(size_t i) const;
 
  private:
@@ -40,19 +47,27 @@ class Piece {
   // The places of the rows, by their records.
   std::vector<uint32_t> Order() const;
   std::string_view entry(size_t i) const;
+  // What the row is for, as a number that counts through each record's augmentations.
+  uint64_t slot(size_t i) const;
 
   std::string bytes_;
   size_t stride_;
+  int num_augmentations_;
 };
 
 // Knows the row of each record of a draft, and which pieces have it or whether it is still held in
 // memory. The first row that it learns for a record is the one that counts. Not thread-safe.
+//
+// With `num_augmentations`, it keeps only a bit for each output, and compares only those of each
+// record's first augmentation. That is enough to tell one teacher from another.
 class PieceIndex {
  public:
   PieceIndex(const LabeledData& data, const RowFormat& format);
 
   const RowFormat& format() const { return format_; }
   bool empty() const { return names_.empty(); }
+  // Whether any record has all of its rows.
+  bool HasWholeRecord() const;
   bool Has(const std::string& name) const { return known_.contains(name); }
   // Whether all the pieces that it knows are among these sorted names.
   bool IsWithin(const std::vector<std::string>& names) const;
@@ -85,13 +100,18 @@ class PieceIndex {
   };
 
   absl::StatusOr<Piece> ReadRun(const Folder& folder, const Run& run) const;
+  // Returns false if its slot had a row already.
+  bool Learn(const Piece& piece, size_t i);
+  bool Contradicts(const Piece& piece, size_t i) const;
 
   const RowFormat format_;
   const int64_t window_records_;
-  // No record has two of these rows.
+  // No slot has two of these rows.
   Piece held_;
   // 0 for a record without a row.
   std::vector<uint32_t> row_hashes_;
+  // By Piece::slot().
+  std::vector<bool> has_row_;
   std::vector<std::vector<Run>> runs_by_window_;
   std::deque<std::string> names_;
   absl::flat_hash_set<std::string_view> known_;

@@ -70,6 +70,8 @@ SamplerOptions SamplerOptionsFor(const v1::Pipeline& spec, const v1::Segment& se
     source.repeats_start = state.repeats_start();
     source.records_used = state.records_used();
     source.earlier_samples = state.earlier_samples();
+    source.num_augmentations = given.num_augmentations();
+    source.first_augmentation = state.first_augmentation();
     if (given.has_seed()) source.seed = given.seed();
     if (given.cycle_length() > 0 || given.run_length() > 0) {
       source.order = {true, given.shuffle_buffer_size(), given.cycle_length(), given.run_length()};
@@ -108,6 +110,11 @@ Pipeline::Pipeline(Program program, const v1::Segment& segment, std::vector<Sour
   }
   *plan_.mutable_pipeline() = std::move(resolved);
   *plan_.mutable_segment() = segment;
+  for (int s = 0; s < spec().sources_size(); ++s) {
+    if (spec().is_training() && sources_[s].dataset && spec().sources(s).num_augmentations() > 0) {
+      plan_.mutable_segment()->mutable_sources(s)->set_pass_records(sampler_.NumSlots(s));
+    }
+  }
   plan_.set_pixel_version(kPixelVersion);
   plan_.mutable_resources()->insert(program.resource_versions.begin(),
                                     program.resource_versions.end());

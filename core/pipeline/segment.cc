@@ -159,6 +159,26 @@ void HandOverOrders(const v1::Pipeline& before, const v1::Pipeline& after, v1::S
   }
 }
 
+// Where a source's order begins anew, its fixed augmentations go on with the next turn, or else a
+// run that starts a pass each epoch would show only the first. A trip through the order that began
+// within the last step does not count, since it only filled up that batch.
+void HandOverTurns(const v1::Pipeline& before, const v1::Segment& earlier, v1::Segment& segment) {
+  for (int s = 0; s < before.sources_size(); ++s) {
+    const int count = before.sources(s).num_augmentations();
+    const v1::Segment::Source& was = earlier.sources(s);
+    v1::Segment::Source& state = *segment.mutable_sources(s);
+    if (count == 0 || was.pass_records() <= 0 || state.selection_start() == was.selection_start()) {
+      continue;
+    }
+    const int repeats = RepeatsOf(before, before.sources(s));
+    const int64_t last_step = state.position() - std::max(SamplesOf(before, s), 1);
+    const int64_t drawn = last_step - std::max(was.repeats_start(), was.selection_start());
+    const int64_t records = was.records_used() + std::max<int64_t>(drawn, 0) / repeats;
+    const int64_t trips = records / was.pass_records() + 1;
+    state.set_first_augmentation((was.first_augmentation() + trips % count * repeats) % count);
+  }
+}
+
 // What only one of two plans uses cannot be compared. So `expected`, which begins as the later
 // plan's, takes the earlier plan's value where both have one.
 void ExpectShared(const google::protobuf::Map<std::string, std::string>& earlier,
@@ -194,6 +214,7 @@ absl::StatusOr<v1::Segment> CompleteSegment(const SegmentSpec& wanted,
     const auto is_past = [&](int64_t count) { return count >= 0 && count <= source.position(); };
     return is_past(source.selection_start()) && is_past(source.repeats_start()) &&
            is_past(source.records_used()) && is_past(source.earlier_samples()) &&
+           source.first_augmentation() >= 0 &&
            source.position() <= segment.first_step() * kMaxGlobalBatchSize;
   };
   if (segment.sources_size() != resolved.sources_size() || segment.first_step() < 0 ||
@@ -242,6 +263,7 @@ absl::StatusOr<SegmentSpec> Switched(const v1::Plan& plan, const v1::Switch& cha
       CheckRange("step", change.step(), {1.0 * next.segment.first_step(), kMaxStep - 1}));
   if (plan.data_size() != before.sources_size()) return Invalid("the plan has no fingerprints");
 
+  const v1::Segment earlier = next.segment;
   const int64_t steps = change.step() - next.segment.first_step();
   for (int s = 0; s < before.sources_size(); ++s) {
     v1::Segment::Source& state = *next.segment.mutable_sources(s);
@@ -254,6 +276,7 @@ absl::StatusOr<SegmentSpec> Switched(const v1::Plan& plan, const v1::Switch& cha
   if (!change.overrides().empty()) LADLE_RETURN_IF_ERROR(SwitchFields(change.overrides(), next));
   LADLE_ASSIGN_OR_RETURN(const v1::Pipeline after, Resolve(next.spec));
   HandOverOrders(before, after, next.segment);
+  HandOverTurns(before, earlier, next.segment);
   return next;
 }
 

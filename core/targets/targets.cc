@@ -4,6 +4,7 @@
 
 #include "core/base/hash.h"
 #include "core/base/status.h"
+#include "core/targets/augmentations.h"
 #include "core/targets/classes.h"
 #include "core/targets/features.h"
 #include "core/targets/objects/object_target.h"
@@ -67,6 +68,7 @@ class AllTargets final : public Target {
 
 absl::Status ResolveTargets(v1::Pipeline& pipeline) {
   LADLE_RETURN_IF_ERROR(CheckSoftTargetSettings(pipeline));
+  LADLE_RETURN_IF_ERROR(CheckAugmentationSettings(pipeline));
   LADLE_RETURN_IF_ERROR(CheckFeatureSettings(pipeline));
   return ResolveObjectSettings(pipeline);
 }
@@ -84,7 +86,8 @@ void NoteTargetInputs(const v1::Pipeline& pipeline, const Dataset& dataset,
 
 TargetOrError MakeTargets(const TargetContext& context) {
   auto all = std::make_unique<AllTargets>();
-  for (const auto make : {MakeClassTarget, MakeFeatureTarget, MakeSoftTarget, MakeObjectTarget}) {
+  for (const auto make : {MakeClassTarget, MakeFeatureTarget, MakeSoftTarget,
+                          MakeAugmentationTarget, MakeObjectTarget}) {
     LADLE_ASSIGN_OR_RETURN(std::unique_ptr<const Target> target, make(context));
     if (target != nullptr) all->Add(std::move(target));
   }

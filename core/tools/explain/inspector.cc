@@ -108,6 +108,7 @@ class StepInspector::Recorder final : public SampleObserver {
     told.set_index(draw.record);
     told.set_pass(draw.pass);
     told.set_repeat(draw.repeat);
+    if (draw.augmentation >= 0) told.set_augmentation(draw.augmentation);
     told.set_label_version(given.labels().version());
     told.set_shard(AsUtf8(location.file));
     told.set_record_in_shard(location.record_in_file);
