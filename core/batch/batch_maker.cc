@@ -5,6 +5,7 @@
 #include "core/base/status.h"
 #include "core/base/stopwatch.h"
 #include "core/batch/batch_fields.h"
+#include "core/batch/batch_padding.h"
 #include "core/kernels/copy.h"
 
 namespace ladle {
@@ -46,7 +47,8 @@ absl::Status BatchMaker::FillSample(Batch& batch, int sample, ScratchCheck check
   std::ranges::fill(rows, Row());
   const std::optional<Draw> draw = pipeline_->sampler().At(batch.step, slice_.GlobalSample(sample));
   if (!draw) return FillWithPadding(batch, row);
-  const auto pixels = [&](int copy, const ViewTree::Node& view, Size /*size*/) {
+  const auto pixels = [&](int copy, const ViewTree::Node& view, Size size) {
+    if (spec.has_pad_batch()) rows[copy].sizes[{view.field, view.draw}] = size;
     return DestinationOf(view, batch, row + copy);
   };
   const auto columns = [&](int copy, int column) { return PlaceOf(column, batch, row + copy); };
@@ -84,6 +86,7 @@ absl::Status BatchMaker::FillWithPadding(Batch& batch, int first_row) const {
     LADLE_RETURN_IF_ERROR(
         pipeline_->targets().WritePadding([&](int column) { return PlaceOf(column, batch, row); }));
   }
+  if (source.sizes_are_limits) return absl::OkStatus();
   ImageBuffer buffer;
   for (int n = 0; const ViewTree::Node& view : source.tree.nodes) {
     const Size size = source.sizes[n++];
@@ -113,6 +116,13 @@ Destination BatchMaker::DestinationOf(const ViewTree::Node& view, const Batch& b
 absl::Status BatchMaker::Complete(Batch& batch, RowNotes* notes) const {
   const Stopwatch stopwatch;
   LADLE_ASSIGN_OR_RETURN(batch.fields, GatherFields(*pipeline_, layout_, &batch));
+  // A row that is being explained is shown at its own size, and the others may not have been made.
+  if (pipeline_->spec().has_pad_batch() && notes == nullptr) {
+    const auto format_of = [&](const ViewTree::Node& view, int row) {
+      return DestinationOf(view, batch, row).format;
+    };
+    LADLE_RETURN_IF_ERROR(PadToLargest(*pipeline_, layout_, format_of, batch));
+  }
   const Rng rng = pipeline_->sampler().BatchRng(batch.step, slice_.rank);
   LADLE_RETURN_IF_ERROR(At(absl::StrCat("step ", batch.step),
                            pipeline_->batch_chain().Run(batch.fields, rng, notes)));

@@ -44,6 +44,7 @@ void DescribeTensors(const BatchMaker& maker, v1::PipelineDescription& descripti
     for (const auto& [name, field] : form) {
       v1::Tensor tensor = TensorOf(maker.pipeline(), maker.layout(), name, field);
       if (field.varies) tensor.set_shape(0, -1);
+      for (const int axis : field.padded_axes) tensor.set_shape(axis, -1);
       v1::Tensor& common = tensors.emplace(name, tensor).first->second;
       if (common.dtype() != tensor.dtype()) common.clear_dtype();
       if (common.shape_size() != tensor.shape_size()) common.clear_shape();

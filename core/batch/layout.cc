@@ -4,6 +4,7 @@
 #include <map>
 
 #include "core/base/status.h"
+#include "core/batch/batch_padding.h"
 #include "core/config/checks.h"
 #include "core/render/tensor_writer.h"
 
@@ -61,6 +62,26 @@ std::map<std::string, Contents> CollectContents(const Pipeline& pipeline) {
   return contents;
 }
 
+// The height and width are followed by `axes_after` others.
+void MarkPadded(int axes_after, Field& field) {
+  const int width = static_cast<int>(field.shape.size()) - 1 - axes_after;
+  field.padded_axes = {width - 1, width};
+}
+
+// Those of the targets come first, and keep their numbers.
+std::vector<Target::Column> AllColumns(const Pipeline& pipeline, const BatchLayout& layout) {
+  std::vector<Target::Column> columns = pipeline.targets().columns();
+  if (!pipeline.spec().has_pad_batch()) return columns;
+  for (const BatchLayout::Image& image : layout.images) {
+    const std::vector<int64_t>& shape = image.field.shape;
+    // A view with a count has an axis for it.
+    Field row = {v1::DATA_TYPE_INT32, {shape.begin() + 1, shape.end() - 3}};
+    row.shape.push_back(2);
+    columns.push_back({SizeFieldOf(image.name), row, image.name});
+  }
+  return columns;
+}
+
 // The one scale and offset that finishes all of these rows, if there is one.
 std::optional<ScaleOffset> SharedFinish(const Contents& contents) {
   const ScaleOffset& first = contents.chain_by_source.begin()->second->normalization().scale_offset;
@@ -98,13 +119,15 @@ absl::StatusOr<BatchLayout> BatchLayout::Create(const Pipeline& pipeline, const 
                    {held, height, width, channels}};
     if (pipeline.format().channels_first) image.field.shape = {held, channels, height, width};
     if (contents.count > 0) image.field.shape.insert(image.field.shape.begin() + 1, contents.count);
+    if (spec.has_pad_batch()) MarkPadded(pipeline.format().channels_first ? 0 : 1, image.field);
     image.offset = Aligned(layout.bytes);
     layout.bytes = image.offset + image.field.bytes();
   }
-  for (const auto& [name, row, view, pixel_padding] : pipeline.targets().columns()) {
+  for (const auto& [name, row, view, pixel_padding] : AllColumns(pipeline, layout)) {
     const Image* image = layout.Find(view);
     Field field = row;
     field.shape.insert(field.shape.begin(), image != nullptr ? image->field.shape[0] : layout.rows);
+    if (spec.has_pad_batch() && pixel_padding) MarkPadded(0, field);
     LADLE_RETURN_IF_ERROR(At(Quoted(name), Allocate(field, /*with_elements=*/false).status()));
     layout.columns.push_back(
         {name, field, Aligned(layout.bytes),

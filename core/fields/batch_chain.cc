@@ -90,7 +90,10 @@ class BatchOpBuilder {
   absl::StatusOr<BatchOp> Make(const v1::Transform& spec, const std::string& place) const {
     switch (spec.op_case()) {
       case v1::Transform::kMixupAndCutmix:
+        if (pipeline_.has_pad_batch()) return Invalid("needs images of one size, not pad_batch");
         return MakeBatchOp(spec.mixup_and_cutmix(), pipeline_, place);
+      case v1::Transform::kCutmixBox:
+        return MakeBatchOp(spec.cutmix_box(), pipeline_.layout());
       case v1::Transform::kOneHot:
         return MakeBatchOp(spec.one_hot(), pipeline_.num_classes());
       case v1::Transform::kTypeCast:

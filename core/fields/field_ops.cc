@@ -45,8 +45,10 @@ absl::StatusOr<size_t> AddUnique(const std::string& name, const Field& field, Fi
   LADLE_ASSIGN_OR_RETURN(Field values, Cast(field, field.dtype));
   values.shape = {field.elements()};
   values.varies = true;
-  LADLE_ASSIGN_OR_RETURN(const Field indices,
-                         Allocate({v1::DATA_TYPE_INT32, values.shape, 0, field.varies}, real));
+  values.padded_axes = {};
+  LADLE_ASSIGN_OR_RETURN(const Field indices, Allocate({v1::DATA_TYPE_INT32, values.shape, 0,
+                                                        field.varies || !field.padded_axes.empty()},
+                                                       real));
   LADLE_ASSIGN_OR_RETURN(Field counts,
                          Allocate({v1::DATA_TYPE_INT32, values.shape, 0, true}, real));
   if (real) {

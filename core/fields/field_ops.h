@@ -12,6 +12,8 @@ absl::StatusOr<BatchOp> MakeBatchOp(const v1::OneHot& spec, int num_classes);
 absl::StatusOr<BatchOp> MakeBatchOp(const v1::TypeCast& spec);
 absl::StatusOr<BatchOp> MakeBatchOp(const v1::Duplicate& spec);
 absl::StatusOr<BatchOp> MakeBatchOp(const v1::Unique& spec);
+// In cutmix_box.cc.
+absl::StatusOr<BatchOp> MakeBatchOp(const v1::CutmixBox& spec, v1::Layout layout);
 // `place` says where the op stands in the config.
 absl::StatusOr<BatchOp> MakeBatchOp(const v1::MixupAndCutmix& spec, const v1::Pipeline& pipeline,
                                     const std::string& place);

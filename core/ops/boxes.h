@@ -27,6 +27,12 @@ inline Rect Anywhere(Size box, Size image, Rng& rng) {
   return {top, rng.Below(image.width - box.width + 1), box};
 }
 
+// The last row and column are never a corner, unless they are the only ones.
+inline Rect AnywhereButLast(Size box, Size image, Rng& rng) {
+  const int top = rng.Below(image.height - box.height);
+  return {top, rng.Below(image.width - box.width), box};
+}
+
 inline Rect Clipped(Rect rect, Size image) {
   const int top = std::max(rect.top, 0);
   const int left = std::max(rect.left, 0);

@@ -125,6 +125,49 @@ OpOrError MakeOp(const v1::PadToSize& spec) {
   return Op{choose, output_size};
 }
 
+OpOrError MakeOp(const v1::PadIfSmaller& spec) {
+  LADLE_ASSIGN_OR_RETURN(const Size least, ReadSize(spec.size()));
+  LADLE_ASSIGN_OR_RETURN(const Rgb fill, ReadFill(spec.fill(), 0));
+  const auto size_of = [least](Size image) {
+    return Size{std::max(image.height, least.height), std::max(image.width, least.width)};
+  };
+  const auto choose = [=](Rng&, Recipe& recipe) {
+    const Size padded = size_of(recipe.size());
+    if (padded != recipe.size()) recipe.Add(edit::PadAndCrop{{0, 0, padded}, {.fill = fill}});
+  };
+  return WithOutputSize(InfallibleOp(choose), size_of);
+}
+
+OpOrError MakeOp(const v1::FixedSizeCrop& spec) {
+  LADLE_ASSIGN_OR_RETURN(const Size size, ReadSize(spec.size()));
+  LADLE_ASSIGN_OR_RETURN(const Rgb fill, ReadFill(spec.fill(), 0));
+  const auto choose = [=](Rng& rng, Recipe& recipe) {
+    const double share = rng.Uniform();
+    const auto start = [share](int spare) { return static_cast<int>(std::max(spare, 0) * share); };
+    const Rect box = {start(recipe.size().height - size.height),
+                      start(recipe.size().width - size.width), size};
+    recipe.Add(edit::PadAndCrop{box, {.fill = fill}});
+  };
+  return WithOutputSize(InfallibleOp(choose), size);
+}
+
+OpOrError MakeOp(const v1::RandomZoomOut& spec) {
+  LADLE_ASSIGN_OR_RETURN(const Interval sides,
+                         ReadInterval("side_range", spec.side_range(), {0, 2}, {1, 4}, {1, 16}));
+  LADLE_ASSIGN_OR_RETURN(const double chance, LADLE_NUMBER(spec, probability, 0.5, kProbability));
+  LADLE_ASSIGN_OR_RETURN(const Rgb fill, ReadFill(spec.fill(), 0));
+  const auto choose = [=](Rng& rng, Recipe& recipe) {
+    if (!rng.Chance(chance)) return;
+    const Size image = recipe.size();
+    const double factor = sides.Draw(rng);
+    const Size canvas = {static_cast<int>(image.height * factor),
+                         static_cast<int>(image.width * factor)};
+    const Rect place = AnywhereButLast(image, canvas, rng);
+    recipe.Add(edit::PadAndCrop{{-place.top, -place.left, canvas}, {.fill = fill}});
+  };
+  return WithOutputSize(InfallibleOp(choose), StaticSize());
+}
+
 OpOrError MakeOp(const v1::RandomFlip& spec) { return Sometimes(spec, edit::Mirror{}); }
 OpOrError MakeOp(const v1::RandomVerticalFlip& spec) { return Sometimes(spec, edit::UpsideDown{}); }
 

@@ -1,16 +1,48 @@
 // Ops that change colours by random amounts.
 
 #include <algorithm>
+#include <array>
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
+#include "absl/strings/str_join.h"
 #include "core/ops/make_op.h"
 #include "core/ops/parameters.h"
 #include "core/ops/primitives.h"
 
 namespace ladle {
+namespace {
 
 using enum Primitive;
+
+constexpr Range kHueTurns = {-0.5, 0.5};
+
+void TurnHue(double turns, bool like_pillow, Recipe& recipe) {
+  if (like_pillow) {
+    recipe.Add(edit::PillowHue{static_cast<uint8_t>(static_cast<int>(turns * 255))});
+  } else {
+    recipe.Add(edit::Hsv{static_cast<float>(turns), 1});
+  }
+  if (Trace* trace = recipe.trace()) trace->EndStep("Hue", absl::StrCat("turns ", turns));
+}
+
+void ShuffleChannels(Rng& rng, Recipe& recipe) {
+  std::array<int, kChannels> order = {0, 1, 2};
+  for (int c = 1; c < kChannels; ++c) std::swap(order[c], order[rng.Below(c + 1)]);
+  const auto draw = [order](ImageView source, MutableImageView destination) {
+    for (int y = 0; y < source.size.height; ++y) {
+      const uint8_t* from = source.Row(y);
+      uint8_t* to = destination.Row(y);
+      for (int i = 0; i < source.row_bytes(); i += kChannels) {
+        for (int c = 0; c < kChannels; ++c) to[i + c] = from[i + order[c]];
+      }
+    }
+  };
+  if (!std::ranges::is_sorted(order)) recipe.Add(edit::Draw{recipe.size(), draw});
+  if (Trace* trace = recipe.trace()) trace->EndStep("Channels", absl::StrJoin(order, ", "));
+}
+
+}  // namespace
 
 OpOrError MakeOp(const v1::ColorJitter& spec) {
   LADLE_ASSIGN_OR_RETURN(const double strength, LADLE_NUMBER(spec, strength, {}, kFactors));
@@ -37,7 +69,7 @@ OpOrError MakeOp(const v1::TorchvisionColorJitter& spec) {
     jitters.push_back({op, factors});
   }
   if (!spec.hue().empty()) {
-    LADLE_ASSIGN_OR_RETURN(const Interval turns, ReadJitter("hue", spec.hue(), 0, {-0.5, 0.5}));
+    LADLE_ASSIGN_OR_RETURN(const Interval turns, ReadJitter("hue", spec.hue(), 0, kHueTurns));
     jitters.push_back({std::nullopt, turns});
   }
   return InfallibleOp([jitters, pillow_hue = spec.pillow_hue()](Rng& rng, Recipe& recipe) {
@@ -47,15 +79,34 @@ OpOrError MakeOp(const v1::TorchvisionColorJitter& spec) {
       if (next->op) {
         Apply(*next->op, amount, Style(), rng, recipe);
       } else {
-        if (pillow_hue) {
-          recipe.Add(edit::PillowHue{static_cast<uint8_t>(static_cast<int>(amount * 255))});
-        } else {
-          recipe.Add(edit::Hsv{static_cast<float>(amount), 1});
-        }
-        if (Trace* trace = recipe.trace()) trace->EndStep("Hue", absl::StrCat("turns ", amount));
+        TurnHue(amount, pillow_hue, recipe);
       }
       left.erase(next);
     }
+  });
+}
+
+OpOrError MakeOp(const v1::RandomPhotometricDistort& spec) {
+  LADLE_ASSIGN_OR_RETURN(const Interval brightness, ReadInterval("brightness", spec.brightness(),
+                                                                 {0, 2}, {0.875, 1.125}, kFactors));
+  LADLE_ASSIGN_OR_RETURN(const Interval contrast,
+                         ReadInterval("contrast", spec.contrast(), {0, 2}, {0.5, 1.5}, kFactors));
+  LADLE_ASSIGN_OR_RETURN(const Interval saturation, ReadInterval("saturation", spec.saturation(),
+                                                                 {0, 2}, {0.5, 1.5}, kFactors));
+  LADLE_ASSIGN_OR_RETURN(const Interval hue,
+                         ReadInterval("hue", spec.hue(), {0, 2}, {-0.05, 0.05}, kHueTurns));
+  LADLE_ASSIGN_OR_RETURN(const double chance, LADLE_NUMBER(spec, probability, 0.5, kProbability));
+  return InfallibleOp([=, pillow_hue = spec.pillow_hue()](Rng& rng, Recipe& recipe) {
+    const auto sometimes = [&](Primitive op, Interval factors) {
+      if (rng.Chance(chance)) Apply(op, factors.Draw(rng), Style(), rng, recipe);
+    };
+    sometimes(kBrightness, brightness);
+    const bool contrast_first = rng.Chance(0.5);
+    if (contrast_first) sometimes(kContrast, contrast);
+    sometimes(kColor, saturation);
+    if (rng.Chance(chance)) TurnHue(hue.Draw(rng), pillow_hue, recipe);
+    if (!contrast_first) sometimes(kContrast, contrast);
+    if (rng.Chance(chance)) ShuffleChannels(rng, recipe);
   });
 }
 

@@ -48,7 +48,10 @@ OpTable AllImageOps() {
       v1::NoisyStudentRandAugment, v1::PillowAutoAugment, v1::TorchvisionRandAugment,
       v1::TrivialAugmentWide, v1::FixmatchRandAugment, v1::PolicyOp, v1::RandomRotation,
       v1::RandomAffine, v1::PillowGaussianBlur, v1::TorchvisionAutoAugment, v1::TimmRandAugment,
-      v1::TimmAutoAugment>(OpStage::kPixels, table);
+      v1::TimmAutoAugment, v1::RandomResize, v1::RandomShortestSize, v1::RandomRescale,
+      v1::ScaleJitter, v1::PadIfSmaller, v1::FixedSizeCrop, v1::RandomZoomOut, v1::RandomIouCrop,
+      v1::SanitizeBoxes, v1::RandomPhotometricDistort, v1::SoftTeacherAugment>(OpStage::kPixels,
+                                                                               table);
   Add<v1::SubtractMean>(OpStage::kSubtractMean, table);
   Add<v1::Normalize>(OpStage::kNormalize, table);
   Add<v1::RandomErasing>(OpStage::kErase, table);

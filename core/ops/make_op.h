@@ -17,6 +17,9 @@ OpOrError MakeOp(const v1::CenterCrop& spec);
 OpOrError MakeOp(const v1::RandomCrop& spec);
 OpOrError MakeOp(const v1::Pad& spec);
 OpOrError MakeOp(const v1::PadToSize& spec);
+OpOrError MakeOp(const v1::PadIfSmaller& spec);
+OpOrError MakeOp(const v1::FixedSizeCrop& spec);
+OpOrError MakeOp(const v1::RandomZoomOut& spec);
 OpOrError MakeOp(const v1::RandomFlip& spec);
 OpOrError MakeOp(const v1::RandomVerticalFlip& spec);
 
@@ -25,6 +28,16 @@ OpOrError MakeOp(const v1::Resize& spec);
 OpOrError MakeOp(const v1::RandomResizedCrop& spec);
 OpOrError MakeOp(const v1::ResizeAndCrop& spec);
 OpOrError MakeOp(const v1::CntkScale& spec);
+
+// random_sizes.cc
+OpOrError MakeOp(const v1::RandomResize& spec);
+OpOrError MakeOp(const v1::RandomShortestSize& spec);
+OpOrError MakeOp(const v1::RandomRescale& spec);
+OpOrError MakeOp(const v1::ScaleJitter& spec);
+
+// object_ops.cc
+OpOrError MakeOp(const v1::RandomIouCrop& spec);
+OpOrError MakeOp(const v1::SanitizeBoxes& spec);
 
 // warping.cc
 OpOrError MakeOp(const v1::RandomRotation& spec);
@@ -51,6 +64,7 @@ OpOrError MakeOp(const v1::Cutout& spec);
 // jitter.cc
 OpOrError MakeOp(const v1::ColorJitter& spec);
 OpOrError MakeOp(const v1::TorchvisionColorJitter& spec);
+OpOrError MakeOp(const v1::RandomPhotometricDistort& spec);
 OpOrError MakeOp(const v1::CntkColor& spec);
 OpOrError MakeOp(const v1::PcaLighting& spec, OpContext& context);
 
@@ -71,6 +85,9 @@ OpOrError MakeOp(const v1::PolicyOp& spec);
 // timm_policies.cc
 OpOrError MakeOp(const v1::TimmRandAugment& spec);
 OpOrError MakeOp(const v1::TimmAutoAugment& spec);
+
+// soft_teacher.cc
+OpOrError MakeOp(const v1::SoftTeacherAugment& spec);
 
 // The parts of a `transforms` list, in their order. Any number of ops work on uint8 pixels. The
 // closing ops follow, which work on floating-point values as the pixels become a tensor.

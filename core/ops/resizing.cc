@@ -2,37 +2,16 @@
 
 #include <algorithm>
 #include <cmath>
-#include <vector>
 
 #include "core/ops/boxes.h"
 #include "core/ops/make_op.h"
 #include "core/ops/parameters.h"
+#include "core/ops/resizer.h"
 
 namespace ladle {
 namespace {
 
 constexpr int kCropAttempts = 10;
-
-// Resizes with a filter drawn from the config's list.
-class Resizer {
- public:
-  Resizer(const IntList& interpolations, bool antialias) : antialias_(antialias) {
-    for (const int each : interpolations) filters_.push_back(ToFilter(each, Filter::kLinear));
-    if (filters_.empty()) filters_.push_back(Filter::kLinear);
-  }
-
-  template <typename Spec>
-  explicit Resizer(const Spec& spec)
-      : Resizer(spec.interpolation(), !spec.has_antialias() || spec.antialias()) {}
-
-  void operator()(Size size, Rng& rng, Recipe& recipe) const {
-    recipe.Add(edit::Resize{size, antialias_, filters_[rng.Below(filters_.size())]});
-  }
-
- private:
-  std::vector<Filter> filters_;
-  bool antialias_;
-};
 
 Rect AreaUniformBox(Interval scale, Interval ratio, Size image, Rng& rng) {
   for (int attempt = 0; attempt < kCropAttempts; ++attempt) {
@@ -65,9 +44,7 @@ std::optional<Rect> TryHeightUniformBox(Interval scale, double shape, Size image
   if (box.pixels() < least_area) box = with_height(box.height + 1);
   if (box.pixels() > most_area) box = with_height(box.height - 1);
   if (box.pixels() < least_area || box.pixels() > most_area || !Fits(box, image)) return {};
-  // The last row and column are never a corner, unless they are the only ones.
-  const int top = rng.Below(image.height - box.height);
-  return Rect{top, rng.Below(image.width - box.width), box};
+  return AnywhereButLast(box, image, rng);
 }
 
 Rect HeightUniformBox(Interval scale, Interval ratio, Size image, Rng& rng) {
@@ -77,8 +54,6 @@ Rect HeightUniformBox(Interval scale, Interval ratio, Size image, Rng& rng) {
   }
   return box && box->size != image ? *box : CenterSquare(0.875F, image);
 }
-
-int AsSide(double extent) { return static_cast<int>(std::clamp(extent, 1.0, 1e9)); }
 
 // The image's shape at the least size that covers `frame`, or the greatest that fits inside it.
 Size ScaledToFrame(Size image, Size frame, bool cover) {
@@ -109,11 +84,6 @@ Size KeepingRatio(Size image, Size frame, bool cover) {
   return {AsSide(RoundToEven(image.height / ratio)), AsSide(RoundToEven(image.width / ratio))};
 }
 
-// The shape, with the side that is now `from` pixels long becoming `to`.
-Size Rescaled(Size image, int from, double to) {
-  return {AsSide(to * image.height / from), AsSide(to * image.width / from)};
-}
-
 // For a result whose size depends on the image's.
 absl::StatusOr<std::function<Size(Size)>> ReadSizeRule(const v1::Resize& spec) {
   if (!spec.has_shorter_side() && !spec.has_max_size()) {
@@ -130,9 +100,8 @@ absl::StatusOr<std::function<Size(Size)>> ReadSizeRule(const v1::Resize& spec) {
   LADLE_ASSIGN_OR_RETURN(const int limit,
                          LADLE_NUMBER(spec, max_size, side, {1.0 * side, kMaxOutputSide}));
   return [=, has_side = spec.has_shorter_side(), has_limit = spec.has_max_size()](Size image) {
-    if (has_side) image = Rescaled(image, std::min(image.height, image.width), side);
-    const int longer = std::max(image.height, image.width);
-    return has_limit && (longer > limit || !has_side) ? Rescaled(image, longer, limit) : image;
+    if (has_side) return WithShorterSide(image, side, has_limit ? limit : kNoLongestSide);
+    return Rescaled(image, std::max(image.height, image.width), limit);
   };
 }
 

@@ -8,6 +8,7 @@
 #include "core/images/shrinker.h"
 #include "core/pipeline/class_guards.h"
 #include "core/pipeline/fingerprint.h"
+#include "core/pipeline/pad_batch.h"
 #include "core/pipeline/resolve.h"
 #include "core/targets/targets.h"
 
@@ -19,12 +20,18 @@ using Sources = std::vector<Pipeline::Source>;
 constexpr std::string_view kAwaitsLabelsMark = "ladle/awaits_labels";
 
 // Tries the ops on the dataset's first image, which also sets any size that no op fixes.
-absl::StatusOr<std::vector<Size>> NodeSizes(const ViewTree& tree, Size first_image) {
+absl::StatusOr<std::vector<Size>> NodeSizes(const v1::Pipeline& spec, const ViewTree& tree,
+                                            Size first_image) {
   LADLE_ASSIGN_OR_RETURN(const std::vector<StaticSize> sizes, tree.OutputSizes(first_image));
+  if (spec.has_pad_batch()) {
+    LADLE_ASSIGN_OR_RETURN(const PadBatch padding,
+                           At("pad_batch", PadBatch::Read(spec.pad_batch())));
+    return std::vector<Size>(sizes.size(), padding.room);
+  }
   for (size_t i = 0; i < sizes.size(); ++i) {
     if (!sizes[i] && !tree.nodes[i].field.empty()) {
       return Invalid("the size of ", Quoted(tree.nodes[i].field),
-                     " is left to chance; add a resize or a crop of fixed size");
+                     " is left to chance; add a resize or a crop of fixed size, or set pad_batch");
     }
   }
   std::vector<Size> result(sizes.size());
@@ -145,9 +152,11 @@ absl::StatusOr<std::shared_ptr<const Pipeline>> Pipeline::Create(Program program
     } else {
       LADLE_ASSIGN_OR_RETURN(source.labels, std::move(labels));
     }
+    source.sizes_are_limits = resolved.has_pad_batch();
     LADLE_ASSIGN_OR_RETURN(
-        source.sizes, NodeSizes(source.tree, ShrunkSize(source.dataset->schema.first.image_size,
-                                                        source.images->max_side())));
+        source.sizes,
+        NodeSizes(resolved, source.tree,
+                  ShrunkSize(source.dataset->schema.first.image_size, source.images->max_side())));
   }
   std::string imported;
   for (int s = 0; s < resolved.sources_size(); ++s) {

@@ -17,7 +17,7 @@ using google::protobuf::Message;
 // These leave each source's order and records alone. A new field is refused until it is listed.
 constexpr auto kPipelineFields = std::to_array<std::string_view>(
     {"global_batch_size", "num_classes", "drop_remainder", "dtype", "layout", "channels",
-     "is_multilabel", "soft_targets", "detection", "features", "transforms", "views",
+     "is_multilabel", "soft_targets", "detection", "features", "transforms", "views", "pad_batch",
      "batch_transforms", "repeats", "num_steps", "num_passes", "on_error", "max_bad_records"});
 constexpr auto kSourceFields =
     std::to_array<std::string_view>({"transforms", "views", "min_score", "repeats"});

@@ -95,6 +95,9 @@ class ObjectTarget final : public Target {
       views_[view] = {size, static_cast<int>(columns_.size()), static_cast<int>(fields.size())};
       const std::string prefix = spec_.views().empty() ? "" : view + "_";
       for (const auto& [name, row] : fields) columns_.push_back({prefix + name, row, view});
+      if (detection().include_mask() && !detection().has_mask_crop_size()) {
+        columns_.back().pixel_padding = 0;
+      }
     }
   }
 

@@ -72,7 +72,8 @@ std::vector<ShownObject> TellObjects(const BatchMaker& maker, const Batch& batch
     } else if (detection.include_mask()) {
       const std::vector<int64_t>& shape = maker.layout().Find(view.name())->field.shape;
       const int first = maker.pipeline().format().channels_first ? 2 : 1;
-      const Size size = {static_cast<int>(shape[first]), static_cast<int>(shape[first + 1])};
+      Size size = {static_cast<int>(shape[first]), static_cast<int>(shape[first + 1])};
+      if (spec.has_pad_batch()) size = batch.rows[row].sizes.at({view.name(), 0});
       ShowMask(fields.Get<uint8_t>("masks"), slot, size, object);
     }
   }
