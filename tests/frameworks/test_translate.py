@@ -214,7 +214,6 @@ REFUSED = [
     (v1.RandomRotation(9, expand=True), "drop expand"),
     (v1.GaussianBlur((3, 5)), "not square"),
     (v1.Pad(-1), "negative"),
-    (v2.Pad(1, fill={"others": 3}), "fill is a dict"),
     ([TENSOR, v1.Resize(8)], r"Resize at transform\[1\]: .* move it before ToTensor"),
     ([v2.ToImage(), v2.RandAugment()], "RandAugment .* move it before ToImage"),
     ([v1.PILToTensor(), v1.Resize(8, Mode.BICUBIC)], "Resize .* move it before"),

@@ -13,8 +13,12 @@ from ladle import _schema
 from ladle._client import config_text
 from ladle._errors import ConfigError
 from ladle._loader import Loader
+from ladle._translate import translate
 
 Data = str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | Mapping[str, Any]
+
+#: The pipeline's fields that say what a transform gets besides the image.
+TARGETS = ("detection", "segmentation")
 
 _DATASET = set(_schema.field_names("Dataset"))
 _SOURCE = set(_schema.field_names("Source"))
@@ -106,25 +110,42 @@ def _source(
     return {**source, "dataset": name}
 
 
+def _translated(transform: Any, keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """The pipeline's fields that the transform stands for."""
+    targets = {name: keywords[name] for name in TARGETS if keywords.get(name) is not None}
+    if not targets and keywords.get("mask_path"):
+        targets["segmentation"] = {}
+    if transform is not None:
+        return translate(transform, **targets)
+    if "detection" in targets:
+        targets["detection"] = {"box_format": "xyxy", **targets["detection"]}
+    return targets
+
+
 def sort_arguments(
     data: Data,
     mix_with: Data | Sequence[Data] | None,
-    translated: Mapping[str, Any],
+    transform: Any,
     keywords: Mapping[str, Any],
     *,
     is_remote: bool,
 ) -> Arguments:
-    """`translated` has the pipeline's fields that the transform stands for."""
     others = [] if mix_with is None else mix_with if isinstance(mix_with, list) else [mix_with]
     places = ["data", *["mix_with"] * len(others)]
     settings = [_settings(*each, is_remote) for each in zip([data, *others], places, strict=True)]
+    translated = _translated(transform, {**settings[0], **keywords})
     pipeline, options = {"layout": "chw", **translated}, {}
     stated = set()
     known = _PIPELINE | _SOURCE | _DATASET | _LOADER | _IGNORED | set(_REFUSED) | _OWN
     for name, value in keywords.items():
         _refuse_unknown(name, known, "load() got the unknown keyword")
         # A DataLoader's timeout of 0 is its default.
-        if value is None or name in _IGNORED or (name == "timeout" and value == 0):
+        if (
+            value is None
+            or name in _IGNORED
+            or name in TARGETS
+            or (name == "timeout" and value == 0)
+        ):
             continue
         if name in _REFUSED:
             raise ConfigError(f"load() takes no {name}: {_REFUSED[name]}")

@@ -14,6 +14,7 @@ import numpy as np
 from ladle._deliveries import ROW_FIELDS
 from ladle._errors import ConfigError
 from ladle._loader import Loader
+from ladle._schema import Message
 from ladle._tensors import Unfinished
 
 _REMEDY = "add 'valid' to fields, and leave out the rows where it is false"
@@ -23,6 +24,22 @@ def records_in_pass(source: Mapping[str, Any]) -> int:
     if "selection" in source:
         return int(source["selection"]["pass_records"])
     return int(source.get("num_filtered_records", source["num_records"]))
+
+
+def mask_fields(pipeline: Message) -> set[str]:
+    """Those that `segmentation` gives a resolved pipeline."""
+    if not pipeline.HasField("segmentation"):
+        return set()
+    return {f"{view}_mask" for view in pipeline.views} or {"mask"}
+
+
+def _of_one_shape(parts: Sequence[Any], fill: Any) -> list[Any]:
+    """Under `pad_batch`, each step has a height and a width of its own."""
+    shape = np.max([each.shape for each in parts], axis=0)
+    padded = [np.full((len(each), *shape[1:]), fill, each.dtype) for each in parts]
+    for whole, part in zip(padded, parts, strict=True):
+        whole[tuple(map(slice, part.shape))] = part
+    return padded
 
 
 def _records_in_last_step(description: Mapping[str, Any]) -> int:
@@ -80,10 +97,18 @@ class UnpaddedReader:
         names = {*self._fields, *ROW_FIELDS.intersection(batches[0])}
         return {name: self._join(name, [b[name] for b in batches], masks) for name in names}
 
-    def _join(self, name: str, parts: Sequence[Any], masks: Sequence[Any]) -> Any:
-        first = parts[0]
+    def _join(self, name: str, parts: Sequence[Any], masks: Sequence[Any], fill: Any = 0) -> Any:
+        first, pipeline = parts[0], self._loader._description.plan.pipeline
         if isinstance(first, Unfinished):
-            return first._replace(pixels=self._join(name, [each.pixels for each in parts], masks))
+            # The pixel that comes nearest to 0 once it is finished.
+            fill = np.clip(np.round(-first.offset / first.scale), 0, 255)
+            return first._replace(
+                pixels=self._join(name, [each.pixels for each in parts], masks, fill)
+            )
+        if pipeline.HasField("pad_batch") and len({each.shape for each in parts}) > 1:
+            is_mask = name in mask_fields(pipeline)
+            parts = _of_one_shape(parts, pipeline.segmentation.ignore_label if is_mask else fill)
+            first = parts[0]
         if any(each.shape != masks[0].shape + first.shape[1:] for each in parts):
             raise ConfigError(f"cannot tell which rows of {name!r} are padding; {_REMEDY}")
         kept = [part[mask] for part, mask in zip(parts, masks, strict=True)]

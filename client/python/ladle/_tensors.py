@@ -77,7 +77,7 @@ class BatchReader:
         self._payloads = Payloads(messages, borrower)
         self._memory = memory
         self._form = form
-        self._finishers: dict[str, Finisher] = {}
+        self._finishers: dict[str, tuple[tuple[int, ...], Finisher]] = {}
 
     def header(self) -> Message:
         """Waits for the next batch, which must then be read or skipped."""
@@ -118,11 +118,14 @@ class BatchReader:
         return result
 
     def _read_and_finish(self, tensor: Message, dtype: np.dtype[Any]) -> NDArray[Any]:
-        if tensor.name not in self._finishers:
-            self._finishers[tensor.name] = Finisher(tensor)
+        # Under `pad_batch`, the shape differs from batch to batch.
+        shape, finisher = self._finishers.get(tensor.name, (None, None))
+        if finisher is None or shape != tuple(tensor.shape):
+            finisher = Finisher(tensor)
+            self._finishers[tensor.name] = tuple(tensor.shape), finisher
         result = self._new_array(tensor, dtype)
         for offset, piece in self._payloads.pieces(tensor.chunked_bytes):
-            self._finishers[tensor.name].finish(piece, offset, result.reshape(-1))
+            finisher.finish(piece, offset, result.reshape(-1))
         return result
 
     def _new_array(self, tensor: Message, dtype: np.dtype[Any]) -> NDArray[Any]:

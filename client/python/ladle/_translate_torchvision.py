@@ -5,12 +5,14 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ladle._translation import (
+    TENSOR,
+    V2_IMAGE,
     Op,
     RefusedError,
     Rule,
     Rules,
     Translation,
-    colour_of,
+    entry_for,
     filter_of,
     floats,
     integers,
@@ -57,7 +59,7 @@ def _mix(mixers: Sequence[Any], weights: Sequence[float], into: Translation) -> 
     )
 
 
-def _add_resizing(t: Any, into: Translation, name: str, **arguments: Any) -> None:
+def add_resizing(t: Any, into: Translation, name: str, **arguments: Any) -> None:
     # Pillow always antialiases. Of the filters for tensors, only these round as Ladle's do.
     interpolation = filter_of(t.interpolation)
     antialias = into.dtype is None or t.antialias is True
@@ -69,22 +71,23 @@ def _add_resizing(t: Any, into: Translation, name: str, **arguments: Any) -> Non
 def _resize(t: Any, into: Translation) -> None:
     size = [] if t.size is None else integers(t.size)
     if len(size) == 2:
-        _add_resizing(t, into, "resize", size=size)
+        add_resizing(t, into, "resize", size=size)
     else:
         side = size[0] if size else None
-        _add_resizing(t, into, "resize", shorter_side=side, max_size=t.max_size)
+        add_resizing(t, into, "resize", shorter_side=side, max_size=t.max_size)
 
 
 def _random_resized_crop(t: Any, into: Translation) -> None:
     box = {"scale": floats(t.scale), "ratio": floats(t.ratio)}
-    _add_resizing(t, into, "random_resized_crop", size=integers(t.size), **box)
+    add_resizing(t, into, "random_resized_crop", size=integers(t.size), **box)
 
 
-def _border(t: Any, padding: Any) -> dict[str, Any]:
+def _border(t: Any, padding: Any, into: Translation) -> dict[str, Any]:
     if padding is not None and min(integers(padding)) < 0:
         raise RefusedError("its padding is negative; crop instead")
     sides = None if padding is None else integers(padding)
-    return {"padding": sides, "padding_mode": t.padding_mode, "fill": colour_of(t.fill)}
+    fill = into.fill_of(t.fill, t.padding_mode)
+    return {"padding": sides, "padding_mode": t.padding_mode, "fill": fill}
 
 
 def _random_crop(t: Any, into: Translation) -> None:
@@ -94,16 +97,16 @@ def _random_crop(t: Any, into: Translation) -> None:
         padding = [left, top, right, bottom]
     elif padding and t.pad_if_needed and t.padding_mode in ("reflect", "symmetric"):
         raise RefusedError("it may mirror its own padding; use v2's RandomCrop, which pads once")
-    border = _border(t, padding) if padding is not None or t.pad_if_needed else {}
+    border = _border(t, padding, into) if padding is not None or t.pad_if_needed else {}
     into.add("random_crop", size=integers(t.size), **border, pad_if_needed=t.pad_if_needed or None)
 
 
-def _warping(t: Any) -> dict[str, Any]:
+def _warping(t: Any, into: Translation) -> dict[str, Any]:
     if getattr(t, "expand", False) or getattr(t, "center", None) is not None:
         raise RefusedError(
             "Ladle turns about the centre and keeps the size; drop expand and center"
         )
-    return {"interpolation": filter_of(t.interpolation), "fill": colour_of(t.fill)}
+    return {"interpolation": filter_of(t.interpolation), "fill": into.fill_of(t.fill)}
 
 
 def _random_affine(t: Any, into: Translation) -> None:
@@ -115,7 +118,7 @@ def _random_affine(t: Any, into: Translation) -> None:
         scale=None if t.scale is None else floats(t.scale),
         shear_x=shear[:2] or None,
         shear_y=shear[2:] or None,
-        **_warping(t),
+        **_warping(t, into),
     )
 
 
@@ -146,7 +149,7 @@ def _sometimes(name: str, arguments: Callable[[Any], dict[str, Any]] = lambda t:
 def _policy(name: str, *attributes: str) -> Rule:
     def rule(t: Any, into: Translation) -> None:
         numbers = {each: operator.index(getattr(t, each)) for each in attributes}
-        into.add_for_pillow(name, **numbers, **_warping(t), v1=not _is_v2(t) or None)
+        into.add_for_pillow(name, **numbers, **_warping(t, into), v1=not _is_v2(t) or None)
 
     return rule
 
@@ -155,7 +158,10 @@ def _auto_augment(t: Any, into: Translation) -> None:
     table = t._policies if _is_v2(t) else t.policies
     steps = [[[op, chance, level or 0] for op, chance, level in each] for each in table]
     into.add_for_pillow(
-        "torchvision_auto_augment", sub_policies=steps, **_warping(t), v1=not _is_v2(t) or None
+        "torchvision_auto_augment",
+        sub_policies=steps,
+        **_warping(t, into),
+        v1=not _is_v2(t) or None,
     )
 
 
@@ -163,6 +169,16 @@ def to_tensor(t: Any, into: Translation) -> None:
     if into.dtype is None:
         into.become_tensor()
         into.convert("float32", scale=True)
+
+
+def _to_dtype(t: Any, into: Translation) -> None:
+    if (dtype := entry_for(into.image_class, t.dtype)) is not None:
+        into.convert(dtype, scale=t.scale)
+
+
+def _to_pure_tensor(t: Any, into: Translation) -> None:
+    if into.image_class == V2_IMAGE:
+        into.become_tensor(TENSOR)
 
 
 def _random_erasing(t: Any, into: Translation) -> None:
@@ -181,7 +197,7 @@ def _random_erasing(t: Any, into: Translation) -> None:
 
 def _image_classification(t: Any, into: Translation) -> None:
     """What `weights.transforms()` returns."""
-    _add_resizing(t, into, "resize", shorter_side=int(t.resize_size[0]))
+    add_resizing(t, into, "resize", shorter_side=int(t.resize_size[0]))
     into.add("center_crop", size=integers(t.crop_size))
     into.become_tensor()
     into.convert("float32", scale=True)
@@ -198,11 +214,11 @@ _BY_NAME: dict[str, Rule] = {
     "RandomResizedCrop": _random_resized_crop,
     "CenterCrop": lambda t, into: into.add("center_crop", size=integers(t.size)),
     "RandomCrop": _random_crop,
-    "Pad": lambda t, into: into.add("pad", **_border(t, t.padding)),
+    "Pad": lambda t, into: into.add("pad", **_border(t, t.padding, into)),
     "RandomHorizontalFlip": lambda t, into: into.add_flip("random_flip", t.p),
     "RandomVerticalFlip": lambda t, into: into.add_flip("random_vertical_flip", t.p),
     "RandomRotation": lambda t, into: into.add_for_pillow(
-        "random_rotation", degrees=floats(t.degrees), **_warping(t)
+        "random_rotation", degrees=floats(t.degrees), **_warping(t, into)
     ),
     "RandomAffine": _random_affine,
     "ColorJitter": _color_jitter,
@@ -225,10 +241,10 @@ _BY_NAME: dict[str, Rule] = {
     "RGB": lambda t, into: into.set_channels(3),
     "ToTensor": to_tensor,
     "PILToTensor": lambda t, into: into.become_tensor(),
-    "ToImage": lambda t, into: into.become_tensor(),
-    "ToPureTensor": lambda t, into: None,
+    "ToImage": lambda t, into: into.become_tensor(V2_IMAGE),
+    "ToPureTensor": _to_pure_tensor,
     "ToPILImage": lambda t, into: into.become_pillow(),
-    "ToDtype": lambda t, into: into.convert(t.dtype, scale=t.scale),
+    "ToDtype": _to_dtype,
     "ConvertImageDtype": lambda t, into: into.convert(t.dtype, scale=True),
     "Normalize": lambda t, into: into.normalize(t.mean, t.std),
     "RandomErasing": _random_erasing,

@@ -15,6 +15,10 @@ Rule = Callable[[Any, "Translation"], None]
 # By package and class name.
 Rules = dict[tuple[str, str], Rule]
 
+# The keys of the classes that v2's dicts of fills and types are looked up by.
+PILLOW_IMAGE, TENSOR = ("PIL", "Image"), ("torch", "Tensor")
+V2_IMAGE, V2_MASK = ("torchvision", "Image"), ("torchvision", "Mask")
+
 _FLOAT_TYPES = ("float16", "bfloat16", "float32", "float64")
 # A subclass with only these of its own still does what its base does.
 _HARMLESS_METHODS = ("__init__", "__repr__", "__str__", "extra_repr")
@@ -52,8 +56,6 @@ def integers(values: Any) -> list[int]:
 
 
 def colour_of(fill: Any) -> list[int] | None:
-    if isinstance(fill, Mapping):
-        raise RefusedError("its fill is a dict; give it just the images' colour")
     return None if fill is None else integers(fill)
 
 
@@ -70,6 +72,14 @@ def _key_of(kind: type) -> tuple[str, str]:
     return kind.__module__.partition(".")[0], kind.__name__
 
 
+def entry_for(kind: tuple[str, str], value: Any) -> Any:
+    """Where v2 takes a dict by the input's class, what that class gets."""
+    if not isinstance(value, Mapping):
+        return value
+    entries = {key if isinstance(key, str) else _key_of(key): each for key, each in value.items()}
+    return entries.get(kind, entries.get("others"))
+
+
 class Translation:
     """The ops so far, and the form in which the next transform would get the image.
 
@@ -79,8 +89,10 @@ class Translation:
     mixing. A branch of a random choice is a `Translation` too, which may only add ops on pixels.
     """
 
-    def __init__(self, rules: Rules) -> None:
+    def __init__(self, rules: Rules, targets: dict[str, dict[str, Any]]) -> None:
         self._rules = rules
+        #: The pipeline's `detection` and `segmentation`, if it has them.
+        self.targets = targets
         self._place = ""
         self._is_branch = False
         self._ops: list[Op] = []
@@ -90,6 +102,7 @@ class Translation:
         self._std = [1.0] * 3
         #: None while the image is Pillow's.
         self.dtype: str | None = None
+        self.image_class = PILLOW_IMAGE
 
     def fields(self) -> dict[str, Any]:
         ops = list(self._ops)
@@ -124,7 +137,8 @@ class Translation:
         """The ops of each of those that the transform at hand applies only some of the time."""
         result = []
         for i, each in enumerate(transforms):
-            branch = Translation(self._rules)
+            branch = Translation(self._rules, self.targets)
+            branch.image_class = self.image_class
             branch._is_branch, branch.dtype, branch._mean = True, self.dtype, self._mean
             branch.follow(each, f"{self._place}.transforms[{i}]")
             result.append(branch._ops)
@@ -176,6 +190,36 @@ class Translation:
             raise RefusedError("it comes after erasing; move it before that")
         self._ops.append({name: {"probability": float(probability)}})
 
+    def need_boxes(self) -> None:
+        if "detection" not in self.targets:
+            raise RefusedError("it works on boxes; pass detection={}")
+
+    def add_on_boxes(self, name: str, **arguments: Any) -> None:
+        """Adds an op that changes no pixel, and so may come at any point."""
+        self.need_boxes()
+        self._ops.append({name: arguments})
+
+    def set_box_format(self, name: str) -> None:
+        self.need_boxes()
+        self._refuse_in_branch()
+        self.targets["detection"]["box_format"] = name
+
+    def fill_of(self, fill: Any, mode: str = "constant") -> list[int] | None:
+        """The colour of an op's border. Masks must get there what Ladle gives them."""
+        if "segmentation" in self.targets:
+            ignored = self.targets["segmentation"].get("ignore_label", 255)
+            if mode != "constant":
+                raise RefusedError(
+                    "Ladle pads masks with ignore_label only; use padding_mode='constant'"
+                )
+            if (theirs := entry_for(V2_MASK, fill) or 0) != ignored:
+                raise RefusedError(
+                    f"it fills masks with {theirs}, and Ladle with ignore_label, {ignored}; give "
+                    f"it fill={{tv_tensors.Mask: {ignored}, 'others': 0}}, or pass that value as "
+                    "segmentation={'ignore_label': ...}"
+                )
+        return colour_of(entry_for(self.image_class, fill))
+
     def set_channels(self, count: int) -> None:
         """One channel is drawn as three equal ones, so only the batch's shape depends on this."""
         if count != len(self._mean):
@@ -184,7 +228,8 @@ class Translation:
                 raise RefusedError("it changes the channels of floats; move it before ToTensor")
             self._mean, self._std = [0.0] * count, [1.0] * count
 
-    def become_tensor(self) -> None:
+    def become_tensor(self, image_class: tuple[str, str] = TENSOR) -> None:
+        self.image_class = image_class
         if self.dtype is None:
             self._refuse_in_branch()
             self.dtype = "uint8"
@@ -193,7 +238,7 @@ class Translation:
         self._refuse_in_branch()
         if self.dtype in _FLOAT_TYPES:
             raise RefusedError("it turns floats back into pixels; remove it and the ToTensor")
-        self.dtype = None
+        self.dtype, self.image_class = None, PILLOW_IMAGE
 
     def convert(self, dtype: Any, *, scale: bool) -> None:
         self._refuse_in_branch()

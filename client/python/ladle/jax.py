@@ -158,6 +158,12 @@ class Loader(Adapter):
         if loader._is_evaluation and drops_padding(self._fields):
             raise ConfigError("an evaluation's last batch is padded; add 'valid' to fields")
         description = loader.describe()
+        is_global = self._sharding is not None and not self._sharding.is_fully_addressable
+        if is_global and "pad_batch" in description["pipeline"]:
+            raise ConfigError(
+                "under pad_batch the processes' batches differ in shape, and cannot form one "
+                "array; use pad_to_size"
+            )
         fields = description["fields"]
         self._view_rows = {f"{view}_rows" for view in description["pipeline"].get("views", ())}
         self._varying = {name for name, field in fields.items() if field["shape"][:1] == (-1,)}

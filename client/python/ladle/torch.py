@@ -24,8 +24,10 @@ from ladle._errors import ConfigError, LadleError
 from ladle._finisher import BFLOAT16_BITS
 from ladle._job_server import HeldData
 from ladle._launcher import place_of_process
-from ladle._load_arguments import Arguments, Data, sort_arguments
+from ladle._load_arguments import TARGETS, Arguments, Data, sort_arguments
+from ladle._load_parts import Parts
 from ladle._loader import Loader as PlainLoader
+from ladle._padding import mask_fields
 from ladle._passes import Passes
 from ladle._tensors import Form, Unfinished
 from ladle._translate import translate
@@ -262,6 +264,9 @@ class Dataset(Adapter, torch.utils.data.IterableDataset):  # type: ignore[misc]
 
     def _convert(self, batch: dict[str, Any]) -> Any:
         moved = _DictBatch({name: _to_device(each, self._device) for name, each in batch.items()})
+        # PyTorch's losses take classes as int64. Until here they have been a byte each.
+        for name in moved.keys() & mask_fields(self._loader._description.plan.pipeline):
+            moved[name] = moved[name].long()
         return moved if self._fields is None else _TupleBatch(moved[name] for name in self._fields)
 
 
@@ -314,10 +319,9 @@ class Loader(Dataset, Passes):
         pipeline, options = given.pipeline, given.options
         self._stated = given.stated
         self._data = address if isinstance(address, HeldData) else None
-        # Unless the caller chooses fields, the views are the first of a batch's two parts.
-        self._views = () if "fields" in options else tuple(pipeline.get("views", ()))
-        target = "target" if "soft_targets" in pipeline else "label"
-        options = {"fields": (*(self._views or ["image"]), target), **options}
+        self._parts = None if "fields" in options else Parts(pipeline)
+        if self._parts is not None:
+            options = {"fields": self._parts.fields, **options}
         super().__init__("" if isinstance(address, HeldData) else address, pipeline, **options)
         self._batch_size = batch_size
         self.drop_last = drop_last
@@ -348,7 +352,10 @@ class Loader(Dataset, Passes):
 
         The epoch goes on with the records that it has left.
         """
-        fields = {} if transform is None else {"batch_transforms": [], **translate(transform)}
+        fields = {}
+        if transform is not None:
+            targets = {name: self._arguments["pipeline"].get(name) for name in TARGETS}
+            fields = {"batch_transforms": [], **translate(transform, **targets)}
         fields = {name: each for name, each in fields.items() if name not in self._stated}
         if batch_size is not None:
             fields["global_batch_size"] = batch_size * self._place()[1]
@@ -381,8 +388,8 @@ class Loader(Dataset, Passes):
         if self._cut is not None:
             rows, kept = self._cut
             parts = [each[:kept] if len(each) == rows else each for each in parts]
-        if self._views:
-            parts = [dict(zip(self._views, parts, strict=False)), parts[-1]]
+        if self._parts is not None:
+            parts = self._parts.of(dict(zip(self._parts.fields, parts, strict=True)))
         # A DataLoader's batch is a list, whose parts a script may replace.
         return _ListBatch(parts)
 
@@ -401,7 +408,9 @@ def load(
 ) -> Loader:
     """Takes the place of ImageFolder, DistributedSampler and DataLoader.
 
-    Each loop is one pass, in a new order, and yields `(images, labels)`.
+    Each loop is one pass, in a new order, and yields `(images, labels)`. With `segmentation={}` or
+    a `mask_path` that is `(images, masks)`, and with `detection={}` a list of images and a list of
+    dicts, as torchvision's detectors take them.
 
     Args:
         data: A path, in any format, or a dict of a dataset's and a source's settings. With
@@ -424,8 +433,7 @@ def load(
         raise ConfigError(f"batch_size is {batch_size}; it must be at least 1")
     if address is not None and server is not None:
         raise ConfigError("server= sets up a private server, so it cannot go with address=")
-    translated = {} if transform is None else translate(transform)
-    given = sort_arguments(data, mix_with, translated, keywords, is_remote=address is not None)
+    given = sort_arguments(data, mix_with, transform, keywords, is_remote=address is not None)
     given.pipeline["is_training"] = is_training
     if drop_last and not is_training:
         given.pipeline["drop_remainder"] = True

@@ -105,8 +105,8 @@ def test_preview_shows_the_batch(server, config, tmp_path):
 def test_preview_shows_each_draw_of_a_counted_view(server, config, tmp_path):
     crops = {"count": 3, "transforms": [{"random_resized_crop": {"size": 32}}]}
     fields = {"views": {"crops": crops}, "dtype": "uint8", "global_batch_size": 2}
-    spec = {"sources": [{"dataset": "photos"}], **fields}
-    datasets = json.loads(Path(config).read_text())["datasets"]
+    spec = {"sources": [{"dataset": "odd"}], **fields}
+    datasets = {"odd": {"input_path": str(Path(config).parent / "odd-*")}}
     own, sheet = tmp_path / "own.json", tmp_path / "sheet.png"
     own.write_text(json.dumps({"datasets": datasets, "pipelines": {"counted": spec}}))
     subprocess.run(["ladle", "preview", own, "counted", "-o", sheet], check=True)
