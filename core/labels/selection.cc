@@ -10,11 +10,11 @@
 #include "core/base/random.h"
 #include "core/base/status.h"
 #include "core/config/checks.h"
+#include "core/labels/confidence_bins.h"
 
 namespace ladle {
 namespace {
 
-constexpr int kHistogramBins = 20;
 // These keep a description far below every client's message limit.
 constexpr int kMaxClassesCounted = 1 << 15;
 constexpr int kMaxEmptyClassesNamed = 1000;
@@ -37,7 +37,45 @@ absl::StatusOr<int> CountClasses(const TopLabels& labels, int num_classes) {
   return num_classes > 0 ? num_classes : highest + 1;
 }
 
-// The records that are confident enough, grouped by class.
+// One for each class. They are float32, as the confidences are, since a limit of 0.3 must keep a
+// record whose confidence is 0.3.
+std::vector<float> LimitsByClass(std::span<const double> given, int num_classes, float fallback) {
+  std::vector<float> limits(given.begin(), given.end());
+  limits.resize(num_classes, limits.empty() ? fallback : float{limits[0]});
+  return limits;
+}
+
+// How many classes `min_confidence` or `max_confidence` lists; 0 if neither is a list.
+int ClassesInLimits(const v1::Labels& rules) {
+  if (rules.min_confidence_size() > 1) return rules.min_confidence_size();
+  return rules.max_confidence_size() > 1 ? rules.max_confidence_size() : 0;
+}
+
+absl::Status CheckLimits(std::string_view name, std::span<const double> limits, int num_classes) {
+  for (const double limit : limits) LADLE_RETURN_IF_ERROR(CheckRange(name, limit, kProbability));
+  if (limits.size() <= 1 || num_classes == 0 || std::ssize(limits) == num_classes) {
+    return absl::OkStatus();
+  }
+  return Invalid(name, " has ", limits.size(), " values; give one, or one for each of the ",
+                 num_classes, " classes");
+}
+
+absl::Status CheckConfidenceLimits(const v1::Labels& rules, int num_classes) {
+  if (num_classes == 0) num_classes = ClassesInLimits(rules);
+  LADLE_RETURN_IF_ERROR(CheckLimits("min_confidence", rules.min_confidence(), num_classes));
+  LADLE_RETURN_IF_ERROR(CheckLimits("max_confidence", rules.max_confidence(), num_classes));
+  const int count = std::max(ClassesInLimits(rules), 1);
+  const std::vector<float> lowest = LimitsByClass(rules.min_confidence(), count, 0);
+  const std::vector<float> highest = LimitsByClass(rules.max_confidence(), count, 1);
+  for (int label = 0; label < count; ++label) {
+    if (lowest[label] <= highest[label]) continue;
+    return Invalid("min_confidence, ", lowest[label], ", is above max_confidence, ", highest[label],
+                   count > 1 ? absl::StrCat(", for class ", label) : "");
+  }
+  return absl::OkStatus();
+}
+
+// The records whose confidence is within the limits, grouped by class.
 struct Candidates {
   std::vector<uint32_t> records;
   std::vector<std::span<uint32_t>> by_class;
@@ -45,26 +83,32 @@ struct Candidates {
 
 Candidates GatherCandidates(const TopLabels& labels, const v1::Labels& rules, int num_classes,
                             v1::SelectionReport& report) {
-  // In float32, as the confidences are: 0.3 must keep a record whose confidence is 0.3.
-  std::vector<float> thresholds(rules.min_confidence().begin(), rules.min_confidence().end());
-  thresholds.resize(num_classes, thresholds.empty() ? 0.F : float{thresholds[0]});
+  const std::vector<float> lowest = LimitsByClass(rules.min_confidence(), num_classes, 0);
+  const std::vector<float> highest = LimitsByClass(rules.max_confidence(), num_classes, 1);
+  // Rounding in a teacher's softmax can give a little more than 1, which a limit of 1 must keep.
+  const auto is_above = [&](TopLabel top) {
+    return std::min(top.confidence, 1.F) > highest[top.label];
+  };
   const auto passes = [&](TopLabel top) {
-    return top.label >= 0 && top.confidence >= thresholds[top.label];
+    return top.label >= 0 && top.confidence >= lowest[top.label] && !is_above(top);
   };
 
-  std::vector<int64_t> histogram(kHistogramBins);
+  std::vector<int64_t> histogram(kConfidenceBins);
   std::vector<uint32_t> counts(num_classes);
+  int64_t above = 0;
   for (int64_t record = 0; record < labels.size(); ++record) {
     const TopLabel top = labels[record];
     if (top.label < 0) continue;
-    ++histogram[std::min(static_cast<int>(top.confidence * kHistogramBins), kHistogramBins - 1)];
+    ++histogram[ConfidenceBin(top.confidence)];
     if (passes(top)) ++counts[top.label];
+    if (is_above(top)) ++above;
   }
   const int64_t scored = std::reduce(histogram.begin(), histogram.end());
   const int64_t passed = std::reduce(counts.begin(), counts.end(), int64_t{0});
   report.mutable_confidence_histogram()->Assign(histogram.begin(), histogram.end());
   report.set_unscored(labels.size() - scored);
-  report.set_below_confidence(scored - passed);
+  report.set_below_confidence(scored - passed - above);
+  report.set_above_confidence(above);
 
   Candidates candidates = {std::vector<uint32_t>(passed), {}};
   for (uint32_t start = 0; uint32_t& count : counts) {
@@ -144,26 +188,32 @@ absl::StatusOr<std::vector<int64_t>> SlotsByClass(const Candidates& candidates,
 }
 
 absl::Status NothingKept(const TopLabels& labels, const v1::SelectionReport& report) {
-  if (report.below_confidence() == 0) return Invalid("keeps no record: none has a label");
+  const int64_t below = report.below_confidence();
+  const int64_t above = report.above_confidence();
+  if (below == 0 && above == 0) return Invalid("keeps no record: none has a label");
+  if (below > 0 && above > 0) {
+    return Invalid("keeps no record: ", below, " labels are below min_confidence, and the other ",
+                   above, " are above max_confidence");
+  }
+  float lowest = 1;
   float highest = 0;
   for (int64_t record = 0; record < labels.size(); ++record) {
+    if (labels[record].label < 0) continue;
+    lowest = std::min(lowest, labels[record].confidence);
     highest = std::max(highest, labels[record].confidence);
   }
-  return Invalid("keeps no record: all ", report.below_confidence(), " labels are below ",
-                 "min_confidence, and the highest confidence is ", highest);
+  if (above > 0) {
+    return Invalid("keeps no record: all ", above, " labels are above max_confidence, and the ",
+                   "lowest confidence is ", lowest);
+  }
+  return Invalid("keeps no record: all ", below, " labels are below min_confidence, and the ",
+                 "highest confidence is ", highest);
 }
 
 }  // namespace
 
 absl::Status CheckRules(const v1::Labels& rules, int num_classes) {
-  for (const double threshold : rules.min_confidence()) {
-    LADLE_RETURN_IF_ERROR(CheckRange("min_confidence", threshold, kProbability));
-  }
-  if (rules.min_confidence_size() > 1 && num_classes > 0 &&
-      rules.min_confidence_size() != num_classes) {
-    return Invalid("min_confidence has ", rules.min_confidence_size(), " values; give one, or one ",
-                   "for each of the ", num_classes, " classes");
-  }
+  LADLE_RETURN_IF_ERROR(CheckConfidenceLimits(rules, num_classes));
   if (rules.has_per_class()) LADLE_RETURN_IF_ERROR(CheckRange("per_class", rules.per_class(), {1}));
   if (rules.has_subset_per_class()) {
     LADLE_RETURN_IF_ERROR(CheckRange("subset_per_class", rules.subset_per_class(), {1}));
@@ -188,8 +238,7 @@ absl::Status CheckRules(const v1::Labels& rules, int num_classes) {
 absl::StatusOr<Selection> Selection::Make(const TopLabels& labels, const v1::Labels& rules,
                                           int num_classes) {
   LADLE_RETURN_IF_ERROR(CheckRange("the number of records", labels.size(), {0, UINT32_MAX}));
-  if (num_classes == 0 && rules.min_confidence_size() > 1)
-    num_classes = rules.min_confidence_size();
+  if (num_classes == 0) num_classes = ClassesInLimits(rules);
   if (num_classes == 0) num_classes = rules.class_weights_size();
   LADLE_RETURN_IF_ERROR(CheckRules(rules, num_classes));
   LADLE_ASSIGN_OR_RETURN(num_classes, CountClasses(labels, num_classes));

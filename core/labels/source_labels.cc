@@ -114,7 +114,8 @@ absl::Status SourceLabels::SelectFromRecords(const v1::Labels& rules, const v1::
   const RecordLabels::Scan& scan = demands_.numbers.empty() ? *scan_ : renumbered;
   int num_classes = demands_.num_classes;
   // A list of thresholds has a count of its own, and the labels may go beyond a stale class list.
-  if (num_classes == 0 && rules.min_confidence_size() <= 1 && scan.num_classes <= named_classes) {
+  const bool has_list = rules.min_confidence_size() > 1 || rules.max_confidence_size() > 1;
+  if (num_classes == 0 && !has_list && scan.num_classes <= named_classes) {
     num_classes = named_classes;
   }
   hash_ = HashAsText(scan.hash);

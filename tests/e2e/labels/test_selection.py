@@ -54,6 +54,12 @@ def test_selection_equals_numpy(taught, seed):
         "per_class": [None, 3, 20][rng.integers(3)],
         "balance": bool(rng.integers(2)),
     }
+    lowest = np.asarray(rules["min_confidence"])
+    rules["max_confidence"] = [
+        1.0,
+        max(float(probabilities[0].max()), 0.7),
+        (lowest + (1 - lowest) * rng.uniform(0.3, 1, CLASSES)).tolist(),
+    ][seed // 3 % 3]
     labels = {"version": f"seed{seed}", **{k: v for k, v in rules.items() if v is not None}}
     expected = numpy_selection(probabilities, **rules)
     order = [{}, {"shuffle": True}, {"shuffle": True, "shuffle_buffer_size": 7}][rng.integers(3)]
@@ -65,10 +71,13 @@ def test_selection_equals_numpy(taught, seed):
     kept = np.bincount(probabilities.argmax(1)[np.unique(expected)], minlength=CLASSES)
     in_a_pass = np.bincount(rows["label"], minlength=CLASSES)
     confident = len(numpy_selection(probabilities, rules["min_confidence"]))
+    within = len(numpy_selection(probabilities, **rules | {"per_class": None, "balance": False}))
     assert told == {
+        **dict.fromkeys(["changed", "removed", "corrected", "excluded", "lapsed_corrections"], 0),
         "unscored": 0,
         "below_confidence": RECORDS - confident,
-        "over_class_limit": confident - kept.sum(),
+        "above_confidence": confident - within,
+        "over_class_limit": within - kept.sum(),
         "kept": kept.sum(),
         "pass_records": len(expected),
         "confidence_histogram": np.histogram(probabilities.max(1), 20, (0, 1))[0].tolist(),
@@ -78,6 +87,19 @@ def test_selection_equals_numpy(taught, seed):
         "pass_records_per_class": in_a_pass.tolist() if len(expected) > kept.sum() else [],
         "max_repeat_factor": (in_a_pass / np.maximum(kept, 1)).max(),
     }
+
+
+def test_a_max_confidence_of_1_keeps_what_rounding_put_above_it(taught):
+    publish(taught, "rounded", np.eye(CLASSES, dtype=np.float32) * 1.001)
+    assert report(taught, {"version": "rounded", "max_confidence": 1})["kept"] == CLASSES
+
+
+def test_a_switch_sets_and_drops_max_confidence(taught):
+    with ladle.Loader(taught.address, student("round-1")) as loader:
+        loader.switch(labels={"max_confidence": 0.5})
+        loader.switch(labels={"unset": ["max_confidence"]}, step=5)
+        highest = [next(loader)["confidence"][4:].max() for _ in range(10)]
+    assert max(highest[:5]) <= 0.5 < min(highest[5:])
 
 
 def test_each_training_pass_is_the_selection_in_a_new_order(taught):
@@ -117,6 +139,29 @@ def test_a_labeled_subset_follows_its_own_seed(taught):
         (
             selecting({"version": "top", "min_confidence": [0.1, 0.2]}),
             "one for each of the 7 classes",
+        ),
+        (
+            selecting({"version": "top", "max_confidence": 0.1}),
+            "all 90 labels are above max_confidence, and the lowest confidence is 0.[23]",
+        ),
+        (
+            selecting({"version": "top", "min_confidence": 0.5, "max_confidence": 0.5}),
+            r"\d+ labels are below min_confidence, and the other \d+ are above max_confidence",
+        ),
+        (selecting({"version": "top", "max_confidence": 30}), "max_confidence is 30"),
+        (
+            selecting({"version": "top", "max_confidence": [0.1, 0.2]}),
+            "max_confidence has 2 values",
+        ),
+        (
+            selecting(
+                {"version": "top", "min_confidence": 0.5, "max_confidence": [1, 0.4] + [1] * 5}
+            ),
+            "min_confidence, 0.5, is above max_confidence, 0.4, for class 1",
+        ),
+        (
+            selecting({"max_confidence": 0.9}, dataset="labeled"),
+            "all 33 labels are above max_confidence, and the lowest confidence is 1",
         ),
         (selecting({"version": "top", "per_class": 0}), "per_class is 0"),
         (selecting({"version": "top"}, num_classes=8), "has 7 classes, but num_classes is 8"),
