@@ -1,5 +1,8 @@
 #include "core/base/status.h"
 
+#include <algorithm>
+#include <cstdint>
+
 #include "absl/strings/cord.h"
 #include "absl/strings/escaping.h"
 #include "utf8_validity.h"
@@ -9,6 +12,13 @@ namespace {
 
 constexpr std::string_view kBadRecordMark = "ladle/bad_record";
 constexpr size_t kMaxQuotedBytes = 80;
+
+// Whether valid UTF-8 has a control from U+0080 to U+009F, which a terminal may obey as it does an
+// escape sequence.
+bool HasWideControl(std::string_view text) {
+  const auto is_control = [](uint8_t first, uint8_t next) { return first == 0xC2 && next < 0xA0; };
+  return std::ranges::adjacent_find(text, is_control) != text.end();
+}
 
 }  // namespace
 
@@ -52,9 +62,8 @@ std::string AsUtf8(std::string_view text) {
 
 std::string Quoted(std::string_view text) {
   const std::string_view shown = text.substr(0, kMaxQuotedBytes);
-  return absl::StrCat("'",
-                      utf8_range::IsStructurallyValid(shown) ? absl::Utf8SafeCHexEscape(shown)
-                                                             : absl::CHexEscape(shown),
+  const bool is_plain = utf8_range::IsStructurallyValid(shown) && !HasWideControl(shown);
+  return absl::StrCat("'", is_plain ? absl::Utf8SafeCHexEscape(shown) : absl::CHexEscape(shown),
                       shown.size() < text.size() ? "...'" : "'");
 }
 

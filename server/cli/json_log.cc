@@ -1,8 +1,6 @@
 #include "server/cli/json_log.h"
 
 #include <fcntl.h>
-#include <google/protobuf/util/json_util.h>
-#include <google/protobuf/wrappers.pb.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -16,17 +14,10 @@
 #include "absl/log/log_sink_registry.h"
 #include "absl/strings/ascii.h"
 #include "absl/time/clock.h"
-#include "core/base/status.h"
+#include "core/base/json_string.h"
 
 namespace ladle {
 namespace {
-
-std::string JsonString(std::string_view text) {
-  google::protobuf::StringValue value;
-  value.set_value(AsUtf8(text));
-  std::string json;
-  return google::protobuf::util::MessageToJsonString(value, &json).ok() ? json : R"("")";
-}
 
 class JsonLog : public absl::LogSink {
  public:
