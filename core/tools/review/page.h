@@ -1,0 +1,64 @@
+// The page of `ladle labels show --html`. It knows nothing of label versions: any kind of label
+// that has classes and confidences can fill in a Page and draw its own Pictures.
+
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "core/tools/review/gallery.h"
+
+namespace ladle {
+
+struct Page {
+  struct Histogram {
+    std::string name;
+    std::array<int64_t, kConfidenceBins> counts;
+  };
+  struct Class {
+    int label = 0;
+    std::string name;
+    LabelCount labels;
+    // In the older version, if there is one.
+    std::optional<int64_t> old_count = {};
+    std::vector<Example> most = {};
+    std::vector<Example> least = {};
+  };
+  struct Change {
+    ShownFlow shown;
+    std::string from_name;
+    std::string to_name;
+  };
+
+  // The index of each record that is shown, once and in rising order.
+  std::vector<int64_t> Records() const;
+
+  std::string title;
+  // What each figure is, and its value.
+  std::vector<std::pair<std::string, double>> figures = {};
+  // The version's, and then any older one's.
+  std::vector<Histogram> histograms = {};
+  std::vector<Class> classes = {};
+  std::vector<Change> changes = {};
+  // Sentences on what is left out of those two.
+  std::string note_on_classes = {};
+  std::string note_on_changes = {};
+};
+
+struct Picture {
+  std::string key;
+  // One of these two is empty.
+  std::string jpeg = {};
+  std::string error = {};
+};
+// By record.
+using Pictures = std::map<int64_t, Picture>;
+
+// One file that needs no other, and may reach no network. Text may be any bytes.
+std::string ToHtml(const Page& page, const Pictures& pictures);
+
+}  // namespace ladle
