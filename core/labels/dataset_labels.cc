@@ -35,12 +35,13 @@ absl::Status CheckLabelFolders(const v1::Config& config) {
 
 absl::StatusOr<std::shared_ptr<DatasetLabels>> DatasetLabels::Open(
     const std::shared_ptr<const Dataset>& dataset, const std::filesystem::path& base,
-    const Storage& storage) {
+    const Storage& storage, std::shared_ptr<const RecordIdentities> identities) {
   LADLE_ASSIGN_OR_RETURN(RecordLabels in_records, RecordLabels::Open(dataset));
   std::shared_ptr<DatasetLabels> labels(new DatasetLabels(dataset, std::move(in_records), storage));
   if (dataset->spec.labels_dir().empty()) return labels;
+  if (identities == nullptr) identities = RecordIdentities::Of(dataset, storage);
   const LabeledData data = {dataset->num_records(), dataset->reader->manifest().records_hash,
-                            dataset};
+                            std::move(identities), dataset};
   LADLE_RETURN_IF_ERROR(CheckRange("the number of records", data.num_records, {1, UINT32_MAX}));
   labels->versions_ = std::make_shared<VersionStore>(
       Folder(dataset->spec.labels_dir(), base, storage), data, storage.index_threads);

@@ -21,10 +21,10 @@ absl::Status CheckLabelFolders(const v1::Config& config);
 // It also keeps the filters that those start from. Every method may wait for storage. Thread-safe.
 class DatasetLabels {
  public:
-  // A relative `labels_dir` starts at `base`.
+  // A relative `labels_dir` starts at `base`. `identities` are by default found in the dataset.
   static absl::StatusOr<std::shared_ptr<DatasetLabels>> Open(
       const std::shared_ptr<const Dataset>& dataset, const std::filesystem::path& base,
-      const Storage& storage);
+      const Storage& storage, std::shared_ptr<const RecordIdentities> identities = nullptr);
 
   const RecordLabels& in_records() const { return in_records_; }
   absl::StatusOr<std::shared_ptr<const RecordLabels::Scan>> ScanRecords();

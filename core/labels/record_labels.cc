@@ -220,4 +220,13 @@ absl::StatusOr<RecordLabels::Scan> RecordLabels::Renumbered(Scan scan,
   return scan;
 }
 
+RecordLabels::Scan RecordLabels::Corrected(Scan scan,
+                                           const absl::flat_hash_map<uint32_t, int>& classes) {
+  for (const auto& [record, label] : classes) {
+    scan.top_labels.Set(record, label < 0 ? TopLabel() : TopLabel{label, 1});
+  }
+  Summarize(scan);
+  return scan;
+}
+
 }  // namespace ladle

@@ -55,6 +55,8 @@ class RecordLabels {
   absl::StatusOr<Scan> ScanAll(const Storage& storage) const;
   // As Read() gives the classes with these Demands::numbers.
   absl::StatusOr<Scan> Renumbered(Scan scan, const std::vector<int>& numbers) const;
+  // With these classes by record, where -1 takes a label away.
+  static Scan Corrected(Scan scan, const absl::flat_hash_map<uint32_t, int>& classes);
 
  private:
   explicit RecordLabels(std::shared_ptr<const Dataset> dataset) : dataset_(std::move(dataset)) {}

@@ -129,7 +129,7 @@ class Matcher {
     const auto key = [](const Single& single) { return single.name; };
     ForEachGroup(rows_, records_, key, [&](Group rows, Group records) {
       for (size_t i = 0; i < std::min(rows.size(), records.size()); ++i) {
-        if (rows[i].name != 0) match_.changed.push_back(records[i].number);
+        if (rows[i].name != 0) match_.changed.emplace_back(rows[i].number, records[i].number);
       }
     });
   }

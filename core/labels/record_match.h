@@ -14,6 +14,7 @@
 #include <cstdint>
 #include <functional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -37,9 +38,9 @@ struct PastRecords {
 struct RecordMatch {
   // Today's number for each row, or kNoRecord.
   std::vector<uint32_t> record_of_row;
-  // Records that have the name of a row that was not found, and are no row themselves: their images
-  // have changed. No row has more than one of them.
-  std::vector<uint32_t> changed = {};
+  // Rows that were not found, each with a record that has its name and is no row itself. The images
+  // of those have changed.
+  std::vector<std::pair<uint32_t, uint32_t>> changed = {};
 };
 
 // May wait for storage.

@@ -19,6 +19,9 @@ absl::Status CheckSource(const v1::Pipeline& pipeline, const v1::Source& source)
   if (!source.labels().version().empty()) {
     LADLE_RETURN_IF_ERROR(CheckVersionName(source.labels().version()));
   }
+  for (const std::string& name : source.labels().corrections()) {
+    LADLE_RETURN_IF_ERROR(At("corrections", CheckVersionName(name)));
+  }
   return CheckRules(source.labels(), pipeline.num_classes());
 }
 
@@ -74,44 +77,59 @@ absl::StatusOr<SourceLabels> SourceLabels::Create(const std::shared_ptr<DatasetL
                      named.numbers};
   result.has_soft_targets_ = pipeline.has_soft_targets();
   if (!source.has_labels()) return result;
-  const int count = named.names == nullptr ? 0 : static_cast<int>(named.names->size());
   LADLE_RETURN_IF_ERROR(source.labels().version().empty()
-                            ? result.SelectFromRecords(source.labels(), pipeline, count)
+                            ? result.SelectFromRecords(source.labels(), pipeline, named.names)
                             : result.SelectFromVersion(source.labels(), named.names));
   return result;
 }
 
 absl::Status SourceLabels::SelectFromVersion(const v1::Labels& rules,
                                              const std::vector<std::string>* names) {
-  LADLE_ASSIGN_OR_RETURN(const auto store, labels_->versions());
-  LADLE_ASSIGN_OR_RETURN(version_, store->Open(rules.version()));
-  const auto& [header, hash] = version_->summary();
+  LADLE_ASSIGN_OR_RETURN(version_, OpenVersion(rules, names));
   const std::string place = "label version " + Quoted(rules.version());
-  if (demands_.num_classes != 0 && demands_.num_classes != header.num_classes()) {
-    return Invalid(place, " has ", header.num_classes(), " classes, but num_classes is ",
+  const int num_classes = version_->num_classes();
+  if (demands_.num_classes != 0 && demands_.num_classes != num_classes) {
+    return Invalid(place, " has ", num_classes, " classes, but num_classes is ",
                    demands_.num_classes);
   }
-  // The store has checked the version against the dataset's own names, if there are any.
-  if (names != nullptr && store->data().Classes().empty()) {
-    LADLE_RETURN_IF_ERROR(
-        At(place, CheckKeepNumbers(NumberInOrder(*names), version_->summary().numbering())));
-  }
-  hash_ = HashAsText(hash);
+  hash_ = HashAsText(version_->hash());
   LADLE_ASSIGN_OR_RETURN(selection_, At("selecting from " + place,
-                                        labels_->Select(version_->top_labels(), hash, rules,
-                                                        header.num_classes(), filter_.get())));
+                                        labels_->Select(version_->top_labels(), version_->hash(),
+                                                        rules, num_classes, filter_.get())));
   return absl::OkStatus();
 }
 
+absl::StatusOr<std::shared_ptr<const LabelVersion>> SourceLabels::OpenVersion(
+    const v1::Labels& rules, const std::vector<std::string>* names) const {
+  LADLE_ASSIGN_OR_RETURN(const auto store, labels_->versions());
+  const std::vector<std::string> lists(rules.corrections().begin(), rules.corrections().end());
+  LADLE_ASSIGN_OR_RETURN(auto version, store->Open(rules.version(), lists));
+  const NumberedClasses own = store->data().Classes();
+  const NumberedClasses in_batches = names == nullptr ? own : NumberInOrder(*names);
+  // The store has checked the teachers against the dataset's own names, if there are any.
+  if (own.empty()) {
+    LADLE_RETURN_IF_ERROR(At("label version " + Quoted(rules.version()),
+                             version->CheckTeachersKeepNumbers(in_batches)));
+  }
+  LADLE_RETURN_IF_ERROR(version->CheckCorrectionsKeepNumbers(in_batches));
+  return version;
+}
+
 absl::Status SourceLabels::SelectFromRecords(const v1::Labels& rules, const v1::Pipeline& pipeline,
-                                             int named_classes) {
+                                             const std::vector<std::string>* names) {
   LADLE_ASSIGN_OR_RETURN(scan_, labels_->ScanRecords());
   LADLE_RETURN_IF_ERROR(CheckDamageIsAllowed({scan_->bad_records, scan_->first_bad}, pipeline));
-  RecordLabels::Scan renumbered;
+  std::optional<RecordLabels::Scan> altered;
   if (!demands_.numbers.empty()) {
-    LADLE_ASSIGN_OR_RETURN(renumbered, labels_->in_records().Renumbered(*scan_, demands_.numbers));
+    LADLE_ASSIGN_OR_RETURN(altered, labels_->in_records().Renumbered(*scan_, demands_.numbers));
   }
-  const RecordLabels::Scan& scan = demands_.numbers.empty() ? *scan_ : renumbered;
+  if (!rules.corrections().empty()) {
+    LADLE_ASSIGN_OR_RETURN(corrections_, OpenVersion(rules, names));
+    if (!altered) altered = *scan_;
+    altered = RecordLabels::Corrected(*std::move(altered), corrections_->corrections());
+  }
+  const RecordLabels::Scan& scan = altered ? *altered : *scan_;
+  const int named_classes = names == nullptr ? 0 : static_cast<int>(names->size());
   int num_classes = demands_.num_classes;
   // A list of thresholds has a count of its own, and the labels may go beyond a stale class list.
   const bool has_list = rules.min_confidence_size() > 1 || rules.max_confidence_size() > 1;
@@ -131,17 +149,34 @@ std::optional<SourceLabels::Filtered> SourceLabels::filtered() const {
   return Filtered{filter_->records->num_slots(), filter_->hash};
 }
 
+v1::SelectionReport SourceLabels::report() const {
+  v1::SelectionReport report = selection_->report();
+  const LabelVersion* version = version_ != nullptr ? version_.get() : corrections_.get();
+  if (version == nullptr) return report;
+  for (const auto& [record, label] : version->corrections()) {
+    if (filter_ != nullptr && !filter_->records->Keeps(record)) continue;
+    if (label >= 0) report.set_corrected(report.corrected() + 1);
+    if (label < 0) report.set_excluded(report.excluded() + 1);
+  }
+  // To a selection, an excluded record is one more without a label.
+  report.set_unscored(report.unscored() - report.excluded());
+  report.set_changed(version->counts().changed);
+  report.set_removed(version->counts().removed);
+  report.set_lapsed_corrections(version->counts().lapsed_corrections);
+  return report;
+}
+
 std::string_view SourceLabels::key() const {
   if (labels_ == nullptr || version_ != nullptr) return "";
   return labels_->in_records().key();
 }
 
 int SourceLabels::version_classes() const {
-  return version_ == nullptr ? 0 : version_->summary().header.num_classes();
+  return version_ == nullptr ? 0 : version_->num_classes();
 }
 
 bool SourceLabels::imported() const {
-  return version_ != nullptr && version_->summary().header.imported();
+  return version_ != nullptr && version_->imported();
 }
 
 absl::StatusOr<SampleLabel> SourceLabels::Read(int64_t index, const Record& record,
@@ -154,6 +189,11 @@ absl::StatusOr<SampleLabel> SourceLabels::Read(int64_t index, const Record& reco
     }
     const TopLabel top = version_->top_labels()[index];
     return SampleLabel{{top.label}, top.confidence};
+  }
+  if (corrections_ != nullptr && corrections_->IsCorrected(index)) {
+    const int label = corrections_->top_labels()[index].label;
+    if (prediction != nullptr) *prediction = {{label}, {1}};
+    return SampleLabel{{label}, 1};
   }
   return labels_->in_records().Read(record, demands_, prediction);
 }

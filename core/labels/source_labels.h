@@ -43,6 +43,8 @@ class SourceLabels {
 
   // Null if every record is kept.
   const std::shared_ptr<const Selection>& selection() const { return selection_; }
+  // What became of the records of a source that has `labels`.
+  v1::SelectionReport report() const;
   // How many records pass `where` and `part`, and a hash of which. Empty without those settings.
   struct Filtered {
     int64_t count = 0;
@@ -66,10 +68,14 @@ class SourceLabels {
  private:
   absl::Status SelectFromVersion(const v1::Labels& rules, const std::vector<std::string>* names);
   absl::Status SelectFromRecords(const v1::Labels& rules, const v1::Pipeline& pipeline,
-                                 int named_classes);
+                                 const std::vector<std::string>* names);
+  absl::StatusOr<std::shared_ptr<const LabelVersion>> OpenVersion(
+      const v1::Labels& rules, const std::vector<std::string>* names) const;
 
   std::shared_ptr<DatasetLabels> labels_;
   std::shared_ptr<const LabelVersion> version_;
+  // Those that are laid over the records' own labels. A version has its own.
+  std::shared_ptr<const LabelVersion> corrections_;
   // Held so that it is not dropped as unused, since each stream that opens needs it again.
   std::shared_ptr<const RecordLabels::Scan> scan_;
   std::shared_ptr<const RecordFilter> filter_;

@@ -1,64 +1,60 @@
 #include "core/labels/version_file.h"
 
+#include <google/protobuf/io/coded_stream.h>
+
 #include <algorithm>
-#include <cstring>
 
 #include "core/base/hash.h"
 #include "core/base/status.h"
-#include "core/data/dataset.h"
+#include "core/data/record_entry.h"
+#include "core/labels/version_layout.h"
 #include "core/storage/cache/read_plan.h"
 
 namespace ladle {
 namespace {
 
-constexpr int kFormat = 1;
-constexpr size_t kDetailBlockBytes = 4096;
-constexpr size_t kMaxHeaderBytes = 1 << 16;
+using version_layout::BytesOf;
+using version_layout::kFormat;
+using version_layout::Sections;
+using version_layout::Trailer;
+using Header = v1::LabelFileHeader;
+
+constexpr size_t kMaxHeaderBytes = 4 << 20;
 // Details up to this size are checked on loading too, so that damage shows before training does.
 constexpr size_t kMaxBytesCheckedOnLoading = 256 << 20;
 constexpr size_t kBytesCheckedAtATime = 8 << 20;
 
-struct Trailer {
-  uint64_t header_bytes = 0;
-  uint64_t header_hash = 0;
-  std::array<char, 8> magic = {'L', 'A', 'D', 'L', 'E', 'L', 'B', 'L'};
-};
-
-template <typename T>
-std::string_view BytesOf(const T& value) {
-  return {reinterpret_cast<const char*>(&value), sizeof value};
-}
-
-// The sizes of the file's sections, which lie in this order.
-struct Sections {
-  explicit Sections(const v1::LabelFileHeader& header) {
-    const RowFormat format = {header.num_classes(), header.top_k()};
-    block_bytes = header.block_records() * format.detail_bytes();
-    details = header.num_records() * format.detail_bytes();
-    blocks = details == 0 ? 0 : (details + block_bytes - 1) / block_bytes;
-    top_labels = header.num_records() * format.pair().bytes();
-    checksums = blocks * sizeof(uint64_t);
-  }
-
-  uint64_t details, top_labels, checksums;
-  uint64_t block_bytes, blocks;
-};
-
-absl::Status Damaged(std::string_view what) {
+absl::Status Damage(std::string_view what) {
   return absl::DataLossError(absl::StrCat("the file is damaged: ", what));
 }
 
-bool IsPossible(const v1::LabelFileHeader& header) {
-  return header.num_records() > 0 && header.num_records() <= UINT32_MAX &&
-         header.num_classes() > 0 && header.num_classes() <= kMaxClasses && header.top_k() >= 0 &&
-         header.top_k() <= header.num_classes() && header.block_records() > 0;
+// `room` is what lies before the header.
+bool IsPossible(const Header& header, uint64_t room) {
+  if (header.num_records() <= 0 || header.num_records() > UINT32_MAX ||
+      !RowFormat::Of(header).IsPossible() ||
+      std::max<uint64_t>({static_cast<uint64_t>(header.runs().bytes()),
+                          static_cast<uint64_t>(header.identities().bytes()),
+                          static_cast<uint64_t>(header.shards().bytes())}) > room) {
+    return false;
+  }
+  if (header.format() < 2) return header.block_records() > 0 && header.identities_of() == 0;
+  return header.block_bytes() > 0 && header.num_scored() >= 0 &&
+         header.num_scored() <= header.num_records() &&
+         header.identities().bytes() == header.num_scored() * kStoredIdentityBytes &&
+         header.digest_kind() != Header::DIGEST_KIND_UNSPECIFIED &&
+         Header::DigestKind_IsValid(header.digest_kind());
 }
 
 absl::StatusOr<std::string> ReadHashed(const File& file, uint64_t offset, size_t bytes,
                                        uint64_t hash) {
   LADLE_ASSIGN_OR_RETURN(std::string content, ReadExactly(file, offset, bytes));
   if (Hash(content) == hash) return content;
-  return Damaged(absl::StrCat("checksum mismatch in bytes ", offset, " to ", offset + bytes));
+  return Damage(absl::StrCat("checksum mismatch in bytes ", offset, " to ", offset + bytes));
+}
+
+// The blocks that hold a row's details: the first, and the one after the last.
+std::pair<uint64_t, uint64_t> BlocksOf(int64_t row, size_t row_bytes, uint64_t block_bytes) {
+  return {row * row_bytes / block_bytes, ((row + 1) * row_bytes - 1) / block_bytes + 1};
 }
 
 }  // namespace
@@ -68,7 +64,7 @@ absl::StatusOr<std::string> ReadExactly(const File& file, uint64_t offset, size_
   const auto read = [&](size_t start, size_t wanted) -> absl::Status {
     LADLE_ASSIGN_OR_RETURN(const size_t count,
                            file.ReadAt(offset + start, {&content[start], wanted}));
-    return count < wanted ? Damaged("it is cut off") : absl::OkStatus();
+    return count < wanted ? Damage("it is cut off") : absl::OkStatus();
   };
   if (bytes <= kBlockBytes) {
     LADLE_RETURN_IF_ERROR(read(0, bytes));
@@ -89,27 +85,24 @@ absl::StatusOr<std::string> ReadExactly(const File& file, uint64_t offset, size_
 
 absl::StatusOr<VersionSummary> VersionSummary::Read(const File& file) {
   Trailer trailer;
-  if (file.size() < sizeof trailer) return Damaged("it is cut off");
+  if (file.size() < sizeof trailer) return Damage("it is cut off");
   const uint64_t end = file.size() - sizeof trailer;
   LADLE_ASSIGN_OR_RETURN(const std::string last, ReadExactly(file, end, sizeof trailer));
   last.copy(reinterpret_cast<char*>(&trailer), sizeof trailer);
   if (trailer.magic != Trailer().magic || trailer.header_bytes > std::min(end, kMaxHeaderBytes)) {
-    return Damaged("it is cut off, or is not a label version");
+    return Damage("it is cut off, or is not a label version");
   }
   const uint64_t start = end - trailer.header_bytes;
   LADLE_ASSIGN_OR_RETURN(const std::string header,
                          ReadHashed(file, start, trailer.header_bytes, trailer.header_hash));
   VersionSummary summary = {{}, trailer.header_hash};
-  if (!summary.header.ParseFromString(header)) return Damaged("its header is malformed");
+  if (!summary.header.ParseFromString(header)) return Damage("its header is malformed");
   if (summary.header.format() > kFormat) {
     return absl::FailedPreconditionError(absl::StrCat("it has format ", summary.header.format(),
                                                       ", which needs a newer release of Ladle"));
   }
-  if (!IsPossible(summary.header)) return Damaged("its header is malformed");
-  const Sections sections(summary.header);
-  if (sections.details + sections.top_labels + sections.checksums != start) {
-    return Damaged("its size is not what its header says");
-  }
+  if (!IsPossible(summary.header, start)) return Damage("its header is malformed");
+  if (Sections(summary.header).end != start) return Damage("its size is not what its header says");
   return summary;
 }
 
@@ -135,57 +128,119 @@ v1::ClassNumbering VersionSummary::numbering() const {
   return numbering;
 }
 
-absl::Status VersionSummary::CheckDescribes(const LabeledData& data) const {
-  // This comes first, since renumbering a tree's classes also changes the hash of its records.
-  if (header.num_records() == data.num_records) {
-    LADLE_RETURN_IF_ERROR(CheckKeepNumbers(data.Classes(), numbering()));
+bool VersionSummary::Describes(const LabeledData& data) const {
+  if (header.num_records() != data.num_records || header.records_hash() != data.records_hash) {
+    return false;
   }
-  if (header.num_records() == data.num_records && header.records_hash() == data.records_hash) {
-    return absl::OkStatus();
+  if (!has_identities() || data.identities->native_kind() != Header::DIGEST_KIND_SIZE_AND_CRC32C) {
+    return true;
   }
+  // Parquet's hash only samples the images, so it can miss two that have changed places.
+  const std::vector<ShardMark> shards = data.identities->shards();
+  return shards.empty() || Hash(BytesOfItems(shards)) == header.shards().hash();
+}
+
+absl::Status VersionSummary::OtherData(const LabeledData& data) const {
   return absl::FailedPreconditionError(
       absl::StrCat("it was written for other data: ", header.num_records(), " records with hash ",
                    HashAsText(header.records_hash()), ", where the dataset has ", data.num_records,
                    " with hash ", HashAsText(data.records_hash)));
 }
 
-LabelVersion::LabelVersion(std::shared_ptr<const File> file, VersionSummary summary)
-    : file_(std::move(file)),
-      summary_(std::move(summary)),
-      top_labels_{summary_.format().pair(), ""} {}
-
-absl::StatusOr<std::shared_ptr<const LabelVersion>> LabelVersion::Load(
-    const std::shared_ptr<const File>& file, VersionSummary summary) {
-  std::shared_ptr<LabelVersion> version(new LabelVersion(file, std::move(summary)));
-  const v1::LabelFileHeader& header = version->summary_.header;
-  const Sections sections(header);
-  LADLE_ASSIGN_OR_RETURN(
-      version->top_labels_.bytes,
-      ReadHashed(*file, sections.details, sections.top_labels, header.top_labels_hash()));
-  LADLE_ASSIGN_OR_RETURN(version->checksums_,
-                         ReadHashed(*file, sections.details + sections.top_labels,
-                                    sections.checksums, header.checksums_hash()));
-  for (int64_t record = 0; record < header.num_records(); ++record) {
-    const auto [label, confidence] = version->top_labels_[record];
-    if (label < -1 || label >= header.num_classes() || !(confidence >= 0 && confidence <= 2)) {
-      return Damaged(absl::StrCat("the label of record ", record, " is impossible"));
-    }
-  }
-  if (sections.details == 0 || sections.details > kMaxBytesCheckedOnLoading) return version;
-  const uint64_t stride = kBytesCheckedAtATime / sections.block_bytes + 1;
-  for (uint64_t first = 0; first < sections.blocks; first += stride) {
-    LADLE_RETURN_IF_ERROR(
-        version->ReadBlocks(first, std::min(first + stride, sections.blocks)).status());
-  }
-  return version;
+absl::StatusOr<VersionFile> VersionFile::Open(const std::shared_ptr<const File>& file) {
+  LADLE_ASSIGN_OR_RETURN(VersionSummary summary, At(file->path(), VersionSummary::Read(*file)));
+  return VersionFile(file, std::move(summary));
 }
 
-absl::StatusOr<std::string> LabelVersion::ReadBlocks(int64_t first, int64_t end) const {
+absl::Status VersionFile::Damaged(std::string_view what) const {
+  return At(file_->path(), Damage(what));
+}
+
+absl::StatusOr<std::string> VersionFile::ReadSection(uint64_t start, uint64_t end,
+                                                     uint64_t hash) const {
+  return At(file_->path(), ReadHashed(*file_, start, end - start, hash));
+}
+
+absl::StatusOr<TopLabels> VersionFile::ReadTopLabels() const {
+  const Header& header = summary_.header;
+  if (header.identities_of() != 0) return Damaged("it has only identities");
+  const Sections sections(header);
+  TopLabels labels = {summary_.format().pair(), ""};
+  LADLE_ASSIGN_OR_RETURN(
+      labels.bytes, ReadSection(sections.top_labels, sections.checksums, header.top_labels_hash()));
+  for (int64_t row = 0; row < labels.size(); ++row) {
+    const auto [label, confidence] = labels[row];
+    if (label < -1 || label >= header.num_classes() || !(confidence >= 0 && confidence <= 2)) {
+      return Damaged(absl::StrCat("the label of row ", row, " is impossible"));
+    }
+  }
+  return labels;
+}
+
+absl::StatusOr<std::vector<RecordRun>> VersionFile::ReadRuns() const {
+  const Header& header = summary_.header;
+  if (!summary_.has_identities()) return std::vector{RecordRun{0, header.num_records()}};
+  const Sections sections(header);
+  LADLE_ASSIGN_OR_RETURN(const std::string encoded,
+                         ReadSection(sections.runs, sections.identities, header.runs().hash()));
+  google::protobuf::io::CodedInputStream numbers(
+      reinterpret_cast<const uint8_t*>(encoded.data()),
+      static_cast<int>(std::min<size_t>(encoded.size(), INT32_MAX)));
+  std::vector<RecordRun> runs;
+  int64_t rows = 0;
+  for (int64_t end = 0; rows < header.num_scored(); end = runs.back().end()) {
+    uint32_t gap = 0;
+    uint32_t count = 0;
+    if (!numbers.ReadVarint32(&gap) || !numbers.ReadVarint32(&count) || count == 0 ||
+        end + gap + count > header.num_records()) {
+      break;
+    }
+    runs.push_back({end + gap, count});
+    rows += count;
+  }
+  if (rows != header.num_scored()) return Damaged("its runs of records are impossible");
+  return runs;
+}
+
+absl::StatusOr<PastRecords> VersionFile::ReadPastRecords() const {
+  const Header& header = summary_.header;
+  const Sections sections(header);
+  LADLE_ASSIGN_OR_RETURN(std::vector<RecordRun> runs, ReadRuns());
+  LADLE_ASSIGN_OR_RETURN(const std::string stored,
+                         ReadSection(sections.shards, sections.end, header.shards().hash()));
+  std::string_view rest = stored;
+  std::vector<ShardMark> shards = TakeItems<ShardMark>(rest);
+  for (int64_t left = header.num_records(); const ShardMark& shard : shards) {
+    if (shard.records <= 0 || shard.records > left) return Damaged("its shards are impossible");
+    left -= shard.records;
+  }
+  const auto read_identities = [this, sections] {
+    return ReadSection(sections.identities, sections.shards, summary_.header.identities().hash());
+  };
+  return PastRecords{header.digest_kind(), std::move(runs), std::move(shards), read_identities};
+}
+
+absl::Status VersionFile::LoadChecksums() {
+  const Sections sections(summary_.header);
+  LADLE_ASSIGN_OR_RETURN(
+      checksums_, ReadSection(sections.checksums, sections.runs, summary_.header.checksums_hash()));
+  if (sections.blocks == 0 || sections.detail_bytes() > kMaxBytesCheckedOnLoading) {
+    return absl::OkStatus();
+  }
+  const uint64_t stride = kBytesCheckedAtATime / sections.block_bytes + 1;
+  for (uint64_t first = 0; first < sections.blocks; first += stride) {
+    LADLE_RETURN_IF_ERROR(ReadBlocks(first, std::min(first + stride, sections.blocks)).status());
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::string> VersionFile::ReadBlocks(uint64_t first, uint64_t end) const {
   const Sections sections(summary_.header);
   const uint64_t start = first * sections.block_bytes;
-  const uint64_t stop = std::min(end * sections.block_bytes, sections.details);
-  LADLE_ASSIGN_OR_RETURN(std::string details, ReadExactly(*file_, start, stop - start));
-  for (int64_t block = first; block < end; ++block) {
+  const uint64_t stop = std::min(end * sections.block_bytes, sections.detail_bytes());
+  LADLE_ASSIGN_OR_RETURN(std::string details,
+                         At(file_->path(), ReadExactly(*file_, start, stop - start)));
+  for (uint64_t block = first; block < end; ++block) {
     const uint64_t offset = block * sections.block_bytes;
     const uint64_t hash =
         Hash(std::string_view(details).substr(offset - start, sections.block_bytes));
@@ -196,76 +251,40 @@ absl::StatusOr<std::string> LabelVersion::ReadBlocks(int64_t first, int64_t end)
   return details;
 }
 
-absl::StatusOr<Prediction> LabelVersion::Read(int64_t record) const {
+absl::StatusOr<Prediction> VersionFile::Read(int64_t row, TopLabel top) const {
   const RowFormat format = summary_.format();
-  if (format.detail_bytes() == 0) return format.Decode(top_labels_[record], "");
-  const auto [block, place] = std::div(record, int64_t{summary_.header.block_records()});
-  LADLE_ASSIGN_OR_RETURN(const std::string details,
-                         At(file_->path(), ReadBlocks(block, block + 1)));
-  Prediction prediction = format.Decode(
-      top_labels_[record], std::string_view(details).substr(place * format.detail_bytes()));
+  const size_t row_bytes = format.detail_bytes();
+  if (row_bytes == 0) return format.Decode(top, "");
+  const uint64_t block_bytes = Sections(summary_.header).block_bytes;
+  const auto [first, end] = BlocksOf(row, row_bytes, block_bytes);
+  LADLE_ASSIGN_OR_RETURN(const std::string details, ReadBlocks(first, end));
+  Prediction prediction =
+      format.Decode(top, std::string_view(details).substr(row * row_bytes - first * block_bytes));
   if (std::ranges::all_of(prediction.classes,
                           [&](int label) { return label >= 0 && label < format.num_classes; })) {
     return prediction;
   }
-  return At(file_->path(), Damaged(absl::StrCat("a class of record ", record, " is impossible")));
+  return Damaged(absl::StrCat("a class of row ", row, " is impossible"));
 }
 
-void LabelVersion::Prefetch(int64_t record) const {
+void VersionFile::Prefetch(int64_t row) const {
   const Sections sections(summary_.header);
-  if (sections.details == 0) return;
-  const uint64_t start = record / summary_.header.block_records() * sections.block_bytes;
+  if (sections.blocks == 0) return;
+  const auto [first, end] = BlocksOf(row, summary_.format().detail_bytes(), sections.block_bytes);
+  const uint64_t start = first * sections.block_bytes;
+  PrefetchDetails(0, start, std::min(end * sections.block_bytes, sections.detail_bytes()) - start);
+}
+
+absl::StatusOr<std::string> VersionFile::ReadDetails(int64_t row, size_t offset,
+                                                     size_t bytes) const {
+  return At(file_->path(),
+            ReadExactly(*file_, row * summary_.format().detail_bytes() + offset, bytes));
+}
+
+void VersionFile::PrefetchDetails(int64_t row, size_t offset, size_t bytes) const {
   ReadPlan::AddWithin(file_->size(), [&] {
-    file_->Prefetch(start, std::min(sections.block_bytes, sections.details - start));
+    file_->Prefetch(row * summary_.format().detail_bytes() + offset, bytes);
   });
-}
-
-VersionWriter::VersionWriter(const LabeledData& data, const RowFormat& format, bool imported,
-                             Folder::Append append, const v1::ClassNumbering& numbering)
-    : format_(format), append_(append) {
-  header_.set_format(kFormat);
-  header_.set_num_records(data.num_records);
-  header_.set_records_hash(data.records_hash);
-  header_.set_num_classes(format.num_classes);
-  header_.set_top_k(format.top_k);
-  header_.set_block_records(kDetailBlockBytes /
-                            std::clamp<size_t>(format.detail_bytes(), 1, kDetailBlockBytes));
-  header_.set_imported(imported);
-  header_.set_num_named_classes(numbering.num_classes());
-  header_.set_class_names_hash(numbering.names_hash());
-  top_labels_.reserve(Sections(header_).top_labels);
-}
-
-absl::Status VersionWriter::Add(std::string_view rows) {
-  const PairFormat pair = format_.pair();
-  for (; !rows.empty(); rows.remove_prefix(format_.bytes())) {
-    if (pair.Load(&rows.front()).label >= 0) header_.set_num_scored(header_.num_scored() + 1);
-    top_labels_ += rows.substr(0, pair.bytes());
-    details_ += rows.substr(pair.bytes(), format_.detail_bytes());
-  }
-  if (details_.empty()) return absl::OkStatus();
-  return WriteBlocks(details_.size() - details_.size() % Sections(header_).block_bytes);
-}
-
-absl::Status VersionWriter::WriteBlocks(size_t bytes) {
-  const std::string_view blocks = std::string_view(details_).substr(0, bytes);
-  const size_t block_bytes = Sections(header_).block_bytes;
-  for (size_t start = 0; start < bytes; start += block_bytes) {
-    checksums_ += BytesOf(Hash(blocks.substr(start, block_bytes)));
-  }
-  LADLE_RETURN_IF_ERROR(append_(blocks));
-  details_.erase(0, bytes);
-  return absl::OkStatus();
-}
-
-absl::Status VersionWriter::Finish() {
-  LADLE_RETURN_IF_ERROR(WriteBlocks(details_.size()));
-  header_.set_top_labels_hash(Hash(top_labels_));
-  header_.set_checksums_hash(Hash(checksums_));
-  const std::string header = header_.SerializeAsString();
-  LADLE_RETURN_IF_ERROR(append_(top_labels_));
-  LADLE_RETURN_IF_ERROR(append_(checksums_));
-  return append_(absl::StrCat(header, BytesOf(Trailer{header.size(), Hash(header)})));
 }
 
 }  // namespace ladle

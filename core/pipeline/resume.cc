@@ -30,7 +30,7 @@ std::optional<std::string> WhyOutdated(Catalog& catalog, const v1::Source& sourc
   if (absl::IsFailedPrecondition(version.status()))
     return "that was written for other records or class numbers";
   if (!version.ok() || num_classes == 0) return std::nullopt;
-  const int stored = (*version)->summary().header.num_classes();
+  const int stored = (*version)->num_classes();
   if (stored == num_classes) return std::nullopt;
   return absl::StrCat("that has ", stored, " classes, and num_classes is ", num_classes);
 }

@@ -93,9 +93,18 @@ void PrintVersion(const v1::LabelVersionInfo& info) {
   } else if (!info.published()) {
     std::cout << "not published; open ranks: [" << absl::StrJoin(info.open_ranks(), ", ") << "]\n";
   } else {
-    std::cout << absl::StrFormat(
-        "%d of %d records scored, %s, %.1f MB, hash %s\n", info.num_scored(), info.num_records(),
-        RowFormat{info.num_classes(), info.top_k()}.ToText(), info.bytes() / 1e6, info.hash());
+    std::cout << info.num_scored() << " of " << info.num_records() << " records scored, ";
+    for (const auto& [count, what] : {std::pair(info.num_corrected(), "corrected"),
+                                      std::pair(info.num_excluded(), "excluded"),
+                                      std::pair(info.num_changed(), "changed"),
+                                      std::pair(info.num_removed(), "removed")}) {
+      if (count > 0) std::cout << count << ' ' << what << ", ";
+    }
+    if (!info.base().empty()) std::cout << "base " << info.base() << ", ";
+    std::cout << absl::StrFormat("%s, %.1f MB, hash %s%s\n",
+                                 RowFormat{info.num_classes(), info.top_k()}.ToText(),
+                                 info.bytes() / 1e6, info.hash(),
+                                 info.needs_upgrade() ? "; needs `ladle labels upgrade`" : "");
   }
 }
 
@@ -119,6 +128,7 @@ void AddLabels(CLI::App& app, const CustomOps& custom_ops, absl::Status& status)
   add("list", "List the versions, published or not", List);
   AddDelete(add);
   AddTeacherImport(add);
+  AddLabelRepairs(add);
   // Last, or the subcommands would inherit it.
   labels.footer("Example:\n  ladle labels list config.yaml pool");
 }

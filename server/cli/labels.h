@@ -28,6 +28,8 @@ using RunOnStore = std::function<absl::Status(const OpenedStore&)>;
 using AddLabelsCommand =
     std::function<CLI::App&(const std::string& name, const std::string& help, RunOnStore run)>;
 
+void AddLabelRepairs(const AddLabelsCommand& add);
+
 // One line, as `list` shows it.
 void PrintVersion(const v1::LabelVersionInfo& info);
 

@@ -17,6 +17,10 @@ class LabelService final : public v1::LabelStore::Service {
   using WriteStream = grpc::ServerReaderWriter<v1::WriteLabelsResponse, v1::WriteLabelsRequest>;
   grpc::Status WriteLabels(grpc::ServerContext*, WriteStream* stream) override;
 
+  grpc::Status WriteCorrections(grpc::ServerContext*,
+                                grpc::ServerReader<v1::WriteCorrectionsRequest>* stream,
+                                v1::WriteCorrectionsResponse* response) override;
+
   grpc::Status DeleteLabelVersion(grpc::ServerContext*,
                                   const v1::DeleteLabelVersionRequest* request,
                                   v1::DeleteLabelVersionResponse*) override;

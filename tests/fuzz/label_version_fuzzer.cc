@@ -1,59 +1,103 @@
 // libFuzzer's entry point for label versions. The input's first bytes choose a format and the rest
-// are rows, so that the file has sound checksums around content that makes no sense; its last
-// bytes then damage the file.
+// are rows, so that the file has sound checksums around content that makes no sense. Other first
+// bytes damage the file, forge its runs and shards, and decide what has become of the records.
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <cstdlib>
 #include <filesystem>
 
+#include "core/base/hash.h"
 #include "core/base/status.h"
+#include "core/labels/label_version.h"
 #include "core/labels/selection.h"
-#include "core/labels/version_file.h"
+#include "core/labels/version_layout.h"
 #include "core/targets/soft_targets.h"
+#include "tests/support/listed_identities.h"
 
 namespace ladle {
 namespace {
 
+enum Choice { kClasses, kTopK, kDamageAt, kDamage, kPerClass, kFlags, kGrowth, kForgery, kRows };
+
 void UseAll(const LabelVersion& version, const v1::Labels& rules) {
-  const int num_classes = version.summary().header.num_classes();
   const absl::StatusOr<Selection> selection =
-      Selection::Make(version.top_labels(), rules, num_classes);
-  std::vector<float> target(num_classes);
+      Selection::Make(version.top_labels(), rules, version.num_classes());
+  std::vector<float> target(version.num_classes());
   for (int64_t slot = 0; selection.ok() && slot < selection->num_slots(); ++slot) {
     const absl::StatusOr<Prediction> prediction = version.Read(selection->RecordAt(slot));
     if (prediction.ok()) WriteSoftTarget(*prediction, {}, target);
   }
 }
 
+// Names, images and shards all repeat, and some are missing.
+LabeledData DataOf(int64_t count, uint64_t seed) {
+  std::vector<Identity> identities(count);
+  for (int64_t i = 0; i < count; ++i) identities[i] = {(i + seed) % 5, (i + seed / 2) % 23};
+  std::vector<ShardMark> shards;
+  for (int64_t first = 0; first < count; first += 3) {
+    shards.push_back({(first + seed) % 7, std::min<int64_t>(3, count - first)});
+  }
+  return {count, seed, std::make_shared<ListedIdentities>(identities, shards)};
+}
+
+// Puts `bytes` at the start of the runs or of the shards, and mends the hashes.
+void Forge(std::string_view bytes, bool in_shards, v1::LabelFileHeader header,
+           std::string& content) {
+  const version_layout::Sections sections(header);
+  v1::LabelFileHeader::Section& section =
+      in_shards ? *header.mutable_shards() : *header.mutable_runs();
+  const uint64_t start = in_shards ? sections.shards : sections.runs;
+  bytes.copy(&content[start], section.bytes());
+  section.set_hash(Hash(std::string_view(content).substr(start, section.bytes())));
+  const std::string forged = header.SerializeAsString();
+  content.resize(sections.end);
+  absl::StrAppend(&content, forged,
+                  version_layout::BytesOf(version_layout::Trailer{forged.size(), Hash(forged)}));
+}
+
 absl::Status Try(const uint8_t* data, size_t size) {
-  const RowFormat format = {data[0] % 16 + 1, data[1] % (data[0] % 16 + 2)};
-  std::string_view rows(reinterpret_cast<const char*>(data + 6), size - 6);
+  const RowFormat format = {data[kClasses] % 16 + 1, data[kTopK] % (data[kClasses] % 16 + 2)};
+  std::string_view rows(reinterpret_cast<const char*>(data + kRows), size - kRows);
   rows.remove_suffix(rows.size() % format.bytes());
+  const auto count = static_cast<int64_t>(rows.size() / format.bytes());
   std::string content;
   const auto keep = [&](std::string_view bytes) {
     content += bytes;
     return absl::OkStatus();
   };
-  VersionWriter writer({static_cast<int64_t>(rows.size() / format.bytes()), 0}, format, false,
-                       keep);
+  VersionWriter writer(DataOf(count, 0), format, false, keep);
+  writer.header().set_is_corrections((data[kFlags] & 2) != 0);
   LADLE_RETURN_IF_ERROR(writer.Add(rows));
   LADLE_RETURN_IF_ERROR(writer.Finish());
-  content[content.size() - 1 - data[2] % content.size()] ^= data[3];
+  if (data[kForgery] % 4 < 2) {
+    Forge(rows.substr(0, data[kForgery] / 4), data[kForgery] % 4 == 1, writer.header(), content);
+  }
+  const size_t damaged = content.size() - 1 - data[kDamageAt] * size_t{3} % content.size();
+  content[damaged] ^= data[kDamage];
 
   const Folder folder(absl::StrCat("ladle-fuzz-", getpid()), std::filesystem::temp_directory_path(),
                       {});
   LADLE_RETURN_IF_ERROR(folder.Create("v", [&](Folder::Append append) { return append(content); }));
-  LADLE_ASSIGN_OR_RETURN(const auto file, folder.Open("v"));
+  LADLE_ASSIGN_OR_RETURN(const auto stored, folder.Open("v"));
   std::filesystem::remove_all(folder.path());
-  LADLE_ASSIGN_OR_RETURN(const VersionSummary summary, VersionSummary::Read(*file));
-  LADLE_ASSIGN_OR_RETURN(const auto version, LabelVersion::Load(file, summary));
-  if (data[3] != 0) std::abort();  // The damage went unnoticed.
+  LADLE_ASSIGN_OR_RETURN(VersionFile file, VersionFile::Open(stored));
   v1::Labels rules;
-  rules.set_per_class(data[4] % 8 + 1);
-  rules.set_balance(data[5] % 2 == 1);
-  UseAll(*version, rules);
+  rules.set_per_class(data[kPerClass] % 8 + 1);
+  rules.set_balance((data[kFlags] & 1) != 0);
+  const std::vector<VersionLayer> layers((data[kFlags] & 4) != 0 ? 2 : 1, {file});
+  const auto version = LabelVersion::Load(layers, file.summary(), 0,
+                                          DataOf(count + data[kGrowth] % 4, data[kGrowth]));
+  if (version.ok()) UseAll(**version, rules);
+
+  // A version reads only the sections that it needs, so here all of them are read.
+  LADLE_RETURN_IF_ERROR(file.ReadTopLabels().status());
+  LADLE_RETURN_IF_ERROR(file.LoadChecksums());
+  LADLE_ASSIGN_OR_RETURN(const PastRecords past, file.ReadPastRecords());
+  LADLE_RETURN_IF_ERROR(past.read_identities().status());
+  if (data[kDamage] != 0) std::abort();  // The damage went unnoticed.
   return absl::OkStatus();
 }
 
@@ -61,6 +105,6 @@ absl::Status Try(const uint8_t* data, size_t size) {
 }  // namespace ladle
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  if (size >= 6) ladle::Try(data, size).IgnoreError();
+  if (size >= ladle::kRows) ladle::Try(data, size).IgnoreError();
   return 0;
 }

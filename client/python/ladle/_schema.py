@@ -50,6 +50,8 @@ StreamBatchesRequest = _message("StreamBatchesRequest")
 StreamBatchesResponse = _message("StreamBatchesResponse")
 Switch = _message("Switch")
 SwitchPipelineRequest = _message("SwitchPipelineRequest")
+WriteCorrectionsRequest = _message("WriteCorrectionsRequest")
+WriteCorrectionsResponse = _message("WriteCorrectionsResponse")
 WriteLabelsRequest = _message("WriteLabelsRequest")
 WriteLabelsResponse = _message("WriteLabelsResponse")
 

@@ -75,7 +75,8 @@ def rights(server, token=None, credentials=None):
     refused = {method: code for method, code in found.items() if code in refusals}
     if not refused:
         return "write"
-    if refused == dict.fromkeys(["WriteLabels", "DeleteLabelVersion"], "PERMISSION_DENIED"):
+    writing = ["WriteLabels", "WriteCorrections", "DeleteLabelVersion"]
+    if refused == dict.fromkeys(writing, "PERMISSION_DENIED"):
         return "read"
     (code,) = set(found.values())
     return code
