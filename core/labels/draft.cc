@@ -332,11 +332,11 @@ absl::Status Draft::Flush(Seat& seat) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::vector<int>> Draft::Close(const Seat& seat) {
+absl::StatusOr<std::vector<int>> Draft::Close(const Seat& seat, bool may_be_empty) {
   const absl::MutexLock lock(mu_);
   LADLE_RETURN_IF_ERROR(List());
   LADLE_RETURN_IF_ERROR(CheckNotDeleted(seat));
-  if (listing_.pieces.empty() && listing_.OpenRanks() == std::vector{seat.rank}) {
+  if (!may_be_empty && listing_.pieces.empty() && listing_.OpenRanks() == std::vector{seat.rank}) {
     return Invalid("no labels were added");
   }
   LADLE_RETURN_IF_ERROR(Put(absl::StrCat(kClosed, "-", seat.rank)));
@@ -352,15 +352,21 @@ absl::StatusOr<std::vector<int>> Draft::Close(const Seat& seat) {
   return std::vector<int>();
 }
 
-absl::Status Draft::WriteTo(Folder::Append append, bool imported) const {
+absl::Status Draft::WriteTo(Folder::Append append, bool imported, const VersionBase* base) const {
   const absl::MutexLock lock(mu_);
-  if (!index_ || index_->empty()) return Invalid("no labels were added", kStartAgain);
-  if (!index_->HasWholeRecord()) {
+  const bool has_rows = index_ && !index_->empty();
+  if (!has_rows && base == nullptr) return Invalid("no labels were added", kStartAgain);
+  if (has_rows && !index_->HasWholeRecord()) {
     return Invalid("no record has an output for each of its augmentations; every rank must add ",
                    "all of its rows", kStartAgain);
   }
-  VersionWriter writer(data_, index_->format(), imported, append, listing_.numbering);
-  LADLE_RETURN_IF_ERROR(index_->WriteTo(writer, folder_, threads_));
+  VersionWriter writer(data_, has_rows ? index_->format() : base->format, imported, append,
+                       listing_.numbering);
+  if (base != nullptr) {
+    writer.header().set_base(base->name);
+    writer.header().set_base_hash(base->hash);
+  }
+  if (has_rows) LADLE_RETURN_IF_ERROR(index_->WriteTo(writer, folder_, threads_));
   return writer.Finish();
 }
 

@@ -41,6 +41,13 @@ struct DraftListing {
   std::vector<int> OpenRanks() const;
 };
 
+// The version that a draft is published on top of.
+struct VersionBase {
+  std::string name;
+  uint64_t hash = 0;
+  RowFormat format;
+};
+
 // A label version that is being written, perhaps by several servers at once. Thread-safe.
 //
 // A row is first held in this server's memory, where it already keeps out other rows for its
@@ -77,8 +84,9 @@ class Draft {
   absl::Status Flush(Seat& seat);
   bool HasStored(const Seat& seat) const { return flushes_done_ >= seat.needs_flushes; }
   // Returns the ranks that are still open. With none, the draft can be written out.
-  absl::StatusOr<std::vector<int>> Close(const Seat& seat);
-  absl::Status WriteTo(Folder::Append append, bool imported) const;
+  absl::StatusOr<std::vector<int>> Close(const Seat& seat, bool may_be_empty);
+  // `base` may be null.
+  absl::Status WriteTo(Folder::Append append, bool imported, const VersionBase* base) const;
 
   // Call before removing a draft's files. From then on every writer knows that it is gone.
   static absl::Status End(const Folder& folder);

@@ -38,7 +38,12 @@ absl::StatusOr<LabelWriter> LabelWriter::Open(std::shared_ptr<VersionStore> stor
   LADLE_RETURN_IF_ERROR(CheckRange("the bytes that describe the scoring source's transforms",
                                    options.recipe.ByteSizeLong(), {0, kMaxRecipeBytes}));
   LabelWriter writer(std::move(store), std::move(options));
+  const std::string& base = writer.options_.base;
+  if (!base.empty()) {
+    LADLE_ASSIGN_OR_RETURN(writer.base_, At("base", writer.store_->OpenAsBase(base)));
+  }
   LADLE_RETURN_IF_ERROR(writer.Located(writer.UnlessPublished(writer.Join())));
+  LADLE_RETURN_IF_ERROR(writer.Located(writer.store_->SettleBase(writer.options_.version, base)));
   return writer;
 }
 
@@ -142,6 +147,7 @@ absl::Status LabelWriter::AddRows(const PredictionRows& rows) {
     return absl::OkStatus();
   }
   LADLE_ASSIGN_OR_RETURN(const RowFormat format, FormatOf(rows));
+  if (base_ != nullptr) LADLE_RETURN_IF_ERROR(base_->CheckCanBeBaseOf(format, options_.recipe));
   std::vector<uint32_t> records;
   std::string encoded;
   for (size_t i = 0; i < rows.index.size(); ++i) {
@@ -173,7 +179,7 @@ absl::Status LabelWriter::CompareWithPublished(const RowFormat& format, const Pi
   }
   for (size_t i = 0; i < piece.size(); ++i) {
     std::string stored;
-    if (format == published_->summary().format() &&
+    if (format == published_->format() &&
         published_->top_labels()[piece.record(i)].label >= 0) {
       LADLE_ASSIGN_OR_RETURN(const Prediction prediction, published_->Read(piece.record(i)));
       format.Append(prediction, stored);
@@ -198,7 +204,7 @@ absl::Status LabelWriter::Flush() {
 
 absl::Status LabelWriter::CloseDraft() {
   LADLE_RETURN_IF_ERROR(draft_->Flush(seat_));
-  LADLE_ASSIGN_OR_RETURN(const std::vector<int> open, draft_->Close(seat_));
+  LADLE_ASSIGN_OR_RETURN(const std::vector<int> open, draft_->Close(seat_, /*may_be_empty=*/base_ != nullptr));
   if (!open.empty()) return absl::OkStatus();
   LADLE_RETURN_IF_ERROR(store_->Publish(options_.version, *draft_, options_.imported));
   draft_ = nullptr;

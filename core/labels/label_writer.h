@@ -31,6 +31,8 @@ struct LabelWriterOptions {
   // Those of the scoring source, if it has fixed augmentations.
   int num_augmentations = 0;
   v1::AugmentationRecipe recipe = {};
+  // A published version that supplies the records which get no row. With one, no row is needed.
+  std::string base = {};
 };
 
 // Predictions for some records, a row after another.
@@ -89,6 +91,8 @@ class LabelWriter {
   std::shared_ptr<VersionStore> store_;
   LabelWriterOptions options_;
   Draft::Seat seat_;
+  // Null without one.
+  std::shared_ptr<const LabelVersion> base_;
   // Null once the version is known to be published.
   std::shared_ptr<Draft> draft_;
   // To tell at the end whether what was published is this writer's version at all.

@@ -282,12 +282,12 @@ absl::StatusOr<std::string> VersionStore::BaseOf(const std::string& version) con
 absl::Status VersionStore::SettleBase(const std::string& version, const std::string& base) const {
   LADLE_ASSIGN_OR_RETURN(std::string settled, BaseOf(version));
   if (settled.empty() && !base.empty()) {
+    const absl::Status marked =
+        folder_.Subfolder(DraftFolderOf(version)).Touch(absl::StrCat(kBaseMark, base));
+    // A version that is published has no folder to mark.
     LADLE_ASSIGN_OR_RETURN(const bool published, IsPublished(version));
-    if (!published) {
-      LADLE_RETURN_IF_ERROR(
-          folder_.Subfolder(DraftFolderOf(version)).Touch(absl::StrCat(kBaseMark, base)));
-      LADLE_ASSIGN_OR_RETURN(settled, BaseOf(version));
-    }
+    if (!published) LADLE_RETURN_IF_ERROR(marked);
+    LADLE_ASSIGN_OR_RETURN(settled, BaseOf(version));
   }
   if (settled == base) return absl::OkStatus();
   const auto told = [](const std::string& name) { return name.empty() ? "none" : Quoted(name); };
@@ -326,8 +326,13 @@ absl::Status VersionStore::Publish(const std::string& version, const Draft& draf
   // Pieces are removed only after publishing. So if this finds no version, the draft saw them all.
   LADLE_ASSIGN_OR_RETURN(const bool published, IsPublished(version));
   if (published) return absl::OkStatus();
-  const absl::Status status = folder_.Create(
-      FileOf(version), [&](Folder::Append append) { return draft.WriteTo(append, imported); });
+  const absl::Status status = folder_.Create(FileOf(version), [&](Folder::Append append) {
+    LADLE_ASSIGN_OR_RETURN(const std::string name, BaseOfDraft(version));
+    if (name.empty()) return draft.WriteTo(append, imported, nullptr);
+    LADLE_ASSIGN_OR_RETURN(const auto opened, At("base", OpenAsBase(name)));
+    const VersionBase base = {name, opened->hash(), opened->format()};
+    return draft.WriteTo(append, imported, &base);
+  });
   if (status.ok()) folder_.RemoveUnfinished(FileOf(version)).IgnoreError();
   if (status.ok() || absl::IsAlreadyExists(status)) return absl::OkStatus();
   // Another replica may have published first, and removed our unfinished file.
