@@ -48,6 +48,8 @@ def write_images(folder: Path) -> None:
     for mode in ("1", "P", "F", "RGBA", "CMYK", "YCbCr"):
         tiff = images.encode(photo.convert(mode), "TIFF", compression="packbits")
         (folder / f"tiff-{mode}").write_bytes(tiff)
+    for mode in ("1", "L", "P", "LA"):
+        (folder / f"png-{mode}").write_bytes(images.encode(photo.convert(mode), "PNG"))
     masked = bytearray(images.encode(photo.convert("RGBA"), "BMP"))
     masked[30] = 3  # The first three pixels become the masks of the colours.
     (folder / "bmp-with-masks").write_bytes(masked)

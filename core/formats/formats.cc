@@ -5,6 +5,7 @@
 
 #include "absl/log/log.h"
 #include "core/base/status.h"
+#include "core/config/message_reader.h"
 #include "core/data/class_scan.h"
 #include "core/data/file_marks.h"
 #include "core/data/shard_checks.h"
@@ -12,13 +13,13 @@
 #include "core/formats/array_record/array_record_reader.h"
 #include "core/formats/files/image_folder.h"
 #include "core/formats/parquet/parquet_folder.h"
+#include "core/formats/table/mask_files.h"
 #include "core/formats/table/tables.h"
 #include "core/formats/tfrecord/tfrecord_reader.h"
 #include "core/formats/webdataset/tar_folder.h"
 #include "core/formats/webdataset/webdataset_reader.h"
 #include "core/storage/paths.h"
 #include "core/storage/text_file.h"
-#include "core/config/message_reader.h"
 
 namespace ladle {
 namespace {
@@ -68,14 +69,12 @@ const std::vector<Format>& Formats() {
        .open = OpenArrayRecords,
        .check_names =
            [](const Input& in) { return FindShards(in, kArrayRecordExtensions).status(); },
-       .traits = {.box_format = v1::BOX_FORMAT_NORMALIZED_YXYX,
-                  .stores_fields_with_image = true}},
+       .traits = {.box_format = v1::BOX_FORMAT_NORMALIZED_YXYX, .stores_fields_with_image = true}},
       {.type = v1::Dataset::FILE_TYPE_TFRECORD,
        .recognizes = AreTfRecords,
        .open = OpenTfRecords,
        .check_names = [](const Input& in) { return FindShards(in, kTfRecordExtensions).status(); },
-       .traits = {.box_format = v1::BOX_FORMAT_NORMALIZED_YXYX,
-                  .stores_fields_with_image = true}},
+       .traits = {.box_format = v1::BOX_FORMAT_NORMALIZED_YXYX, .stores_fields_with_image = true}},
       // This comes before Parquet, since img2dataset writes a Parquet file beside each tar.
       {.type = v1::Dataset::FILE_TYPE_WEBDATASET,
        .recognizes = AreWebDatasetTars,
@@ -137,7 +136,8 @@ absl::Status WithLikelyFormat(const absl::Status& error, const Input& input) {
       !(*likely)->recognizes(input).value_or(false)) {
     return error;
   }
-  return WithMessage(error, absl::StrCat(error.message(), "; set file_type: ", TypeNameOf(**likely)));
+  return WithMessage(error,
+                     absl::StrCat(error.message(), "; set file_type: ", TypeNameOf(**likely)));
 }
 
 absl::StatusOr<std::optional<LabelMap>> ReadLabelMap(const Input& input) {
@@ -147,6 +147,11 @@ absl::StatusOr<std::optional<LabelMap>> ReadLabelMap(const Input& input) {
   LADLE_ASSIGN_OR_RETURN(const std::string text,
                          At("decoder.label_map", ReadTextFile(path, kMaxBytes)));
   return At(path, ParseLabelMap(text));
+}
+
+bool HaveSameFiles(const Reader* a, const Reader* b) {
+  return a == nullptr || b == nullptr ? a == b
+                                      : a->manifest().files_hash == b->manifest().files_hash;
 }
 
 absl::StatusOr<const Format*> ChooseFormat(const Input& input) {
@@ -174,9 +179,9 @@ ReaderOrError OpenReader(const Format& format, const Input& input) {
   }
   const Manifest& manifest = (*opened)->manifest();
   if (manifest.num_records > 0) return opened;
-  return absl::DataLossError(
-      absl::StrCat(manifest.containers.at(0).name,
-                   manifest.shard_sizes.size() > 1 ? " and all other shards are" : " is", " empty"));
+  return absl::DataLossError(absl::StrCat(
+      manifest.containers.at(0).name,
+      manifest.shard_sizes.size() > 1 ? " and all other shards are" : " is", " empty"));
 }
 
 }  // namespace
@@ -188,14 +193,16 @@ absl::StatusOr<std::shared_ptr<const Dataset>> OpenDataset(
   LADLE_ASSIGN_OR_RETURN(std::optional<LabelMap> label_map, ReadLabelMap(input));
   const bool may_reuse = previous != nullptr && previous->schema.label_map == label_map &&
                          HasCurrentClasses(*previous, base);
-  if (may_reuse && previous->reader->IsCurrent(input)) return previous;
+  if (may_reuse && spec.mask_path().empty() && previous->reader->IsCurrent(input)) return previous;
 
   LADLE_ASSIGN_OR_RETURN(const Format* format, ChooseFormat(input));
   LADLE_RETURN_IF_ERROR(CheckOwnSettings(*format, input));
   LADLE_ASSIGN_OR_RETURN(std::unique_ptr<Reader> opened, OpenReader(*format, input));
   const Reader& reader = *opened;
   format = &FormatOf(reader.declarations().file_type.value_or(format->type));
-  if (may_reuse && previous->reader->manifest().files_hash == reader.manifest().files_hash &&
+  LADLE_ASSIGN_OR_RETURN(std::unique_ptr<Reader> masks, OpenMaskFiles(input, reader));
+  if (may_reuse && HaveSameFiles(previous->reader.get(), &reader) &&
+      HaveSameFiles(previous->mask_files.get(), masks.get()) &&
       previous->reader->declarations().class_names == reader.declarations().class_names) {
     return previous;
   }
@@ -208,7 +215,7 @@ absl::StatusOr<std::shared_ptr<const Dataset>> OpenDataset(
   schema.label_map = std::move(label_map);
   LADLE_RETURN_IF_ERROR(NumberNamedClasses(input, format->traits, reader, schema));
   return std::make_shared<const Dataset>(spec, format->type, std::move(opened), std::move(schema),
-                                         format->traits);
+                                         format->traits, std::move(masks));
 }
 
 absl::StatusOr<v1::Dataset::FileType> FileTypeOf(const v1::Dataset& spec,

@@ -1,6 +1,6 @@
 add_library(ladle_kernels STATIC
   blend.cc blur.cc box_blur.cc convert.cc copy.cc hsv.cc instruction_set.cc interpolate.cc mix.cc
-  resize.cc resize_weights.cc table.cc warp.cc)
+  nearest.cc resize.cc resize_weights.cc table.cc warp.cc)
 target_link_libraries(ladle_kernels PRIVATE hwy::hwy)
 
 # Each target compiles every kernel again, so x86 keeps only AVX3_DL, AVX2 and SSE2, and Arm only

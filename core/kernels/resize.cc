@@ -272,20 +272,6 @@ HWY_EXPORT(ResizeRows);
 
 namespace {
 
-// The nearest source pixel for each position, with each library's own rounding errors.
-std::vector<int> NearestPixels(ResizeAxis axis, bool like_pillow) {
-  std::vector<int> pixels(axis.count);
-  const double step = like_pillow ? static_cast<double>(axis.source) / axis.whole
-                                  : 1 / (static_cast<double>(axis.whole) / axis.source);
-  double centre = step / 2;
-  for (int i = 0; like_pillow && i < axis.first; ++i) centre += step;
-  for (int i = 0; i < axis.count; ++i, centre += step) {
-    const double place = like_pillow ? centre : (axis.first + i) * step;
-    pixels[i] = std::min(static_cast<int>(place), axis.source - 1);
-  }
-  return pixels;
-}
-
 void ResizeNearest(ImageView source, ResizeAxis rows, ResizeAxis columns,
                    MutableImageView destination, const ResizeOptions& options) {
   std::vector<int> across = NearestPixels(columns, options.antialias);

@@ -20,6 +20,9 @@ struct ResizeAxis {
   bool stays() const { return source == whole; }
 };
 
+// The source pixel that each wanted one takes under kNearest, in Pillow or else in OpenCV.
+std::vector<int> NearestPixels(ResizeAxis axis, bool like_pillow);
+
 // Which source pixels each destination pixel reads, and their weights, which may be negative and
 // sum to one. Reuses its memory from one table to the next. Not thread-safe.
 class ResizeWeights {

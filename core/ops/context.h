@@ -20,13 +20,16 @@ struct OpResources {
 class OpContext {
  public:
   // `resources` must outlive the context, but not the ops.
-  OpContext(const OpResources& resources, const TensorFormat& format, bool has_objects = false)
-      : resources_(resources), format_(format), has_objects_(has_objects) {}
+  OpContext(const OpResources& resources, const TensorFormat& format, bool has_objects = false,
+            bool has_masks = false)
+      : resources_(resources), format_(format), has_objects_(has_objects), has_masks_(has_masks) {}
 
   // Of the pipeline's images, before any normalisation.
   const TensorFormat& format() const { return format_; }
   // Whether the pipeline has `detection`.
   bool has_objects() const { return has_objects_; }
+  // Whether it has `segmentation`.
+  bool has_masks() const { return has_masks_; }
 
   absl::StatusOr<const Asset*> UseAsset(const std::string& name);
   absl::StatusOr<const CustomOp*> UseCustomOp(const std::string& name);
@@ -37,6 +40,7 @@ class OpContext {
   const OpResources& resources_;
   TensorFormat format_;
   bool has_objects_;
+  bool has_masks_;
   std::map<std::string, std::string> used_;
 };
 

@@ -7,8 +7,9 @@ namespace ladle {
 
 static OpOrError MakeOp(const v1::Custom& spec, OpContext& context) {
   LADLE_ASSIGN_OR_RETURN(const CustomOp* op, context.UseCustomOp(spec.name()));
-  if (context.has_objects() && !op->keeps_objects) {
-    return Invalid(Quoted(spec.name()), " may move pixels away from their boxes; if it does not, ",
+  if ((context.has_objects() || context.has_masks()) && !op->keeps_objects) {
+    return Invalid(Quoted(spec.name()), " may move pixels away from their ",
+                   context.has_objects() ? "boxes" : "mask", "; if it does not, ",
                    "register it with keeps_objects");
   }
   return op->make({spec.parameters().begin(), spec.parameters().end()});

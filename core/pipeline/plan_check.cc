@@ -32,11 +32,18 @@ class Differences : public MessageDifferencer::Reporter {
                         named < lines_.size() ? "; and more" : "");
   }
 
+  // For an element that only one side has, the path may point to an unrelated one on the other.
   void ReportAdded(const Message& was, const Message& is, const Path& path) override {
-    Add(was, is, path);
+    Path own = path;
+    own.back().index = -1;
+    own.back().map_entry1 = nullptr;
+    Add(was, is, own);
   }
   void ReportDeleted(const Message& was, const Message& is, const Path& path) override {
-    Add(was, is, path);
+    Path own = path;
+    own.back().new_index = -1;
+    own.back().map_entry2 = nullptr;
+    Add(was, is, own);
   }
   void ReportModified(const Message& was, const Message& is, const Path& path) override {
     // A changed message is reported again after the fields inside it.

@@ -20,7 +20,8 @@ absl::StatusOr<Program> Program::Compile(const v1::Pipeline& spec, const OpResou
   Program program;
   LADLE_ASSIGN_OR_RETURN(program.resolved, Resolve(spec));
   program.format = FormatOf(program.resolved);
-  OpContext context(resources, program.format, program.resolved.has_detection());
+  OpContext context(resources, program.format, program.resolved.has_detection(),
+                    program.resolved.has_segmentation());
   LADLE_ASSIGN_OR_RETURN(program.trees, BuildViewTrees(program.resolved, context));
   // Until the data has told how many classes there are, any count will do to check the ops.
   v1::Pipeline counted = program.resolved;

@@ -17,11 +17,23 @@ inline bool IsUpright(const Scene::Move& move) {
   return !move.is_local && move.back.xy == 0 && move.back.yx == 0;
 }
 
+// When a traced point becomes a pixel.
+enum class Rounding {
+  // Once, in the stored image.
+  kAtTheEnd,
+  // After each move, as if every op took the pixel under the centre of each new one, as Pillow
+  // does.
+  kCenter,
+  // Likewise, but a resize takes the pixel under the top left corner, as PyTorch's `nearest` does.
+  kCorner,
+};
+
 // Points in rows and columns, and where in the stored image each came from.
 class TracedGrid {
  public:
-  // The centre of each pixel of the result.
-  static TracedGrid OfPixels(Size result, std::span<const Scene::Move> moves, Size image);
+  // The centre of each pixel of the result. Only upright moves are rounded on the way.
+  static TracedGrid OfPixels(Size result, std::span<const Scene::Move> moves, Size image,
+                             Rounding rounding = Rounding::kAtTheEnd);
   // `side` points each way, from edge to edge of the box.
   static TracedGrid OfBox(const Box& box, int side, std::span<const Scene::Move> moves, Size image);
 
@@ -34,7 +46,7 @@ class TracedGrid {
 
  private:
   TracedGrid(std::span<const double> ys, std::span<const double> xs,
-             std::span<const Scene::Move> moves, Size image);
+             std::span<const Scene::Move> moves, Size image, Rounding rounding);
 
   size_t Index(int row, int column) const { return size_t{1} * row * size_.width + column; }
 

@@ -8,6 +8,8 @@
 #include "core/targets/classes.h"
 #include "core/targets/features.h"
 #include "core/targets/objects/object_target.h"
+#include "core/targets/segmentation/segmentation_target.h"
+#include "core/targets/segmentation/stored_masks.h"
 #include "core/targets/soft_targets.h"
 
 namespace ladle {
@@ -24,6 +26,10 @@ class AllTargets final : public Target {
   }
 
   bool follows_edits() const override { return follows_edits_; }
+
+  void Prefetch(int source, int64_t index) const override {
+    for (const Part& part : parts_) part.target->Prefetch(source, index);
+  }
 
   absl::Status Prepare(Sample& sample, Scene& scene) const override {
     if (follows_edits_) scene.Reset(sample.image_size);
@@ -70,12 +76,14 @@ absl::Status ResolveTargets(v1::Pipeline& pipeline) {
   LADLE_RETURN_IF_ERROR(CheckSoftTargetSettings(pipeline));
   LADLE_RETURN_IF_ERROR(CheckAugmentationSettings(pipeline));
   LADLE_RETURN_IF_ERROR(CheckFeatureSettings(pipeline));
+  LADLE_RETURN_IF_ERROR(ResolveSegmentation(pipeline));
   return ResolveObjectSettings(pipeline);
 }
 
 void NoteTargetInputs(const v1::Pipeline& pipeline, const Dataset& dataset,
                       v1::DataFingerprint& fingerprint) {
   if (pipeline.has_detection()) NoteObjectSettings(dataset, fingerprint);
+  if (pipeline.has_segmentation()) NoteMaskSettings(dataset, fingerprint);
   const auto& hashes = dataset.reader->manifest().field_hashes;
   for (const v1::Feature& feature : pipeline.features()) {
     const auto found = hashes.find(feature.key());
@@ -87,7 +95,7 @@ void NoteTargetInputs(const v1::Pipeline& pipeline, const Dataset& dataset,
 TargetOrError MakeTargets(const TargetContext& context) {
   auto all = std::make_unique<AllTargets>();
   for (const auto make : {MakeClassTarget, MakeFeatureTarget, MakeSoftTarget,
-                          MakeAugmentationTarget, MakeObjectTarget}) {
+                          MakeAugmentationTarget, MakeObjectTarget, MakeSegmentationTarget}) {
     LADLE_ASSIGN_OR_RETURN(std::unique_ptr<const Target> target, make(context));
     if (target != nullptr) all->Add(std::move(target));
   }

@@ -56,8 +56,11 @@ Chunk TakeChunkThatMatters(std::string_view& rest) {
 }
 
 // The zlib stream, joined in `joined` if it comes in parts. Empty unless all is in order.
-std::string_view FindCompressed(std::string_view rest, std::string& joined) {
+std::string_view FindCompressed(std::string_view rest, bool takes_palette, std::string& joined) {
   Chunk chunk = TakeChunkThatMatters(rest);
+  for (const std::string_view type : {"PLTE", "tRNS"}) {
+    if (takes_palette && chunk.type == type) chunk = TakeChunkThatMatters(rest);
+  }
   if (chunk.type != "IDAT") return {};
   std::string_view compressed = chunk.data;
   while (rest.size() > 4 && rest.substr(4).starts_with("IDAT")) {
@@ -102,7 +105,7 @@ size_t PlainPngDecoder::ScratchBytes(std::string_view encoded) {
   const uint64_t height = BigEndian(encoded, 20, 4);
   const int pixel_bytes = PixelBytes(BytesAt(encoded, 24, 5));
   if (pixel_bytes == 0 || std::max(width, height) > kMaxImageSide) return 0;
-  const size_t rows = (height + 1) * (1 + width * pixel_bytes) + kUnfilterOverrunBytes;
+  const size_t rows = (height + 1) * (1 + width * pixel_bytes) + sizeof(uint64_t);
   // The compressed parts are joined in a copy.
   return rows > kMaxInflatedBytes ? 0 : rows + encoded.size();
 }
@@ -121,22 +124,41 @@ std::optional<Size> PlainPngDecoder::Open(std::string_view encoded) {
 
   // Each row starts with a byte that names its filter.
   const size_t stride = 1 + size.width * pixel_bytes;
-  const size_t inflated_bytes = size.height * stride;
-  std::string joined;
-  const std::string_view compressed = FindCompressed(encoded, joined);
-  if (inflated_bytes > compressed.size() * kMaxInflation) return std::nullopt;
-  // A row of zeros lies above the first.
-  uint8_t* row = rows_.Reset(stride + inflated_bytes + kUnfilterOverrunBytes);
-  row = std::fill_n(row, stride, 0);
-  if (!Inflate(compressed, row, inflated_bytes)) return std::nullopt;
-
-  for (int y = 0; y < size.height; ++y) {
-    if (row[y * stride] > kLastPngFilter) return std::nullopt;
-  }
-  first_row_ = row;
+  first_row_ = InflateRows(encoded, size.height, stride, /*takes_palette=*/false);
   stride_ = stride;
   pixel_bytes_ = pixel_bytes;
-  return size;
+  return first_row_ == nullptr ? std::nullopt : std::optional(size);
+}
+
+uint8_t* PlainPngDecoder::InflateStored(std::string_view encoded, size_t row_bytes) {
+  if (!encoded.starts_with(kSignature)) return nullptr;
+  encoded.remove_prefix(kSignature.size());
+  const Chunk header = TakeChunk(encoded);
+  // The last three bytes are the methods of compression, filtering and interlacing.
+  if (header.type != "IHDR" || header.data.size() != 13 || !header.data.ends_with("\0\0\0"sv)) {
+    return nullptr;
+  }
+  const uint64_t height = BigEndian(header.data, 4, 4);
+  if (height == 0 || height * (1 + row_bytes) > kMaxInflatedBytes) return nullptr;
+  return InflateRows(encoded, static_cast<int>(height), 1 + row_bytes, /*takes_palette=*/true);
+}
+
+// `chunks` are those after the header.
+uint8_t* PlainPngDecoder::InflateRows(std::string_view chunks, int height, size_t stride,
+                                      bool takes_palette) {
+  static_assert(kUnfilterOverrunBytes <= sizeof(uint64_t));
+  const size_t inflated_bytes = height * stride;
+  std::string joined;
+  const std::string_view compressed = FindCompressed(chunks, takes_palette, joined);
+  if (inflated_bytes > compressed.size() * kMaxInflation) return nullptr;
+  // A row of zeros lies above the first.
+  uint8_t* row = rows_.Reset(stride + inflated_bytes + sizeof(uint64_t));
+  row = std::fill_n(row, stride, 0);
+  if (!Inflate(compressed, row, inflated_bytes)) return nullptr;
+  for (int y = 0; y < height; ++y) {
+    if (row[y * stride] > kPngPaeth) return nullptr;
+  }
+  return row;
 }
 
 // A pixel depends only on those above it and to its left.

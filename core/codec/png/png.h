@@ -32,7 +32,12 @@ class PlainPngDecoder {
   // decline.
   bool DecodeGray(std::string_view encoded, std::span<uint8_t> levels);
 
+  // Inflates an image of any kind whose rows have `row_bytes`, and gives the first row, still
+  // filtered as Unfilter() takes it. A word may be read past the last. Null to decline.
+  uint8_t* InflateStored(std::string_view encoded, size_t row_bytes);
+
  private:
+  uint8_t* InflateRows(std::string_view chunks, int height, size_t stride, bool takes_palette);
   bool Inflate(std::string_view compressed, uint8_t* to, size_t size);
 
   std::unique_ptr<libdeflate_decompressor, void (*)(libdeflate_decompressor*)> inflater_;

@@ -68,7 +68,7 @@ class Library {
 };
 
 void AskFor(PngFile::Pixel pixel, png_structp png) {
-  if (pixel == PngFile::Pixel::kRgba) return;
+  if (pixel == PngFile::Pixel::kRgba || pixel == PngFile::Pixel::kStored) return;
   if (pixel == PngFile::Pixel::kIndex) {
     png_set_packing(png);
     return;
@@ -77,6 +77,16 @@ void AskFor(PngFile::Pixel pixel, png_structp png) {
   png_set_gray_to_rgb(png);
   png_set_strip_alpha(png);
   if (pixel == PngFile::Pixel::kRgb) png_set_strip_16(png);
+}
+
+// 0 if the two do not go together.
+int PixelBits(uint64_t colour_type, int bits) {
+  if (colour_type == PNG_COLOR_TYPE_GRAY) return bits;
+  if (colour_type == PNG_COLOR_TYPE_PALETTE) return bits <= 8 ? bits : 0;
+  if (bits < 8) return 0;
+  if (colour_type == PNG_COLOR_TYPE_GRAY_ALPHA) return 2 * bits;
+  if (colour_type == PNG_COLOR_TYPE_RGB) return 3 * bits;
+  return colour_type == PNG_COLOR_TYPE_RGBA ? 4 * bits : 0;
 }
 
 }  // namespace
@@ -92,6 +102,7 @@ absl::StatusOr<PngFile> PngFile::Open(std::string_view encoded) {
     return DamagedImage("PNG");
   }
   const uint64_t colour_type = BigEndian(encoded, 25, 1);
+  file.pixel_bits_ = PixelBits(colour_type, file.bits_);
   file.has_palette_ = colour_type == PNG_COLOR_TYPE_PALETTE;
   file.is_gray_ = (colour_type & PNG_COLOR_MASK_COLOR) == 0;
   file.is_rgba_ = colour_type == PNG_COLOR_TYPE_RGBA;

@@ -20,6 +20,9 @@ class PngFile {
   Size size() const { return size_; }
   // Of a stored sample or palette index.
   int bits() const { return bits_; }
+  // Of a whole stored pixel, alpha included. 0 if PNG has no such kind of pixel.
+  int pixel_bits() const { return pixel_bits_; }
+  size_t row_bytes() const { return (size_t{1} * size_.width * pixel_bits_ + 7) / 8; }
   bool has_palette() const { return has_palette_; }
   bool is_gray() const { return is_gray_; }
   bool is_rgba() const { return is_rgba_; }
@@ -35,6 +38,8 @@ class PngFile {
     kIndex,
     // Four bytes. Only for a file that stores just those.
     kRgba,
+    // Whatever the file stores, with its bits packed: row_bytes() a row.
+    kStored,
   };
 
   // Shows `take` each row from the top, and checks the file to its end.
@@ -46,6 +51,7 @@ class PngFile {
   std::string_view encoded_;
   Size size_;
   int bits_ = 0;
+  int pixel_bits_ = 0;
   bool has_palette_ = false;
   bool is_gray_ = false;
   bool is_rgba_ = false;

@@ -15,9 +15,6 @@ HWY_BEFORE_NAMESPACE();
 namespace ladle::HWY_NAMESPACE {
 namespace {
 
-enum Filter { kNone, kSub, kUp, kAverage, kPaeth };
-static_assert(kPaeth == kLastPngFilter);
-
 // The neighbour that is nearest to left + up - corner; ties go to the left, then up.
 HWY_INLINE U8s PaethPrediction(U8s left, U8s up, U8s corner) {
   const U8s to_left = hn::AbsDiff(up, corner);
@@ -37,13 +34,13 @@ void UnfilterBand(uint8_t* rows, ptrdiff_t stride, Size size) {
   alignas(kVectorBytes) std::array<std::array<uint32_t, kLanes32>, kPieceTurns> turns;
   alignas(kVectorBytes) std::array<uint32_t, kLanes32> filters = {};
   for (int y = 0; y < size.height; ++y) filters[y] = rows[y * stride] * 0x01010101U;
-  const auto uses = [&](Filter filter) HWY_ATTR {
+  const auto uses = [&](PngFilter filter) HWY_ATTR {
     return hn::Eq(hn::BitCast(kU8, hn::Load(kU32, filters.data())), hn::Set(kU8, filter));
   };
-  const auto uses_sub = uses(kSub);
-  const auto uses_up = uses(kUp);
-  const auto uses_average = uses(kAverage);
-  const auto uses_paeth = uses(kPaeth);
+  const auto uses_sub = uses(kPngSub);
+  const auto uses_up = uses(kPngUp);
+  const auto uses_average = uses(kPngAverage);
+  const auto uses_paeth = uses(kPngPaeth);
   U8s left = hn::Zero(kU8);
   U8s corner = hn::Zero(kU8);
   const int num_turns = size.width + size.height - 1;
@@ -107,15 +104,15 @@ template <int kBytes>
 void UnfilterPixels(uint8_t* rows, ptrdiff_t stride, Size size) {
   for (int y = 0; y < size.height;) {
     uint8_t* row = rows + y * stride;
-    if (*row == kAverage || *row == kPaeth) {
+    if (*row == kPngAverage || *row == kPngPaeth) {
       const int band = std::min(kLanes32, size.height - y);
       UnfilterBand<kBytes>(row, stride, {band, size.width});
       y += band;
       continue;
     }
     // These are quicker alone.
-    if (*row == kSub) AddPixelBefore<kBytes>(row + 1, size.width * kBytes);
-    if (*row == kUp) AddRowAbove(row + 1 - stride, row + 1, size.width * kBytes);
+    if (*row == kPngSub) AddPixelBefore<kBytes>(row + 1, size.width * kBytes);
+    if (*row == kPngUp) AddRowAbove(row + 1 - stride, row + 1, size.width * kBytes);
     ++y;
   }
 }

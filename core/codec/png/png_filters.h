@@ -7,8 +7,7 @@
 
 namespace ladle {
 
-// The filters are numbered from 0 to this.
-inline constexpr int kLastPngFilter = 4;
+enum PngFilter { kPngNone, kPngSub, kPngUp, kPngAverage, kPngPaeth };
 
 // Unfilter() may read this far past the end of a row.
 inline constexpr int kUnfilterOverrunBytes = 4;

@@ -9,7 +9,9 @@
 #include "core/base/status.h"
 #include "core/kernels/copy.h"
 #include "core/kernels/resize.h"
+#include "core/labels/image_classes.h"
 #include "core/tools/explain/inspector.h"
+#include "core/tools/explain/row_mask.h"
 #include "core/tools/pack/encode.h"
 
 namespace ladle {
@@ -58,7 +60,7 @@ struct Tile {
   int height() const { return picture.size.height + std::ssize(lines) * kLineHeight + 2 * kGap; }
 };
 
-absl::Status AddTiles(RowInspection& inspection, int row, bool name_views,
+absl::Status AddTiles(RowInspection& inspection, int row, const v1::Pipeline& spec,
                       std::vector<Tile>& tiles) {
   const v1::RowExplanation& told = inspection.explanation();
   if (!told.error().empty()) return absl::DataLossError(told.error());
@@ -67,10 +69,11 @@ absl::Status AddTiles(RowInspection& inspection, int row, bool name_views,
     Tile& tile = tiles.emplace_back();
     LADLE_ASSIGN_OR_RETURN(const ImageView picture, inspection.FinalPicture(view.name()));
     tile.Show(picture, inspection.objects(view.name()));
-    tile.Say(absl::StrCat("row ", row, name_views ? " " + view.name() : "", ": ", told.dataset(),
-                          " #", told.index()));
-    tile.Say(told.label().empty() ? absl::StrCat("objects: ", view.objects_size())
-                                  : "label " + told.label());
+    tile.Say(absl::StrCat("row ", row, spec.views().empty() ? "" : " " + view.name(), ": ",
+                          told.dataset(), " #", told.index()));
+    if (HasImageClasses(spec)) tile.Say("label " + told.label());
+    if (spec.has_detection()) tile.Say(absl::StrCat("objects: ", view.objects_size()));
+    if (spec.has_segmentation()) tile.Say(DescribeMask(view, spec.segmentation().ignore_label()));
     for (const v1::AppliedOp& op : view.ops()) {
       if (op.no_change() || op.name() == "normalize") continue;
       tile.Say(absl::StrCat(op.name(), op.arguments().empty() ? "" : ": ", op.arguments()));
@@ -118,8 +121,7 @@ absl::StatusOr<std::string> DrawContactSheet(const BatchMaker& maker, int64_t st
   for (int i = 0; i < shown; ++i) {
     const int row = i * rows / shown;
     LADLE_ASSIGN_OR_RETURN(RowInspection inspection, inspector.Inspect(row));
-    LADLE_RETURN_IF_ERROR(
-        AddTiles(inspection, row, !maker.pipeline().spec().views().empty(), tiles));
+    LADLE_RETURN_IF_ERROR(AddTiles(inspection, row, maker.pipeline().spec(), tiles));
   }
   return Arrange(tiles);
 }

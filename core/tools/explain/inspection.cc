@@ -18,7 +18,7 @@ absl::StatusOr<const RowInspection::View*> RowInspection::Find(const std::string
   return &found->second;
 }
 
-ImageView RowInspection::Denormalized(const View& view, const std::vector<float>& tensor) {
+MutableImageView RowInspection::Denormalized(const View& view, const std::vector<float>& tensor) {
   const TensorShape shape = {view.size, ChannelCount(format_.channels), format_.channels_first};
   const auto& [scale, offset] = view.normalization->scale_offset;
   const std::vector<float>& addends = view.normalization->addends;
@@ -39,7 +39,9 @@ ImageView RowInspection::Denormalized(const View& view, const std::vector<float>
 absl::StatusOr<ImageView> RowInspection::FinalPicture(const std::string& name) {
   LADLE_ASSIGN_OR_RETURN(const View* view, Find(name));
   if (view->tensor.empty()) return PictureAfter(name, std::ssize(view->steps));
-  return Denormalized(*view, view->tensor);
+  const MutableImageView picture = Denormalized(*view, view->tensor);
+  if (view->mask) DrawMask(*view->mask, picture);
+  return ImageView(picture);
 }
 
 absl::StatusOr<ImageView> RowInspection::PictureAfter(const std::string& name, int op) {
@@ -61,7 +63,7 @@ absl::StatusOr<ImageView> RowInspection::PictureAfter(const std::string& name, i
   std::vector<float> tensor(pixels.size.pixels() * ChannelCount(format_.channels));
   TensorWriter().Write(pixels, floats, view->normalization->addends, recipe.erasures(),
                        tensor.data());
-  return Denormalized(*view, tensor);
+  return ImageView(Denormalized(*view, tensor));
 }
 
 }  // namespace ladle

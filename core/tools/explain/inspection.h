@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -18,7 +19,8 @@ class RowInspection {
  public:
   const v1::RowExplanation& explanation() const { return explanation_; }
 
-  // An empty `view` means the first. Each picture is valid until the next call.
+  // An empty `view` means the first. Each picture is valid until the next call. The final one has
+  // the mask of `segmentation` drawn on it.
   absl::StatusOr<ImageView> FinalPicture(const std::string& view);
   // After the op with this number; 0 gives the decoded image.
   absl::StatusOr<ImageView> PictureAfter(const std::string& view, int op);
@@ -37,11 +39,14 @@ class RowInspection {
     std::vector<Trace::Step> steps;
     // The row of the final tensor; empty if that is not an image any more.
     std::vector<float> tensor;
+    // From the stored image to the view, if a target follows the ops.
+    PointMap forward = {};
     std::vector<ShownObject> objects = {};
+    std::optional<ShownMask> mask = {};
   };
 
   absl::StatusOr<const View*> Find(const std::string& view) const;
-  ImageView Denormalized(const View& view, const std::vector<float>& tensor);
+  MutableImageView Denormalized(const View& view, const std::vector<float>& tensor);
 
   v1::RowExplanation explanation_;
   TensorFormat format_;

@@ -52,7 +52,50 @@ void Tint(const ShownObject& object, Size view, MutableImageView picture) {
   }
 }
 
+// Masks have too many classes for a list of colours. Steps of the golden ratio keep the hues of
+// neighbouring numbers far apart.
+Rgb HueOf(int32_t class_number) {
+  const double hue = 6 * std::fmod(std::abs(class_number * 0.618034), 1.0);
+  const auto level = [hue](int start) {
+    const double at = std::fmod(hue + start, 6.0);
+    return static_cast<uint8_t>(255 * (1 - std::clamp(std::min(at, 4 - at), 0.0, 1.0)));
+  };
+  return {level(5), level(3), level(1)};
+}
+
 }  // namespace
+
+void DrawMask(const ShownMask& mask, MutableImageView picture) {
+  // Lines and stripes must still show when a large picture is shrunk.
+  const int line = 1 + std::max(picture.size.height, picture.size.width) / 300;
+  const auto class_at = [&](int y, int x) {
+    const PointMap& m = mask.to_mask;
+    const double down = std::clamp(y, 0, picture.size.height - 1) + 0.5;
+    const double across = std::clamp(x, 0, picture.size.width - 1) + 0.5;
+    const double row = m.yx * across + m.yy * down + m.y0;
+    const double column = m.xx * across + m.xy * down + m.x0;
+    if (!(row >= 0 && row < mask.size.height && column >= 0 && column < mask.size.width)) {
+      return mask.ignore_label;
+    }
+    return mask.classes[static_cast<size_t>(row) * mask.size.width + static_cast<size_t>(column)];
+  };
+  for (int y = 0; y < picture.size.height; ++y) {
+    for (int x = 0; x < picture.size.width; ++x) {
+      const int32_t own = class_at(y, x);
+      const bool is_ignored = own == mask.ignore_label;
+      if (own == 0 && !is_ignored) continue;
+      const bool is_edge =
+          !is_ignored && (class_at(y - line, x) != own || class_at(y + line, x) != own ||
+                          class_at(y, x - line) != own || class_at(y, x + line) != own);
+      const uint8_t stripe = (x + y) / (4 * line) % 2 == 0 ? 255 : 0;
+      const Rgb colour = is_ignored ? Rgb{stripe, stripe, stripe} : HueOf(own);
+      uint8_t* pixel = picture.Pixel(y, x);
+      for (int c = 0; c < kChannels; ++c) {
+        pixel[c] = is_edge ? colour[c] : (3 * pixel[c] + 2 * colour[c]) / 5;
+      }
+    }
+  }
+}
 
 void DrawObjects(std::span<const ShownObject> objects, Size view, MutableImageView picture) {
   for (const ShownObject& object : objects) {

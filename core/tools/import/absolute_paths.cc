@@ -67,6 +67,10 @@ absl::Status MakePathsAbsolute(const fs::path& base, v1::Config& config) {
         !(dataset.image_path().starts_with('{') && ListsAbsolutePaths(dataset, base))) {
       dataset.set_image_path(Absolute(base, dataset.image_path()));
     }
+    if (!dataset.mask_path().starts_with('{') || dataset.mask_path().starts_with("{stem") ||
+        !ListsAbsolutePaths(dataset, base)) {
+      dataset.set_mask_path(Absolute(base, dataset.mask_path()));
+    }
     if (dataset.has_decoder()) {
       dataset.mutable_decoder()->set_label_map(Absolute(base, dataset.decoder().label_map()));
     }

@@ -53,6 +53,7 @@ void CheckComplete(const Section& section, const ModelGardenTask& task) {
     require_files(data);
     require(data.Get<int>("global_batch_size", {0, kMaxGlobalBatchSize}).value_or(0) > 0, data,
             "global_batch_size");
+    require(!task.segments() || !data.GetList<int>("output_size").empty(), data, "output_size");
     if (const Section pseudo = data.Child(kPseudoLabelData); pseudo.exists() && IsTraining(data)) {
       task.CheckKeys(pseudo, {"data_ratio"});
       require_files(pseudo);
@@ -61,7 +62,7 @@ void CheckComplete(const Section& section, const ModelGardenTask& task) {
                      data.Get<bool>("is_multilabel").value_or(false);
   }
   require(any, section, "train_data");
-  require(!task.size.empty(), section, "model.input_size");
+  require(!task.size.empty() || task.segments(), section, "model.input_size");
   require(task.num_classes > 0 || !needs_classes, section, "model.num_classes");
   if (missing.empty()) return;
   section.Fail(Invalid(section.setting().origin, ": missing ", absl::StrJoin(missing, ", "),

@@ -6,6 +6,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 #include "core/base/status.h"
+#include "core/data/mask_keys.h"
 
 namespace ladle {
 namespace {
@@ -123,12 +124,25 @@ std::vector<WeightedDataset> ReadModelGardenDatasets(const ModelGardenTask& task
               "TFDS is supported only for classification; set input_path to shards with the "
               "image/object/ features");
   }
+  if (tfds && task.segments()) {
+    data.Fail("tfds_name",
+              "TFDS is supported only for classification; set input_path to shards with the "
+              "feature image/segmentation/class/encoded");
+  }
   const Section inherited = IsPseudo(data) ? data.Over(parent) : data;
   // Compression is told from the content.
   inherited.Choice("file_type", {"tfrecord", "tfrecord_compressed"});
   v1::Dataset shared;
   shared.set_cache_decoded(inherited.Get<bool>("cache").value_or(false));
-  task.detects() ? SetDecoder(inherited.Child("decoder"), shared) : SetLabels(data, parent, shared);
+  if (task.detects()) {
+    SetDecoder(inherited.Child("decoder"), shared);
+  } else if (task.segments()) {
+    shared.set_image_field_key(
+        inherited.Child("image_feature").Get<std::string>("feature_name").value_or(""));
+    shared.set_mask_field_key(kMaskKey);
+  } else {
+    SetLabels(data, parent, shared);
+  }
 
   std::vector<WeightedDataset> datasets;
   const auto add = [&](std::string name, const Section& holder, std::string_view key) {

@@ -1,6 +1,8 @@
 #include "core/tools/import/model_garden_ops.h"
 
+#include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "core/ops/make_op.h"
 
@@ -148,6 +150,23 @@ void AddDetectionAugmentation(const Section& parser, v1::Pipeline& pipeline) {
   }
 }
 
+// The bilinear scale jitter of detection and segmentation. `settings` has its range for training.
+v1::ResizeAndCrop& AddResizeAndCrop(const std::vector<int>& size, const Section& settings,
+                                    bool is_training, v1::Pipeline& pipeline) {
+  v1::ResizeAndCrop& op = *pipeline.add_transforms()->mutable_resize_and_crop();
+  op.mutable_size()->Assign(size.begin(), size.end());
+  op.set_antialias(false);
+  if (!is_training) return op;
+  const double low = settings.Get<double>("aug_scale_min", Range::Above(0)).value_or(1);
+  const double high = settings.Get<double>("aug_scale_max", Range::Above(0)).value_or(1);
+  if (low > high) settings.Fail("aug_scale_min", "must not be above aug_scale_max");
+  if (low != 1 || high != 1) {
+    op.add_scale(low);
+    op.add_scale(high);
+  }
+  return op;
+}
+
 void AddDetection(const ModelGardenTask& task, const Section& parser, bool is_training,
                   v1::Pipeline& pipeline) {
   CheckParser(parser);
@@ -168,23 +187,75 @@ void AddDetection(const ModelGardenTask& task, const Section& parser, bool is_tr
     detection.set_integer_source_id(true);
   }
 
-  v1::ResizeAndCrop& op = *pipeline.add_transforms()->mutable_resize_and_crop();
-  op.mutable_size()->Assign(task.size.begin(), task.size.end());
-  op.set_antialias(false);
+  v1::ResizeAndCrop& op = AddResizeAndCrop(task.size, parser, is_training, pipeline);
   if (!parser.Get<bool>("keep_aspect_ratio").value_or(true)) op.set_keep_aspect_ratio(false);
-  if (is_training) {
-    const double low = parser.Get<double>("aug_scale_min", Range::Above(0)).value_or(1);
-    const double high = parser.Get<double>("aug_scale_max", Range::Above(0)).value_or(1);
-    if (low > high) parser.Fail("aug_scale_min", "must not be above aug_scale_max");
-    if (low != 1 || high != 1) {
-      op.add_scale(low);
-      op.add_scale(high);
-    }
-  }
   if (parser.Get<bool>("pad").value_or(true)) {
     pipeline.add_transforms()->mutable_pad_to_size()->set_multiple(1 << task.max_level);
   }
   AddNormalize(pipeline);
+}
+
+// Empty if it is not given.
+std::vector<int> ReadSize(const Section& data, std::string_view name) {
+  std::vector<int> size = data.GetList<int>(name);
+  if (size.empty() || (size.size() == 2 && std::ranges::min(size) > 0)) return size;
+  data.Fail(name, "must be [height, width]");
+  return {};
+}
+
+void AddImageFeature(const Section& feature, v1::ResizeAndCrop& padder, v1::Pipeline& pipeline) {
+  feature.Allow({{"feature_name", "num_channels", "mean", "stddev"}});
+  if (feature.Get<int>("num_channels").value_or(3) != 3) {
+    feature.Fail("num_channels", "only 3 is supported");
+  }
+  AddNormalize(pipeline);
+  v1::Normalize& op = *pipeline.mutable_transforms()->rbegin()->mutable_normalize();
+  if (const auto mean = feature.GetList<double>("mean"); !mean.empty()) {
+    op.mutable_mean()->Assign(mean.begin(), mean.end());
+    // Model Garden pads after normalising, with zeros.
+    for (const double level : mean) padder.add_fill(std::lround(std::clamp(level, 0.0, 255.0)));
+  }
+  if (const auto deviation = feature.GetList<double>("stddev"); !deviation.empty()) {
+    op.mutable_std()->Assign(deviation.begin(), deviation.end());
+  }
+}
+
+void AddSegmentation(const ModelGardenTask& task, const Section& data, bool is_training,
+                     v1::Pipeline& pipeline) {
+  if (data.Get<bool>("centered_crop").value_or(false)) {
+    data.Fail("centered_crop", "is not supported; remove it to pad at the bottom and right");
+  }
+  if (const Setting* more = data.Given("additional_dense_features");
+      more && !more->Items().empty()) {
+    data.Fail("additional_dense_features", "are not supported: an image has three channels");
+  }
+  if (data.Given("aug_policy") != nullptr) {
+    data.Note("aug_policy", "has no effect, here or in Model Garden");
+  }
+  v1::Segmentation& segmentation = *pipeline.mutable_segmentation();
+  segmentation.set_ignore_label(task.ignore_label);
+  const std::vector<int> size = ReadSize(data, "output_size");
+  const std::vector<int> crop = is_training ? ReadSize(data, "crop_size") : std::vector<int>();
+  const bool stretches = !data.Get<bool>("preserve_aspect_ratio").value_or(true);
+  if (stretches || !crop.empty()) {
+    v1::Resize& op = *pipeline.add_transforms()->mutable_resize();
+    op.mutable_size()->Assign(size.begin(), size.end());
+    op.set_antialias(false);
+  }
+  if (!crop.empty()) {
+    pipeline.add_transforms()->mutable_random_crop()->mutable_size()->Assign(crop.begin(),
+                                                                             crop.end());
+  }
+  if (is_training && data.Get<bool>("aug_rand_hflip").value_or(true)) {
+    pipeline.add_transforms()->mutable_random_flip();
+  }
+  v1::ResizeAndCrop& op = AddResizeAndCrop(crop.empty() ? size : crop, data, is_training, pipeline);
+  AddImageFeature(data.Child("image_feature"), op, pipeline);
+  // Model Garden stretches the mask along with the image, whatever this says.
+  if (is_training || stretches || data.Get<bool>("resize_eval_groundtruth").value_or(true)) return;
+  const std::vector<int> padded = ReadSize(data, "groundtruth_padded_size");
+  if (padded.empty()) data.Fail("resize_eval_groundtruth", "false needs groundtruth_padded_size");
+  segmentation.mutable_groundtruth_padded_size()->Assign(padded.begin(), padded.end());
 }
 
 }  // namespace
@@ -192,6 +263,7 @@ void AddDetection(const ModelGardenTask& task, const Section& parser, bool is_tr
 void AddModelGardenOps(const ModelGardenTask& task, const Section& data, v1::Pipeline& pipeline) {
   const bool is_training = IsTraining(data);
   if (task.detects()) return AddDetection(task, data.Child("parser"), is_training, pipeline);
+  if (task.segments()) return AddSegmentation(task, data, is_training, pipeline);
   AddClassification(task, data, is_training, pipeline);
 }
 

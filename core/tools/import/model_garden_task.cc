@@ -43,7 +43,37 @@ Names ClassificationKeys() {
           "aug_policy",       "randaug_magnitude"};
 }
 
+Names SegmentationKeys() {
+  return {"output_size",
+          "crop_size",
+          "resize_eval_groundtruth",
+          "groundtruth_padded_size",
+          "aug_scale_min",
+          "aug_scale_max",
+          "aug_rand_hflip",
+          "aug_policy",
+          "preserve_aspect_ratio",
+          "centered_crop",
+          "image_feature",
+          "additional_dense_features"};
+}
+
+bool Segments(const Section& task) {
+  bool segments = task.Child("losses").HasAny({"ignore_label", "top_k_percent_pixels"});
+  for (const std::string_view name : kDataBlocks) {
+    const Section data = task.Child(name);
+    if (data.HasAny({"feature_shape"})) {
+      task.Fail(name,
+                "video is not supported; Ladle reads image classification, semantic segmentation, "
+                "RetinaNet and Mask R-CNN experiments");
+    }
+    segments |= data.HasAny({"output_size", "crop_size", "resize_eval_groundtruth"});
+  }
+  return segments;
+}
+
 Kind KindOf(const Section& task) {
+  if (Segments(task)) return Kind::kSegmentation;
   const Section model = task.Child("model");
   const Section losses = task.Child("losses");
   bool detection = model.HasAny({"anchor", "min_level", "max_level", "detection_generator"}) ||
@@ -55,13 +85,6 @@ Kind KindOf(const Section& task) {
       losses.HasAny({"rpn_huber_loss_delta", "frcnn_huber_loss_delta", "mask_weight"});
   for (const std::string_view name : kDataBlocks) {
     const Section data = task.Child(name);
-    if (data.HasAny({"output_size", "crop_size", "train_on_crops", "resize_eval_groundtruth",
-                     "feature_shape"}) ||
-        losses.HasAny({"ignore_label", "top_k_percent_pixels"})) {
-      task.Fail(name,
-                "segmentation and video are not supported; Ladle reads image classification, "
-                "RetinaNet and Mask R-CNN experiments");
-    }
     // Classification has a `decoder` too, which it does not use.
     const Section decoder = data.Child("decoder");
     detection |=
@@ -89,6 +112,14 @@ ModelGardenTask ModelGardenTask::Read(const Section& task) {
   ModelGardenTask result;
   result.kind = KindOf(task);
   result.num_classes = model.Get<int>("num_classes", {}).value_or(0);
+  if (result.segments()) {
+    const Section losses = task.Child("losses");
+    result.ignore_label = losses.Get<int>("ignore_label").value_or(result.ignore_label);
+    if (losses.Get<bool>("gt_is_matting_map").value_or(false)) {
+      losses.Fail("gt_is_matting_map", "is not supported: each pixel of a mask holds a class");
+    }
+    return result;
+  }
   result.size = model.GetList<int>("input_size");
   if (result.size.size() == 3 && result.size.back() == 3) result.size.pop_back();
   if (!result.size.empty() && (result.size.size() != 2 || std::ranges::min(result.size) < 1)) {
@@ -106,8 +137,9 @@ ModelGardenTask ModelGardenTask::Read(const Section& task) {
 }
 
 void ModelGardenTask::CheckKeys(const Section& data, const Names& further) const {
-  data.Allow({SharedKeys(), TfDataKeys(), further,
-              detects() ? Names{"parser", "num_examples"} : ClassificationKeys()});
+  Names own = segments() ? SegmentationKeys() : ClassificationKeys();
+  if (detects()) own = {"parser", "num_examples"};
+  data.Allow({SharedKeys(), TfDataKeys(), further, own});
 }
 
 bool IsOnlyForDataBlocks(std::string_view key) {

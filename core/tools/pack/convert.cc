@@ -143,14 +143,15 @@ Kind FieldKinds::KindOf(const Record& record, std::string_view key) const {
   return found == kinds_.end() ? record.KindOf(key) : found->second;
 }
 
-absl::Status CopyOtherFields(const Record& record, std::string_view image_key,
-                             std::string_view label_key, const FieldKinds& kinds,
-                             PackedImage& packed) {
+absl::Status CopyOtherFields(const Record& record, std::string_view label_key,
+                             std::initializer_list<std::string_view> packed_otherwise,
+                             const FieldKinds& kinds, PackedImage& packed) {
   for (const std::string_view key : record.Keys()) {
     if (key == packed_keys::kClassName && key != label_key) {
       packed.class_name = record.Bytes(key).value_or("");
     }
-    if (key == image_key || key == label_key || std::ranges::count(packed_keys::kAll, key) > 0)
+    if (key == label_key || std::ranges::count(packed_otherwise, key) > 0 ||
+        std::ranges::count(packed_keys::kAll, key) > 0)
       continue;
     const Kind kind = kinds.KindOf(record, key);
     if (kind == Kind::kNothing) {

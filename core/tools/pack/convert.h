@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include <initializer_list>
 #include <map>
 #include <string>
 #include <string_view>
@@ -43,10 +44,10 @@ class FieldKinds {
   std::map<std::string, Record::Kind, std::less<>> kinds_;
 };
 
-// Copies the record's fields to `packed`, but for the image, the label and those that the packer
-// writes itself.
-absl::Status CopyOtherFields(const Record& record, std::string_view image_key,
-                             std::string_view label_key, const FieldKinds& kinds,
-                             PackedImage& packed);
+// Copies the record's fields to `packed`, but for the label, those that are `packed_otherwise`,
+// such as the image, and those that the packer writes itself.
+absl::Status CopyOtherFields(const Record& record, std::string_view label_key,
+                             std::initializer_list<std::string_view> packed_otherwise,
+                             const FieldKinds& kinds, PackedImage& packed);
 
 }  // namespace ladle

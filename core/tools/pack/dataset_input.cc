@@ -6,6 +6,7 @@
 #include "absl/synchronization/mutex.h"
 #include "core/base/status.h"
 #include "core/data/file_marks.h"
+#include "core/data/mask_keys.h"
 #include "core/data/record_scan.h"
 #include "core/data/stored_classes.h"
 #include "core/formats/formats.h"
@@ -14,8 +15,10 @@
 #include "core/pipeline/open_questions.h"
 #include "core/storage/glob.h"
 #include "core/storage/listing.h"
+#include "core/targets/segmentation/stored_masks.h"
 #include "core/tools/pack/convert.h"
 #include "core/tools/pack/label_names.h"
+#include "core/tools/pack/pack_mask.h"
 
 namespace ladle {
 namespace {
@@ -96,6 +99,12 @@ class DatasetInput final : public PackInput {
     return absl::OkStatus();
   }
 
+  absl::Status FindMasks() {
+    if (!IsForSegmentation(*dataset_)) return absl::OkStatus();
+    LADLE_ASSIGN_OR_RETURN(mask_key_, MaskKeyOf(*dataset_));
+    return CheckMasksCanBePacked(*dataset_);
+  }
+
   // Only JSON members may give a field different kinds. Bad records come up again later.
   absl::Status LearnKindsOfJson(int threads) {
     if (dataset_->file_type != v1::Dataset::FILE_TYPE_WEBDATASET) return absl::OkStatus();
@@ -124,7 +133,10 @@ class DatasetInput final : public PackInput {
     absl::StatusOr<PackedImage> packed = Convert(image);
     return packed.ok() ? std::move(packed) : At(dataset_->reader->Place(image), packed.status());
   }
-  void Prefetch(int64_t image) const override { dataset_->reader->Prefetch(image); }
+  void Prefetch(int64_t image) const override {
+    dataset_->reader->Prefetch(image);
+    if (dataset_->mask_files != nullptr) dataset_->mask_files->Prefetch(image);
+  }
 
  private:
   absl::StatusOr<int64_t> ClassOf(int64_t stored) const {
@@ -153,9 +165,12 @@ class DatasetInput final : public PackInput {
                                                              schema.image_key, keep_formats_},
                                                             name));
     packed.labels = std::move(labels);
+    if (mask_key_) LADLE_RETURN_IF_ERROR(PackMask(*dataset_, *mask_key_, image, *record, packed));
     if (!keep_fields_) return packed;
     LADLE_RETURN_IF_ERROR(
-        CopyOtherFields(*record, schema.image_key, schema.label_key, kinds_, packed));
+        mask_key_ ? CopyOtherFields(*record, schema.label_key,
+                                    {schema.image_key, *mask_key_, kMaskKey}, kinds_, packed)
+                  : CopyOtherFields(*record, schema.label_key, {schema.image_key}, kinds_, packed));
     return packed;
   }
 
@@ -167,6 +182,8 @@ class DatasetInput final : public PackInput {
   // By the dataset's own class. Empty if each keeps its number.
   std::vector<int64_t> renumbered_;
   FieldKinds kinds_;
+  // Set if the records have masks of classes, as MaskKeyOf() gives it.
+  std::optional<std::string> mask_key_;
 };
 
 }  // namespace
@@ -192,6 +209,7 @@ absl::StatusOr<std::unique_ptr<PackInput>> OpenDatasetInput(v1::Dataset spec,
   LADLE_RETURN_IF_ERROR(CheckLabelOffset(*dataset));
   auto input = std::make_unique<DatasetInput>(std::move(dataset), keep_formats, keep_fields);
   LADLE_RETURN_IF_ERROR(input->NumberClasses(classes.names));
+  LADLE_RETURN_IF_ERROR(input->FindMasks());
   LADLE_RETURN_IF_ERROR(input->LearnKindsOfJson(storage.index_threads));
   return input;
 }

@@ -127,7 +127,7 @@ class PipedInput final : public PackInput {
       // Hugging Face and TFDS mark a record without a label this way.
       if (packed.labels == Record::Integers{-1}) packed.labels.reset();
     }
-    LADLE_RETURN_IF_ERROR(CopyOtherFields(record, kImage, kLabel, kinds_, packed));
+    LADLE_RETURN_IF_ERROR(CopyOtherFields(record, kLabel, {kImage}, kinds_, packed));
     return packed;
   }
 

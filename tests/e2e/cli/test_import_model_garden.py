@@ -371,7 +371,7 @@ MISTAKES = [
     (pseudo(data_ratio=-1), "data_ratio", "needs a global_batch_size"),
     (pseudo(label_field_key="label"), "label_field_key", "add label_offset"),
     ({"model": {"input_size": [8, 8, 1]}}, "input_size", "must be [height, width, 3]"),
-    ({"output_size": [8, 8]}, "train_data", "segmentation and video are not supported"),
+    ({"feature_shape": [8, 8]}, "train_data", "video is not supported"),
     (detecting(aug_type={"type": "ssd_random_crop"}), "ssd_random_crop", "is not supported"),
     (detecting(aug_rand_jpeg={"min_quality": 5}), "aug_rand_jpeg", "not supported; remove it"),
     ({**detecting(), "decoder": {"type": "label_map_decoder"}}, "decoder", "needs the path"),
