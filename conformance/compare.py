@@ -81,6 +81,7 @@ def main() -> None:
     parser.add_argument("--data", type=Path, help="a folder of TFRecords with real photos")
     parser.add_argument("--photos", type=int, default=4, help="how many of them (default 4)")
     parser.add_argument("--detection-data", type=Path, help="a shard of real detection records")
+    parser.add_argument("--coco", type=Path, help="a COCO file of a few real images, with masks")
     parser.add_argument("--suites", nargs="+", choices=SUITES, default=list(SUITES))
     arguments = parser.parse_args()
 
@@ -91,7 +92,8 @@ def main() -> None:
         shard = tfrecord.read_shard(arguments.detection_data)
         scenes["real"] = list(itertools.islice(shard, _MOST_REAL_SCENES))
     with tempfile.TemporaryDirectory() as folder:
-        server = Server(Path(folder), _pictures(arguments.data, arguments.photos), scenes)
+        pictures = _pictures(arguments.data, arguments.photos)
+        server = Server(Path(folder), pictures, scenes, arguments.coco and arguments.coco.resolve())
         try:
             for suite in arguments.suites:
                 print(f"compare: {suite}", file=sys.stderr)

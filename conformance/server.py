@@ -38,7 +38,9 @@ class Server:
         folder: Path,
         pictures: Mapping[str, np.ndarray],
         detection_records: Mapping[str, Sequence[bytes]] | None = None,
+        real_coco: Path | None = None,
     ) -> None:
+        self._real_coco = real_coco
         self._folder = folder
         self._detection_records = dict(detection_records or {})
         self._pictures = dict(pictures)
@@ -89,6 +91,22 @@ class Server:
                 with ladle.Loader(running.address, {**base, **fields}) as loader:
                     batches.append(next(iter(loader)))
         return batches
+
+    def real_coco(self) -> Path | None:
+        return self._real_coco
+
+    def read_objects(
+        self, path: Path, *pipelines: Mapping[str, Any]
+    ) -> list[list[dict[str, np.ndarray]]]:
+        """Each pipeline's rows, in an evaluation of the dataset at `path`."""
+        base = _pipeline("objects", [], 1, is_training=False)
+        config = {"datasets": {"objects": {"input_path": path}}}
+        rows = []
+        with ladle.serve(config, cache_dir=self._folder / "cache") as running:
+            for fields in pipelines:
+                with ladle.Loader(running.address, {**base, **fields}) as loader:
+                    rows.append([{name: batch[name][0] for name in batch} for batch in loader])
+        return rows
 
     def batches(
         self, dataset: str, transforms: Sequence[Transform], rows: int, steps: int, **fields: Any

@@ -36,7 +36,8 @@ add_layer(codec PRIVATE hwy::hwy libdeflate::libdeflate_shared libjpeg-turbo::jp
           PkgConfig::webp PNG::PNG TIFF::TIFF)
 add_layer(data PRIVATE Crc32c::crc32c simdjson::simdjson)
 add_layer(formats PRIVATE Crc32c::crc32c libdeflate::libdeflate_shared PkgConfig::libzip
-          hwy::hwy PkgConfig::brotli PkgConfig::zstd Snappy::snappy)
+          hwy::hwy PkgConfig::brotli PkgConfig::zstd Snappy::snappy pugixml::pugixml
+          simdjson::simdjson)
 add_layer(images)
 add_layer(sampling)
 add_layer(labels PRIVATE Crc32c::crc32c libdeflate::libdeflate_shared)

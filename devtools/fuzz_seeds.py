@@ -13,6 +13,7 @@ import pyarrow
 from PIL import Image
 
 from devtools import array_record, avif, images, manual, tars, tfrecord
+from devtools.annotation_files import voc_xml
 
 TEXTS = {
     "map": 'path\tclass\n.../a.jpg\t1\n"b c.zip@/d.png"\t0\n',
@@ -26,6 +27,20 @@ TEXTS = {
     "fields": json.dumps({"a": [{"b": 1}, {"b": -2.5}], "c": "café", "d": [True, None], "e": []}),
     "brace-list": "a-{08..10}.tar, {train,val}/*",
     "timm-config": "rand-m9-n3-p0.7-mstd0.5-mmax12-inc1-tweights",
+    "coco": '{"info": {"a": ["\\""]}, "images": [{"id": 1, "file_name": "a.jpg", "width": 6}], '
+    '"categories": [{"id": 2, "name": "cat"}], "annotations": ['
+    + ", ".join(
+        f'{{"image_id": 1, "category_id": 2, "bbox": [0, 1, 2.5, "3"], "segmentation": {shape}}}'
+        for shape in (
+            "[[0, 0, 5.5, 1, 2, 7], [-1, 2, 3, 3, 1, 5]]",
+            '{"size": [6, 6], "counts": [4, 20, 12]}',
+            '{"size": [6, 6], "counts": "4d0<"}',
+        )
+    )
+    + "]}",
+    "yolo-config": "path: .\ntrain: [a, b.txt]\nval: c\nnc: 2\nnames: {0: cat, 1: dog}\n",
+    "yolo-labels": "0 0.5 0.5 0.25 0.25\r\n1 0 0 1 0 1 1 0.75\n",
+    "voc": voc_xml(6, 6, ("cat", [1, 1, 4.5, 6], 1)).decode(),
     "address": "[::1]:50051",
     "cntk": "reader = [ readerType = ImageReader; file = map.txt\n"
     "features = [ width = 8; height = 8; channels = 3; cropType = Center ]\n"

@@ -10,6 +10,7 @@ SUITES = {
     "model_garden_detection": "tensorflow",
     "torchvision_pixels": "torch",
     "torchvision_draws": "torch",
+    "coco_tools": "torch",
     "cntk": "torch",
     "mindspore_ops": "mindspore",
 }

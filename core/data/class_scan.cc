@@ -86,22 +86,6 @@ absl::flat_hash_map<std::string, int> NumbersByName(const ClassNames& classes) {
   return numbers;
 }
 
-// The classes of `classes_from`, among which all the `used` ones must be.
-absl::StatusOr<ClassNames> ListedClasses(const v1::Dataset& spec, const std::filesystem::path& base,
-                                         const Names& used) {
-  const std::string path = ResolvePath(base, spec.classes_from());
-  LADLE_ASSIGN_OR_RETURN(ClassNames listed, ReadClassesFrom(path, used, spec));
-  Names distinct;
-  for (const std::string& name : listed) {
-    if (!distinct.insert(name).second) return Invalid(path, ": it names ", Quoted(name), " twice");
-  }
-  for (const std::string& name : used) {
-    if (distinct.contains(name)) continue;
-    return Invalid("classes_from has no class ", Quoted(name), "; it has ", QuotedList(listed));
-  }
-  return listed;
-}
-
 absl::StatusOr<ClassNames> ClassesOfText(const Input& input, const FormatTraits& format,
                                          const ClassNames& declared, const Names& used) {
   const v1::Dataset& spec = input.spec;
@@ -151,6 +135,21 @@ absl::Status RenumberByList(const Input& input, Schema& schema) {
 }
 
 }  // namespace
+
+absl::StatusOr<ClassNames> ListedClasses(const v1::Dataset& spec, const std::filesystem::path& base,
+                                         const Names& used) {
+  const std::string path = ResolvePath(base, spec.classes_from());
+  LADLE_ASSIGN_OR_RETURN(ClassNames listed, ReadClassesFrom(path, used, spec));
+  Names distinct;
+  for (const std::string& name : listed) {
+    if (!distinct.insert(name).second) return Invalid(path, ": it names ", Quoted(name), " twice");
+  }
+  for (const std::string& name : used) {
+    if (distinct.contains(name)) continue;
+    return Invalid("classes_from has no class ", Quoted(name), "; it has ", QuotedList(listed));
+  }
+  return listed;
+}
 
 absl::Status NumberNamedClasses(const Input& input, const FormatTraits& format,
                                 const Reader& reader, Schema& schema) {

@@ -5,6 +5,7 @@
 #include <filesystem>
 
 #include "absl/status/status.h"
+#include "core/data/class_names.h"
 #include "core/data/dataset.h"
 
 namespace ladle {
@@ -16,5 +17,9 @@ absl::Status NumberNamedClasses(const Input& input, const FormatTraits& format,
 
 // False if NumberNamedClasses() might now give another result for the same records.
 bool HasCurrentClasses(const Dataset& dataset, const std::filesystem::path& base);
+
+// The classes of `classes_from`, among which all the `used` ones must be.
+absl::StatusOr<ClassNames> ListedClasses(const v1::Dataset& spec, const std::filesystem::path& base,
+                                         const std::set<std::string>& used);
 
 }  // namespace ladle

@@ -6,6 +6,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/strip.h"
 #include "core/base/status.h"
 #include "core/storage/listing.h"
 
@@ -19,9 +20,6 @@ constexpr std::string_view kLfsPointer = "version https://git-lfs";
 
 constexpr std::string_view kPackRecords =
     "read its records in Python and give them to ladle.pack(records, folder)";
-constexpr std::string_view kPackObjects =
-    "convert it to TFRecords, or give each image with its image/object/bbox/ymin, xmin, ymax and "
-    "xmax and image/object/class/label to ladle.pack(records, folder)";
 constexpr std::string_view kUnpack = "unpack it and name the folder";
 
 // After its protocol's number, a pickle starts a frame, a dict, a list, a tuple or an object.
@@ -29,24 +27,6 @@ bool IsPickle(std::string_view start) {
   return start.size() > 2 && start[0] == '\x80' && start[1] >= 2 && start[1] <= 5 &&
          absl::StrContains("\x95}](c\x8a", start[2]);
 }
-
-// Its tables come in any order, and the first may be far longer than `start`.
-bool IsCocoJson(std::string_view start) {
-  std::string text(start);
-  std::erase_if(text, absl::ascii_isspace);
-  return std::ranges::any_of(
-      std::array{R"("images":[{)", R"("annotations":[{)", R"("categories":[{)", R"("licenses":[{)"},
-      [&](const char* table) { return absl::StrContains(text, table); });
-}
-
-bool IsYoloYaml(std::string_view start) {
-  const auto has = [text = absl::StrCat("\n", start)](std::string_view key) {
-    return absl::StrContains(text, absl::StrCat("\n", key, ":"));
-  };
-  return has("train") && (has("names") || has("nc") || has("val"));
-}
-
-bool IsVocXml(std::string_view start) { return absl::StrContains(start, "<annotation"); }
 
 // A file is of the format if it has all the marks that are given.
 struct UnreadFormat {
@@ -56,7 +36,10 @@ struct UnreadFormat {
            (has_mark == nullptr || has_mark(start));
   }
   std::string Describe() const {
-    return absl::StrCat("it is ", what, ", which Ladle does not read in place; ", way_forward);
+    return absl::StrCat(
+        "it is ", what,
+        annotates_images ? "; to read its objects, " : ", which Ladle does not read in place; ",
+        way_forward);
   }
 
   std::string_view what;
@@ -65,6 +48,8 @@ struct UnreadFormat {
   std::string_view ending = {};
   bool (*has_mark)(std::string_view start) = nullptr;
   std::string_view way_forward = kPackRecords;
+  // Then Ladle does read it, if `input_path` names it rightly.
+  bool annotates_images = false;
 };
 
 // Null if the file is of none. Several formats are zip archives, so the first match counts.
@@ -109,15 +94,22 @@ const UnreadFormat* UnreadFormatOf(std::string_view start, std::string_view file
       {.what = "a zip archive", .magic = kZip, .way_forward = kUnpack},
       {.what = "a 7-Zip archive", .magic = "7z\xbc\xaf\x27\x1c", .way_forward = kUnpack},
       {.what = "a RAR archive", .magic = "Rar!\x1a\x07", .way_forward = kUnpack},
-      {.what = "COCO JSON", .ending = ".json", .has_mark = IsCocoJson, .way_forward = kPackObjects},
+      {.what = "COCO JSON",
+       .ending = ".json",
+       .has_mark = IsCocoJson,
+       .way_forward = "set input_path to this file",
+       .annotates_images = true},
       {.what = "YOLO's data.yaml",
        .ending = "ml",  // Both .yaml and .yml.
        .has_mark = IsYoloYaml,
-       .way_forward = kPackObjects},
+       .way_forward = "set input_path to this file",
+       .annotates_images = true},
       {.what = "Pascal VOC XML",
        .ending = ".xml",
        .has_mark = IsVocXml,
-       .way_forward = kPackObjects},
+       .way_forward = "set input_path to the folder that holds Annotations and JPEGImages, or the "
+                      "images and their XML files together",
+       .annotates_images = true},
   });
   if (start.starts_with(kLfsPointer)) return nullptr;
   const auto* found = std::ranges::find_if(
@@ -152,6 +144,26 @@ FolderSample SampleFolder(const std::string& root) {
 }
 
 }  // namespace
+
+// Its tables come in any order, and the first may be far longer than `start`.
+bool IsCocoJson(std::string_view start) {
+  std::string text(start);
+  std::erase_if(text, absl::ascii_isspace);
+  return std::ranges::any_of(
+      std::array{R"("images":[{)", R"("annotations":[{)", R"("categories":[{)", R"("licenses":[{)"},
+      [&](const char* table) { return absl::StrContains(text, table); });
+}
+
+bool IsYoloYaml(std::string_view start) {
+  const auto has =
+      [text = absl::StrCat("\n", absl::StripPrefix(start, "\xef\xbb\xbf"))](std::string_view key) {
+        return absl::StrContains(text, absl::StrCat("\n", key, ":"));
+      };
+  const bool has_classes = has("names") || has("nc");
+  return has("train") ? has_classes || has("val") : has_classes && (has("val") || has("test"));
+}
+
+bool IsVocXml(std::string_view start) { return absl::StrContains(start, "<annotation"); }
 
 absl::StatusOr<std::string> StartOf(const File& file) {
   // The AWS SDK reads the reason for a refusal into the same buffer, so it must not be much
@@ -191,7 +203,7 @@ std::optional<UnreadFile> FindUnreadFile(const std::string& path, const Storage&
   for (const std::string& file : sample.other_files) {
     const absl::StatusOr<std::string> start = StartOf(file, storage);
     const UnreadFormat* format = start.ok() ? UnreadFormatOf(*start, NameOf(file)) : nullptr;
-    if (format == nullptr || (sample.has_images && format->way_forward != kPackObjects)) continue;
+    if (format == nullptr || (sample.has_images && !format->annotates_images)) continue;
     return UnreadFile{absl::StrCat(file, ": ", format->Describe()), sample.has_images};
   }
   return std::nullopt;

@@ -16,6 +16,11 @@ absl::StatusOr<std::string> StartOf(const File& file);
 // Errors name the file.
 absl::StatusOr<std::string> StartOf(const std::string& path, const Storage& storage);
 
+// Whether a file starts like one that annotates images.
+bool IsCocoJson(std::string_view start);
+bool IsYoloYaml(std::string_view start);
+bool IsVocXml(std::string_view start);
+
 // For a file that is not what it was taken for: "starts with '...'", and then, if Ladle knows the
 // kind of file but does not read it, what it is and what to do.
 std::string DescribeStart(std::string_view start);

@@ -50,9 +50,13 @@ absl::StatusOr<ImageSettings> ImageSettingsOf(const v1::Dataset& spec,
   ImageSettings settings;
   LADLE_ASSIGN_OR_RETURN(settings.raw, RawShape(spec));
   LADLE_ASSIGN_OR_RETURN(settings.value_range, StatedRange(spec));
-  settings.apply_exif_orientation = spec.has_apply_exif_orientation()
-                                        ? spec.apply_exif_orientation()
-                                        : declared.apply_exif_orientation;
+  settings.apply_exif_orientation = declared.apply_exif_orientation;
+  if (spec.decoder().has_drawn_upright()) {
+    settings.apply_exif_orientation = spec.decoder().drawn_upright();
+  }
+  if (spec.has_apply_exif_orientation()) {
+    settings.apply_exif_orientation = spec.apply_exif_orientation();
+  }
   settings.accept_cut_off_jpegs = spec.accept_cut_off_jpegs();
   settings.pngs_hold_floats = declared.pngs_hold_floats;
   return settings;

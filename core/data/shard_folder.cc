@@ -16,8 +16,8 @@
 #include "core/data/file_marks.h"
 #include "core/data/shard_checks.h"
 #include "core/data/shard_name.h"
-#include "core/storage/listing.h"
 #include "core/data/split_choice.h"
+#include "core/storage/listing.h"
 
 namespace ladle {
 namespace {
@@ -154,7 +154,7 @@ absl::StatusOr<Paths> ListShardFolder(const Input& input, const std::string& fol
 }
 
 absl::StatusOr<Split> ShardsOfSplit(const Paths& paths, const v1::Dataset& spec,
-                                  ShardExtensions extensions) {
+                                    ShardExtensions extensions) {
   const std::string& name = spec.split();
   const std::string label_key = spec.label_field_key().empty() ? "label" : spec.label_field_key();
   const std::string folder(FolderOf(paths.at(0)));
@@ -177,13 +177,17 @@ absl::StatusOr<Split> ShardsOfSplit(const Paths& paths, const v1::Dataset& spec,
     chosen.shards.insert(chosen.shards.end(), shards.begin(), shards.end());
   }
   const std::string& wanted = name.empty() ? names[0] : name;
+  std::string of_objects;
   const std::set<std::string> packed = ClassListsOf(chosen.shards, extensions);
   for (const std::string& path : paths) {
     std::string_view owner = NameOf(path);
     if (!absl::ConsumeSuffix(&owner, kClassListEnd)) continue;
     if (owner == wanted || owner == label_key || packed.contains(path))
       chosen.class_lists.insert(path);
+    if (owner == "objects-label" && spec.label_field_key().empty()) of_objects = path;
   }
+  // TFDS names the classes of objects so. They stand in only where the images have none.
+  if (chosen.class_lists.empty() && !of_objects.empty()) chosen.class_lists.insert(of_objects);
   const std::set<std::string_view> shards(chosen.shards.begin(), chosen.shards.end());
   const auto starts_with_shard = [&](std::string_view path) {
     while (!path.empty() && !shards.contains(path)) path.remove_suffix(1);

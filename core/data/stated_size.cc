@@ -7,6 +7,7 @@
 #include "core/base/status.h"
 #include "core/codec/limits.h"
 #include "core/codec/orientation.h"
+#include "core/data/object_layout.h"
 
 namespace ladle {
 namespace {
@@ -23,15 +24,6 @@ int Side(const Record& record, std::string_view key) {
   const absl::StatusOr<Record::Integers> values = record.Int64s(key);
   if (!values.ok() || values->size() != 1) return 0;
   return values->front() > 0 && values->front() <= kMaxImageSide ? values->front() : 0;
-}
-
-std::optional<Size> StatedSize(const Record& record) {
-  for (const auto& [height, width] : kSizeKeys) {
-    if (!record.Has(height)) continue;
-    const Size size = {Side(record, height), Side(record, width)};
-    if (size.pixels() > 0) return size;
-  }
-  return std::nullopt;
 }
 
 bool AreTransposed(Size a, Size b) { return a != b && a == Size{b.width, b.height}; }
@@ -62,6 +54,15 @@ absl::StatusOr<Size> OpenNumbers(const Record& record, std::string_view image_ke
 
 }  // namespace
 
+std::optional<Size> StatedSize(const Record& record) {
+  for (const auto& [height, width] : kSizeKeys) {
+    if (!record.Has(height)) continue;
+    const Size size = {Side(record, height), Side(record, width)};
+    if (size.pixels() > 0) return size;
+  }
+  return std::nullopt;
+}
+
 absl::StatusOr<std::vector<double>> NumbersOf(const Record& record, std::string_view key) {
   if (record.KindOf(key) != Record::Kind::kIntegers) return record.Doubles(key);
   LADLE_ASSIGN_OR_RETURN(const Record::Integers values, record.Int64s(key));
@@ -83,7 +84,8 @@ absl::StatusOr<Size> OpenAsStated(const Record& record, std::string_view image_k
     return decoder.Open(encoded, settings);
   }
   LADLE_ASSIGN_OR_RETURN(const Size size, decoder.Open(encoded, settings));
-  if (spec.has_apply_exif_orientation() || !record.Has(kBoxKey)) return size;
+  const bool is_settled = spec.has_apply_exif_orientation() || spec.decoder().has_drawn_upright();
+  if (is_settled || (!record.Has(kBoxKey) && !record.Has(kObjectCountKey))) return size;
   const Size stated = StatedSize(record).value_or(size);
   if (stated == size || stated != UprightSize(size, ExifOrientation(encoded))) return size;
   ImageSettings upright = settings;
@@ -109,9 +111,11 @@ absl::Status CheckOrientationOfBoxes(const Record& record, std::string_view imag
   }
   if (!size_tells || !AreTransposed(stated, served)) return absl::OkStatus();
   const bool is_applied = spec.apply_exif_orientation();
-  return Invalid("the record states the size of the ", is_applied ? "stored" : "upright",
-                 " image, so its boxes were drawn on that; set apply_exif_orientation: ",
-                 is_applied ? "false" : "true");
+  return Invalid(
+      "the record states the size of the ", is_applied ? "stored" : "upright",
+      " image, so its boxes were drawn on that; set apply_exif_orientation: ",
+      is_applied ? "false" : "true",
+      ", or to have the boxes turned, decoder.drawn_upright: ", is_applied ? "false" : "true");
 }
 
 }  // namespace ladle

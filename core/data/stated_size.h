@@ -3,6 +3,7 @@
 
 #pragma once
 
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -12,6 +13,9 @@
 #include "ladle/v1/dataset.pb.h"
 
 namespace ladle {
+
+// Empty if the record states none that makes sense.
+std::optional<Size> StatedSize(const Record& record);
 
 // The values of a field of floats or integers.
 absl::StatusOr<std::vector<double>> NumbersOf(const Record& record, std::string_view key);

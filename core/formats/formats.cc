@@ -8,16 +8,20 @@
 #include "core/config/message_reader.h"
 #include "core/data/class_scan.h"
 #include "core/data/file_marks.h"
+#include "core/data/object_layout.h"
 #include "core/data/shard_checks.h"
 #include "core/data/shard_folder.h"
 #include "core/formats/array_record/array_record_reader.h"
+#include "core/formats/coco/coco_files.h"
 #include "core/formats/files/image_folder.h"
 #include "core/formats/parquet/parquet_folder.h"
 #include "core/formats/table/mask_files.h"
 #include "core/formats/table/tables.h"
 #include "core/formats/tfrecord/tfrecord_reader.h"
+#include "core/formats/voc/voc_files.h"
 #include "core/formats/webdataset/tar_folder.h"
 #include "core/formats/webdataset/webdataset_reader.h"
+#include "core/formats/yolo/yolo_files.h"
 #include "core/storage/paths.h"
 #include "core/storage/text_file.h"
 
@@ -41,7 +45,16 @@ constexpr OwnSetting kLabelColumns = {"label_columns", "tables",
                                       [](auto& spec) { return !spec.label_columns().empty(); }};
 constexpr OwnSetting kSubset = {"subset", "a folder of Parquet files or tars with a README.md",
                                 [](auto& spec) { return !spec.subset().empty(); }};
-constexpr std::array kOwnSettings = {&kImagePath, &kLabelColumns, &kSubset};
+constexpr OwnSetting kContiguousClasses = {
+    "decoder.contiguous_classes", "COCO files",
+    [](auto& spec) { return spec.decoder().contiguous_classes(); }};
+constexpr OwnSetting kCornersFrom = {"decoder.corners_from", "VOC's XML files",
+                                     [](auto& spec) { return spec.decoder().has_corners_from(); }};
+constexpr OwnSetting kBoxFields = {"decoder.box_format, like box_field_key and class_field_key,",
+                                   "boxes in features or columns",
+                                   [](auto& spec) { return TellsObjectFields(spec.decoder()); }};
+constexpr std::array kOwnSettings = {&kImagePath,         &kLabelColumns, &kSubset,
+                                     &kContiguousClasses, &kCornersFrom,  &kBoxFields};
 
 struct Format {
   v1::Dataset::FileType type;
@@ -50,7 +63,7 @@ struct Format {
   ReaderOrError (*open)(const Input&);
   // Null for a format without shards, which takes whatever it finds in a folder.
   NameCheck check_names = nullptr;
-  std::vector<const OwnSetting*> takes = {};
+  std::vector<const OwnSetting*> takes = {&kBoxFields};
   FormatTraits traits = {};
 };
 
@@ -58,6 +71,15 @@ absl::Status CheckAllNames(const Input& input) { return CheckShardNames(input.pa
 
 constexpr std::string_view kLabelImages =
     "give each class a folder, or list the images and their classes in a map file";
+
+constexpr FormatTraits Annotated(v1::BoxFormat box_format, bool is_always_upright) {
+  return {.numbers_its_classes = true,
+          .box_format = box_format,
+          .has_annotation_files = true,
+          .has_upright_objects = is_always_upright,
+          .has_label_fields = false,
+          .how_to_label = "its files list objects, which a pipeline reads with `detection: {}`"};
+}
 
 // The first that recognises the input reads it, so those that go by content come before those that
 // go by names.
@@ -80,19 +102,34 @@ const std::vector<Format>& Formats() {
        .recognizes = AreWebDatasetTars,
        .open = OpenWebDataset,
        .check_names = [](const Input& in) { return FindTars(in).status(); },
-       .takes = {&kSubset},
+       .takes = {&kSubset, &kBoxFields},
        .traits = {.stores_fields_with_image = true}},
       {.type = v1::Dataset::FILE_TYPE_PARQUET,
        .recognizes = AreParquetFiles,
        .open = OpenParquetShardsOrTables,
        .check_names = [](const Input& in) { return FindParquetFiles(in).status(); },
-       .takes = {&kSubset}},
+       .takes = {&kSubset, &kBoxFields}},
       {.type = v1::Dataset::FILE_TYPE_TABLE,
        .recognizes = AreTables,
        .open = OpenTables,
        .check_names = CheckAllNames,
-       .takes = {&kImagePath, &kLabelColumns},
+       .takes = {&kImagePath, &kLabelColumns, &kBoxFields},
        .traits = {.numbers_its_classes = true}},
+      {.type = v1::Dataset::FILE_TYPE_COCO,
+       .recognizes = AreCocoFiles,
+       .open = OpenCocoFiles,
+       .takes = {&kImagePath, &kContiguousClasses},
+       .traits = Annotated(v1::BOX_FORMAT_XYWH, /*is_always_upright=*/false)},
+      {.type = v1::Dataset::FILE_TYPE_YOLO,
+       .recognizes = AreYoloFiles,
+       .open = OpenYoloFiles,
+       .takes = {},
+       .traits = Annotated(v1::BOX_FORMAT_NORMALIZED_CXCYWH, /*is_always_upright=*/true)},
+      {.type = v1::Dataset::FILE_TYPE_VOC,
+       .recognizes = AreVocFiles,
+       .open = OpenVocFiles,
+       .takes = {&kCornersFrom},
+       .traits = Annotated(v1::BOX_FORMAT_XYXY, /*is_always_upright=*/false)},
       {.type = v1::Dataset::FILE_TYPE_IMAGE_FOLDER,
        .recognizes = AreImageFolders,
        .open = OpenImageFolders,
@@ -103,7 +140,7 @@ const std::vector<Format>& Formats() {
        .recognizes = AreMapFiles,
        .open = OpenTables,
        .check_names = CheckAllNames,
-       .takes = {&kImagePath, &kLabelColumns},
+       .takes = {&kImagePath, &kLabelColumns, &kBoxFields},
        .traits = {.numbers_its_classes = true,
                   .has_label_fields = false,
                   .how_to_label = kLabelImages}},
@@ -172,9 +209,11 @@ absl::Status CheckOwnSettings(const Format& format, const Input& input) {
 ReaderOrError OpenReader(const Format& format, const Input& input) {
   ReaderOrError opened = format.open(input);
   if (!opened.ok()) {
-    // In a folder of shards that Ladle reads, a stray file of another format is not the cause.
+    // In a folder of shards that Ladle reads, a stray file of another format is not the cause. Nor
+    // are annotation files, when they are being read.
     const bool has_shards = format.check_names != nullptr && input.IsFolder(input.paths[0]);
-    if (!has_shards) opened = WithUnreadFormat(opened.status(), input.paths[0], input.storage);
+    if (!has_shards && !format.traits.has_annotation_files)
+      opened = WithUnreadFormat(opened.status(), input.paths[0], input.storage);
     return WithLikelyFormat(opened.status(), input);
   }
   const Manifest& manifest = (*opened)->manifest();

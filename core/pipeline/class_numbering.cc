@@ -8,6 +8,7 @@
 #include "core/base/hash.h"
 #include "core/base/status.h"
 #include "core/data/class_names.h"
+#include "core/data/object_layout.h"
 #include "core/labels/dataset_labels.h"
 #include "core/pipeline/resolve.h"
 
@@ -198,6 +199,12 @@ NumberedClasses Numbering::Source::Classes() const {
   } else if (schema.label_map) {
     for (const auto& [each, id] : *schema.label_map) {
       if (id != kNoClass) classes.emplace_back(id + offset, each);
+    }
+  } else {
+    const ObjectLayout layout(*dataset);
+    for (int64_t own = 0; const std::string& each : layout.class_names()) {
+      if (!each.empty()) classes.emplace_back(own + offset, each);
+      ++own;
     }
   }
   if (!std::ranges::is_sorted(classes)) std::ranges::sort(classes);

@@ -71,15 +71,23 @@ std::optional<OpenQuestion> DoubtAnnotated(const std::string& root, const Folder
         /*is_about_labels=*/true};
   }
   std::string_view layout = "COCO's layout, or another with annotations beside the images";
-  if (masks != nullptr) layout = "a layout for segmentation, with masks beside the images";
-  if (masks == nullptr && absl::EqualsIgnoreCase(notes->name, "labels")) layout = "YOLO's layout";
-  if (FindNamed(folders, {"jpegimages"}) != nullptr) layout = "Pascal VOC's layout";
+  std::string_view for_objects = "for `detection`, set input_path to COCO's JSON file; ";
+  if (masks != nullptr) {
+    layout = "a layout for segmentation, with masks beside the images";
+    for_objects = "";
+  } else if (absl::EqualsIgnoreCase(notes->name, "labels")) {
+    layout = "YOLO's layout";
+    for_objects = "for `detection`, put a data.yaml with `train` and `names` in it; ";
+  }
+  if (FindNamed(folders, {"jpegimages"}) != nullptr) {
+    layout = "Pascal VOC's layout";
+    for_objects = "for `detection`, it needs XML files in Annotations; ";
+  }
   return OpenQuestion{
-      absl::StrCat(
-          "it has ", layout, ", whose folders are no classes and whose annotations Ladle ",
-          "does not read; for `detection`, convert it to TFRecords; for the photos alone, ",
-          "set input_path to ", images != nullptr ? JoinPath(root, images->name) : "their folder",
-          ", and mark the source `unlabeled: true` unless that holds class folders"),
+      absl::StrCat("it has ", layout, ", whose folders are no classes; ", for_objects,
+                   "for the photos alone, ", "set input_path to ",
+                   images != nullptr ? JoinPath(root, images->name) : "their folder",
+                   ", and mark the source `unlabeled: true` unless that holds class folders"),
       /*is_about_labels=*/masks == nullptr};
 }
 

@@ -328,6 +328,7 @@ class ParquetReader final : public ShardReader, public LabelColumn {
       }
       const std::vector<ParquetColumn> columns(file.columns.begin(), file.columns.end());
       HubFeatures features = files_->FeaturesOf(shards_.summaries()[i].traits.kind);
+      declarations_.object_class_names.insert(features.classes.begin(), features.classes.end());
       LADLE_ASSIGN_OR_RETURN(
           const std::string key,
           At(PathOf(i),

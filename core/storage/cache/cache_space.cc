@@ -28,9 +28,9 @@ constexpr absl::Duration kPause = absl::Seconds(30);
 constexpr absl::Duration kIdle = absl::Minutes(10);
 
 // Users may point the cache at a folder that has files of their own.
-constexpr auto kKinds =
-    std::to_array<std::string_view>({"block1", "copies1", "fields1", "fields2", "files1", "filter1", "identities1", "index1",
-                                     "labels1", "places1", "seek1", "zindex1", "zip1"});
+constexpr auto kKinds = std::to_array<std::string_view>(
+    {"block1", "copies1", "fields1", "fields2", "files1", "filter1", "identities1", "index1",
+     "labels1", "objects1", "places1", "seek1", "zindex1", "zip1"});
 
 // How long an unused entry outlasts an unused block.
 absl::Duration HeadStart(Priority priority) {

@@ -6,6 +6,7 @@
 
 #include "core/base/status.h"
 #include "core/base/thread_scratch.h"
+#include "core/targets/objects/box_format.h"
 #include "core/targets/objects/masks.h"
 
 namespace ladle {
@@ -50,32 +51,32 @@ std::vector<Scene::Object> ObjectsOfRow(const v1::Detection& detection,
 }
 
 absl::Status WriteMasks(const v1::Detection& detection, const v1::ObjectDecoder& decoder,
-                        std::span<const StoredObject> stored, const Scene& scene,
-                        std::span<const Scene::Object> delivered, uint8_t* to) {
+                        std::span<const StoredObject> stored, const DrawnImage& drawn,
+                        const Scene& scene, std::span<const Scene::Object> delivered, uint8_t* to) {
   thread_local ThreadScratch<MaskReader> scratch;
   MaskReader& reader = scratch.get();
-  std::span<const Scene::Move> moves;
-  if (!detection.source_coordinates()) moves = scene.moves();
+  std::span<const Scene::Move> edits;
+  if (!detection.source_coordinates()) edits = scene.moves();
+  const std::vector<Scene::Move> moves = drawn.MovesBefore(edits);
   const int side = detection.mask_crop_size();
   const size_t elements = (side > 0 ? Size{side, side} : scene.size()).pixels();
   auto* crops = reinterpret_cast<float*>(to);
   std::optional<TracedGrid> pixels;
   if (side == 0 && !delivered.empty()) {
-    pixels = TracedGrid::OfPixels(scene.size(), moves, scene.image());
+    pixels = TracedGrid::OfPixels(scene.size(), moves, drawn.size);
   }
 
   size_t slot = 0;
   for (int number = 0; number < std::ssize(stored); ++number) {
     if (!stored[number].is_wanted) continue;
     // Even if it was cropped away, since whether a record is bad never depends on the crop.
-    LADLE_RETURN_IF_ERROR(
-        At(absl::StrCat("mask ", number),
-           reader.Open(stored[number].mask, scene.image(), MaskThreshold(decoder))));
+    LADLE_RETURN_IF_ERROR(At(absl::StrCat("mask ", number),
+                             reader.Open(stored[number].mask, drawn.size, MaskThreshold(decoder))));
     if (slot == delivered.size() || delivered[slot].number != number) continue;
     if (pixels) {
       reader.SampleNearest(*pixels, to + slot * elements);
     } else {
-      reader.SampleLinear(TracedGrid::OfBox(delivered[slot].box, side, moves, scene.image()),
+      reader.SampleLinear(TracedGrid::OfBox(delivered[slot].box, side, moves, drawn.size),
                           crops + slot * elements);
     }
     ++slot;
@@ -113,13 +114,14 @@ std::vector<NamedField> ObjectFields(const v1::Detection& detection, Size view) 
 }
 
 absl::Status WriteObjects(const v1::Detection& detection, const v1::ObjectDecoder& decoder,
-                          std::span<const StoredObject> stored, const Scene& scene,
-                          std::span<uint8_t* const> rows) {
+                          std::span<const StoredObject> stored, const DrawnImage& drawn,
+                          const Scene& scene, std::span<uint8_t* const> rows) {
   const size_t slots = ObjectSlots(detection);
   std::vector<Scene::Object> delivered = ObjectsOfRow(detection, stored, scene);
   const int64_t dropped = delivered.size() - std::min(delivered.size(), slots);
   delivered.resize(delivered.size() - dropped);
   if (detection.has_max_num_instances()) Put(dropped, rows[kFirstOptional]);
+  const Size whole = detection.source_coordinates() ? scene.image() : scene.size();
   const Scene::Object no_place = {-1, {-1, -1, -1, -1}};
   const StoredObject no_object = {.box = {}, .class_id = -1, .area = -1, .score = -1};
   for (size_t slot = 0; slot < slots; ++slot) {
@@ -128,7 +130,9 @@ absl::Status WriteObjects(const v1::Detection& detection, const v1::ObjectDecode
     const auto put = [&](Place place, auto value) {
       Put(value, rows[place] + slot * sizeof value);
     };
-    put(kBoxes, Floats({box.ymin, box.xmin, box.ymax, box.xmax}));
+    const auto [a, b, c, d] =
+        NumbersOf(box, number < 0 ? v1::BOX_FORMAT_YXYX : detection.box_format(), whole);
+    put(kBoxes, Floats({a, b, c, d}));
     put(kClasses, object.class_id);
     put(kArea, object.area);
     put(kIsCrowd, object.is_crowd);
@@ -146,7 +150,7 @@ absl::Status WriteObjects(const v1::Detection& detection, const v1::ObjectDecode
   const PointMap& m = scene.forward();
   Put(Floats({m.xx, m.xy, m.x0, m.yx, m.yy, m.y0, 0, 0, 1}), rows[kTransform]);
   if (!detection.include_mask()) return absl::OkStatus();
-  return WriteMasks(detection, decoder, stored, scene, delivered, rows.back());
+  return WriteMasks(detection, decoder, stored, drawn, scene, delivered, rows.back());
 }
 
 }  // namespace ladle

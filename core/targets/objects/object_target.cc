@@ -7,10 +7,10 @@
 #include "core/base/hash.h"
 #include "core/base/status.h"
 #include "core/config/checks.h"
-#include "core/data/stated_size.h"
 #include "core/targets/features.h"
 #include "core/targets/objects/masks.h"
 #include "core/targets/objects/object_fields.h"
+#include "core/targets/objects/object_guards.h"
 #include "core/targets/objects/read_objects.h"
 
 namespace ladle {
@@ -46,46 +46,11 @@ absl::Status CheckSource(const v1::Source& source, bool has_detection) {
   return CheckRange("min_score", source.min_score(), kProbability);
 }
 
-// Refuses a source without boxes, and a mix of sources that may count classes differently.
-absl::Status CheckDatasets(const TargetContext& context) {
-  std::string of_model_garden;
-  std::string of_tfds;
-  std::string without_offset;
-  for (int s = 0; s < context.spec.sources_size(); ++s) {
-    const Dataset* dataset = context.sources[s].dataset.get();
-    if (dataset == nullptr || context.spec.sources(s).unlabeled()) continue;
-    const std::string& name = context.spec.sources(s).dataset();
-    if (const double level = dataset->spec.decoder().mask_binarize_threshold();
-        !(level >= 0 && level < 255)) {
-      return Invalid("dataset ", Quoted(name), ": decoder.mask_binarize_threshold is ", level,
-                     "; it is a grey level, from 0 to below 255");
-    }
-    if (dataset->schema.object_keys == nullptr) {
-      return absl::NotFoundError(absl::StrCat(
-          "dataset ", Quoted(name), ": its first records have no ", kModelGardenKeys.boxes, " or ",
-          kTfdsKeys.boxes, "; ", dataset->schema.first.keys,
-          "; mark the source `unlabeled: true`, or give the dataset `decoder: {}` to search "
-          "further"));
-    }
-    if (dataset->schema.object_keys == &kTfdsKeys && !dataset->traits.box_format) {
-      return Invalid("dataset ", Quoted(name),
-                     ": nothing tells the order and scale of the numbers in ",
-                     Quoted(kTfdsKeys.boxes),
-                     "; for detection, write the boxes as Model Garden or TFDS does, in TFRecords");
-    }
-    (dataset->schema.object_keys == &kModelGardenKeys ? of_model_garden : of_tfds) = name;
-    if (!dataset->spec.has_label_offset()) without_offset = name;
-  }
-  if (of_model_garden.empty() || of_tfds.empty() || without_offset.empty()) return absl::OkStatus();
-  return Invalid("dataset ", Quoted(of_model_garden), " keeps objects as Model Garden does and ",
-                 Quoted(of_tfds), " as TFDS does, so they may count classes differently; ",
-                 "state label_offset for ", Quoted(without_offset), " and each of the others");
-}
-
 // Its first column is `source_id`. Then come the ObjectFields() of each view.
 class ObjectTarget final : public Target {
  public:
-  explicit ObjectTarget(const TargetContext& context) : spec_(context.spec) {
+  ObjectTarget(const TargetContext& context, ObjectLayouts layouts)
+      : spec_(context.spec), layouts_(std::move(layouts)) {
     for (const auto& source : context.sources) datasets_.push_back(source.dataset);
     columns_.push_back({"source_id", detection().integer_source_id()
                                          ? Field{v1::DATA_TYPE_INT64}
@@ -104,16 +69,14 @@ class ObjectTarget final : public Target {
   bool follows_edits() const override { return true; }
 
   absl::Status Prepare(Sample& sample, Scene& scene) const override {
-    const Dataset& dataset = *datasets_[sample.source];
-    LADLE_ASSIGN_OR_RETURN(sample.objects, ReadObjects(spec_, sample.source, dataset,
-                                                       *sample.record, sample.image_size));
-    if (sample.objects.empty()) return absl::OkStatus();
+    LADLE_ASSIGN_OR_RETURN(
+        sample.objects, ReadObjects(spec_, sample.source, *layouts_[sample.source], *sample.record,
+                                    sample.image_size));
     for (int number = 0; const StoredObject& object : sample.objects) {
       if (object.is_wanted) scene.Add(number, object.box);
       ++number;
     }
-    return CheckOrientationOfBoxes(*sample.record, dataset.schema.image_key, dataset.spec,
-                                   sample.image_size);
+    return absl::OkStatus();
   }
 
   size_t ScratchBytes(const Sample& sample) const override {
@@ -122,13 +85,17 @@ class ObjectTarget final : public Target {
 
   absl::Status Write(const Sample& sample, std::span<const ViewScene> views,
                      RowWriter row) const override {
-    const Dataset& dataset = *datasets_[sample.source];
-    const v1::ObjectDecoder& decoder = dataset.spec.decoder();
-    LADLE_RETURN_IF_ERROR(WriteSourceId(dataset, *sample.record, row(0)));
-    if (views.empty() && detection().include_mask()) return CheckMasks(sample, decoder);
+    const ObjectLayout& layout = *layouts_[sample.source];
+    const v1::ObjectDecoder& decoder = layout.dataset().spec.decoder();
+    LADLE_RETURN_IF_ERROR(WriteSourceId(layout, *sample.record, row(0)));
+    DrawnImage drawn = {sample.image_size};
+    if (detection().include_mask() && !sample.objects.empty()) {
+      LADLE_ASSIGN_OR_RETURN(drawn, DrawnImageOf(layout, *sample.record, sample.image_size));
+      if (views.empty()) return CheckMasks(sample, drawn.size, decoder);
+    }
     for (const auto& [name, scene] : views) {
-      LADLE_RETURN_IF_ERROR(
-          WriteObjects(detection(), decoder, sample.objects, scene, RowsOf(views_.at(name), row)));
+      LADLE_RETURN_IF_ERROR(WriteObjects(detection(), decoder, sample.objects, drawn, scene,
+                                         RowsOf(views_.at(name), row)));
     }
     return absl::OkStatus();
   }
@@ -139,7 +106,7 @@ class ObjectTarget final : public Target {
     Scene untouched;
     for (const auto& [name, view] : views_) {
       untouched.Reset(view.size);
-      LADLE_RETURN_IF_ERROR(WriteObjects(detection(), {}, {}, untouched, RowsOf(view, row)));
+      LADLE_RETURN_IF_ERROR(WriteObjects(detection(), {}, {}, {}, untouched, RowsOf(view, row)));
     }
     return absl::OkStatus();
   }
@@ -159,19 +126,19 @@ class ObjectTarget final : public Target {
     return rows;
   }
 
-  static absl::Status CheckMasks(const Sample& sample, const v1::ObjectDecoder& decoder) {
+  static absl::Status CheckMasks(const Sample& sample, Size drawn,
+                                 const v1::ObjectDecoder& decoder) {
     MaskReader reader;
     for (size_t i = 0; i < sample.objects.size(); ++i) {
       if (!sample.objects[i].is_wanted) continue;
-      LADLE_RETURN_IF_ERROR(
-          At(absl::StrCat("mask ", i),
-             reader.Open(sample.objects[i].mask, sample.image_size, MaskThreshold(decoder))));
+      LADLE_RETURN_IF_ERROR(At(absl::StrCat("mask ", i),
+                               reader.Open(sample.objects[i].mask, drawn, MaskThreshold(decoder))));
     }
     return absl::OkStatus();
   }
 
-  absl::Status WriteSourceId(const Dataset& dataset, const Record& record, uint8_t* to) const {
-    LADLE_ASSIGN_OR_RETURN(const std::string id, ReadSourceId(dataset, record));
+  absl::Status WriteSourceId(const ObjectLayout& layout, const Record& record, uint8_t* to) const {
+    LADLE_ASSIGN_OR_RETURN(const std::string id, ReadSourceId(layout, record));
     if (!detection().integer_source_id()) {
       return At("source_id", WriteText(id, {to, kDefaultTextBytes}));
     }
@@ -182,7 +149,9 @@ class ObjectTarget final : public Target {
   }
 
   const v1::Pipeline spec_;
+  // These keep alive what the layouts refer to.
   std::vector<std::shared_ptr<const Dataset>> datasets_;
+  const ObjectLayouts layouts_;
   std::map<std::string, View> views_;
 };
 
@@ -218,12 +187,36 @@ void NoteObjectSettings(const Dataset& dataset, v1::DataFingerprint& fingerprint
   if (!decoder.score_field_key().empty()) {
     settings["decoder.score_field_key"] = decoder.score_field_key();
   }
+  if (decoder.has_drawn_upright()) {
+    settings["decoder.drawn_upright"] = decoder.drawn_upright() ? "true" : "false";
+  }
+  const ObjectLayout layout(dataset);
+  if (!layout.is_told() || layout.keys() == nullptr) return;
+  const ObjectKeys& keys = *layout.keys();
+  settings["boxes"] =
+      absl::StrCat(keys.boxes, " and ", keys.classes, ", as ",
+                   v1::BoxFormat_Name(layout.box_format().value_or(v1::BoxFormat())));
+  // Annotation files and a table's columns are no part of the records' hash.
+  const auto& hashes = dataset.reader->manifest().field_hashes;
+  std::string all;
+  for (const std::string_view key :
+       {keys.boxes, keys.classes, keys.class_names, keys.areas, keys.crowds, keys.scores,
+        keys.masks, std::string_view(decoder.score_field_key())}) {
+    if (const auto found = hashes.find(std::string(key)); found != hashes.end()) {
+      absl::StrAppend(&all, key, "=", found->second, ",");
+    }
+  }
+  if (!all.empty()) settings["annotations"] = HashAsText(Hash(all));
 }
 
 TargetOrError MakeObjectTarget(const TargetContext& context) {
   if (!context.spec.has_detection()) return nullptr;
-  LADLE_RETURN_IF_ERROR(CheckDatasets(context));
-  return std::make_unique<ObjectTarget>(context);
+  ObjectLayouts layouts;
+  for (const auto& source : context.sources) {
+    layouts.push_back(source.dataset ? std::make_unique<ObjectLayout>(*source.dataset) : nullptr);
+  }
+  LADLE_RETURN_IF_ERROR(CheckObjectSources(context.spec, layouts));
+  return std::make_unique<ObjectTarget>(context, std::move(layouts));
 }
 
 }  // namespace ladle

@@ -7,6 +7,7 @@
 #include "core/base/status.h"
 #include "core/data/stated_size.h"
 #include "core/labels/stored_class.h"
+#include "core/targets/objects/box_format.h"
 #include "core/targets/objects/farm_hash.h"
 
 namespace ladle {
@@ -14,6 +15,7 @@ namespace {
 
 constexpr std::string_view kSourceIdKey = "image/source_id";
 constexpr std::string_view kTfdsIdKey = "image/id";
+constexpr std::string_view kHubIdKey = "image_id";
 
 // A feature that is absent, or has no list, holds no values.
 template <typename List>
@@ -42,24 +44,34 @@ struct Lists {
   }
 };
 
-// ymin, xmin, ymax and xmax, as shares of the image.
-using Sides = std::array<float, 4>;
-
-absl::Status CheckBox(size_t number, Sides box) {
+// The sides are shares of the image.
+absl::Status CheckShares(size_t number, const Box& box) {
   const auto bad = [&](std::string_view cause) {
-    return BadRecord(absl::StrCat("box ", number, " has ymin ", box[0], ", xmin ", box[1],
-                                  ", ymax ", box[2], ", xmax ", box[3], "; ", cause));
+    return BadRecord(absl::StrCat("box ", number, " has ymin ", box.ymin, ", xmin ", box.xmin,
+                                  ", ymax ", box.ymax, ", xmax ", box.xmax, "; ", cause));
   };
   // Some datasets let the boxes of partly visible objects reach outside.
-  for (const float value : box) {
+  for (const double value : {box.ymin, box.xmin, box.ymax, box.xmax}) {
     if (!(value >= -1 && value <= 2)) return bad("these must be shares of the image, from 0 to 1");
   }
-  if (box[0] > box[2] || box[1] > box[3]) return bad("a minimum is above its maximum");
+  if (box.ymin > box.ymax || box.xmin > box.xmax) return bad("a minimum is above its maximum");
+  return absl::OkStatus();
+}
+
+absl::Status CheckPixels(size_t number, const Box& box, Size image) {
+  const auto bad = [&](std::string_view cause) {
+    return BadRecord(absl::StrCat("box ", number, " goes from x ", box.xmin, " to ", box.xmax,
+                                  " and from y ", box.ymin, " to ", box.ymax, ", ", cause));
+  };
+  for (const double share : NumbersOf(box, v1::BOX_FORMAT_NORMALIZED_YXYX, image)) {
+    if (!(share >= -1 && share <= 2)) return bad("far outside the image of " + ToText(image));
+  }
+  if (box.ymin > box.ymax || box.xmin > box.xmax) return bad("which is inside out");
   return absl::OkStatus();
 }
 
 // The size that areas refer to.
-absl::StatusOr<std::array<float, 2>> StatedSize(const Record& record, Size image) {
+absl::StatusOr<std::array<float, 2>> SizeOfAreas(const Record& record, Size image) {
   LADLE_ASSIGN_OR_RETURN(const auto height, Values(record, "image/height", &Record::Int64s));
   LADLE_ASSIGN_OR_RETURN(const auto width, Values(record, "image/width", &Record::Int64s));
   const bool stated = height.size() == 1 && width.size() == 1 && height[0] > 0 && width[0] > 0;
@@ -72,7 +84,7 @@ absl::Status CheckBoxCount(size_t count) {
   return BadRecord(absl::StrCat("there are ", count, " boxes; the limit is ", kMaxObjects));
 }
 
-absl::StatusOr<std::vector<Sides>> ReadModelGardenSides(const Record& record) {
+absl::StatusOr<std::vector<BoxNumbers>> ReadModelGardenSides(const Record& record) {
   LADLE_ASSIGN_OR_RETURN(const auto ymin, Values(record, kModelGardenKeys.boxes, &Record::Floats));
   LADLE_RETURN_IF_ERROR(CheckBoxCount(ymin.size()));
   const auto read = [lists = Lists{record, kModelGardenKeys, ymin.size()}](std::string_view key) {
@@ -81,19 +93,26 @@ absl::StatusOr<std::vector<Sides>> ReadModelGardenSides(const Record& record) {
   LADLE_ASSIGN_OR_RETURN(const auto xmin, read("image/object/bbox/xmin"));
   LADLE_ASSIGN_OR_RETURN(const auto ymax, read("image/object/bbox/ymax"));
   LADLE_ASSIGN_OR_RETURN(const auto xmax, read("image/object/bbox/xmax"));
-  std::vector<Sides> boxes(ymin.size());
+  std::vector<BoxNumbers> boxes(ymin.size());
   for (size_t i = 0; i < boxes.size(); ++i) boxes[i] = {ymin[i], xmin[i], ymax[i], xmax[i]};
   return boxes;
 }
 
-absl::StatusOr<std::vector<Sides>> ReadTfdsSides(const Record& record) {
-  LADLE_ASSIGN_OR_RETURN(const auto values, Values(record, kTfdsKeys.boxes, &Record::Floats));
+// None if the field is absent.
+absl::StatusOr<std::vector<double>> NumbersIn(const Record& record, std::string_view key) {
+  if (record.KindOf(key) == Record::Kind::kNothing) return std::vector<double>();
+  return NumbersOf(record, key);
+}
+
+absl::StatusOr<std::vector<BoxNumbers>> ReadFourForEachBox(const Record& record,
+                                                           std::string_view key) {
+  LADLE_ASSIGN_OR_RETURN(const std::vector<double> values, NumbersIn(record, key));
   if (values.size() % 4 != 0) {
-    return BadRecord(absl::StrCat("feature ", Quoted(kTfdsKeys.boxes), " holds ", values.size(),
+    return BadRecord(absl::StrCat("feature ", Quoted(key), " holds ", values.size(),
                                   " values, not four for each box"));
   }
   LADLE_RETURN_IF_ERROR(CheckBoxCount(values.size() / 4));
-  std::vector<Sides> boxes(values.size() / 4);
+  std::vector<BoxNumbers> boxes(values.size() / 4);
   for (size_t i = 0; i < values.size(); ++i) boxes[i / 4][i % 4] = values[i];
   return boxes;
 }
@@ -182,25 +201,35 @@ absl::Status CheckRowHasRoom(const v1::Detection& detection,
 
 }  // namespace
 
-absl::StatusOr<std::vector<StoredObject>> ReadBoxes(const Record& record, Size image) {
-  const ObjectKeys& keys = ObjectKeysOf(record);
-  LADLE_ASSIGN_OR_RETURN(const std::vector<Sides> boxes, &keys == &kTfdsKeys
-                                                             ? ReadTfdsSides(record)
-                                                             : ReadModelGardenSides(record));
+absl::StatusOr<std::vector<StoredObject>> ReadBoxes(const ObjectLayout& layout,
+                                                    const Record& record, const DrawnImage& drawn) {
+  const ObjectKeys& keys = layout.KeysOf(record);
+  const bool has_sides = &keys == &kModelGardenKeys;
+  const v1::BoxFormat format = layout.box_format().value_or(v1::BOX_FORMAT_NORMALIZED_YXYX);
+  LADLE_ASSIGN_OR_RETURN(
+      const std::vector<BoxNumbers> boxes,
+      has_sides ? ReadModelGardenSides(record) : ReadFourForEachBox(record, keys.boxes));
   const Lists lists = {record, keys, boxes.size()};
   LADLE_ASSIGN_OR_RETURN(const std::vector<float> areas, ReadAreas(lists));
   LADLE_ASSIGN_OR_RETURN(const auto crowds,
                          lists.Read(keys.crowds, &Record::Int64s, Need::kOptional));
-  LADLE_ASSIGN_OR_RETURN(const auto stated, StatedSize(record, image));
-  const double height = image.height;
-  const double width = image.width;
+  LADLE_ASSIGN_OR_RETURN(const auto stated, SizeOfAreas(record, drawn.size));
   std::vector<StoredObject> objects;
   objects.reserve(boxes.size());
   for (size_t i = 0; i < boxes.size(); ++i) {
-    LADLE_RETURN_IF_ERROR(CheckBox(i, boxes[i]));
-    const auto [ymin, xmin, ymax, xmax] = boxes[i];
-    const float covered = (xmax - xmin) * (ymax - ymin) * stated[0] * stated[1];
-    objects.push_back({.box = {ymin * height, xmin * width, ymax * height, xmax * width},
+    const Box box = BoxOf(boxes[i], format, drawn.size);
+    auto covered = static_cast<float>((box.xmax - box.xmin) * (box.ymax - box.ymin));
+    if (IsNormalized(format)) {
+      const Box shares = BoxOf(boxes[i], format, {1, 1});
+      LADLE_RETURN_IF_ERROR(CheckShares(i, shares));
+      // In float32, as Model Garden computes it.
+      const auto length = [](float low, float high) { return high - low; };
+      covered = length(shares.xmin, shares.xmax) * length(shares.ymin, shares.ymax) * stated[0] *
+                stated[1];
+    } else {
+      LADLE_RETURN_IF_ERROR(CheckPixels(i, box, drawn.size));
+    }
+    objects.push_back({.box = drawn.turn ? Mapped(box, *drawn.turn) : box,
                        .class_id = kNoClass,
                        .area = areas.empty() ? covered : areas[i],
                        .is_crowd = !crowds.empty() && crowds[i] != 0});
@@ -208,22 +237,32 @@ absl::StatusOr<std::vector<StoredObject>> ReadBoxes(const Record& record, Size i
   return objects;
 }
 
-absl::Status CheckOtherLists(const Record& record, size_t count) {
-  const ObjectKeys& keys = ObjectKeysOf(record);
+absl::Status CheckOtherLists(const ObjectLayout& layout, const Record& record, size_t count) {
+  const ObjectKeys& keys = layout.KeysOf(record);
   const Lists lists = {record, keys, count};
-  absl::Status status = lists.Read(keys.classes, &Record::Int64s, Need::kOptional).status();
+  absl::Status status = keys.classes == keys.class_names
+                            ? lists.Read(keys.classes, &Record::Strings, Need::kOptional).status()
+                            : lists.Read(keys.classes, &Record::Int64s, Need::kOptional).status();
   status.Update(lists.Read(keys.scores, &Record::Floats, Need::kOptional).status());
   status.Update(lists.Read(keys.masks, &Record::Strings, Need::kOptional).status());
   return status;
 }
 
-absl::StatusOr<std::vector<StoredObject>> ReadObjects(const v1::Pipeline& pipeline, int source,
-                                                      const Dataset& dataset,
+absl::StatusOr<DrawnImage> DrawnImageOf(const ObjectLayout& layout, const Record& record,
+                                        Size served) {
+  const auto numbers = NumbersIn(record, layout.KeysOf(record).boxes);
+  if (!numbers.ok() || numbers->empty()) return DrawnImage{served};
+  return DrawnImage::Of(layout.dataset(), record, served);
+}
 
-                                                      const Record& record, Size image) {
+absl::StatusOr<std::vector<StoredObject>> ReadObjects(const v1::Pipeline& pipeline, int source,
+                                                      const ObjectLayout& layout,
+                                                      const Record& record, Size served) {
   if (pipeline.sources(source).unlabeled()) return std::vector<StoredObject>();
-  LADLE_ASSIGN_OR_RETURN(std::vector<StoredObject> objects, ReadBoxes(record, image));
-  const Lists lists = {record, ObjectKeysOf(record), objects.size()};
+  const Dataset& dataset = layout.dataset();
+  LADLE_ASSIGN_OR_RETURN(const DrawnImage drawn, DrawnImageOf(layout, record, served));
+  LADLE_ASSIGN_OR_RETURN(std::vector<StoredObject> objects, ReadBoxes(layout, record, drawn));
+  const Lists lists = {record, layout.KeysOf(record), objects.size()};
   LADLE_RETURN_IF_ERROR(ReadClasses(lists, dataset.schema.label_map, dataset.spec.label_offset(),
                                     pipeline.num_classes(), objects));
   LADLE_RETURN_IF_ERROR(
@@ -234,20 +273,25 @@ absl::StatusOr<std::vector<StoredObject>> ReadObjects(const v1::Pipeline& pipeli
   if (pipeline.detection().include_mask()) {
     LADLE_ASSIGN_OR_RETURN(const auto masks,
                            lists.Read(lists.keys.masks, &Record::Strings, Need::kRequired,
-                                      "; include_mask needs a PNG for each"));
+                                      "; include_mask needs a PNG for each, or polygons or run "
+                                      "lengths in an annotation file"));
     for (size_t i = 0; i < masks.size(); ++i) objects[i].mask = masks[i];
   }
   LADLE_RETURN_IF_ERROR(CheckRowHasRoom(pipeline.detection(), objects));
   return objects;
 }
 
-absl::StatusOr<std::string> ReadSourceId(const Dataset& dataset, const Record& record) {
+absl::StatusOr<std::string> ReadSourceId(const ObjectLayout& layout, const Record& record) {
+  const Dataset& dataset = layout.dataset();
   if (!dataset.spec.decoder().regenerate_source_id()) {
     LADLE_ASSIGN_OR_RETURN(const auto stored, Values(record, kSourceIdKey, &Record::Strings));
     if (stored.size() > 1) return record.Bytes(kSourceIdKey).status();
     if (!stored.empty() && !stored[0].empty()) return std::string(stored[0]);
-    if (HasTfdsObjects(record) && record.KindOf(kTfdsIdKey) == Record::Kind::kIntegers) {
-      LADLE_ASSIGN_OR_RETURN(const Record::Integers ids, record.Int64s(kTfdsIdKey));
+    const std::string_view id_key =
+        layout.is_told() && record.Has(kHubIdKey) ? kHubIdKey : kTfdsIdKey;
+    if (&layout.KeysOf(record) != &kModelGardenKeys &&
+        record.KindOf(id_key) == Record::Kind::kIntegers) {
+      LADLE_ASSIGN_OR_RETURN(const Record::Integers ids, record.Int64s(id_key));
       if (ids.size() == 1) return absl::StrCat(ids[0]);
     }
   }

@@ -1,22 +1,30 @@
+// Reads a record's objects from the fields that its dataset's layout names.
+
 #pragma once
 
+#include "core/data/object_layout.h"
+#include "core/targets/objects/drawn_image.h"
 #include "core/targets/objects/objects.h"
 
 namespace ladle {
 
 // What the record says of its objects whatever the pipeline: all but their classes, scores and
-// masks. Errors are bad records.
-absl::StatusOr<std::vector<StoredObject>> ReadBoxes(const Record& record, Size image);
+// masks. Their boxes are turned to the served image. Errors are bad records.
+absl::StatusOr<std::vector<StoredObject>> ReadBoxes(const ObjectLayout& layout,
+                                                    const Record& record, const DrawnImage& drawn);
 
 // Refuses the lists that ReadBoxes() leaves alone, if they are there but do not fit `count` boxes.
-absl::Status CheckOtherLists(const Record& record, size_t count);
+absl::Status CheckOtherLists(const ObjectLayout& layout, const Record& record, size_t count);
+
+// As DrawnImage::Of(), which does not matter and so never fails for a record without boxes.
+absl::StatusOr<DrawnImage> DrawnImageOf(const ObjectLayout& layout, const Record& record,
+                                        Size served);
 
 // All of them, in the record's order; none for an `unlabeled` source. `pipeline` is resolved.
 absl::StatusOr<std::vector<StoredObject>> ReadObjects(const v1::Pipeline& pipeline, int source,
-                                                      const Dataset& dataset,
+                                                      const ObjectLayout& layout,
+                                                      const Record& record, Size served);
 
-                                                      const Record& record, Size image);
-
-absl::StatusOr<std::string> ReadSourceId(const Dataset& dataset, const Record& record);
+absl::StatusOr<std::string> ReadSourceId(const ObjectLayout& layout, const Record& record);
 
 }  // namespace ladle

@@ -18,7 +18,6 @@
 #include "core/pipeline/open_questions.h"
 #include "core/scheduling/worker_pool.h"
 #include "core/storage/listing.h"
-#include "core/targets/objects/masks.h"
 #include "core/tools/check/census_report.h"
 #include "core/tools/check/max_side_advice.h"
 #include "core/tools/check/object_census.h"
@@ -64,22 +63,10 @@ struct Use {
 // All that is gathered from one dataset's records besides its Census.
 struct Trials {
   std::vector<Use> uses;
-  ObjectCensus objects = {};
+  ObjectCensus objects;
   // Where no pipeline says what is read, the records that one with `detection` would refuse.
   Refusals faulty_objects = {};
 };
-
-absl::Status CheckMasks(const Finding& finding) {
-  const Record& record = *finding.record;
-  const std::string_view key = ObjectKeysOf(record).masks;
-  if (record.KindOf(key) == Record::Kind::kNothing) return absl::OkStatus();
-  LADLE_ASSIGN_OR_RETURN(const std::vector<std::string_view> masks, record.Strings(key));
-  thread_local MaskReader reader;
-  for (size_t i = 0; i < masks.size(); ++i) {
-    LADLE_RETURN_IF_ERROR(At(absl::StrCat("mask ", i), reader.Open(masks[i], finding.size, {})));
-  }
-  return absl::OkStatus();
-}
 
 // What of the data bears on the usual causes of a refusal.
 std::string Background(const Use& use, const Census& census, const ObjectCensus& objects) {
@@ -107,6 +94,14 @@ absl::Status CheckSetsAreWhole(const std::vector<std::string>& paths) {
   return absl::OkStatus();
 }
 
+bool IsConfig(const std::string& path) {
+  const std::string extension = ExtensionOf(path);
+  if (extension != "yaml" && extension != "yml" && extension != "json") return false;
+  // COCO's and YOLO's files are named like configs.
+  const std::string start = StartOf(path, Storage()).value_or("");
+  return extension == "json" ? !IsCocoJson(start) : !IsYoloYaml(start);
+}
+
 // Prints what it finds, and gathers a line for each kind of fault.
 class Checker {
  public:
@@ -129,7 +124,7 @@ class Checker {
         !whole.ok()) {
       faults_.emplace_back(whole.message());
     }
-    Trials trials;
+    Trials trials = {{}, ObjectCensus(*opened.records)};
     const std::optional<Census> census =
         CheckDataset(options_.paths[0] + (others > 0 ? absl::StrCat(" and ", others, " more") : ""),
                      *opened.images, trials);
@@ -156,8 +151,7 @@ class Checker {
       return Invalid("--split and --settings are for paths of data; a config has its own");
     }
     const auto loaded = LoadCatalog(options_.paths[0], storage_, options_.custom_ops);
-    // COCO's and YOLO's annotations are named like configs.
-    if (!loaded.ok()) return WithUnreadFormat(loaded.status(), options_.paths[0], storage_);
+    LADLE_RETURN_IF_ERROR(loaded.status());
     const std::unique_ptr<Catalog>& catalog = *loaded;
     catalog->OpenDatasets();
     std::map<std::string, std::vector<Use>> uses;
@@ -165,7 +159,7 @@ class Checker {
     for (const std::string& name : catalog->DatasetNames()) {
       const auto dataset = catalog->FindOpened(name);
       if (dataset.ok()) {
-        Trials trials = {std::move(uses[name])};
+        Trials trials = {std::move(uses[name]), ObjectCensus(*dataset->records)};
         CheckDataset(name, *dataset->images, trials);
       } else {
         faults_.emplace_back(dataset.status().message());
@@ -210,7 +204,7 @@ class Checker {
       };
       const absl::Status objects = trials.objects.Count(finding);
       if (trials.uses.empty())
-        note(trials.faulty_objects, objects.ok() ? CheckMasks(finding) : objects);
+        note(trials.faulty_objects, objects.ok() ? trials.objects.CheckMasks(finding) : objects);
       for (Use& use : trials.uses) note(use.refused, use.Try(finding));
     });
   }
@@ -281,11 +275,9 @@ class Checker {
 }  // namespace
 
 absl::Status Check(const CheckOptions& options, std::ostream& out, StartProgress start_progress) {
-  const std::string extension = ExtensionOf(options.paths[0]);
-  const bool is_config = options.paths.size() == 1 &&
-                         (extension == "yaml" || extension == "yml" || extension == "json");
   Checker checker(options, out, start_progress);
-  return is_config ? checker.CheckConfig() : checker.CheckData();
+  return options.paths.size() == 1 && IsConfig(options.paths[0]) ? checker.CheckConfig()
+                                                                 : checker.CheckData();
 }
 
 }  // namespace ladle

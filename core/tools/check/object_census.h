@@ -7,6 +7,8 @@
 #include "absl/status/status.h"
 #include "absl/synchronization/mutex.h"
 #include "core/data/label_map.h"
+#include "core/data/object_layout.h"
+#include "core/targets/objects/drawn_image.h"
 #include "core/tools/check/census.h"
 
 namespace ladle {
@@ -15,8 +17,13 @@ namespace ladle {
 // call Count() at once; the rest is for afterwards.
 class ObjectCensus {
  public:
+  explicit ObjectCensus(const Dataset& dataset) : layout_(dataset) {}
+
   // Returns why the record's objects cannot be read, if so. `finding` is of a sound record.
   absl::Status Count(const Finding& finding);
+
+  // Likewise for their masks, if the record has any.
+  absl::Status CheckMasks(const Finding& finding) const;
 
   // In any one record.
   int64_t most() const { return most_; }
@@ -29,6 +36,9 @@ class ObjectCensus {
  private:
   std::string DescribeClasses(const LabelMap* label_map, bool all_classes) const;
 
+  absl::StatusOr<DrawnImage> DrawnOn(const Finding& finding) const;
+
+  const ObjectLayout layout_;
   absl::Mutex mu_;
   // By stored class, and by name.
   Census::Classes classes_;

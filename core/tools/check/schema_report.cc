@@ -6,6 +6,7 @@
 #include "absl/strings/str_format.h"
 #include "core/base/status.h"
 #include "core/config/message_reader.h"
+#include "core/data/object_layout.h"
 
 namespace ladle {
 namespace {
@@ -36,7 +37,8 @@ std::string_view RoleOf(const Dataset& dataset, const std::string& key,
                                       : key == "prob" && has_floats) {
     return "the label's confidence";
   }
-  if (const ObjectKeys* objects = dataset.schema.object_keys) {
+  const ObjectLayout layout(dataset);
+  if (const ObjectKeys* objects = layout.keys()) {
     if (key == objects->boxes || key.starts_with("image/object/bbox/")) return "the boxes";
     if (key == (dataset.schema.label_map ? objects->class_names : objects->classes)) {
       return "the objects' classes";

@@ -6,6 +6,7 @@
 #include "core/base/status.h"
 #include "core/config/yaml.h"
 #include "core/config/yaml_printer.h"
+#include "core/data/object_layout.h"
 #include "core/targets/objects/objects.h"
 #include "core/tools/import/absolute_paths.h"
 
@@ -49,7 +50,7 @@ absl::StatusOr<std::string> StarterConfig(const Dataset& dataset, const Census& 
                                           int64_t most_objects) {
   // ImageNet's shards have boxes beside their labels, and are for classification.
   const bool is_detection =
-      most_objects > 0 && census.classes.empty() && dataset.traits.box_format;
+      most_objects > 0 && census.classes.empty() && ObjectLayout(dataset).CheckIsSettled().ok();
   v1::Config config;
   v1::Pipeline& pipeline = (*config.mutable_pipelines())["train"];
   LADLE_ASSIGN_OR_RETURN(pipeline, TrainingPipeline(is_detection));

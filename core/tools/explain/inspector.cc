@@ -235,7 +235,8 @@ absl::Status StepInspector::ReadTensors(int row, RowInspection& inspection) cons
   for (v1::ViewExplanation& explained : *inspection.explanation_.mutable_views()) {
     RowInspection::View& view = inspection.views_.at(explained.name());
     if (has_objects)
-      view.objects = TellObjects(maker_, batch_, row, inspection.class_names_, explained);
+      view.objects =
+          TellObjects(maker_, batch_, row, inspection.class_names_, view.size, explained);
     const BatchLayout::Image& image = *maker_.layout().Find(view.node->field);
     Field field = batch_.fields.at(view.node->field);
     if (field.shape != image.field.shape || field.dtype == v1::DATA_TYPE_STRING) continue;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_format.h"
+#include "core/targets/objects/box_format.h"
 
 namespace ladle {
 namespace {
@@ -42,15 +43,18 @@ std::string Caption(const v1::ExplainedObject& object) {
 }  // namespace
 
 std::vector<ShownObject> TellObjects(const BatchMaker& maker, const Batch& batch, int row,
-                                     std::span<const std::string> class_names,
+                                     std::span<const std::string> class_names, Size view_size,
                                      v1::ViewExplanation& view) {
   const v1::Pipeline& spec = maker.pipeline().spec();
   const v1::Detection& detection = spec.detection();
   const ObjectRow fields = {maker.layout(), batch, row,
                             spec.views().empty() ? "" : view.name() + "_"};
   PointMap to_view;
+  Size whole = view_size;
   if (const auto* m = fields.Get<float>("transform"); detection.source_coordinates()) {
     to_view = {m[0], m[1], m[2], m[3], m[4], m[5]};
+    const auto* stored = fields.Get<float>("image_info");
+    whole = {static_cast<int>(stored[0]), static_cast<int>(stored[1])};
   }
   std::vector<ShownObject> shown;
   for (int slot = 0; slot < *fields.Get<int64_t>("num_objects"); ++slot) {
@@ -60,9 +64,11 @@ std::vector<ShownObject> TellObjects(const BatchMaker& maker, const Batch& batch
     if (told.number() < std::ssize(class_names)) told.set_class_name(class_names[told.number()]);
     told.set_score(fields.Get<float>("scores")[slot]);
     const float* sides = fields.Get<float>("boxes") + ptrdiff_t{4} * slot;
-    told.mutable_box()->Assign(sides, sides + 4);
+    const Box box = BoxOf({sides[0], sides[1], sides[2], sides[3]}, detection.box_format(), whole);
+    for (const double side : {box.ymin, box.xmin, box.ymax, box.xmax}) {
+      told.add_box(static_cast<float>(side));
+    }
 
-    const Box box = {sides[0], sides[1], sides[2], sides[3]};
     ShownObject& object = shown.emplace_back(Mapped(box, to_view), told.class_id(), Caption(told));
     if (const int side = detection.mask_crop_size(); side > 0) {
       ShowMask(fields.Get<float>("masks"), slot, {side, side}, object);

@@ -15,10 +15,12 @@
 #include "core/pipeline/open_questions.h"
 #include "core/storage/glob.h"
 #include "core/storage/listing.h"
+#include "core/targets/objects/drawn_image.h"
 #include "core/targets/segmentation/stored_masks.h"
 #include "core/tools/pack/convert.h"
 #include "core/tools/pack/label_names.h"
 #include "core/tools/pack/pack_mask.h"
+#include "core/tools/pack/pack_objects.h"
 
 namespace ladle {
 namespace {
@@ -49,7 +51,7 @@ bool IsPlainList(const v1::Dataset& spec, v1::Dataset::FileType type) {
   return type == v1::Dataset::FILE_TYPE_TABLE && !IsFolder(spec.input_path(0)) &&
          extension != "jsonl" && extension != "ndjson" && !spec.has_file_type() &&
          spec.image_path().empty() && spec.label_field_key().empty() &&
-         spec.label_columns().empty();
+         spec.label_columns().empty() && !spec.has_decoder();
 }
 
 // Packed shards are taken to count their classes from 0, so they must.
@@ -78,12 +80,23 @@ class DatasetInput final : public PackInput {
   DatasetInput(std::shared_ptr<const Dataset> dataset, bool keep_formats, bool keep_fields)
       : dataset_(std::move(dataset)),
         names_(*dataset_),
+        objects_(*dataset_),
+        spec_(dataset_->spec),
         keep_formats_(keep_formats),
-        keep_fields_(keep_fields) {}
+        keep_fields_(keep_fields) {
+    // ConvertObjects() turns the boxes to the image as it is served, which settles their way up.
+    if (IsDrawnUpright(*dataset_).has_value()) {
+      spec_.set_apply_exif_orientation(dataset_->schema.image_settings.apply_exif_orientation);
+    }
+  }
 
   absl::Status NumberClasses(const Names& wanted) {
     const Names& own = dataset_->schema.class_names;
     const int64_t offset = dataset_->spec.label_offset();
+    if (converts_objects()) {
+      LADLE_RETURN_IF_ERROR(objects_.CheckIsSettled());
+      if (dataset_->schema.label_key.empty()) return NameClassesOfObjects(wanted);
+    }
     if (own.empty()) return absl::OkStatus();
     if (offset > 0) {
       return Invalid("label_offset would leave the first classes without a name; give --classes ",
@@ -139,6 +152,23 @@ class DatasetInput final : public PackInput {
   }
 
  private:
+  bool converts_objects() const {
+    return objects_.is_told() || IsDrawnUpright(*dataset_).has_value();
+  }
+
+  absl::Status NameClassesOfObjects(const Names& wanted) {
+    // The list would pass for that of the masks' classes, which start with the background.
+    if (IsForSegmentation(*dataset_)) return absl::OkStatus();
+    class_names_ = objects_.NamesAfterOffset();
+    // A list of classes has no blank lines.
+    for (size_t i = 0; i < class_names_.size(); ++i) {
+      if (class_names_[i].empty()) class_names_[i] = absl::StrCat(i);
+    }
+    if (wanted.empty() || class_names_.empty() || wanted == class_names_) return absl::OkStatus();
+    return Invalid(
+        "--classes does not renumber objects; give the list as classes_from in --settings");
+  }
+
   absl::StatusOr<int64_t> ClassOf(int64_t stored) const {
     // A negative label marks a record that has none.
     if (stored < 0) return stored;
@@ -154,16 +184,21 @@ class DatasetInput final : public PackInput {
     const Schema& schema = dataset_->schema;
     const Reader& reader = *dataset_->reader;
     LADLE_ASSIGN_OR_RETURN(const Record* record, reader.Read(image, Wanted::kAllFields, buffer));
+    if (converts_objects()) {
+      thread_local PlainRecord converted;
+      LADLE_RETURN_IF_ERROR(ConvertObjects(objects_, *record, converted));
+      record = &converted;
+    }
     LADLE_ASSIGN_OR_RETURN(auto labels, StoredClasses(*dataset_, *record));
     for (size_t i = 0; labels && i < labels->size(); ++i) {
       LADLE_ASSIGN_OR_RETURN((*labels)[i], ClassOf((*labels)[i]));
     }
     std::string_view name = names_.Of(*record);
     if (name.empty()) name = record->Bytes(packed_keys::kName).value_or("");
-    LADLE_ASSIGN_OR_RETURN(PackedImage packed, ConvertImage(*record,
-                                                            {dataset_->spec, schema.image_settings,
-                                                             schema.image_key, keep_formats_},
-                                                            name));
+    LADLE_ASSIGN_OR_RETURN(
+        PackedImage packed,
+        ConvertImage(*record, {spec_, schema.image_settings, schema.image_key, keep_formats_},
+                     name));
     packed.labels = std::move(labels);
     if (mask_key_) LADLE_RETURN_IF_ERROR(PackMask(*dataset_, *mask_key_, image, *record, packed));
     if (!keep_fields_) return packed;
@@ -176,6 +211,9 @@ class DatasetInput final : public PackInput {
 
   const std::shared_ptr<const Dataset> dataset_;
   const RecordNames names_;
+  const ObjectLayout objects_;
+  // The settings for the images of the records that are packed.
+  v1::Dataset spec_;
   const bool keep_formats_;
   const bool keep_fields_;
   Names class_names_;

@@ -53,8 +53,6 @@ FILES = {
     "data_batch_1": (pickle.dumps({"data": REST}, 2), "pickle", "ladle.pack"),
     "d.pkl": (pickle.dumps([REST]), "pickle", "ladle.pack"),
     "archive.zip": (written_by(write_zip), "zip archive", "unpack"),
-    "annotations/instances.json": (COCO, "COCO JSON", "ladle.pack"),
-    "data.yaml": (b"train: images\nval: images\nnames: [cat]\n", "YOLO", "ladle.pack"),
 }
 
 
@@ -71,9 +69,9 @@ def test_a_file_and_its_folder_are_named(tmp_path, name):
 
 
 def test_annotations_beside_images_are_named(tmp_path):
-    write_files(tmp_path, {"1.png": 1, "_annotations.coco.json": COCO})
+    write_files(tmp_path, {"1.png": 1, "objects.json": COCO})
     result = run("check", tmp_path)
-    assert "COCO" in result.stdout + result.stderr
+    assert "objects.json: it is COCO JSON; to read its objects, set input_path" in result.stdout
 
 
 def test_a_stray_file_does_not_take_the_blame(tmp_path):

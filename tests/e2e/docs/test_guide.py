@@ -4,6 +4,7 @@ Those that need PyTorch are in tests/frameworks/test_guide_programs.py.
 """
 
 import contextlib
+import json
 import os
 import re
 import socket
@@ -11,8 +12,11 @@ import subprocess
 
 import ladle
 from devtools import buckets
+from devtools.annotation_files import coco_object
 from devtools.manual import ROOT, blocks
+from files import write_files
 from photo_trees import write_tree
+from support import jpeg
 
 LARGE_DATA, CLUSTER = "docs/guide/large-data.md", "docs/guide/cluster.md"
 # Two tasks, one after the other, with the variables that SLURM gives them.
@@ -101,3 +105,27 @@ def test_the_slurm_scripts(tmp_path, monkeypatch):
         assert (tmp_path / "address").read_text() == f"{socket.gethostname()}:50051\n"
         (tmp_path / "address").write_text(address)
         assert shell(SRUN + trainers).split() == ["32", "32"]
+
+
+def test_detection(serve, tmp_path):
+    page = "docs/guide/detection.md"
+    content = {
+        "images": [{"id": 7, "file_name": "a.jpg"}],
+        "annotations": [coco_object(1, 7, 3, [6, 10, 24, 10, 24, 30])],
+        "categories": [{"id": 3, "name": "car"}],
+    }
+    files = {"config.yaml": blocks("yaml", page)[0].replace("640", "96").encode()}
+    for split in ("train2017", "val2017"):
+        files[f"coco/{split}/a.jpg"] = jpeg(0)
+        files[f"coco/annotations/instances_{split}.json"] = json.dumps(content).encode()
+    write_files(tmp_path, files)
+    assert "'car'" in shell(f"cd {tmp_path}; {blocks('sh', page)[0]}")
+    address = serve(tmp_path / "config.yaml").address
+    names = {"ladle": ladle, "address": address, "step": lambda images, targets: None}
+    names["detect"] = lambda image: [(names["batch"]["boxes"][0, 0], 3, 1)]
+    training, scoring = blocks("python", page)
+    exec(training + "    break\n", names)
+    assert [3] in [target["labels"].tolist() for target in names["targets"]]
+    exec(scoring, names)
+    (result,) = names["results"]
+    assert result == {"image_id": 7, "category_id": 3, "bbox": [6, 10, 18, 20], "score": 1}
