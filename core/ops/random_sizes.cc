@@ -15,7 +15,7 @@ constexpr int kMaxLengths = 4096;
 
 // `size_of` draws the size that an image is to have.
 template <typename Spec, typename SizeOf>
-Op RandomlySized(const Spec& spec, SizeOf size_of) {
+Op RandomlySized(const Spec& spec, const SizeOf& size_of) {
   return WithOutputSize(InfallibleOp([=, resize = Resizer(spec)](Rng& rng, Recipe& recipe) {
                           resize(size_of(recipe.size(), rng), rng, recipe);
                         }),

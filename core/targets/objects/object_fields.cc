@@ -63,7 +63,9 @@ absl::Status WriteMasks(const v1::Detection& detection, const v1::ObjectDecoder&
   auto* crops = reinterpret_cast<float*>(to);
   std::optional<TracedGrid> pixels;
   if (side == 0 && !delivered.empty()) {
-    pixels = TracedGrid::OfPixels(scene.size(), moves, drawn.size);
+    const bool by_corner = detection.nearest() == v1::Segmentation::NEAREST_CORNER;
+    pixels = TracedGrid::OfPixels(scene.size(), moves, drawn.size,
+                                  by_corner ? Rounding::kCorner : Rounding::kAtTheEnd);
   }
 
   size_t slot = 0;
