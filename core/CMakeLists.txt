@@ -30,7 +30,7 @@ add_layer(base ladle_proto PkgConfig::xxhash utf8_range::utf8_validity absl::che
           absl::flat_hash_set absl::log absl::statusor absl::synchronization opencv_core)
 add_layer(config PRIVATE yaml-cpp::yaml-cpp)
 add_layer(kernels)
-add_layer(storage PRIVATE Crc32c::crc32c PkgConfig::zlib_ng ${CMAKE_DL_LIBS})
+add_layer(storage PRIVATE Crc32c::crc32c OpenSSL::Crypto PkgConfig::zlib_ng ${CMAKE_DL_LIBS})
 add_layer(codec PRIVATE hwy::hwy libdeflate::libdeflate_shared libjpeg-turbo::jpeg
           libjpeg-turbo::turbojpeg opencv_imgcodecs opencv_imgproc PkgConfig::avif
           PkgConfig::webp PNG::PNG TIFF::TIFF)

@@ -91,7 +91,7 @@ absl::StatusOr<v1::PipelineDescription> Describe(const std::shared_ptr<const Pip
   description.set_batch_bytes(finished.max_bytes());
   description.set_compact_batch_bytes(compact.max_bytes());
   if (const auto steps = pipeline->num_steps()) description.set_num_steps(*steps);
-  description.set_stretch_steps(StretchSteps(*pipeline));
+  description.set_stretch_steps(ReadPatternOf(*pipeline, {rank, world_size}).stretch_steps);
   DescribeClasses(*pipeline, description);
   return description;
 }

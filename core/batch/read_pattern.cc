@@ -9,7 +9,6 @@
 #include "core/base/status.h"
 #include "core/images/image_loader.h"
 #include "core/images/shrinker.h"
-#include "core/storage/cache/read_plan.h"
 #include "core/storage/mounts.h"
 #include "core/storage/paths.h"
 
@@ -155,30 +154,10 @@ std::string AdviceOnCopies(const Pipeline& pipeline, const std::vector<Reading>&
       "write the copies out with `ladle pack --max-side`");
 }
 
-}  // namespace
-
-std::vector<ReadOrder> ReadOrdersOf(const Pipeline& pipeline, const Slice& slice) {
-  std::vector<ReadOrder> by_source(pipeline.sources().size());
-  const std::vector<Reading> readings = ReadingsOf(pipeline);
-  for (const Reading& reading : readings) {
-    // A lane belongs to one rank, so only in the stored order do ranks share their neighbours.
-    const bool shared = reading.is_stored() && !reading.is_sparse();
-    by_source[reading.source] = {.reuse_bytes = ReuseBytes(reading, readings),
-                                 .is_scattered = reading.is_scattered(),
-                                 .ranks = shared ? slice.world_size : 1,
-                                 .rank = slice.rank};
-  }
-  return by_source;
-}
-
-bool ReadsSlowStorage(const Pipeline& pipeline) {
-  return std::ranges::any_of(ReadingsOf(pipeline), &Reading::is_slow);
-}
-
-int64_t StretchSteps(const Pipeline& pipeline) {
+int64_t StretchSteps(const std::vector<Reading>& readings) {
   int64_t run = 0;
   double steps = 0;
-  for (const Reading& reading : ReadingsOf(pipeline)) {
+  for (const Reading& reading : readings) {
     if (reading.is_in_runs()) run = std::max(run, reading.order.run_length);
     if (!reading.is_slow || reading.is_loose_files || reading.is_in_runs() ||
         reading.is_scattered())
@@ -192,6 +171,23 @@ int64_t StretchSteps(const Pipeline& pipeline) {
   }
   const auto stretch = static_cast<int64_t>(std::ceil(std::min(steps, kMaxStretchSteps)));
   return run > 0 ? std::max<int64_t>(stretch / run, 1) * run : stretch;
+}
+
+}  // namespace
+
+ReadPattern ReadPatternOf(const Pipeline& pipeline, const Slice& slice) {
+  std::vector<ReadOrder> by_source(pipeline.sources().size());
+  const std::vector<Reading> readings = ReadingsOf(pipeline);
+  for (const Reading& reading : readings) {
+    // A lane belongs to one rank, so only in the stored order do ranks share their neighbours.
+    const bool shared = reading.is_stored() && !reading.is_sparse();
+    by_source[reading.source] = {.reuse_bytes = ReuseBytes(reading, readings),
+                                 .is_scattered = reading.is_scattered(),
+                                 .ranks = shared ? slice.world_size : 1,
+                                 .rank = slice.rank};
+  }
+  return {std::move(by_source), std::ranges::any_of(readings, &Reading::is_slow),
+          StretchSteps(readings)};
 }
 
 std::vector<std::string> ReadingAdvice(const Pipeline& pipeline, const Cache& cache) {

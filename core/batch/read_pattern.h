@@ -9,20 +9,21 @@
 #include "core/batch/layout.h"
 #include "core/pipeline/pipeline.h"
 #include "core/storage/cache/cache.h"
+#include "core/storage/cache/read_plan.h"
 
 namespace ladle {
 
-struct ReadOrder;
+struct ReadPattern {
+  // How one rank goes through each source.
+  std::vector<ReadOrder> orders;
+  // Whether any source lies in a bucket or on a network mount.
+  bool is_slow = false;
+  // See PipelineDescription.stretch_steps. It is the same for all ranks, and for all replicas that
+  // read the same files.
+  int64_t stretch_steps = 0;
+};
 
-// How one rank goes through each source.
-std::vector<ReadOrder> ReadOrdersOf(const Pipeline& pipeline, const Slice& slice);
-
-// Whether any source lies in a bucket or on a network mount.
-bool ReadsSlowStorage(const Pipeline& pipeline);
-
-// See PipelineDescription.stretch_steps. It is the same for all ranks, and for all replicas that
-// read the same files.
-int64_t StretchSteps(const Pipeline& pipeline);
+ReadPattern ReadPatternOf(const Pipeline& pipeline, const Slice& slice);
 
 // See PipelineDescription.advice.
 std::vector<std::string> ReadingAdvice(const Pipeline& pipeline, const Cache& cache);

@@ -58,8 +58,7 @@ absl::StatusOr<std::optional<Names>> FindNames(const Input& input, const Reader&
       .kind = "labels1",
       .subject = absl::StrCat("names\n", reader.manifest().records_hash, "\n", key, "\n",
                               input.spec.label_separator()),
-      // Not every format's `records_hash` covers each label.
-      .version = absl::StrCat(reader.manifest().num_records, "/", reader.manifest().files_hash)};
+      .version = absl::StrCat(reader.manifest().num_records)};
   Names names;
   if (const std::optional<std::string> cached = input.storage.cache.Load(cache_key)) {
     for (const std::string_view line : absl::StrSplit(*cached, '\n', absl::SkipEmpty())) {

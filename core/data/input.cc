@@ -7,8 +7,8 @@
 #include "absl/synchronization/mutex.h"
 #include "core/base/status.h"
 #include "core/data/file_marks.h"
-#include "core/storage/file_system.h"
 #include "core/storage/glob.h"
+#include "core/storage/paths.h"
 
 namespace ladle {
 namespace {
@@ -16,8 +16,6 @@ namespace {
 using Entries = std::vector<FolderEntry>;
 
 std::string KeyOf(std::string_view folder) { return std::string(absl::StripSuffix(folder, "/")); }
-
-bool IsRemote(std::string_view path) { return FileSystem::Of(path).is_remote(); }
 
 }  // namespace
 
@@ -46,7 +44,7 @@ absl::StatusOr<Input> Input::Of(const v1::Dataset& spec, const std::filesystem::
   if (spec.input_path_size() == 1 &&
       spec.input_path(0).find_first_of("*?[{,") == std::string::npos) {
     const std::string path = ResolvePath(base, spec.input_path(0));
-    const absl::StatusOr<Entries> entries = IsRemote(path) ? input.List(path) : Entries();
+    const absl::StatusOr<Entries> entries = IsBucketPath(path) ? input.List(path) : Entries();
     if (absl::IsUnavailable(entries.status())) return entries.status();
     if (entries.ok() && !entries->empty()) {
       input.paths = {path};
@@ -59,7 +57,7 @@ absl::StatusOr<Input> Input::Of(const v1::Dataset& spec, const std::filesystem::
 }
 
 bool Input::IsFolder(const std::string& path) const {
-  if (!IsRemote(path)) return ladle::IsFolder(path);
+  if (!IsBucketPath(path)) return ladle::IsFolder(path);
   {
     const absl::MutexLock lock(answers->mu);
     const auto known = answers->has_entries.find(KeyOf(path));
@@ -94,7 +92,8 @@ absl::StatusOr<Entries> Input::TakeList(const std::string& folder) const {
 }
 
 absl::StatusOr<std::string> Input::Start(const std::string& path) const {
-  if (IsRemote(path) && answers->RuleOut(path)) return absl::NotFoundError(path + ": no such file");
+  if (IsBucketPath(path) && answers->RuleOut(path))
+    return absl::NotFoundError(path + ": no such file");
   {
     const absl::MutexLock lock(answers->mu);
     const auto known = answers->starts.find(path);

@@ -5,7 +5,7 @@
 #include "absl/synchronization/mutex.h"
 #include "core/base/parallel.h"
 #include "core/base/status.h"
-#include "core/data/shard_set.h"
+#include "core/data/shard_reader.h"
 #include "core/storage/cache/read_plan.h"
 
 namespace ladle {
@@ -32,9 +32,9 @@ absl::StatusOr<ScanDamage> ScanRuns(
     ReadBuffer buffer;
     for (int64_t index = start; index < start + std::ssize(some); ++index) {
       const std::string_view fields = some[index - start];
-      const absl::StatusOr<const Record*> record =
-          fields.empty() ? reader.Read(index, wanted, buffer)
-                         : sharded->ParseFields(fields, buffer);
+      const absl::StatusOr<const Record*> record = fields.empty()
+                                                       ? reader.Read(index, wanted, buffer)
+                                                       : sharded->ParseFields(fields, buffer);
       absl::Status status = record.ok() ? visit(index, **record) : record.status();
       if (status.ok()) continue;
       // The place has its byte offset only then.
@@ -53,7 +53,8 @@ absl::StatusOr<ScanDamage> ScanRuns(
     std::vector<int> numbers;
     std::vector<int64_t> starts;
     for (const RecordRun& run : runs) {
-      for (int64_t at = run.first; at < run.end(); at += shards.summaries()[numbers.back()].records) {
+      for (int64_t at = run.first; at < run.end();
+           at += shards.summaries()[numbers.back()].records) {
         numbers.push_back(shards.ShardOf(at));
         starts.push_back(at);
       }

@@ -18,6 +18,7 @@
 #include "core/data/shard_name.h"
 #include "core/data/split_choice.h"
 #include "core/storage/listing.h"
+#include "core/storage/paths.h"
 
 namespace ladle {
 namespace {
@@ -246,9 +247,15 @@ absl::StatusOr<Split> FindShards(const Input& input, ShardExtensions extensions)
   return split;
 }
 
+bool MayStayUnread(const Input& input, const Split& split) {
+  return input.spec.labels_dir().empty() && !input.spec.accept_cut_off_shards() &&
+         std::ranges::all_of(split.shards, IsBucketPath);
+}
+
 absl::StatusOr<ShardSet> OpenSplit(const Input& input, const Split& split,
                                    const ShardFormat& format,
-                                   absl::FunctionRef<bool(std::string_view start)> is_shard) {
+                                   absl::FunctionRef<bool(std::string_view start)> is_shard,
+                                   const std::optional<Shortcut>& shortcut) {
   for (const std::string& path : split.passed_over) {
     LADLE_ASSIGN_OR_RETURN(const std::string start, input.Start(path));
     if (!is_shard(start)) continue;
@@ -258,8 +265,11 @@ absl::StatusOr<ShardSet> OpenSplit(const Input& input, const Split& split,
   }
   const OnShardDamage on_damage =
       input.spec.accept_cut_off_shards() ? OnShardDamage::kKeepStart : OnShardDamage::kFail;
-  LADLE_ASSIGN_OR_RETURN(ShardSet shards,
-                         ShardSet::Open(split.shards, format, input.storage, on_damage));
+  const auto list = [&](const std::string& folder) { return input.List(folder); };
+  LADLE_ASSIGN_OR_RETURN(const ShardVersions versions,
+                         VersionsOf(split.shards, input.storage, list));
+  LADLE_ASSIGN_OR_RETURN(ShardSet shards, ShardSet::Open(versions, format, input.storage, on_damage,
+                                                         shortcut ? &*shortcut : nullptr));
   LADLE_RETURN_IF_ERROR(CheckNoShardIsUnwritten(split.shards, shards, input));
   LADLE_RETURN_IF_ERROR(CheckNoShardIsACopy(shards, input));
   return shards;

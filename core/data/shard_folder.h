@@ -3,6 +3,7 @@
 
 #pragma once
 
+#include <optional>
 #include <set>
 #include <span>
 #include <string>
@@ -34,10 +35,15 @@ struct Split {
 // show a gap, a stale set or a copy.
 absl::StatusOr<Split> FindShards(const Input& input, ShardExtensions extensions);
 
+// Whether the split may be opened by a Shortcut that leaves it unread. A label version knows each
+// record by its checksum, and only reading finds where the sound start of a damaged shard ends.
+bool MayStayUnread(const Input& input, const Split& split);
+
 // Refuses shards that hold the same records, and a file that was passed over although its first
 // bytes pass `is_shard`.
 absl::StatusOr<ShardSet> OpenSplit(const Input& input, const Split& split,
                                    const ShardFormat& format,
-                                   absl::FunctionRef<bool(std::string_view start)> is_shard);
+                                   absl::FunctionRef<bool(std::string_view start)> is_shard,
+                                   const std::optional<Shortcut>& shortcut = std::nullopt);
 
 }  // namespace ladle

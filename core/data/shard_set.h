@@ -5,7 +5,6 @@
 #include <functional>
 #include <memory>
 #include <optional>
-#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -17,6 +16,7 @@
 #include "core/data/reader.h"
 #include "core/data/record_entry.h"
 #include "core/data/shard_fields.h"
+#include "core/data/shard_versions.h"
 #include "core/data/shared_work.h"
 
 namespace ladle {
@@ -37,10 +37,6 @@ struct StoredShard {
 };
 
 absl::Status NotIndexed();
-
-// The cache counts its files over and over, so above this the shared folder alone has the indexes.
-inline constexpr size_t kMaxLocalIndexes = 4096;
-Cache SharedIfAny(const Cache& cache);
 
 // What a format has to know of every shard when a dataset is opened.
 struct ShardTraits {
@@ -85,6 +81,18 @@ struct ShardFormat {
   FieldsOfRecord fields = nullptr;
 };
 
+// How a format opens shards in a bucket without reading their records. It is taken only if the
+// bucket's checksums can stand for those. With neither a format nor counts, the shards are indexed
+// as ever, which suits a format whose own index leaves records unread.
+struct Shortcut {
+  // Indexes a shard in place of the format's own. Its entries need not tell the records' content.
+  std::optional<ShardFormat> format = {};
+  // The records in each shard, which is then indexed only when it is first needed.
+  std::vector<int64_t> counts = {};
+  // The name of the file that gives those.
+  std::string counted_by = {};
+};
+
 // What to do with a shard that is cut off, or whose framing is lost, after its start.
 enum class OnShardDamage { kFail, kKeepStart };
 
@@ -95,6 +103,9 @@ enum class OnShardDamage { kFail, kKeepStart };
 // of a large set loads every shard, and stores a *summary* of each along with the set's hashes.
 // While no shard's version changes, a later Open() takes just that, and a shard is loaded by the
 // first call that needs one of its entries. It must then agree with its summary.
+//
+// A set that was opened by a Shortcut has a `hash_by_method`. It is *unread* if its summaries do
+// not tell the records' content either. The few calls that need that open a second set, by Scan().
 class ShardSet {
  public:
   // Stored summaries are these, exactly as they lie in memory.
@@ -115,6 +126,10 @@ class ShardSet {
   static absl::StatusOr<ShardSet> Open(const std::vector<std::string>& paths,
                                        const ShardFormat& format, const Storage& storage,
                                        OnShardDamage on_damage = OnShardDamage::kFail);
+  // `shortcut` may be null.
+  static absl::StatusOr<ShardSet> Open(const ShardVersions& versions, const ShardFormat& format,
+                                       const Storage& storage, OnShardDamage on_damage,
+                                       const Shortcut* shortcut);
   ShardSet(ShardSet&&) noexcept;
   ShardSet& operator=(ShardSet&&) noexcept;
   ~ShardSet();
@@ -125,9 +140,19 @@ class ShardSet {
   uint64_t HashOfChecksums() const { return checksums_hash_; }
   // A `records_hash` for formats that state one for each shard, as this one of its facts.
   uint64_t HashOfFact(int fact) const;
+  uint64_t HashOfEach(std::span<const uint64_t> by_shard) const;
   // The `files_hash` that Open() would find now.
   static absl::StatusOr<uint64_t> FilesHashNow(const std::vector<std::string>& paths,
                                                const Storage& storage);
+  // The `hash_by_method` that a bucket's checksums by that method would give. May read everything.
+  absl::StatusOr<std::string> HashOfFilesBy(std::string_view method) const;
+
+  bool is_unread() const { return own_format_.has_value(); }
+  // For an unread set: the same shards, with each one's index built or found.
+  absl::StatusOr<ShardSet> Scan() const;
+  // Each shard's Summary::identity, as it is wherever the shard lies. Scans an unread set.
+  absl::StatusOr<std::vector<uint64_t>> Identities() const;
+
   // Where and why each shard of which only the start was kept ends.
   const std::vector<std::string>& losses() const { return losses_; }
 
@@ -176,11 +201,25 @@ class ShardSet {
  private:
   struct Shard;
 
-  ShardSet(std::vector<std::string> paths, ShardFormat format, const Storage& storage);
+  ShardSet(const ShardVersions& versions, ShardFormat format, const Storage& storage);
+
+  // Nothing if the shards do not allow it.
+  static absl::StatusOr<std::optional<ShardSet>> OpenBy(const Shortcut& shortcut,
+                                                        const ShardVersions& versions,
+                                                        const ShardFormat& format,
+                                                        const Storage& storage);
+  // Fails unless they are still those that the set was opened with.
+  absl::StatusOr<ShardVersions> SameVersions() const;
+  absl::Status Summarize(OnShardDamage on_damage);
+  // False if the counts are plainly wrong.
+  absl::StatusOr<bool> TakeCounts(const Shortcut& shortcut);
+  void ExpectFiles();
 
   absl::StatusOr<IndexedShard> Index(int shard, MayRead may_read) const;
   void Keep(int shard, IndexedShard indexed) const;
-  absl::Status LoadSlowly(int shard) const;
+  absl::Status LoadSummarized(int shard) const;
+  absl::Status LoadCounted(int shard) const;
+  absl::Status CheckCount(int shard, int64_t found) const;
   absl::Status IndexAll(OnShardDamage on_damage);
   Cache::Key SummariesKey() const;
   bool LoadSummaries();
@@ -190,6 +229,10 @@ class ShardSet {
   std::string ClaimOf(int shard) const;
 
   ShardFormat format_;
+  // What Scan() goes by. Set only in an unread set.
+  std::optional<ShardFormat> own_format_;
+  // Empty unless the summaries were made from Shortcut::counts.
+  std::string counted_by_;
   Storage storage_;
   // Where what is kept for each shard goes.
   Cache indexes_;
@@ -204,38 +247,6 @@ class ShardSet {
   Manifest manifest_;
   uint64_t checksums_hash_ = 0;
   std::vector<std::string> losses_;
-};
-
-// A reader that leaves its format only Read() to write, and ParseFields() if it keeps fields.
-class ShardReader : public Reader {
- public:
-  // Null if the reader is of another kind.
-  static const ShardReader* Of(const Reader& reader) {
-    return dynamic_cast<const ShardReader*>(&reader);
-  }
-
-  const ShardSet& shards() const { return shards_; }
-  // The record of which ShardFormat::fields made `fields`. It points into those and `buffer`.
-  virtual absl::StatusOr<const Record*> ParseFields(std::string_view fields,
-                                                    ReadBuffer& buffer) const;
-  // Reads what opening has left unread, stores what it learns, and fails if that is damaged.
-  virtual absl::Status IndexTheRest() const { return absl::OkStatus(); }
-
-  void Prefetch(int64_t index) const override { shards_.Prefetch(index); }
-  Extent ExtentOf(int64_t index) const override { return shards_.ExtentOf(index); }
-  Location Locate(int64_t index) const override { return shards_.Locate(index); }
-
- protected:
-  explicit ShardReader(ShardSet shards) : shards_(std::move(shards)) {
-    manifest_ = shards_.manifest();
-    declarations_.warnings = shards_.losses();
-  }
-
-  // For IsCurrent(): whether these are its shards, unchanged, and give the same class names.
-  bool HasSameFiles(const std::vector<std::string>& shards,
-                    const std::set<std::string>& class_lists, const Storage& storage) const;
-
-  const ShardSet shards_;
 };
 
 }  // namespace ladle

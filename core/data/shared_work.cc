@@ -130,6 +130,10 @@ class Claims {
 
 }  // namespace
 
+Cache SharedIfAny(const Cache& cache) {
+  return cache.shared_folder().empty() ? cache : Cache("", 0, cache.shared_folder());
+}
+
 absl::Status ShareWork(const Storage& storage, int threads, int64_t count,
                        absl::FunctionRef<std::string(int64_t)> name_of,
                        absl::FunctionRef<absl::StatusOr<bool>(int64_t, MayRead)> attempt) {

@@ -11,6 +11,10 @@
 
 namespace ladle {
 
+// The cache counts its files over and over, so above this the shared folder alone has the indexes.
+inline constexpr size_t kMaxLocalIndexes = 4096;
+Cache SharedIfAny(const Cache& cache);
+
 // Whether a piece of work may go through its shard, or must make do with what has been stored.
 enum class MayRead { kNo, kYes };
 

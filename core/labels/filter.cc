@@ -13,7 +13,7 @@
 #include "core/base/status.h"
 #include "core/config/checks.h"
 #include "core/config/yaml_printer.h"
-#include "core/data/shard_set.h"
+#include "core/data/shard_reader.h"
 #include "core/labels/condition.h"
 #include "core/labels/record_names.h"
 
@@ -29,7 +29,7 @@ constexpr double kPositionUnit = 0x1p-31;
 Position PositionOf(uint64_t identity) { return static_cast<Position>(identity >> 33); }
 
 // Of records that are known only by the content of their shard and their place in it.
-std::vector<Position> PositionsInShards(const Reader& reader) {
+absl::StatusOr<std::vector<Position>> PositionsInShards(const Reader& reader) {
   const int64_t count = reader.manifest().num_records;
   std::vector<Position> positions(count);
   const auto fill = [&](int64_t start, int64_t end, uint64_t content) {
@@ -39,9 +39,11 @@ std::vector<Position> PositionsInShards(const Reader& reader) {
   };
   // Its summaries have the same sums, so no shard has to be loaded.
   if (const ShardReader* sharded = ShardReader::Of(reader)) {
-    for (int64_t start = 0; const ShardSet::Summary& shard : sharded->shards().summaries()) {
-      fill(start, start + shard.records, shard.identity);
-      start += shard.records;
+    const ShardSet& shards = sharded->shards();
+    LADLE_ASSIGN_OR_RETURN(const std::vector<uint64_t> identities, shards.Identities());
+    for (int i = 0; i < std::ssize(identities); ++i) {
+      const int64_t start = shards.FirstRecordOf(i);
+      fill(start, start + shards.summaries()[i].records, identities[i]);
     }
     return positions;
   }
@@ -102,7 +104,8 @@ absl::StatusOr<Scan> ScanPositions(const Dataset& dataset, const v1::Source& sou
   const Reader& reader = *dataset.reader;
   const int64_t count = dataset.num_records();
   if (source.where().empty() && reader.declarations().identity_key.empty()) {
-    return Scan{PositionsInShards(reader)};
+    LADLE_ASSIGN_OR_RETURN(std::vector<Position> positions, PositionsInShards(reader));
+    return Scan{std::move(positions)};
   }
 
   const Cache::Key key = CacheKey(dataset, source);
@@ -120,7 +123,7 @@ absl::StatusOr<Scan> ScanPositions(const Dataset& dataset, const v1::Source& sou
     conditions.emplace_back(name, condition, dataset);
   }
   LOG(INFO) << "reading the fields of " << count << " records, for `where` or `part`";
-  const std::vector<Position> in_shards = PositionsInShards(reader);
+  LADLE_ASSIGN_OR_RETURN(const std::vector<Position> in_shards, PositionsInShards(reader));
   const RecordNames names(dataset);
   const auto visit = [&](int64_t index, const Record& record) -> absl::Status {
     LADLE_ASSIGN_OR_RETURN(const bool passes, MeetsAll(conditions, record));

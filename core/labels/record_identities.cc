@@ -11,7 +11,7 @@
 #include "core/base/parallel.h"
 #include "core/base/random.h"
 #include "core/base/status.h"
-#include "core/data/shard_set.h"
+#include "core/data/shard_reader.h"
 #include "core/labels/record_names.h"
 #include "core/storage/paths.h"
 
@@ -112,9 +112,9 @@ std::vector<DatasetIdentities::Part> DatasetIdentities::FindParts() const {
 
 Cache::Key DatasetIdentities::KeyOf(DigestKind kind, const Part& part) const {
   const int64_t first = part.records.first;
-  const std::string place = sharded_ != nullptr
-                                ? AbsolutePath(reader_.Locate(first).file)
-                                : absl::StrCat(reader_.manifest().containers.at(0).name, "\n", first);
+  const std::string place =
+      sharded_ != nullptr ? AbsolutePath(reader_.Locate(first).file)
+                          : absl::StrCat(reader_.manifest().containers.at(0).name, "\n", first);
   return {.kind = "identities1",
           .subject = absl::StrCat(place, "\n", dataset_->schema.image_key, "\n", kind),
           .version = absl::StrCat(part.content, "/", dataset_->spec.image_path())};
@@ -168,7 +168,8 @@ absl::Status DatasetIdentities::Load(DigestKind kind, std::vector<Loaded>& batch
   LADLE_RETURN_IF_ERROR(ScanRuns(reader_, runs, wanted, storage_.index_threads, note).status());
   if (!is_cached) return absl::OkStatus();
   return InParallel(std::ssize(missing), storage_.index_threads, [&](int64_t i) {
-    // A mended shard may have the hashes that the damaged one had, so such a scan must not be cached.
+    // A mended shard may have the hashes that the damaged one had, so such a scan must not be
+    // cached.
     if (std::ranges::count(missing[i]->identities, 0, &Identity::image) == 0) {
       cache_.Store(KeyOf(kind, *missing[i]->part), BytesOfItems(missing[i]->identities));
     }

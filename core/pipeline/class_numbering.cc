@@ -181,7 +181,7 @@ bool WasOn(const v1::Segment& segment, int s, const Dataset& dataset) {
   if (s >= segment.sources_size()) return false;
   const v1::Segment::Source& state = segment.sources(s);
   if (!state.has_data_when_on()) return state.position() > 0;
-  return state.data_when_on().records_hash() == HashAsText(dataset.reader->manifest().records_hash);
+  return state.data_when_on().records_hash() == dataset.reader->HashForPlans();
 }
 
 }  // namespace

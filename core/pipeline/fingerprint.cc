@@ -14,7 +14,7 @@ v1::DataFingerprint Fingerprint(const Dataset& dataset, const SourceLabels& labe
                                 const v1::Pipeline& pipeline, const v1::Source& source) {
   v1::DataFingerprint fingerprint;
   fingerprint.set_num_records(dataset.num_records());
-  fingerprint.set_records_hash(HashAsText(dataset.reader->manifest().records_hash));
+  fingerprint.set_records_hash(dataset.reader->HashForPlans());
   if (source.run_length() == 0 && (pipeline.cycle_length() > 0 || source.cycle_length() > 0)) {
     uint64_t hash = 0;
     for (const int64_t size : dataset.reader->manifest().shard_sizes) {

@@ -63,8 +63,7 @@ struct ReadAhead::Part {
 struct ReadAhead::Planner : std::enable_shared_from_this<Planner> {
   Planner(const BatchMaker& its_maker, IoThreads& its_threads, std::function<void()> news)
       : maker(its_maker),
-        orders(ReadOrdersOf(maker.pipeline(), maker.slice())),
-        reads_slow_storage(ReadsSlowStorage(maker.pipeline())),
+        pattern(ReadPatternOf(maker.pipeline(), maker.slice())),
         threads(its_threads),
         on_news(std::move(news)) {
     for (const Pipeline::Source& source : maker.pipeline().sources()) {
@@ -79,7 +78,7 @@ struct ReadAhead::Planner : std::enable_shared_from_this<Planner> {
   void Work(const std::weak_ptr<Part>& weak) const {
     // On a busy machine planning is slow too, but more threads would only cost memory there.
     const auto met_storage = [this, blocks = BlocksReadByThisThread()] {
-      return reads_slow_storage || BlocksReadByThisThread() > blocks;
+      return pattern.is_slow || BlocksReadByThisThread() > blocks;
     };
     while (const std::shared_ptr<Part> part = weak.lock()) {
       const int sample = part->next_sample++;
@@ -117,7 +116,7 @@ struct ReadAhead::Planner : std::enable_shared_from_this<Planner> {
         pipeline.sampler().At(step, maker.slice().GlobalSample(sample));
     if (!draw) return;
     const Pipeline::Source& source = pipeline.sources()[draw->source];
-    plan.Collect(orders[draw->source], [&] {
+    plan.Collect(pattern.orders[draw->source], [&] {
       source.images->Prefetch(draw->record, WantedOf(pipeline, draw->source));
       source.labels.Prefetch(draw->record);
       pipeline.targets().Prefetch(draw->source, draw->record);
@@ -125,8 +124,7 @@ struct ReadAhead::Planner : std::enable_shared_from_this<Planner> {
   }
 
   const BatchMaker maker;
-  const std::vector<ReadOrder> orders;
-  const bool reads_slow_storage;
+  const ReadPattern pattern;
   IoThreads& threads;
   const std::function<void()> on_news;
   uint64_t topic = 0;
@@ -136,7 +134,7 @@ ReadAhead::ReadAhead(const BatchMaker& maker, IoThreads& planners,
                      std::shared_ptr<MemoryBudget> budget, std::function<void()> on_news)
     : planner_(std::make_shared<Planner>(maker, planners, std::move(on_news))),
       budget_(std::move(budget)),
-      stretch_steps_(StretchSteps(maker.pipeline())),
+      stretch_steps_(planner_->pattern.stretch_steps),
       max_steps_(kMaxStepsInPart) {}
 
 ReadAhead::~ReadAhead() = default;
@@ -209,6 +207,15 @@ std::shared_ptr<const ReadPlan> ReadAhead::Take() {
 }
 
 void ReadAhead::Clear() { parts_.clear(); }
+
+void ReadAhead::RunErrand(std::function<void()> errand, std::function<void()> on_done) const {
+  planner_->threads.Add(
+      planner_->topic, IoThreads::Turn::kNow,
+      [planner = planner_, errand = std::move(errand), on_done = std::move(on_done)] {
+        errand();
+        on_done();
+      });
+}
 
 absl::Status ReadAhead::Check() const {
   if (parts_.empty()) return absl::OkStatus();

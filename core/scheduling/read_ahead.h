@@ -52,6 +52,9 @@ class ReadAhead {
   // Cancels all parts, after which `requested` may change in any way.
   void Clear();
 
+  // Calls both on a planner's thread, and keeps the pipeline alive until then.
+  void RunErrand(std::function<void()> errand, std::function<void()> on_done) const;
+
   bool HoldsMemory() const { return *held_bytes_ > 0; }
   // Why the first step's records will not come. Logs a silence that may yet end.
   absl::Status Check() const;

@@ -236,7 +236,7 @@ void Stream::FillSamples(const std::shared_ptr<Work>& work,
     ReadScope reads(ReadScope::Mode::kNeverWaiting, plan, std::exchange(extras, {}));
     status = Guarded([&] { return maker_.FillSample(work->buffer->batch(), sample, check); });
     if (reads.awaited()) {
-      ParkForBytes(work, sample, reads.TakeExtras());
+      ParkForBytes(work, sample, reads);
       status = absl::OkStatus();
       break;
     }
@@ -267,10 +267,9 @@ void Stream::Park(const std::shared_ptr<Work>& work, int sample, Parked parked) 
   FindWork();
 }
 
-void Stream::ParkForBytes(const std::shared_ptr<Work>& work, int sample,
-                          std::vector<PlannedRead> extras) {
+void Stream::ParkForBytes(const std::shared_ptr<Work>& work, int sample, ReadScope& reads) {
   const auto wake = [weak = weak_from_this(), weak_work = std::weak_ptr(work),
-                     sample](const auto&) {
+                     sample](const auto&...) {
     const auto self = weak.lock();
     const auto its_work = weak_work.lock();
     if (!self || !its_work) return;
@@ -282,9 +281,14 @@ void Stream::ParkForBytes(const std::shared_ptr<Work>& work, int sample,
   const absl::MutexLock lock(mu_);
   if (work->abandoned) return;
   Parked& parked = work->parked[sample];
-  parked.extras = std::move(extras);
-  const PlannedRead& last = parked.extras.back();
-  parked.awaits_bytes = last.fetcher->WhenDone(*last.fetch, wake);
+  parked.extras = reads.TakeExtras();
+  if (std::function<void()> errand = reads.TakeErrand()) {
+    parked.awaits_bytes = true;
+    read_ahead_->RunErrand(std::move(errand), wake);
+  } else {
+    const PlannedRead& last = parked.extras.back();
+    parked.awaits_bytes = last.fetcher->WhenDone(*last.fetch, wake);
+  }
   FindWork();
 }
 

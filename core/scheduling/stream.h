@@ -100,7 +100,7 @@ class Stream : public WorkerPool::Job,
     // Null once the budget has granted `scratch`.
     std::shared_ptr<const MemoryBudget::Claim> claim = nullptr;
     MemoryBudget::Reservation scratch = {};
-    // What it has fetched outside the plan, and whether the last of that is still on its way.
+    // What it has fetched outside the plan, and whether it still waits for that or an index.
     std::vector<PlannedRead> extras = {};
     bool awaits_bytes = false;
   };
@@ -149,7 +149,7 @@ class Stream : public WorkerPool::Job,
   // Counts samples as done, of which the last had this status, and completes the batch after all.
   void FinishSamples(Work& work, int count, int last, absl::Status status);
   void Park(const std::shared_ptr<Work>& work, int sample, Parked parked);
-  void ParkForBytes(const std::shared_ptr<Work>& work, int sample, std::vector<PlannedRead> extras);
+  void ParkForBytes(const std::shared_ptr<Work>& work, int sample, ReadScope& reads);
   void TakeScratch(const std::shared_ptr<Work>& work, int sample,
                    absl::StatusOr<MemoryBudget::Reservation> grant);
   absl::Status CountSkipped(const Batch& batch) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);

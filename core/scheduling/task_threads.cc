@@ -1,5 +1,7 @@
 #include "core/scheduling/task_threads.h"
 
+#include <algorithm>
+
 namespace ladle {
 
 TaskThreads::TaskThreads(int threads) {
@@ -12,7 +14,7 @@ TaskThreads::~TaskThreads() {
   changed_.SignalAll();
 }
 
-void TaskThreads::Add(std::function<void()> task, uint64_t topic) {
+void TaskThreads::Add(std::function<void()> task, Topic topic) {
   const absl::MutexLock lock(mu_);
   tasks_.push_back({std::move(task), topic});
   changed_.Signal();
@@ -22,19 +24,24 @@ void TaskThreads::Work() {
   while (const std::optional<Task> task = WaitForTask()) {
     task->run();
     const absl::MutexLock lock(mu_);
-    if (--running_[task->topic] == 0) running_.erase(task->topic);
+    running_.erase(std::ranges::find(running_, task->topic));
     // The next of this topic may run now, but this thread might take an older task instead.
     if (!tasks_.empty()) changed_.Signal();
   }
+}
+
+bool TaskThreads::MayRun(const Topic& topic) const {
+  return std::ranges::count(running_, topic) < kThreadsPerTopic &&
+         (topic.place == 0 ||
+          std::ranges::count(running_, topic.place, &Topic::place) < kThreadsPerPlace);
 }
 
 std::optional<TaskThreads::Task> TaskThreads::WaitForTask() {
   const absl::MutexLock lock(mu_);
   for (; !stopping_; changed_.Wait(&mu_)) {
     for (auto next = tasks_.begin(); next != tasks_.end(); ++next) {
-      int& running = running_[next->topic];
-      if (running == kThreadsPerTopic) continue;
-      ++running;
+      if (!MayRun(next->topic)) continue;
+      running_.push_back(next->topic);
       Task task = std::move(*next);
       tasks_.erase(next);
       return task;

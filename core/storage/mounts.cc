@@ -8,6 +8,7 @@
 #include <map>
 
 #include "absl/base/no_destructor.h"
+#include "core/base/hash.h"
 #include "core/base/status.h"
 #include "core/storage/local_file.h"
 #include "core/storage/paths.h"
@@ -69,6 +70,10 @@ bool IsOnSlowMount(const std::string& path) {
   const absl::MutexLock lock(*mu);
   return (*by_device)[file.st_dev] =
              std::ranges::count(kSlowTypes, static_cast<uint32_t>(system.f_type)) > 0;
+}
+
+uint64_t OriginOf(std::string_view path) {
+  return Hash(path.substr(0, path.find('/', IsBucketPath(path) ? path.find(':') + 3 : 1)));
 }
 
 std::shared_ptr<const File> OpenedByEachRead(FileInfo info,

@@ -1,8 +1,10 @@
 """What S3's API and GCS's have in common: downloads, pages of keys and whole objects."""
 
+import bisect
 import contextlib
 import datetime
 import email.utils
+import functools
 import http.server
 import itertools
 import os
@@ -24,10 +26,6 @@ def time_of(info: os.stat_result) -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
-def etag_of(info: os.stat_result) -> str:
-    return f'"{info.st_mtime_ns}"'
-
-
 def xml(name: str, *inner: str, **fields: object) -> str:
     texts = "".join(f"<{key}>{escape(str(value))}</{key}>" for key, value in fields.items())
     return f"<{name}>{texts}{''.join(inner)}</{name}>"
@@ -37,15 +35,28 @@ def s3_error(status: int, code: str, message: str = "") -> Reply:
     return Reply(status, xml("Error", Code=code, Message=message))
 
 
+def _folder_keys(bucket: Path, folder: str, _changed: int) -> list[str]:
+    with os.scandir(bucket / folder) as entries:
+        return sorted(folder + entry.name + "/" * entry.is_dir() for entry in entries)
+
+
+# Otherwise each page of a long listing would sort the whole folder again.
+_settled_keys = functools.lru_cache(maxsize=4)(_folder_keys)
+
+
 def _keys(bucket: Path, prefix: str, after: str, deep: bool) -> Iterator[str]:
     """In order, and reading only the folders that it must. Unless `deep`, folders stand as one."""
     folder = prefix[: prefix.rfind("/") + 1]
     try:
-        with os.scandir(bucket / folder) as entries:
-            keys = sorted(folder + entry.name + "/" * entry.is_dir() for entry in entries)
+        changed = (bucket / folder).stat().st_mtime_ns
+        # A folder's time is too coarse to show a change that follows another at once.
+        is_settled = time.time_ns() - changed > 10**9
+        keys = (_settled_keys if is_settled else _folder_keys)(bucket, folder, changed)
     except (FileNotFoundError, NotADirectoryError):
         return
-    for key in keys:
+    # The subfolder in which `after` lies comes just before it.
+    start = max(bisect.bisect_left(keys, after) - 1, 0)
+    for key in itertools.islice(keys, start, None):
         if not key.startswith(prefix):
             continue
         if not key.endswith("/"):
@@ -72,14 +83,15 @@ class Exchange(socketserver.StreamRequestHandler):
     def _headers_of(self, path: Path, info: os.stat_result) -> dict[str, str]:
         metadata = self.server.metadata.get(path, {})
         return {
-            "ETag": etag_of(info),
+            "ETag": self.server.checksums.etag(path, info),
             "Last-Modified": email.utils.formatdate(info.st_mtime_ns // 10**9, usegmt=True),
             "Content-Length": str(info.st_size),
             **{f"x-amz-meta-{name}": value for name, value in metadata.items()},
         }
 
-    def _download(self, request: Request, path: Path, etag: str | None) -> Reply | None:
-        """Of an object that must still have this `etag`."""
+    def _download(
+        self, request: Request, path: Path, is_wanted: Callable[[os.stat_result], bool]
+    ) -> Reply | None:
         if not self.server.download_began.is_set():
             self.server.download_began.set()
         self.server.may_download.wait()
@@ -94,7 +106,7 @@ class Exchange(socketserver.StreamRequestHandler):
             return s3_error(503, "SlowDown")
         with path.open("rb", buffering=0) as file:
             info = os.fstat(file.fileno())
-            if etag not in (None, etag_of(info)):
+            if not is_wanted(info):
                 return s3_error(412, "PreconditionFailed")
             headers, start, end = self._headers_of(path, info), 0, info.st_size
             if wanted := request.headers.get("range"):

@@ -17,8 +17,9 @@ class GcsApi(Exchange):
 
     def _describe(self, bucket: str, key: str, info: os.stat_result) -> dict[str, object]:
         numbers = {"size": str(info.st_size), "generation": str(info.st_mtime_ns)}
-        metadata = self.server.metadata.get(self.server.root / bucket / key, {})
-        names = {"bucket": bucket, "name": key}
+        path = self.server.root / bucket / key
+        metadata = self.server.metadata.get(path, {})
+        names = {"bucket": bucket, "name": key, "crc32c": self.server.checksums.crc32c(path, info)}
         return {**names, **numbers, "timeCreated": time_of(info), "metadata": metadata}
 
     def _gcs(self, request: Request) -> Reply | None:
@@ -50,7 +51,7 @@ class GcsApi(Exchange):
         if request.kind == "stat":
             return Reply(200, json.dumps(self._describe(bucket, request.key, path.stat())))
         generation = query.get("ifGenerationMatch") or query.get("generation")
-        return self._download(request, path, generation and f'"{generation}"')
+        return self._download(request, path, lambda now: generation in (None, str(now.st_mtime_ns)))
 
     def _gcs_write(self, request: Request) -> Reply:
         bucket, query, body = request.bucket, request.query, request.body

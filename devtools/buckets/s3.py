@@ -6,7 +6,7 @@ import urllib.request
 import uuid
 from collections.abc import Callable
 
-from devtools.buckets.exchange import Exchange, etag_of, s3_error, time_of, xml
+from devtools.buckets.exchange import Exchange, s3_error, time_of, xml
 from devtools.buckets.store import Reply, Request, Upload
 
 
@@ -29,9 +29,18 @@ class S3Api(Exchange):
             return Reply(200)
         if not path.is_file():
             return s3_error(404, "NoSuchKey")
+        checksums = self.server.checksums
         if request.kind == "stat":
-            return Reply(200, "", self._headers_of(path, path.stat()))
-        return self._download(request, path, request.headers.get("if-match"))
+            info = path.stat()
+            headers = self._headers_of(path, info)
+            if checksums.has_kms_key:
+                headers["x-amz-server-side-encryption"] = "aws:kms"
+            if request.query.get("partNumber") == "1" and checksums.part_bytes:
+                size = min(checksums.part_bytes, info.st_size)
+                return Reply(206, "", {**headers, "Content-Length": str(size)})
+            return Reply(200, "", headers)
+        etag = request.headers.get("if-match")
+        return self._download(request, path, lambda now: etag in (None, checksums.etag(path, now)))
 
     def _s3_list(self, request: Request) -> Reply:
         query = request.query
@@ -50,7 +59,7 @@ class S3Api(Exchange):
                 Key=encode(key),
                 Size=s.st_size,
                 LastModified=time_of(s),
-                ETag=etag_of(s),
+                ETag=self.server.checksums.etag(self.server.root / request.bucket / key, s),
             )
             for key, s in self._stats(request.bucket, keys)
         ]

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, Protocol
 
+from devtools.buckets.checksums import Checksums
 from devtools.buckets.environment import TOKEN
 
 
@@ -71,6 +72,7 @@ class Store(http.server.ThreadingHTTPServer):
             self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
             self.tls.load_cert_chain(identity.cert, identity.key)
         self.page_size = 1000
+        self.checksums = Checksums()
         # What the metadata server hands out and GCS asks for. With None, GCS is public.
         self.token: str | None = TOKEN
         # Sees each request first, and may answer it.

@@ -5,7 +5,7 @@
 #include "absl/strings/str_join.h"
 #include "core/base/status.h"
 #include "core/base/stopwatch.h"
-#include "core/data/shard_set.h"
+#include "core/data/shard_reader.h"
 #include "core/labels/dataset_labels.h"
 #include "core/scheduling/worker_pool.h"
 #include "core/storage/cache/block_cache.h"

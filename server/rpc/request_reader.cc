@@ -2,9 +2,12 @@
 
 #include "core/base/hash.h"
 #include "core/base/status.h"
+#include "core/pipeline/data_hashes.h"
 #include "core/pipeline/open_questions.h"
 #include "core/pipeline/resume.h"
 #include "core/scheduling/memory_needs.h"
+#include "core/storage/mounts.h"
+#include "core/storage/paths.h"
 
 namespace ladle {
 namespace {
@@ -15,13 +18,19 @@ constexpr absl::Duration kPatience = absl::Seconds(5);
 constexpr std::string_view kOtherBatches =
     "this server would give other batches than the stream began with";
 
-uint64_t TopicOfSpec(const v1::Pipeline& spec) {
+TaskThreads::Topic TopicOfSpec(const v1::Config& config, const v1::Pipeline& spec) {
   std::string needs;
+  uint64_t place = 0;
   for (const v1::Source& source : spec.sources()) {
     absl::StrAppend(&needs, source.dataset(), source.has_labels() ? "/" : "",
                     source.labels().version(), "\n");
+    const auto dataset = config.datasets().find(source.dataset());
+    if (dataset == config.datasets().end() || source.labels().version().empty()) continue;
+    // Of several, a bucket is the likeliest to hang.
+    const std::string& folder = dataset->second.labels_dir();
+    if (place == 0 || IsBucketPath(folder)) place = OriginOf(folder);
   }
-  return Hash(needs);
+  return {Hash(needs), place};
 }
 
 }  // namespace
@@ -47,7 +56,9 @@ absl::Status RequestReader::Prepare(const v1::Pipeline& spec) {
 
 Catalog::Built RequestReader::BuildPlan(const v1::Plan& plan) {
   LADLE_RETURN_IF_ERROR(Prepare(plan.pipeline()));
-  return catalog_.Build(WithoutOpenQuestions(plan));
+  LADLE_ASSIGN_OR_RETURN(const v1::Plan own,
+                         WithOwnHashes(catalog_, plan.pipeline(), WithoutOpenQuestions(plan)));
+  return catalog_.Build(own);
 }
 
 Catalog::Built RequestReader::BuildNamed(const std::string& name, const std::string& overrides) {
@@ -61,15 +72,18 @@ Catalog::Built RequestReader::Build(const v1::DescribePipelineRequest& request) 
                          FindSpec(request.pipeline(), request.overrides()));
   LADLE_RETURN_IF_ERROR(Prepare(spec));
   if (!request.has_resume()) return catalog_.Build(spec);
-  return Resume(catalog_, spec, WithoutOpenQuestions(request.resume()),
+  LADLE_ASSIGN_OR_RETURN(v1::Plan saved,
+                         WithOwnHashes(catalog_, spec, WithoutOpenQuestions(request.resume())));
+  return Resume(catalog_, spec, std::move(saved),
                 {.changes = request.allow_changes(),
                  .renumbered_classes = request.allow_renumbered_classes()});
 }
 
 Catalog::Built RequestReader::Build(const v1::SwitchPipelineRequest& request) {
   LADLE_RETURN_IF_ERROR(Reserve(BytesToParse(request.change().overrides())));
-  LADLE_ASSIGN_OR_RETURN(const v1::Plan plan,
+  LADLE_ASSIGN_OR_RETURN(v1::Plan plan,
                          catalog_.WithCurrentNames(WithoutOpenQuestions(request.plan())));
+  LADLE_ASSIGN_OR_RETURN(plan, WithOwnHashes(catalog_, plan.pipeline(), plan));
   LADLE_ASSIGN_OR_RETURN(const SegmentSpec wanted, Switched(plan, request.change()));
   LADLE_RETURN_IF_ERROR(Prepare(wanted.spec));
   LADLE_ASSIGN_OR_RETURN(auto pipeline, catalog_.Build(wanted));
@@ -90,24 +104,27 @@ Catalog::Built RequestReader::Build(const v1::ExplainRowRequest& request) {
                             : BuildNamed(request.pipeline(), request.overrides());
 }
 
-absl::StatusOr<uint64_t> RequestReader::TopicOf(const v1::DescribePipelineRequest& request) {
+absl::StatusOr<TaskThreads::Topic> RequestReader::TopicOf(
+    const v1::DescribePipelineRequest& request) {
   LADLE_ASSIGN_OR_RETURN(const v1::Pipeline spec,
                          FindSpec(request.pipeline(), request.overrides()));
-  return TopicOfSpec(Resumed(spec, request.resume()).spec);
+  return TopicOfSpec(catalog_.config(), Resumed(spec, request.resume()).spec);
 }
 
-absl::StatusOr<uint64_t> RequestReader::TopicOf(const v1::SwitchPipelineRequest& request) {
+absl::StatusOr<TaskThreads::Topic> RequestReader::TopicOf(
+    const v1::SwitchPipelineRequest& request) {
   LADLE_RETURN_IF_ERROR(Reserve(BytesToParse(request.change().overrides())));
   LADLE_ASSIGN_OR_RETURN(const v1::Plan plan,
                          catalog_.WithCurrentNames(WithoutOpenQuestions(request.plan())));
   LADLE_ASSIGN_OR_RETURN(const SegmentSpec wanted, Switched(plan, request.change()));
-  return TopicOfSpec(wanted.spec);
+  return TopicOfSpec(catalog_.config(), wanted.spec);
 }
 
-uint64_t RequestReader::TopicOf(const v1::StreamBatchesRequest& request) const {
-  if (request.has_plan()) return TopicOfSpec(request.plan().pipeline());
+TaskThreads::Topic RequestReader::TopicOf(const v1::StreamBatchesRequest& request) const {
+  if (request.has_plan()) return TopicOfSpec(catalog_.config(), request.plan().pipeline());
   // Build() refuses an unknown name.
-  return TopicOfSpec(catalog_.FindSpec(request.pipeline()).value_or(v1::Pipeline()));
+  return TopicOfSpec(catalog_.config(),
+                     catalog_.FindSpec(request.pipeline()).value_or(v1::Pipeline()));
 }
 
 }  // namespace ladle

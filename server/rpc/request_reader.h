@@ -6,6 +6,7 @@
 #include "absl/status/statusor.h"
 #include "core/pipeline/catalog.h"
 #include "core/scheduling/memory_budget.h"
+#include "core/scheduling/task_threads.h"
 #include "ladle/v1/service.pb.h"
 
 namespace ladle {
@@ -25,9 +26,9 @@ class RequestReader {
 
   // Requests whose Build() may wait for the same labels or datasets have the same topic, in the
   // sense of TaskThreads. These do not wait for storage, and the last does not wait at all.
-  absl::StatusOr<uint64_t> TopicOf(const v1::DescribePipelineRequest& request);
-  absl::StatusOr<uint64_t> TopicOf(const v1::SwitchPipelineRequest& request);
-  uint64_t TopicOf(const v1::StreamBatchesRequest& request) const;
+  absl::StatusOr<TaskThreads::Topic> TopicOf(const v1::DescribePipelineRequest& request);
+  absl::StatusOr<TaskThreads::Topic> TopicOf(const v1::SwitchPipelineRequest& request);
+  TaskThreads::Topic TopicOf(const v1::StreamBatchesRequest& request) const;
 
   // Replaces what was reserved so far. Waits a few seconds if it must.
   absl::Status Reserve(size_t bytes);

@@ -9,6 +9,7 @@
 #include "core/base/thread_scratch.h"
 #include "core/batch/describe.h"
 #include "core/batch/read_pattern.h"
+#include "core/pipeline/data_hashes.h"
 #include "core/pipeline/open_questions.h"
 #include "core/scheduling/memory_needs.h"
 #include "core/scheduling/worker_scratch.h"
@@ -34,8 +35,9 @@ grpc::Status Read(const Backend& backend, grpc::ServerContext& context, CallKind
 
 // Has `work` done on one of `threads`, and waits for it. If the caller leaves or the server drains
 // while the work is still queued, it is never done.
-absl::Status RunOn(TaskThreads& threads, uint64_t topic, const grpc::ServerContext& context,
-                   const Gate& gate, absl::FunctionRef<absl::Status()> work) {
+absl::Status RunOn(TaskThreads& threads, TaskThreads::Topic topic,
+                   const grpc::ServerContext& context, const Gate& gate,
+                   absl::FunctionRef<absl::Status()> work) {
   struct Shared {
     // Set by whichever comes first: the thread that starts the work, or the call that gives up.
     std::atomic<bool> claimed = false;
@@ -63,7 +65,7 @@ const v1::Plan& PlanBefore(const v1::SwitchPipelineRequest& request) { return re
 template <typename Request>
 grpc::Status DescribeRequested(const Backend& backend, grpc::ServerContext& context,
                                const Request& request, v1::PipelineDescription& response) {
-  uint64_t topic = 0;
+  TaskThreads::Topic topic = {};
   grpc::Status understood = Read(backend, context, CallKind::kUnary, [&](Catalog& catalog) {
     LADLE_ASSIGN_OR_RETURN(topic, RequestReader(catalog, *backend.budget).TopicOf(request));
     return absl::OkStatus();
@@ -78,6 +80,7 @@ grpc::Status DescribeRequested(const Backend& backend, grpc::ServerContext& cont
       for (const std::string& advice : ReadingAdvice(*pipeline, catalog.cache())) {
         response.add_advice(advice);
       }
+      RestoreHashes(catalog, PlanBefore(request), *response.mutable_plan());
       NoteOpenQuestions(*pipeline, PlanBefore(request), *response.mutable_plan());
       return absl::OkStatus();
     });
@@ -167,7 +170,7 @@ grpc::Status Service::Inspect(grpc::ServerContext& context, const v1::ExplainRow
     return use(row);
   };
   return Read(backend_, context, CallKind::kUnary, [&](Catalog& catalog) {
-    return RunOn(inspector_, 0, context, backend_.gate, [&] { return inspect(catalog); });
+    return RunOn(inspector_, {}, context, backend_.gate, [&] { return inspect(catalog); });
   });
 }
 

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "core/formats/array_record/chunk_scanner.h"
+#include "core/formats/array_record/footer.h"
 #include "core/formats/array_record/groups.h"
 #include "core/formats/array_record/highway_hash.h"
 #include "tests/support/files.h"
@@ -17,6 +18,11 @@ void ReadAsFile(std::string_view bytes) {
   static const Storage storage;
   const auto index = [](int, const StoredShard& stored,
                         uint64_t dataset_bytes) -> absl::StatusOr<IndexedShard> {
+    const auto listed = ListByFooter(stored);
+    if (!listed.ok()) std::abort();
+    for (const RecordEntry& entry : listed->entries) {
+      if (entry.offset + entry.length > stored.direct->size()) std::abort();
+    }
     ChunkScanner scanner;
     const auto by_chunks = IndexByScanning(stored, dataset_bytes, storage, scanner);
     if (!by_chunks.ok()) return by_chunks.status();

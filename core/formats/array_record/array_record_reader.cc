@@ -7,12 +7,15 @@
 #include <utility>
 
 #include "absl/strings/match.h"
+#include "core/base/hash.h"
 #include "core/base/status.h"
 #include "core/base/thread_scratch.h"
 #include "core/data/class_names.h"
 #include "core/data/file_marks.h"
 #include "core/data/shard_folder.h"
+#include "core/data/shard_reader.h"
 #include "core/formats/array_record/chunk_scanner.h"
+#include "core/formats/array_record/footer.h"
 #include "core/formats/array_record/groups.h"
 #include "core/formats/tfrecord/example.h"
 #include "core/formats/tfrecord/example_fields.h"
@@ -26,9 +29,9 @@ namespace {
 // Beyond this, decoding a group for each record takes many seconds for each batch.
 constexpr uint64_t kMaxUncachedGroupBytes = 16 << 20;
 
-// A shard's facts: whether its chunks hold several records each, which TFDS's do not, and the size
-// of its largest compressed group.
-enum Fact { kIsGrouped, kLargestGroupBytes };
+// A shard's facts: whether its chunks hold several records each, which TFDS's do not, the size of
+// its largest compressed group, and whether its entries are from its footer.
+enum Fact { kIsGrouped, kLargestGroupBytes, kIsListed };
 
 // A grouped shard's entries are of records, and any other's of their chunks.
 std::string FieldsOf(const RecordEntry& entry, std::string_view stored) {
@@ -62,12 +65,26 @@ ShardFormat ArrayRecordFormat(const Storage& storage) {
   return {.name = "array_record", .index = index, .fields = FieldsOf};
 }
 
+Shortcut ShortcutByFooters(const ShardFormat& scanning) {
+  const auto index = [scan = scanning.index](
+                         int number, const StoredShard& stored,
+                         uint64_t dataset_bytes) -> absl::StatusOr<IndexedShard> {
+    LADLE_ASSIGN_OR_RETURN(IndexedShard listed, ListByFooter(stored));
+    if (listed.entries.empty()) return scan(number, stored, dataset_bytes);
+    listed.traits.facts[kIsListed] = 1;
+    return listed;
+  };
+  return {ShardFormat{.name = "array_record by footers", .index = index, .fields = FieldsOf}};
+}
+
 class ArrayRecordReader final : public ShardReader {
  public:
   static ReaderOrError Open(const Input& input, const Split& split) {
-    LADLE_ASSIGN_OR_RETURN(
-        ShardSet shards,
-        OpenSplit(input, split, ArrayRecordFormat(input.storage), StartsWithRiegeliSignature));
+    const ShardFormat format = ArrayRecordFormat(input.storage);
+    std::optional<Shortcut> shortcut;
+    if (MayStayUnread(input, split)) shortcut = ShortcutByFooters(format);
+    LADLE_ASSIGN_OR_RETURN(ShardSet shards,
+                           OpenSplit(input, split, format, StartsWithRiegeliSignature, shortcut));
     std::unique_ptr<ArrayRecordReader> reader(new ArrayRecordReader(std::move(shards)));
     Declarations& declared = reader->declarations_;
     LADLE_ASSIGN_OR_RETURN(declared.class_names, JoinClassLists(split.class_lists));
@@ -77,11 +94,11 @@ class ArrayRecordReader final : public ShardReader {
   }
 
   absl::StatusOr<const Record*> Read(int64_t index, Wanted, ReadBuffer& buffer) const override {
-    const bool is_grouped =
-        shards_.summaries()[shards_.ShardOf(index)].traits.facts[kIsGrouped] != 0;
-    LADLE_ASSIGN_OR_RETURN(const std::string_view payload, is_grouped
-                                                               ? shards_.ReadByCrc32c(index, buffer)
-                                                               : ReadChunk(index, buffer));
+    const auto& facts = shards_.summaries()[shards_.ShardOf(index)].traits.facts;
+    LADLE_ASSIGN_OR_RETURN(const std::string_view payload,
+                           facts[kIsGrouped] != 0
+                               ? shards_.ReadByCrc32c(index, buffer)
+                               : ReadChunk(index, facts[kIsListed] != 0, buffer));
     return ParseFields(payload, buffer);
   }
 
@@ -99,10 +116,16 @@ class ArrayRecordReader final : public ShardReader {
 
  private:
   explicit ArrayRecordReader(ShardSet shards) : ShardReader(std::move(shards)) {
-    manifest_.records_hash = shards_.HashOfChecksums();
+    if (!shards_.is_unread()) manifest_.records_hash = shards_.HashOfChecksums();
   }
 
-  absl::StatusOr<std::string_view> ReadChunk(int64_t index, ReadBuffer& buffer) const {
+  absl::StatusOr<std::string> HashOfRecords() const override {
+    LADLE_ASSIGN_OR_RETURN(const ShardSet scanned, shards_.Scan());
+    return HashAsText(scanned.HashOfChecksums());
+  }
+
+  absl::StatusOr<std::string_view> ReadChunk(int64_t index, bool is_listed,
+                                             ReadBuffer& buffer) const {
     thread_local ThreadScratch<ReadBuffer> scratch;
     LADLE_ASSIGN_OR_RETURN(const std::string_view stored,
                            shards_.ReadUnverified(index, scratch.get()));
@@ -111,10 +134,19 @@ class ArrayRecordReader final : public ShardReader {
     const std::string_view chunk =
         RemoveBlockHeaders(entry.offset, {const_cast<char*>(stored.data()), stored.size()});
     const absl::StatusOr<ChunkHeader> header = ChunkHeader::Parse(chunk);
-    if (!header.ok() || static_cast<uint32_t>(header->data_hash) != entry.checksum) {
+    if (is_listed) {
+      // Each request names the object's version, so the fault is the file's own. On a disk such a
+      // file does not open, so this is not skipped as a bad record either.
+      if (!header.ok() || header->type != ChunkHeader::kRecords || header->num_records != 1) {
+        return absl::DataLossError(
+            "the chunk has a damaged header; set accept_cut_off_shards to use the records before "
+            "it");
+      }
+    } else if (!header.ok() || static_cast<uint32_t>(header->data_hash) != entry.checksum) {
       return shards_.Changed(index);
     }
-    const auto records = DecodeChunk(*header, chunk.substr(kChunkHeaderBytes), buffer);
+    const auto records =
+        DecodeChunk(*header, chunk.substr(kChunkHeaderBytes, header->data_bytes), buffer);
     if (records.ok()) return records->values;
     return shards_.UnlessChanged(index, records.status());
   }

@@ -2,16 +2,11 @@
 
 #include <algorithm>
 
-#include "absl/strings/strip.h"
 #include "core/base/status.h"
+#include "core/formats/array_record/footer.h"
 
 namespace ladle {
 namespace {
-
-// The postscript starts a block, and holds three copies of a message of two numbers.
-constexpr uint64_t kPostscriptRecords = 3;
-constexpr uint64_t kMaxPostscriptBytes = 256;
-constexpr uint64_t kPostscriptMagic = 0x71930e704fdae05e;
 
 // A record's entry takes 16 bytes, though the record may take only one of the file.
 constexpr uint64_t kMaxChunkRecords = 1 << 26;
@@ -84,9 +79,7 @@ absl::Status ChunkScanner::TakeHeader() {
   chunk_ = {
       *header,
       {start_, static_cast<uint32_t>(data_end - start_), static_cast<uint32_t>(header->data_hash)}};
-  if (possible_footer_ && start_ % kRiegeliBlockBytes == 0 &&
-      header->num_records == kPostscriptRecords &&
-      std::max(header->data_bytes, header->decoded_bytes) <= kMaxPostscriptBytes) {
+  if (possible_footer_ && start_ % kRiegeliBlockBytes == 0 && MayBePostscript(*header)) {
     needed_ += header->data_bytes;
   }
   return absl::OkStatus();
@@ -94,17 +87,11 @@ absl::Status ChunkScanner::TakeHeader() {
 
 absl::StatusOr<bool> ChunkScanner::IsPostscript() const {
   if (needed_ == kChunkHeaderBytes) return false;
-  ReadBuffer buffer;
+  const std::string_view data = std::string_view(partial_).substr(kChunkHeaderBytes);
   LADLE_ASSIGN_OR_RETURN(
-      const ChunkRecords records,
-      At(absl::StrCat("the postscript at byte ", start_),
-         DecodeChunk(chunk_.header, std::string_view(partial_).substr(kChunkHeaderBytes), buffer)));
-  std::string_view message = records.values;
-  uint64_t footer = 0;
-  uint64_t magic = 0;
-  return absl::ConsumePrefix(&message, "\x08") && TakeVarint(message, footer) &&
-         absl::ConsumePrefix(&message, "\x10") && TakeVarint(message, magic) &&
-         magic == kPostscriptMagic && footer == possible_footer_->entry.offset;
+      const std::optional<uint64_t> footer,
+      At(absl::StrCat("the postscript at byte ", start_), FooterOffsetIn(chunk_.header, data)));
+  return footer == possible_footer_->entry.offset;
 }
 
 absl::Status ChunkScanner::EndChunk() {

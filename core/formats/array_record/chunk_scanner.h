@@ -12,8 +12,7 @@ namespace ladle {
 
 // Lists an ArrayRecord file's records from its chunks' headers, and skips their data. Each record's
 // entry is that of its chunk: its header and data as they lie in the file, and the low half of the
-// data's hash. The footer lists the chunks too, but without hashes, so an index made from it could
-// not tell a dataset from the same one with other labels.
+// data's hash. footer.h lists them with far less reading, but without those hashes.
 //
 // The file ends with two chunks that look like any other chunk of records: the footer, which has a
 // record for each chunk before it and one more, and the postscript, which says where the footer is.

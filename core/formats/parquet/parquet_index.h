@@ -33,8 +33,8 @@ struct ParquetIndex {
   int64_t image_column = 0;
 
   std::string hugging_face;
-  // Saved runs depend on both. They take the size and both ends of each chunk in place, and all
-  // the cells, so they are the same whether or not the file has sections.
+  // Saved runs and label versions depend on both. They take the size and both ends of each chunk in
+  // place, and all the cells, so they are the same whether or not the file has sections.
   uint64_t hash_of_images = 0;
   uint64_t hash_of_the_rest = 0;
   // Where each section starts, and then where the last one ends. Empty if `columns` have places.

@@ -7,15 +7,18 @@
 #include <map>
 #include <utility>
 
+#include "absl/strings/numbers.h"
 #include "core/base/hash.h"
+#include "core/base/parallel.h"
 #include "core/base/random.h"
 #include "core/base/status.h"
 #include "core/data/class_names.h"
 #include "core/data/label_column.h"
-#include "core/data/shard_versions.h"
+#include "core/data/shard_reader.h"
 #include "core/formats/parquet/column_roles.h"
 #include "core/formats/parquet/parquet_record.h"
 #include "core/storage/cache/block_cache.h"
+#include "core/storage/paths.h"
 
 namespace ladle {
 namespace {
@@ -27,9 +30,9 @@ constexpr uint64_t kMaxUncachedPageBytes = 4 << 20;
 
 // A shard's facts.
 enum Fact {
-  // Stands for all the images: a hash of their entries, or of the version of a file with sections.
-  kImages,
-  // Its part of the `records_hash`.
+  // Its HashOfValues(), or the hash of its version if it has sections.
+  kValues,
+  // Its part of the `records_hash`, which covers only the size and the ends of the values in place.
   kHash,
   // The size of its cells, if they are not in memory.
   kCachedCellBytes,
@@ -70,12 +73,10 @@ void DescribeImages(const File& stored, const ParquetIndex& index, IndexedShard&
   indexed.identity = index.hash_of_images;
   if (!index.sections.empty()) {
     indexed.bytes = std::max(stored.size(), index.sections.back().image_offset);
-    indexed.traits.facts[kImages] = Hash(stored.version());
     return;
   }
   const ValuePlaces& places = index.columns[index.image_column].places;
   indexed.bytes = places.pieces.empty() ? stored.size() : places.pieces.back().end();
-  indexed.traits.facts[kImages] = Hash(BytesOfItems(places.entries));
   indexed.is_unpacked = std::ranges::any_of(places.pieces, &PagePiece::is_whole_page);
   if (indexed.is_unpacked) indexed.traits.facts[kWastedBytes] = MostWastedBytes(places);
 }
@@ -117,6 +118,9 @@ class ParquetFiles {
     shard.values = std::make_unique<ValueFinder>(
         stored, index, image_key_, has_many_sections ? shared_indexes_ : stored.indexes, storage_);
 
+    LADLE_ASSIGN_OR_RETURN(indexed.traits.facts[kValues], index.sections.empty()
+                                                              ? shard.values->HashOfValues()
+                                                              : Hash(stored.direct->version()));
     indexed.traits.facts[kHash] = Scramble(index.hash_of_images) + index.hash_of_the_rest;
     indexed.traits.facts[kCachedCellBytes] = index.group_starts.back() - index.cells.size();
     indexed.traits.facts[kFilledColumns] = FilledColumns(shard, index);
@@ -155,15 +159,18 @@ class ParquetReader final : public ShardReader, public LabelColumn {
     auto files = std::make_shared<ParquetFiles>(split.shards.size(), input);
     const ShardFormat format = {.name = "parquet\n" + input.spec.image_field_key(),
                                 .index = std::bind_front(&ParquetFiles::Load, files)};
-    LADLE_ASSIGN_OR_RETURN(ShardSet shards, OpenSplit(input, split, format, [](auto start) {
-                             return start.starts_with(kParquetMark);
-                           }));
+    const auto is_parquet = [](std::string_view start) { return start.starts_with(kParquetMark); };
+    LADLE_ASSIGN_OR_RETURN(ShardSet shards,
+                           OpenSplit(input, split, format, is_parquet, Shortcut()));
     std::unique_ptr<ParquetReader> reader(new ParquetReader(std::move(shards), std::move(files)));
     reader->manifest_.records_hash = reader->shards_.HashOfFact(kHash);
     LADLE_RETURN_IF_ERROR(reader->CheckCache(input.storage.cache));
     LADLE_RETURN_IF_ERROR(reader->Declare(input.spec));
     LADLE_RETURN_IF_ERROR(reader->FindFirstLabel());
     LADLE_RETURN_IF_ERROR(reader->CheckFirstSection());
+    if (reader->manifest_.hash_by_method.empty()) {
+      LADLE_ASSIGN_OR_RETURN(reader->manifest_.hash_by_method, reader->HashOfRecords());
+    }
     return reader;
   }
 
@@ -258,6 +265,36 @@ class ParquetReader final : public ShardReader, public LabelColumn {
  private:
   ParquetReader(ShardSet shards, std::shared_ptr<ParquetFiles> files)
       : ShardReader(std::move(shards)), files_(std::move(files)) {}
+
+  // Saved runs hold this, so it can never change.
+  absl::StatusOr<std::string> HashOfRecords() const override {
+    LADLE_ASSIGN_OR_RETURN(const uint64_t values, HashOfValues());
+    return "values:" + HashAsText(Scramble(manifest_.records_hash) + values);
+  }
+
+  absl::StatusOr<uint64_t> HashOfValues() const {
+    // Only files in a bucket have sections.
+    if (std::ranges::none_of(shards_.paths(), IsBucketPath)) return shards_.HashOfFact(kValues);
+    const Storage& storage = files_->storage();
+    const Cache::Key key = {
+        .kind = "index1",
+        .subject = absl::StrCat("values1\n", PathOf(0), "\n", (*files_)[0].image().key),
+        .version = absl::StrCat(manifest_.files_hash)};
+    uint64_t hash = 0;
+    if (absl::SimpleAtoi(storage.cache.Load(key).value_or(""), &hash)) return hash;
+    if (!storage.cache.shared_folder().empty()) LADLE_RETURN_IF_ERROR(IndexTheRest());
+    std::vector<uint64_t> by_file(shards_.paths().size());
+    const auto hash_file = [&](int64_t i) -> absl::Status {
+      LADLE_RETURN_IF_ERROR(At(PathOf(i), shards_.Load(static_cast<int>(i))));
+      LADLE_ASSIGN_OR_RETURN(by_file[i], At(PathOf(i), (*files_)[i].values->HashOfValues()));
+      return absl::OkStatus();
+    };
+    LADLE_RETURN_IF_ERROR(
+        InParallel(std::ssize(by_file), ThreadsFor(shards_.paths(), storage), hash_file));
+    hash = shards_.HashOfEach(by_file);
+    storage.cache.Store(key, absl::StrCat(hash));
+    return hash;
+  }
 
   // A record's file, which must be loaded, and its row there.
   std::pair<const ParquetShard&, int64_t> Find(int64_t index) const {

@@ -3,15 +3,11 @@
 #include <algorithm>
 #include <utility>
 
-#include "absl/time/clock.h"
+#include "core/base/random.h"
 #include "core/base/status.h"
-#include "core/storage/cache/read_plan.h"
 
 namespace ladle {
 namespace {
-
-// Several calls for each sample need the section, and a failing bucket is slow to say so.
-constexpr absl::Duration kRetryAfter = absl::Seconds(1);
 
 std::vector<ParquetIndex::Section> StartsOf(const ParquetIndex& index) {
   if (!index.sections.empty()) return index.sections;
@@ -31,7 +27,9 @@ ValueFinder::ValueFinder(const StoredShard& shard, const ParquetIndex& index, st
       storage_(std::move(storage)),
       starts_(StartsOf(index)),
       sections_(starts_.size() - 1) {
-  if (index.sections.empty()) Keep(0, shard, index);
+  if (!index.sections.empty()) return;
+  Keep(0, shard, index);
+  sections_[0].loading.MarkDone();
 }
 
 size_t ValueFinder::SectionOf(int64_t row) const {
@@ -39,17 +37,11 @@ size_t ValueFinder::SectionOf(int64_t row) const {
   return next - starts_.begin() - 1;
 }
 
-bool ValueFinder::IsLoaded(int64_t row) const {
-  return sections_[SectionOf(row)].is_loaded.load(std::memory_order_acquire);
-}
+bool ValueFinder::IsLoaded(int64_t row) const { return sections_[SectionOf(row)].loading.done(); }
 
 absl::StatusOr<ValueFinder::Value> ValueFinder::Find(int64_t row, size_t column) const {
   const size_t section = SectionOf(row);
-  if (!sections_[section].is_loaded.load(std::memory_order_acquire)) {
-    absl::Status status = LoadSlowly(section);
-    ReadPlan::NoteFault(direct_->path(), status);
-    if (!status.ok()) return status;
-  }
+  LADLE_RETURN_IF_ERROR(Load(section));
   const Values& values = sections_[section].columns[column];
   const ParquetIndex::Section& start = starts_[section];
   return Value{&values, values.entries[row - start.first_row], start.image_offset};
@@ -57,10 +49,26 @@ absl::StatusOr<ValueFinder::Value> ValueFinder::Find(int64_t row, size_t column)
 
 absl::Status ValueFinder::IndexAll(MayRead may_read) const {
   for (size_t section = 0; section < sections_.size(); ++section) {
-    if (!sections_[section].is_loaded) LADLE_RETURN_IF_ERROR(Index(section, may_read).status());
+    if (!sections_[section].loading.done())
+      LADLE_RETURN_IF_ERROR(Index(section, may_read).status());
   }
   DropFooter();
   return absl::OkStatus();
+}
+
+absl::StatusOr<uint64_t> ValueFinder::HashOfValues() const {
+  std::vector<uint64_t> by_column;
+  for (size_t section = 0; section < sections_.size(); ++section) {
+    LADLE_RETURN_IF_ERROR(Load(section));
+    by_column.resize(sections_[section].columns.size());
+    for (size_t i = 0; const Values& values : sections_[section].columns) {
+      uint64_t& hash = by_column[i++];
+      for (const RecordEntry& entry : values.entries) hash = Scramble(hash + entry.digest() + 1);
+    }
+  }
+  uint64_t all = 0;
+  for (const uint64_t hash : by_column) all = Scramble(all + hash);
+  return all;
 }
 
 StoredShard ValueFinder::Stored(MayRead may_read) const {
@@ -78,21 +86,14 @@ absl::StatusOr<ParquetIndex> ValueFinder::Index(size_t section, MayRead may_read
   return IndexSection(Stored(may_read), image_key_, starts_[section], starts_[section + 1], footer);
 }
 
-absl::Status ValueFinder::LoadSlowly(size_t section) const {
-  Section& state = sections_[section];
-  const absl::MutexLock lock(state.loading_mu);
-  if (state.is_loaded) return absl::OkStatus();
-  if (absl::Now() < state.retry_time) return state.failure;
-  // The planner has usually been here first. If not, even a worker has to wait.
-  const ReadScope scope(ReadScope::Mode::kWaiting);
-  const absl::StatusOr<ParquetIndex> index = Index(section, MayRead::kYes);
-  if (!index.ok()) {
-    state.retry_time = absl::Now() + kRetryAfter;
-    return state.failure = index.status();
-  }
-  Keep(section, Stored(MayRead::kYes), *index);
-  if (++num_loaded_ == sections_.size()) DropFooter();
-  return absl::OkStatus();
+absl::Status ValueFinder::Load(size_t section) const {
+  if (sections_[section].loading.done()) return absl::OkStatus();
+  return sections_[section].loading.Run(direct_->path(), [this, section]() -> absl::Status {
+    LADLE_ASSIGN_OR_RETURN(const ParquetIndex index, Index(section, MayRead::kYes));
+    Keep(section, Stored(MayRead::kYes), index);
+    if (++num_loaded_ == sections_.size()) DropFooter();
+    return absl::OkStatus();
+  });
 }
 
 void ValueFinder::Keep(size_t section, const StoredShard& shard, const ParquetIndex& index) const {
@@ -107,7 +108,6 @@ void ValueFinder::Keep(size_t section, const StoredShard& shard, const ParquetIn
     values.pages = OpenPages(shard, name, values.pieces, storage_);
   }
   sections_[section].columns = std::move(columns);
-  sections_[section].is_loaded.store(true, std::memory_order_release);
 }
 
 void ValueFinder::DropFooter() const {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "absl/synchronization/mutex.h"
-#include "absl/time/time.h"
+#include "core/data/lazy_load.h"
 #include "core/formats/parquet/parquet_index.h"
 
 namespace ladle {
@@ -42,22 +42,20 @@ class ValueFinder {
   // Sees to it that every section's index is stored, and loads none. Fails with NotIndexed() if one
   // is missing and may not be built.
   absl::Status IndexAll(MayRead may_read) const;
+  // Of the digests of all the values in place, however the file is divided. Loads every section.
+  absl::StatusOr<uint64_t> HashOfValues() const;
 
  private:
   struct Section {
-    // Once this is set, `columns` never change and need no lock.
-    std::atomic<bool> is_loaded = false;
+    // It guards `columns`.
+    LazyLoad loading;
     std::vector<Values> columns;
-
-    absl::Mutex loading_mu;
-    absl::Status failure;
-    absl::Time retry_time = absl::InfinitePast();
   };
 
   size_t SectionOf(int64_t row) const;
   StoredShard Stored(MayRead may_read) const;
   absl::StatusOr<ParquetIndex> Index(size_t section, MayRead may_read) const;
-  absl::Status LoadSlowly(size_t section) const;
+  absl::Status Load(size_t section) const;
   void Keep(size_t section, const StoredShard& shard, const ParquetIndex& index) const;
   void DropFooter() const;
 

@@ -9,6 +9,8 @@
 #include "core/base/status.h"
 #include "core/data/class_names.h"
 #include "core/data/shard_folder.h"
+#include "core/data/shard_reader.h"
+#include "core/data/tfds_counts.h"
 #include "core/formats/tfrecord/example.h"
 #include "core/formats/tfrecord/framing.h"
 #include "core/formats/tfrecord/tfds_features.h"
@@ -48,8 +50,12 @@ bool MayMixCountings(const v1::Dataset& spec, const Declarations& declared) {
 class TfRecordReader final : public ShardReader {
  public:
   static ReaderOrError Open(const Input& input, const Split& split) {
-    LADLE_ASSIGN_OR_RETURN(
-        ShardSet shards, OpenSplit(input, split, TfRecordFormat(input.storage), StartsWithHeader));
+    std::optional<Shortcut> shortcut;
+    if (MayStayUnread(input, split)) {
+      LADLE_ASSIGN_OR_RETURN(shortcut, ShortcutByTfdsCounts(split));
+    }
+    LADLE_ASSIGN_OR_RETURN(ShardSet shards, OpenSplit(input, split, TfRecordFormat(input.storage),
+                                                      StartsWithHeader, shortcut));
     std::unique_ptr<TfRecordReader> reader(new TfRecordReader(std::move(shards)));
     Declarations& declared = reader->declarations_;
     declared.identity_key = "image/filename";

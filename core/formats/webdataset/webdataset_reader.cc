@@ -9,6 +9,7 @@
 #include "core/base/status.h"
 #include "core/data/class_names.h"
 #include "core/data/file_marks.h"
+#include "core/data/shard_reader.h"
 #include "core/formats/hub/hub_folder.h"
 #include "core/formats/webdataset/sample_record.h"
 #include "core/formats/webdataset/samples.h"

@@ -109,8 +109,8 @@ class BucketFileSystem final : public FileSystem {
     for (FileInfo& object : objects) {
       const std::string_view name = NameOf(object.path);
       if (!wanted(name)) continue;
-      entries.push_back(
-          {std::string(name), object.path.ends_with('/'), object.size, std::move(object.version)});
+      entries.push_back({std::string(name), object.path.ends_with('/'), object.size,
+                         std::move(object.version), std::move(object.checksum)});
     }
     return entries;
   }

@@ -52,6 +52,10 @@ class ObjectStore {
   virtual absl::StatusOr<FileInfo> Stat(const std::string& path) = 0;
   virtual absl::StatusOr<ObjectPage> List(const ObjectQuery& query) = 0;
 
+  // How the object's `checksum` was made, as checksums.h names the methods. Empty if it cannot be
+  // made again from the content. May take a request.
+  virtual absl::StatusOr<std::string> ChecksumMethodOf(const FileInfo& object) = 0;
+
   // Opening makes no request. Any number of reads, each within the object, may be under way. Each
   // is one request, and FAILED_PRECONDITION if the object no longer has this version.
   using Reader = std::function<absl::StatusOr<size_t>(uint64_t offset, absl::Span<char> buffer)>;

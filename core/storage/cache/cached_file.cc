@@ -13,21 +13,12 @@
 namespace ladle {
 namespace {
 
-uint64_t IdOf(const FileInfo& file) {
-  return Hash(absl::StrCat(AbsolutePath(file.path), "\n", file.version));
-}
-
-// A bucket, or else the top folder, which is as near as a path comes to naming its mount.
-uint64_t OriginOf(std::string_view path) {
-  return Hash(path.substr(0, path.find('/', IsBucketPath(path) ? path.find(':') + 3 : 1)));
-}
-
 class CachedFile final : public File {
  public:
   CachedFile(std::shared_ptr<const File> slow, std::shared_ptr<BlockCache> blocks,
              std::shared_ptr<Fetcher> fetcher)
       : File(slow->info()),
-        slow_(std::make_shared<SlowFile>(IdOf(info_), OriginOf(path()), std::move(slow),
+        slow_(std::make_shared<SlowFile>(CachedIdOf(info_), OriginOf(path()), std::move(slow),
                                          std::move(blocks))),
         fetcher_(std::move(fetcher)) {
     slow_->blocks->AddFile(slow_->id, size());
@@ -133,6 +124,10 @@ class CachedFile final : public File {
 
 }  // namespace
 
+uint64_t CachedIdOf(const FileInfo& file) {
+  return Hash(absl::StrCat(AbsolutePath(file.path), "\n", file.version));
+}
+
 std::shared_ptr<const File> Cached(std::shared_ptr<const File> slow, const Storage& storage) {
   return std::make_shared<CachedFile>(std::move(slow), storage.cache.blocks(), storage.fetcher);
 }
@@ -149,7 +144,7 @@ std::shared_ptr<const File> ReadyForPlans(std::shared_ptr<const File> stored,
 }
 
 Block BlockOf(const FileInfo& file, uint64_t offset, size_t bytes) {
-  return BlockAt(IdOf(file), offset, bytes);
+  return BlockAt(CachedIdOf(file), offset, bytes);
 }
 
 BlockReader::BlockReader(const File& file)

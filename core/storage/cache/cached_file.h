@@ -22,6 +22,8 @@ std::shared_ptr<const File> Fetched(std::shared_ptr<const File> slow, const Stor
 std::shared_ptr<const File> ReadyForPlans(std::shared_ptr<const File> stored,
                                           const Storage& storage);
 
+// What the block cache knows a file by.
+uint64_t CachedIdOf(const FileInfo& file);
 // The block that Cached() looks for at `offset`, in a file with that path and version.
 Block BlockOf(const FileInfo& file, uint64_t offset, size_t bytes);
 

@@ -1,6 +1,11 @@
 #include "core/storage/cache/fetcher.h"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <bit>
 #include <map>
+#include <memory>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/synchronization/mutex.h"
@@ -13,6 +18,21 @@ namespace {
 
 // With records of 100 KB, ranks may be 2,500 records apart before the cache is needed.
 constexpr size_t kMaxLingeringBlocks = 128;
+
+// Runs differ widely in size, so a large buffer is resized in place rather than replaced. It has
+// addresses up to the next power of two, but pages only for its capacity.
+constexpr size_t kMinResizedBytes = 256 << 10;
+
+size_t AddressesFor(size_t capacity) {
+  return capacity < kMinResizedBytes ? capacity : std::bit_ceil(capacity);
+}
+
+void DropPages(void* start, size_t bytes) {
+  const size_t page = getpagesize();
+  if (std::align(page, page, start, bytes) != nullptr) {
+    madvise(start, bytes - bytes % page, MADV_DONTNEED);
+  }
+}
 
 }  // namespace
 
@@ -212,21 +232,33 @@ bool Fetcher::Shared::FreeUnused() {
 
 Fetcher::Buffer Fetcher::Shared::TakeBuffer(size_t bytes) {
   std::vector<Buffer> unfit;
+  Buffer buffer;
   {
     const absl::MutexLock lock(mu);
-    const auto best = spare.lower_bound(bytes);
-    if (best != spare.end() && best->first <= bytes + bytes / 4) {
-      return std::move(spare.extract(best).mapped());
+    const auto larger = spare.lower_bound(bytes);
+    if (larger != spare.end() && larger->first <= bytes + bytes / 4) {
+      return std::move(spare.extract(larger).mapped());
     }
-    // So there is never more memory in all than was once in use. Those that fit least go.
-    for (size_t freed = 0; freed < bytes && !spare.empty(); freed += unfit.back().capacity) {
+    if (larger != spare.begin() && AddressesFor(std::prev(larger)->first) >= bytes) {
+      buffer = std::move(spare.extract(std::prev(larger)).mapped());
+    } else if (larger != spare.end() && bytes >= kMinResizedBytes) {
+      buffer = std::move(spare.extract(larger).mapped());
+    }
+    // So there is hardly more memory in all than was once in use. Those that fit least go.
+    for (size_t freed = 0; buffer.data == nullptr && freed < bytes && !spare.empty();
+         freed += unfit.back().capacity) {
       const auto largest = std::prev(spare.end());
       unfit.push_back(
           std::move(spare.extract(largest->first > bytes ? largest : spare.begin()).mapped()));
     }
   }
-  // NOLINTNEXTLINE(*-avoid-c-arrays)
-  return {std::make_unique_for_overwrite<char[]>(bytes), bytes};
+  if (buffer.data == nullptr) {
+    // NOLINTNEXTLINE(*-avoid-c-arrays)
+    buffer = {std::make_unique_for_overwrite<char[]>(AddressesFor(bytes)), AddressesFor(bytes)};
+  }
+  if (buffer.capacity > bytes) DropPages(buffer.data.get() + bytes, buffer.capacity - bytes);
+  buffer.capacity = bytes;
+  return buffer;
 }
 
 void Fetcher::Shared::GiveBack(Buffer buffer) {

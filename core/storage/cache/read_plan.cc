@@ -171,6 +171,12 @@ const PlannedRead& ReadScope::AddExtra(PlannedRead read) {
   return extras_.emplace_back(std::move(read));
 }
 
+absl::Status ReadScope::Postpone(std::function<void()> errand) {
+  errand_ = std::move(errand);
+  awaited_ = true;
+  return absl::UnavailableError("the index has not been loaded yet");
+}
+
 absl::Status ReadScope::Await(const PlannedRead& read) {
   if (read.fetch->done()) return absl::OkStatus();
   if (mode_ == Mode::kNeverWaiting) {

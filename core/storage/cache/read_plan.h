@@ -110,10 +110,16 @@ class ReadScope {
   Mode mode() const { return mode_; }
 
   // Whether a read has failed only because its bytes had not come. Try again with the same extras
-  // once the last of them is done.
+  // once the errand has been run, or without one, once the last of them is done.
   bool awaited() const { return awaited_; }
+  // What Postpone() was last given, if anything.
+  std::function<void()> TakeErrand() { return std::move(errand_); }
   // What was fetched outside the plan.
   std::vector<PlannedRead> TakeExtras() { return std::move(extras_); }
+
+  // For a reader whose scope is never waiting. Leaves `errand` to a thread that may wait, and gives
+  // the error that awaited() explains.
+  absl::Status Postpone(std::function<void()> errand);
 
   // For files. The results last until the next call.
   const PlannedRead* Find(uint64_t file, uint64_t offset, size_t bytes) const;
@@ -125,6 +131,7 @@ class ReadScope {
   const Mode mode_;
   const std::shared_ptr<const ReadPlan> plan_;
   std::vector<PlannedRead> extras_;
+  std::function<void()> errand_;
   bool awaited_ = false;
   ReadScope* const outer_;
 };

@@ -37,6 +37,17 @@ void AddPointIfDue(Inflater& inflater, int thinning, InflateIndex& index) {
   index.runs += runs;
 }
 
+// Where the compressed bytes for all before `offset` probably end. It lies between two points.
+uint64_t LikelyEnd(const Point& before, const Point& after, uint64_t offset) {
+  // Asking for a little too much is far cheaper than a second request.
+  constexpr double kMargin = 0.03;
+  constexpr uint64_t kMarginBytes = 2 << 10;
+  const double share = kMargin + 1.0 * (offset - before.offset) / (after.offset - before.offset);
+  const uint64_t between = after.compressed_offset - before.compressed_offset;
+  return before.compressed_offset +
+         std::min(between, static_cast<uint64_t>(share * between) + kMarginBytes);
+}
+
 class InflatedFile final : public File {
  public:
   InflatedFile(std::shared_ptr<const File> compressed, InflateIndex index)
@@ -45,7 +56,7 @@ class InflatedFile final : public File {
         index_(std::move(index)) {}
 
   absl::StatusOr<size_t> ReadAt(uint64_t offset, absl::Span<char> buffer) const override {
-    if (offset >= size()) return 0;
+    if (offset >= size() || buffer.empty()) return 0;
     buffer = buffer.subspan(0, size() - offset);
     const absl::Status status = Inflate(offset, buffer);
     // These same bytes inflated when they were indexed.
@@ -63,14 +74,19 @@ class InflatedFile final : public File {
     const auto beyond =
         std::ranges::lower_bound(points, offset + buffer.size(), {}, &Point::offset);
     const Point start = next == points.begin() ? Point() : *std::prev(next);
-    const uint64_t end = beyond == points.end() ? compressed_->size() : beyond->compressed_offset;
+    const Point last = beyond == points.begin() ? Point() : *std::prev(beyond);
+    const Point end = beyond == points.end()
+                          ? Point{.compressed_offset = compressed_->size(), .offset = size()}
+                          : *beyond;
+    const uint64_t likely_end = LikelyEnd(last, end, offset + buffer.size());
 
     std::string piece;
     uint64_t position = start.compressed_offset;
     const size_t piece_bytes =
         FileSystem::Of(path()).is_remote() ? kBucketPieceBytes : kLocalPieceBytes;
     const auto input = [&]() -> absl::StatusOr<std::string_view> {
-      piece.resize(std::min(piece_bytes, end - position));
+      const uint64_t until = position < likely_end ? likely_end : end.compressed_offset;
+      piece.resize(std::min(piece_bytes, until - position));
       LADLE_ASSIGN_OR_RETURN(const size_t count,
                              compressed_->ReadAt(position, absl::MakeSpan(piece)));
       position += count;

@@ -1,4 +1,4 @@
-"""Parquet in a bucket is served without being downloaded first."""
+"""Parquet in a bucket is served without being downloaded first. See also test_unread_shards.py."""
 
 import io
 import re
@@ -97,7 +97,6 @@ def test_the_first_batch_takes_a_small_share(large, tmp_path, order, cache_bytes
         # Two stretches are read ahead, and each run may cost the blocks of its row group.
         assert first < 0.18
         assert digest(batches) == digest(read(large.local, spec, 1))
-        assert state_of(server) == state_of(large.local)
 
 
 @pytest.mark.parametrize("cache_bytes", ["1GB", "100MB"])
@@ -133,31 +132,10 @@ def test_selections_fetch_no_images_of_parquet(large, tmp_path):
         large.share_downloaded()
         for selection in selections:
             spec = {**TRAIN, "sources": [{"dataset": "d", **selection}]}
-            assert state_of(server, spec) == state_of(large.local, spec)
+            # This compares the selections too.
+            with ladle.Loader(large.local.address, spec) as loader:
+                loader.load_state_dict(state_of(server, spec))
     assert large.share_downloaded() == 0
-
-
-@pytest.mark.parametrize("kind", LAYOUTS)
-def test_a_run_resumes_on_a_copy_but_not_with_one_label_changed(bucket, serve, tmp_path, kind):
-    rows = [{"image": dot(i), "label": i % 5} for i in range(100)]
-    same = shard_of(kind, rows)
-    rows[41]["label"] = 3
-    other = shard_of(kind, rows)
-    assert len(same) == len(other)
-    write_files(tmp_path, {"here": same, "bucket/copy": same, "bucket/other": other})
-
-    def served(path):
-        return serve(write_config(tmp_path, {"d": {"input_path": path}}))
-
-    spec = pipeline("d", 4)
-    state = state_of(served("here"), spec)
-    with ladle.Loader(served("s3://bucket/copy").address, spec) as loader:
-        loader.load_state_dict(state)
-    with (
-        ladle.Loader(served("s3://bucket/other").address, spec) as loader,
-        pytest.raises(ladle.MismatchError, match="records_hash was"),
-    ):
-        loader.load_state_dict(state)
 
 
 def damaged_later():

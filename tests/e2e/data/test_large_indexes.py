@@ -153,7 +153,10 @@ def test_no_selection_downloads_anything_after_ladle_index(bucket, serve, tmp_pa
         ladle.Loader(replica.address, selecting(name)).close()
     assert downloaded(bucket) == 0
     for spec in map(selecting, SELECTIONS):
-        assert run_of(replica, spec) == run_of(local, spec)
+        state, batches = run_of(replica, spec)
+        assert batches == run_of(local, spec)[1]
+        with ladle.Loader(local.address, spec) as loader:
+            loader.load_state_dict(state)
 
 
 def test_ladle_index_stores_the_configs_selections(tmp_path):

@@ -129,7 +129,7 @@ def test_the_fingerprint_never_changes(tmp_path, serve):
     write(tmp_path / "a.parquet", columns)
     server = serve(config(tmp_path, raw_shape=[1, 1, 3]))
     with ladle.Loader(server.address, pipeline("d", 1)) as loader:
-        assert b"b6937ad2b88edca1" in base64.b64decode(loader.state_dict()["plan"])
+        assert b"values:8a3364b41b1a1986" in base64.b64decode(loader.state_dict()["plan"])
 
 
 def test_every_column_is_a_field(tmp_path, serve):

@@ -1,6 +1,7 @@
 """What reading from a bucket or a network mount costs, in requests and bytes."""
 
 import collections
+import json
 import os
 import subprocess
 import threading
@@ -215,6 +216,26 @@ def test_a_silent_bucket_holds_up_no_other_stream_and_is_named(capfd, replicas, 
         assert len(first.result()["index"]) == 64
 
 
+def test_a_silent_labels_dir_holds_up_the_opening_of_no_other_stream(replicas, bucket, stack):
+    (server,) = replicas(1)
+    pool = stack.enter_context(ThreadPoolExecutor(40))
+    held, released = [], threading.Event()
+    stack.callback(released.set)
+
+    def hold(request):
+        if request.key.startswith("labels/"):
+            held.append(request.key)
+            released.wait()
+
+    bucket.screen = hold
+    for i in range(40):
+        spec = TRAIN | {"sources": [{"dataset": "pool", "labels": {"version": f"v{i}"}}]}
+        pool.submit(call, server, "DescribePipeline", overrides=json.dumps(spec))
+    wait_until(lambda: len(held) >= 8)
+    assert len(read(server, pipeline("local", 64, CROP), 2)) == 2
+    assert len(set(held)) == 8
+
+
 def connections_to(bucket, server):
     sockets = psutil.Process(server.process.pid).net_connections()
     return sum(each.raddr[1:] == (bucket.server_port,) for each in sockets)
@@ -240,7 +261,7 @@ def test_no_worker_waits_for_a_shards_index_or_a_versions_details(serve, bucket,
         tfrecord.write_shard(folder / f"part-{i:02}", [record(jpeg(i), 0)])
     far = {"input_path": f"s3://bucket/{held}/part-*", "labels_dir": f"s3://bucket/{held}/labels"}
     config = write_config(folder, {"far": far, "near": {"input_path": "part-00"}})
-    flags = {"cache_dir": "", "index_dir": root / "indexes", "threads": 1}
+    flags = {"cache_dir": "", "index_dir": folder / "indexes", "threads": 1}
     server = serve(config, **flags)
     with ladle.Client(server.address).write_labels("far", "v") as writer:
         writer.add(np.arange(40), np.eye(40))
@@ -248,6 +269,9 @@ def test_no_worker_waits_for_a_shards_index_or_a_versions_details(serve, bucket,
     spec = pipeline("", 20, CROP, sources=sources, num_steps=1, num_classes=40, soft_targets={})
     expected = digest(read(server, spec, 1))
 
+    # With only the summaries left, loading a shard scans it, and then asks whether it has changed.
+    for path in sorted(folder.glob("indexes/*.index1"), key=lambda path: path.stat().st_size)[:-1]:
+        path.unlink()
     server, is_over = serve(config, **flags), threading.Event()
     asked = collections.Counter()
 

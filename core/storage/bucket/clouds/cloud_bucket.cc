@@ -49,9 +49,10 @@ CloudBucket::CloudBucket(std::string name, std::string authorities, Keychain::Lo
 
 // S3 gives whole seconds for one object, whatever it gives in a listing.
 FileInfo CloudBucket::Describe(std::string key, uint64_t size, absl::Time modified,
-                               std::string_view tag) {
+                               std::string_view tag, std::string checksum) {
   const int64_t seconds = absl::ToUnixSeconds(modified);
-  return {std::move(key), size, absl::StrCat(size, ":", seconds, ":", tag), seconds};
+  return {std::move(key), size, absl::StrCat(size, ":", seconds, ":", tag), seconds,
+          std::move(checksum)};
 }
 
 std::string_view CloudBucket::TagOf(std::string_view version) {

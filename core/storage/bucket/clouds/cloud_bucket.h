@@ -45,6 +45,8 @@ class CloudBucket {
 
   virtual absl::StatusOr<Object> Stat(const std::string& key) = 0;
   virtual absl::StatusOr<ObjectPage> List(const ObjectQuery& query) = 0;
+  virtual absl::StatusOr<std::string> ChecksumMethodOf(const std::string& key,
+                                                       std::string_view checksum) = 0;
   // The request for an object's content, which must have this `tag` unless that is empty.
   virtual HttpRequest Download(std::string_view key, std::string_view tag) const = 0;
   virtual absl::Status Put(const Target& target, std::string_view content) = 0;
@@ -57,7 +59,7 @@ class CloudBucket {
 
   // The `tag` is S3's ETag or GCS's generation. Cached indexes are kept under these versions.
   static FileInfo Describe(std::string key, uint64_t size, absl::Time modified,
-                           std::string_view tag);
+                           std::string_view tag, std::string checksum);
   static std::string_view TagOf(std::string_view version);
 
  protected:

@@ -93,6 +93,11 @@ class CloudStore final : public ObjectStore {
     return page;
   }
 
+  absl::StatusOr<std::string> ChecksumMethodOf(const FileInfo& object) override {
+    LADLE_ASSIGN_OR_RETURN(const Place place, FindObject(object.path));
+    return place.bucket->ChecksumMethodOf(place.key, object.checksum);
+  }
+
   absl::StatusOr<Reader> Open(const FileInfo& object) override {
     LADLE_ASSIGN_OR_RETURN(const Place place, FindObject(object.path));
     return [bucket = place.bucket,

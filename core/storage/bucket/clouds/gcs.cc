@@ -7,6 +7,7 @@
 #include "core/base/status.h"
 #include "core/storage/bucket/clouds/cloud_bucket.h"
 #include "core/storage/bucket/clouds/sdks.h"
+#include "core/storage/checksums.h"
 
 namespace ladle {
 namespace {
@@ -14,7 +15,7 @@ namespace {
 using Json = simdjson::simdjson_result<simdjson::dom::element>;
 
 // Asking for no more keeps a listing at a tenth of its size.
-constexpr std::string_view kFields = "name,size,generation,timeCreated";
+constexpr std::string_view kFields = "name,size,generation,timeCreated,crc32c";
 
 // Empty if it is missing. This API gives its numbers as text too.
 template <typename Value>
@@ -73,6 +74,11 @@ class GcsBucket final : public CloudBucket {
       }
     }
     return page;
+  }
+
+  // It is of the whole content, however the object was uploaded or composed.
+  absl::StatusOr<std::string> ChecksumMethodOf(const std::string&, std::string_view) override {
+    return std::string(kCrc32cMethod);
   }
 
   HttpRequest Download(std::string_view key, std::string_view tag) const override {
@@ -153,7 +159,8 @@ class GcsBucket final : public CloudBucket {
         !absl::ParseTime(absl::RFC3339_full, TextOf(object["timeCreated"]), &created, nullptr)) {
       return NotUnderstood("an object's description");
     }
-    return Describe(TextOf(object["name"]), size, created, TextOf(object["generation"]));
+    return Describe(TextOf(object["name"]), size, created, TextOf(object["generation"]),
+                    TextOf(object["crc32c"]));
   }
 
   std::string UrlOf(std::string_view key, std::string_view query) const {

@@ -50,7 +50,10 @@ X509_STORE* SharedAuthorities(const std::string& file) {
   return store;
 }
 
-CURLcode TrustAuthorities(CURL*, void* context, void* file) {
+CURLcode SetUpTls(CURL*, void* context, void* file) {
+  // Otherwise each record of 16 KiB takes two system calls, and the kernel acknowledges each.
+  SSL_CTX_set_read_ahead(static_cast<SSL_CTX*>(context), 1);
+  SSL_CTX_set_default_read_buffer_len(static_cast<SSL_CTX*>(context), kReceiveBytes);
   X509_STORE* const store = SharedAuthorities(*static_cast<const std::string*>(file));
   if (store == nullptr) return CURLE_SSL_CACERT_BADFILE;
   // Unlike the context's own store, this one is neither changed nor replaced by libcurl.
@@ -250,7 +253,7 @@ absl::StatusOr<HttpResponse> HttpClient::Send(const HttpRequest& request) {
          {CURLOPT_CAINFO, CURLOPT_CAPATH, CURLOPT_PROXY_CAINFO, CURLOPT_PROXY_CAPATH}) {
       set(own, static_cast<const char*>(nullptr));
     }
-    set(CURLOPT_SSL_CTX_FUNCTION, &TrustAuthorities);
+    set(CURLOPT_SSL_CTX_FUNCTION, &SetUpTls);
     set(CURLOPT_SSL_CTX_DATA, &authorities_);
   }
   if (!request.signer.scope.empty()) {

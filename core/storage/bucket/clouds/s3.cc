@@ -12,6 +12,7 @@
 #include "core/base/status.h"
 #include "core/storage/bucket/clouds/cloud_bucket.h"
 #include "core/storage/bucket/clouds/sdks.h"
+#include "core/storage/checksums.h"
 
 namespace ladle {
 namespace {
@@ -45,9 +46,11 @@ struct Xml {
   std::optional<XmlNode> root;
 };
 
-// Some services leave the quotes out in a listing.
-std::string WithQuotes(std::string etag) {
-  return etag.empty() || etag.ends_with('"') ? std::move(etag) : absl::StrCat("\"", etag, "\"");
+FileInfo DescribeByEtag(std::string key, uint64_t size, absl::Time modified, std::string etag) {
+  // Some services leave the quotes out in a listing.
+  if (!etag.empty() && !etag.ends_with('"')) etag = absl::StrCat("\"", etag, "\"");
+  return CloudBucket::Describe(std::move(key), size, modified, etag,
+                               absl::StrReplaceAll(etag, {{"\"", ""}}));
 }
 
 std::string Sha256InHex(std::string_view bytes) {
@@ -88,7 +91,7 @@ class S3Bucket final : public CloudBucket {
                          nullptr)) {
       return NotUnderstood("an object's description");
     }
-    return Object{Describe(key, size, modified, WithQuotes(response.Header("etag"))),
+    return Object{DescribeByEtag(key, size, modified, response.Header("etag")),
                   response.Header(absl::StrCat("x-amz-meta-", kMarkName))};
   }
 
@@ -123,9 +126,28 @@ class S3Bucket final : public CloudBucket {
         return NotUnderstood("a listing");
       }
       page.objects.push_back(
-          Describe(key_in(node, "Key"), size, modified, WithQuotes(TextOf(node, "ETag"))));
+          DescribeByEtag(key_in(node, "Key"), size, modified, TextOf(node, "ETag")));
     }
     return page;
+  }
+
+  // The ETag of an object that was uploaded in parts ends in a dash and their number. Under a key
+  // from KMS it looks like an MD5, but is none.
+  absl::StatusOr<std::string> ChecksumMethodOf(const std::string& key,
+                                               std::string_view checksum) override {
+    const bool has_parts = absl::StrContains(checksum, '-');
+    const HttpRequest request = RequestFor("HEAD", key, has_parts ? "?partNumber=1" : "");
+    // A service that does not know the question says so at once, and Send() would go on asking.
+    absl::StatusOr<HttpResponse> answer = SendOnce(request);
+    if (answer.ok() && (answer->status == 400 || answer->status == 501)) return "";
+    if (!answer.ok() || !answer->ok()) answer = Send(request);
+    LADLE_ASSIGN_OR_RETURN(const HttpResponse response, std::move(answer));
+    uint64_t part_bytes = 0;
+    if (response.Header("x-amz-server-side-encryption").starts_with("aws:kms") ||
+        !absl::SimpleAtoi(response.Header("content-length"), &part_bytes)) {
+      return "";
+    }
+    return Md5Method(has_parts ? part_bytes : 0);
   }
 
   HttpRequest Download(std::string_view key, std::string_view tag) const override {
