@@ -14,6 +14,7 @@
 #include "core/base/status.h"
 #include "core/data/class_names.h"
 #include "core/data/label_column.h"
+#include "core/data/mask_keys.h"
 #include "core/data/shard_reader.h"
 #include "core/formats/parquet/column_roles.h"
 #include "core/formats/parquet/parquet_record.h"
@@ -163,6 +164,7 @@ class ParquetReader final : public ShardReader, public LabelColumn {
     LADLE_ASSIGN_OR_RETURN(ShardSet shards,
                            OpenSplit(input, split, format, is_parquet, Shortcut()));
     std::unique_ptr<ParquetReader> reader(new ParquetReader(std::move(shards), std::move(files)));
+    reader->mask_key_ = input.spec.mask_field_key();
     reader->manifest_.records_hash = reader->shards_.HashOfFact(kHash);
     LADLE_RETURN_IF_ERROR(reader->CheckCache(input.storage.cache));
     LADLE_RETURN_IF_ERROR(reader->Declare(input.spec));
@@ -200,10 +202,14 @@ class ParquetReader final : public ShardReader, public LabelColumn {
   void Prefetch(int64_t index) const override {
     if (!shards_.Load(shards_.ShardOf(index)).ok()) return;
     shards_.Prefetch(index);
-    if (!Find(index).first.image().is_in_place) return;
-    // A length of 0 would mean all the rest of the file to the kernel.
-    if (const auto image = ImageOf(index); image.ok() && image->entry.length > 0) {
-      image->among->pages->Prefetch(image->entry.offset, image->entry.length);
+    const auto [file, row] = Find(index);
+    for (size_t i = 0; i < file.columns.size(); ++i) {
+      const ParquetShard::Column& column = file.columns[i];
+      if (!column.is_in_place || (i != file.image_column && !IsMask(column.key))) continue;
+      // A length of 0 would mean all the rest of the file to the kernel.
+      if (const auto value = file.values->Find(row, i); value.ok() && value->entry.length > 0) {
+        value->among->pages->Prefetch(value->entry.offset, value->entry.length);
+      }
     }
   }
 
@@ -294,6 +300,10 @@ class ParquetReader final : public ShardReader, public LabelColumn {
     hash = shards_.HashOfEach(by_file);
     storage.cache.Store(key, absl::StrCat(hash));
     return hash;
+  }
+
+  bool IsMask(std::string_view key) const {
+    return mask_key_.empty() ? std::ranges::count(kUsualMaskKeys, key) > 0 : key == mask_key_;
   }
 
   // A record's file, which must be loaded, and its row there.
@@ -415,6 +425,7 @@ class ParquetReader final : public ShardReader, public LabelColumn {
   }
 
   int64_t first_labeled_ = 0;
+  std::string mask_key_;
   const std::shared_ptr<ParquetFiles> files_;
 };
 
