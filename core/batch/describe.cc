@@ -23,7 +23,7 @@ void DescribeSources(const BatchMaker& maker, v1::PipelineDescription& descripti
     source.set_num_records(dataset->num_records());
     source.set_num_shards(dataset->reader->manifest().shard_sizes.size());
     const SourceLabels& labels = pipeline.sources()[s].labels;
-    if (spec.sources(s).has_labels()) *source.mutable_selection() = labels.selection()->report();
+    if (spec.sources(s).has_labels()) *source.mutable_selection() = labels.report();
     if (const auto filtered = labels.filtered()) source.set_num_filtered_records(filtered->count);
     source.set_rows(spec.sources(s).rows());
     source.set_steps_per_pass(static_cast<double>(pipeline.sampler().NumSlots(s)) *
