@@ -257,7 +257,17 @@ absl::StatusOr<Prediction> VersionFile::Read(int64_t row, TopLabel top) const {
   if (row_bytes == 0) return format.Decode(top, "");
   const uint64_t block_bytes = Sections(summary_.header).block_bytes;
   const auto [first, end] = BlocksOf(row, row_bytes, block_bytes);
-  LADLE_ASSIGN_OR_RETURN(const std::string details, ReadBlocks(first, end));
+  // Whoever reads rows in order wants one block many times, so a thread keeps its last. Blocks are
+  // known by their checksums, which makes that safe across files.
+  thread_local std::string checksums;
+  thread_local std::string details;
+  const std::string_view wanted =
+      std::string_view(checksums_)
+          .substr(first * sizeof(uint64_t), (end - first) * sizeof(uint64_t));
+  if (wanted != checksums) {
+    LADLE_ASSIGN_OR_RETURN(details, ReadBlocks(first, end));
+    checksums = wanted;
+  }
   Prediction prediction =
       format.Decode(top, std::string_view(details).substr(row * row_bytes - first * block_bytes));
   if (std::ranges::all_of(prediction.classes,

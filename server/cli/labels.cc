@@ -86,6 +86,14 @@ void AddTeacherImport(const AddLabelsCommand& add) {
 
 }  // namespace
 
+void OpenMixedDatasets(const OpenedStore& opened) {
+  for (const auto& [name, spec] : opened.catalog->config().pipelines()) {
+    if (std::ranges::count(spec.sources(), opened.dataset, &v1::Source::dataset) > 0) {
+      opened.catalog->OpenDatasetsOf(spec);
+    }
+  }
+}
+
 void PrintVersion(const v1::LabelVersionInfo& info) {
   std::cout << info.version() << ": ";
   if (!info.error().empty()) {
@@ -94,10 +102,9 @@ void PrintVersion(const v1::LabelVersionInfo& info) {
     std::cout << "not published; open ranks: [" << absl::StrJoin(info.open_ranks(), ", ") << "]\n";
   } else {
     std::cout << info.num_scored() << " of " << info.num_records() << " records scored, ";
-    for (const auto& [count, what] : {std::pair(info.num_corrected(), "corrected"),
-                                      std::pair(info.num_excluded(), "excluded"),
-                                      std::pair(info.num_changed(), "changed"),
-                                      std::pair(info.num_removed(), "removed")}) {
+    for (const auto& [count, what] :
+         {std::pair(info.num_corrected(), "corrected"), std::pair(info.num_excluded(), "excluded"),
+          std::pair(info.num_changed(), "changed"), std::pair(info.num_removed(), "removed")}) {
       if (count > 0) std::cout << count << ' ' << what << ", ";
     }
     if (!info.base().empty()) std::cout << "base " << info.base() << ", ";
@@ -126,6 +133,7 @@ void AddLabels(CLI::App& app, const CustomOps& custom_ops, absl::Status& status)
   };
 
   add("list", "List the versions, published or not", List);
+  AddLabelReviews(add);
   AddDelete(add);
   AddTeacherImport(add);
   AddLabelRepairs(add);

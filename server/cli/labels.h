@@ -29,6 +29,10 @@ using AddLabelsCommand =
     std::function<CLI::App&(const std::string& name, const std::string& help, RunOnStore run)>;
 
 void AddLabelRepairs(const AddLabelsCommand& add);
+void AddLabelReviews(const AddLabelsCommand& add);
+
+// Opens all the datasets of the pipelines that read this one, since they may name its classes.
+void OpenMixedDatasets(const OpenedStore& opened);
 
 // One line, as `list` shows it.
 void PrintVersion(const v1::LabelVersionInfo& info);

@@ -23,13 +23,7 @@ absl::Status Correct(const CorrectOptions& options, const OpenedStore& opened) {
   LADLE_ASSIGN_OR_RETURN(const std::string text, At(path, ReadTextFile(path, kMaxFileBytes)));
   LADLE_ASSIGN_OR_RETURN(const std::vector<Correction> corrections,
                          ParseCorrections(path, text, options.exclude_all));
-  // The classes may have their names from the other datasets of the pipelines that read this one.
-  for (const std::string& name : opened.catalog->PipelineNames()) {
-    LADLE_ASSIGN_OR_RETURN(const v1::Pipeline spec, opened.catalog->FindSpec(name));
-    if (std::ranges::count(spec.sources(), opened.dataset, &v1::Source::dataset) > 0) {
-      opened.catalog->OpenDatasetsOf(spec);
-    }
-  }
+  OpenMixedDatasets(opened);
   LADLE_ASSIGN_OR_RETURN(
       const v1::LabelVersionInfo info,
       CorrectLabels(*opened.catalog, opened.dataset, options.version, corrections));
@@ -37,7 +31,8 @@ absl::Status Correct(const CorrectOptions& options, const OpenedStore& opened) {
   return absl::OkStatus();
 }
 
-// Goes on after a version that cannot be upgraded, since the others' data may not be at hand for long.
+// Goes on after a version that cannot be upgraded, since the others' data may not be at hand for
+// long.
 absl::Status Upgrade(std::vector<std::string> names, const OpenedStore& opened) {
   if (names.empty()) {
     LADLE_ASSIGN_OR_RETURN(const std::vector<v1::LabelVersionInfo> versions, opened.store->List());

@@ -14,6 +14,9 @@ class LabelService final : public v1::LabelStore::Service {
   grpc::Status ListLabelVersions(grpc::ServerContext*, const v1::ListLabelVersionsRequest* request,
                                  v1::ListLabelVersionsResponse* response) override;
 
+  grpc::Status ReadLabels(grpc::ServerContext*, const v1::ReadLabelsRequest* request,
+                          grpc::ServerWriter<v1::ReadLabelsResponse>* stream) override;
+
   using WriteStream = grpc::ServerReaderWriter<v1::WriteLabelsResponse, v1::WriteLabelsRequest>;
   grpc::Status WriteLabels(grpc::ServerContext*, WriteStream* stream) override;
 

@@ -4,7 +4,7 @@ import json
 import math
 import os
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from google.protobuf import json_format
@@ -15,6 +15,7 @@ from ladle._errors import ConfigError, DataError, NotFoundError
 from ladle._fan_out import HedgedCall, unary
 from ladle._labels import LabelWriter, make_opening
 from ladle._launcher import Rank, place_of_process
+from ladle._read_labels import Columns, LabelReader
 from ladle._replicas import DEFAULT_STALL_TIMEOUT_SECONDS, DEFAULT_TIMEOUT_SECONDS, Replicas
 from ladle._schema import Message
 
@@ -150,6 +151,60 @@ class Client:
             base=base,
         )
         return LabelWriter(self._replicas, opening)
+
+    def read_labels(
+        self,
+        dataset: str,
+        version: str,
+        *,
+        keys: bool = True,
+        class_names: bool = False,
+        probabilities: bool = False,
+        unscored: bool = False,
+    ) -> Columns:
+        """A version's rows as a dict of arrays: `index`, `key`, `label` and `confidence`.
+
+        Args:
+            dataset: A dataset with a `labels_dir`.
+            version: A published version.
+            keys: False leaves `key` out, which spares reading records that hold their own names.
+            class_names: Adds `class_name`.
+            probabilities: Adds `probabilities`, `[rows, k]`, and for a top-k version `classes`.
+            unscored: Adds a row for each record without a label, with label -1 and confidence NaN.
+        """
+        return self._reader(dataset, version, keys, class_names, probabilities, unscored).whole()
+
+    def iter_labels(
+        self,
+        dataset: str,
+        version: str,
+        *,
+        keys: bool = True,
+        class_names: bool = False,
+        probabilities: bool = False,
+        unscored: bool = False,
+    ) -> Iterator[Columns]:
+        """The columns of `read_labels` in pieces of about 1 MiB, for a version of any size."""
+        return self._reader(dataset, version, keys, class_names, probabilities, unscored).pieces()
+
+    def _reader(
+        self,
+        dataset: str,
+        version: str,
+        keys: bool,
+        names: bool,
+        probabilities: bool,
+        unscored: bool,
+    ) -> LabelReader:
+        request = _schema.ReadLabelsRequest(
+            dataset=dataset,
+            version=version,
+            omit_keys=not keys,
+            class_names=names,
+            probabilities=probabilities,
+            unscored=unscored,
+        )
+        return LabelReader(self._replicas, request)
 
     def list_labels(self, dataset: str) -> list[dict[str, Any]]:
         """The dataset's label versions, published or not, sorted by name."""

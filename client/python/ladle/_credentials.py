@@ -90,7 +90,11 @@ _CallDetails = collections.namedtuple(
 )
 
 
-class _Bearer(grpc.UnaryUnaryClientInterceptor, grpc.StreamStreamClientInterceptor):  # type: ignore[misc]
+class _Bearer(
+    grpc.UnaryUnaryClientInterceptor,  # type: ignore[misc]
+    grpc.UnaryStreamClientInterceptor,  # type: ignore[misc]
+    grpc.StreamStreamClientInterceptor,  # type: ignore[misc]
+):
     """Adds the token to each call. gRPC's call credentials would not work without TLS."""
 
     def __init__(self, path: File) -> None:
@@ -105,7 +109,7 @@ class _Bearer(grpc.UnaryUnaryClientInterceptor, grpc.StreamStreamClientIntercept
         kept = _CallDetails(*(getattr(details, field) for field in _CallDetails._fields))
         return proceed(kept._replace(metadata=metadata), request)
 
-    intercept_unary_unary = intercept_stream_stream = _intercept
+    intercept_unary_unary = intercept_unary_stream = intercept_stream_stream = _intercept
 
 
 class Dialer:

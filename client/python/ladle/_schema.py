@@ -5,7 +5,7 @@ than their generator, and the trainer's framework decides the runtime. The pool 
 name can clash with that framework's.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from importlib import resources
 from typing import Any
 
@@ -42,6 +42,8 @@ ListPipelinesRequest = _message("ListPipelinesRequest")
 ListPipelinesResponse = _message("ListPipelinesResponse")
 PipelineDescription = _message("PipelineDescription")
 Plan = _message("Plan")
+ReadLabelsRequest = _message("ReadLabelsRequest")
+ReadLabelsResponse = _message("ReadLabelsResponse")
 SharedMemoryOffer = _message("SharedMemoryOffer")
 RenderRowRequest = _message("RenderRowRequest")
 RenderRowResponse = _message("RenderRowResponse")
@@ -64,6 +66,25 @@ DTYPE_NAMES: dict[int, str] = {
 
 def field_names(message: str) -> list[str]:
     return list(_message(message).DESCRIPTOR.fields_by_name)
+
+
+def with_fields_as_bytes(message: Any, packed: Collection[str], keep: Collection[str]) -> Any:
+    """A class that parses the same bytes as `message`, but only the fields that are named.
+
+    A `packed` list of fixed-width numbers lies on the wire just as a field of bytes would. Read as
+    one, it becomes an array at once, where protobuf would convert number after number.
+    """
+    file = descriptor_pb2.FileDescriptorProto(name=f"{message.__name__}.bytes", syntax="proto3")
+    twin = file.message_type.add(name=f"{message.__name__}AsBytes")
+    original = descriptor_pb2.DescriptorProto()
+    message.DESCRIPTOR.CopyToProto(original)
+    for field in original.field:
+        if field.name in packed:
+            field.type, field.label = field.TYPE_BYTES, field.LABEL_OPTIONAL
+        if field.name in packed or field.name in keep:
+            twin.field.append(field)
+    made = _pool.AddSerializedFile(file.SerializeToString())
+    return message_factory.GetMessageClass(made.message_types_by_name[twin.name])
 
 
 def as_dict(message: Message) -> dict[str, Any]:

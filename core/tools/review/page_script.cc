@@ -183,8 +183,9 @@ function drawDownload() {
 // As in an export, an apostrophe keeps a spreadsheet from running or converting text.
 function correctionsAsCsv() {
   const cell = text => `"'${text.replaceAll('"', '""')}"`;
+  const verdict = correction => correction === EXCLUDED ? 'exclude' : `number:${correction.label}`;
   const rows = [...corrections].map(([index, correction]) =>
-      `${cell(pictures.get(index).key)},${correction === EXCLUDED ? 'exclude' : correction.label}`);
+      `${cell(pictures.get(index).key)},${verdict(correction)}`);
   return ['\ufeffkey,correction', ...rows, ''].join('\r\n');
 }
 

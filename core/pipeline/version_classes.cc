@@ -1,0 +1,47 @@
+#include "core/pipeline/version_classes.h"
+
+#include "core/base/status.h"
+
+namespace ladle {
+
+std::vector<std::string> NamesByNumber(const NumberedClasses& classes) {
+  std::vector<std::string> names;
+  for (const auto& [number, name] : classes) {
+    if (number < 0 || number >= kMaxClasses) continue;
+    names.resize(number);
+    names.emplace_back(name);
+  }
+  return names;
+}
+
+absl::Status CheckNamesFit(const std::vector<std::string>& names, const LabelVersion& version,
+                           const LabeledData& data) {
+  const int count = version.num_classes();
+  // A dataset's own names are what its versions remember, and the store has checked those.
+  if (data.Classes().empty())
+    LADLE_RETURN_IF_ERROR(version.CheckTeachersKeepNumbers(NumberInOrder(names)));
+  // Classes may have been added since, and a mere list of corrections need not know of them all.
+  const bool may_be_more =
+      !version.has_teacher() || version.summary().numbering().num_classes() == count;
+  if (std::ssize(names) == count || (std::ssize(names) > count && may_be_more)) {
+    return absl::OkStatus();
+  }
+  return Invalid("it has ", count, " classes, but there are ", names.size(), " names");
+}
+
+std::vector<std::string> ClassNamesOf(const LabelVersion& version, const LabeledData& data,
+                                      const Catalog& catalog, const std::string& dataset) {
+  std::vector<std::string> names;
+  const auto of_pipelines = catalog.NamedClassesOf(dataset).names;
+  if (of_pipelines != nullptr && CheckNamesFit(*of_pipelines, version, data).ok()) {
+    names = *of_pipelines;
+  } else {
+    names = NamesByNumber(data.Classes());
+    if (!CheckNamesFit(names, version, data).ok()) return {};
+  }
+  names.resize(version.num_classes());
+  for (std::string& name : names) name = AsUtf8(name);
+  return names;
+}
+
+}  // namespace ladle

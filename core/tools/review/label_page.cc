@@ -1,0 +1,90 @@
+#include "core/tools/review/label_page.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+
+namespace ladle {
+namespace {
+
+// A class takes about 100 bytes of the page.
+constexpr size_t kMaxClassesListed = 50'000;
+
+void AddClasses(const Review& review, const PageOptions& options, Page& page) {
+  const Tally& tally = review.version.tally;
+  const TopLabels& labels = review.version.labels->top_labels();
+  ClassGallery gallery(tally, options.classes, options.max_images);
+  for (int64_t record = 0, end = labels.size(); record < end; ++record) {
+    if (const TopLabel top = labels[record]; top.label >= 0) gallery.Offer(top, record);
+  }
+
+  std::vector<int> classes = tally.BySize();
+  const int64_t with_records = std::ssize(classes);
+  for (int label = 0; label < std::ssize(tally.by_class); ++label) {
+    if (tally.by_class[label].count == 0) classes.push_back(label);
+  }
+  int64_t with_images = 0;
+  for (const int label : classes) {
+    const ClassGallery::Ends* const ends = gallery.Of(label);
+    if (ends == nullptr && page.classes.size() >= kMaxClassesListed) continue;
+    Page::Class& entry =
+        page.classes.emplace_back(label, std::string(review.NameOf(label)), tally.by_class[label]);
+    if (review.older) {
+      const std::vector<LabelCount>& before = review.older->tally.by_class;
+      entry.old_count = label < std::ssize(before) ? before[label].count : 0;
+    }
+    if (ends == nullptr) continue;
+    entry.most = ends->most.Sorted();
+    entry.least = ends->least.Sorted();
+    if (!entry.least.empty()) ++with_images;
+  }
+
+  if (page.classes.size() < classes.size()) {
+    page.note_on_classes = absl::StrCat("Only ", page.classes.size(), " classes are listed. ");
+  }
+  if (with_images < with_records && options.classes.empty()) {
+    absl::StrAppend(&page.note_on_classes, "Only ", with_images, " classes have images here: the ",
+                    "largest and the least confident. For others, give --class or raise --images.");
+  }
+}
+
+void AddChanges(const Review& review, const Review::Version& older, const PageOptions& options,
+                Page& page) {
+  const Changes& changes = review.changes;
+  page.title = absl::StrCat(review.dataset, ": from ", older.name, " to ", review.version.name);
+  page.figures.insert(page.figures.end(), {{"changed class", changes.changed_class},
+                                           {"kept their class", changes.same_class},
+                                           {"newly scored", changes.newly_scored},
+                                           {"dropped", changes.dropped}});
+  page.histograms.push_back({older.name, older.tally.histogram});
+  int64_t shown = 0;
+  for (const ShownFlow& change :
+       PickChanges(older.labels->top_labels(), review.version.labels->top_labels(), changes.flows,
+                   options.classes, options.max_images / 4)) {
+    page.changes.push_back({change, std::string(review.NameOf(change.flow.from)),
+                            std::string(review.NameOf(change.flow.to))});
+    shown += std::ssize(change.examples);
+  }
+  if (shown == changes.changed_class) return;
+  page.note_on_changes =
+      absl::StrCat("These are ", shown, " of the ", changes.changed_class, " records that changed ",
+                   "class, from the largest flows. `ladle labels diff --export` lists them all.");
+}
+
+}  // namespace
+
+Page PageOf(const Review& review, const PageOptions& options) {
+  const Tally& tally = review.version.tally;
+  const auto empty = std::ranges::count(tally.by_class, 0, &LabelCount::count);
+  Page page = {absl::StrCat(review.dataset, ": ", review.version.name)};
+  page.figures = {{"with a label", tally.all.count},
+                  {"without one", review.version.labels->top_labels().size() - tally.all.count},
+                  {"mean confidence", tally.all.mean_confidence()},
+                  {"empty classes", empty}};
+  page.histograms.push_back({review.version.name, tally.histogram});
+  AddClasses(review, options, page);
+  if (review.older) AddChanges(review, *review.older, options, page);
+  return page;
+}
+
+}  // namespace ladle

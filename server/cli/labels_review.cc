@@ -1,0 +1,283 @@
+// `ladle labels show`, `diff` and `export`.
+
+#include <iostream>
+
+#include "absl/strings/numbers.h"
+#include "core/base/choices.h"
+#include "core/base/status.h"
+#include "core/data/class_names.h"
+#include "core/labels/version_store.h"
+#include "core/pipeline/version_classes.h"
+#include "core/scheduling/worker_pool.h"
+#include "core/storage/file_system.h"
+#include "core/tools/review/export.h"
+#include "core/tools/review/label_page.h"
+#include "core/tools/review/pictures.h"
+#include "core/tools/review/report.h"
+#include "server/cli/labels.h"
+
+namespace ladle {
+namespace {
+
+// Excel and LibreOffice drop the rest.
+constexpr int64_t kSpreadsheetRows = (1 << 20) - 1;
+
+struct ReviewOptions {
+  // One, or the older and then the newer.
+  std::vector<std::string> versions;
+  std::string names_from;
+  size_t top = 30;
+  std::string html;
+  int64_t images = PageOptions().max_images;
+  std::vector<std::string> classes;
+
+  ExportFile file;
+  bool omit_keys = false;
+  bool probabilities = false;
+  bool unscored = false;
+  float min_confidence = 0;
+  float max_confidence = 1;
+};
+
+// Those of another dataset of the config, of a folder's subfolders, or of a file's lines.
+absl::StatusOr<ClassNames> NamesFrom(const std::string& place, Catalog& catalog) {
+  if (!catalog.config().datasets().contains(place)) return ReadClassNames(place);
+  v1::Pipeline reader;
+  reader.add_sources()->set_dataset(place);
+  catalog.OpenDatasetsOf(reader);
+  LADLE_ASSIGN_OR_RETURN(const auto dataset, catalog.FindDataset(place));
+  return NamesByNumber(NumberInOrder(dataset->schema.class_names, dataset->spec.label_offset()));
+}
+
+absl::StatusOr<ClassNames> FindNames(const ReviewOptions& options, const OpenedStore& opened,
+                                     const LabelVersion& version) {
+  Catalog& catalog = *opened.catalog;
+  const LabeledData& data = opened.store->data();
+  if (!options.names_from.empty()) {
+    LADLE_ASSIGN_OR_RETURN(ClassNames names, At("--names", NamesFrom(options.names_from, catalog)));
+    LADLE_RETURN_IF_ERROR(At("--names does not fit " + Quoted(options.versions.back()),
+                             CheckNamesFit(names, version, data)));
+    for (std::string& name : names) name = AsUtf8(name);
+    return names;
+  }
+  OpenMixedDatasets(opened);
+  return ClassNamesOf(version, data, catalog, opened.dataset);
+}
+
+absl::StatusOr<Review::Version> OpenVersion(const std::string& name, VersionStore& store) {
+  LADLE_RETURN_IF_ERROR(CheckVersionName(name));
+  LADLE_ASSIGN_OR_RETURN(const auto labels, store.Open(name));
+  return Review::Version{name, labels, Tally::Of(labels->top_labels(), labels->num_classes())};
+}
+
+bool HasEmbeddings(const Review::Version& version) {
+  return version.labels->format().embedding_size > 0;
+}
+
+absl::Status CheckHasClasses(const Review::Version& version) {
+  if (!HasEmbeddings(version)) return absl::OkStatus();
+  return Invalid("label version ", Quoted(version.name), " holds embeddings, so it has no classes ",
+                 "to show or compare; `ladle labels export` writes them out");
+}
+
+// Otherwise a class that only got another number would show as a flow.
+absl::Status CheckComparable(const Review& review, const Review::Version& older) {
+  LADLE_RETURN_IF_ERROR(CheckHasClasses(older));
+  LADLE_RETURN_IF_ERROR(CheckHasClasses(review.version));
+  const v1::ClassNumbering before = older.labels->summary().numbering();
+  const v1::ClassNumbering after = review.version.labels->summary().numbering();
+  if (before.num_classes() != after.num_classes() || before.names_hash() == after.names_hash()) {
+    return absl::OkStatus();
+  }
+  return Invalid("the classes of ", Quoted(older.name), " and ", Quoted(review.version.name),
+                 " had other names or another order, so their numbers cannot be compared");
+}
+
+absl::StatusOr<Review> OpenReview(const ReviewOptions& options, const OpenedStore& opened) {
+  Review review = {opened.dataset, {}};
+  LADLE_ASSIGN_OR_RETURN(review.version, OpenVersion(options.versions.back(), *opened.store));
+  const LabelVersion& labels = *review.version.labels;
+  if (!HasEmbeddings(review.version)) {
+    LADLE_ASSIGN_OR_RETURN(review.class_names, FindNames(options, opened, labels));
+  }
+  if (options.versions.size() == 1) return review;
+  LADLE_ASSIGN_OR_RETURN(Review::Version older, OpenVersion(options.versions[0], *opened.store));
+  LADLE_RETURN_IF_ERROR(CheckComparable(review, older));
+  review.changes = Changes::Between(older.labels->top_labels(), labels.top_labels());
+  review.older = std::move(older);
+  return review;
+}
+
+// The classes of --class, each once. A name goes before a number.
+absl::StatusOr<std::vector<int>> ChosenClasses(const ReviewOptions& options, const Review& review) {
+  const ClassNames& names = review.class_names;
+  const int count = review.version.labels->num_classes();
+  std::set<int> chosen;
+  for (const std::string& wanted : options.classes) {
+    int label = static_cast<int>(std::ranges::find(names, wanted) - names.begin());
+    if (label == std::ssize(names) && !absl::SimpleAtoi(wanted, &label)) {
+      return Invalid("--class: ", names.empty() ? "the classes have no names; give a number"
+                                                : UnknownName("class", wanted, names));
+    }
+    if (label < 0 || label >= count) {
+      return Invalid("--class: ", label, " is outside 0 to ", count - 1);
+    }
+    chosen.insert(label);
+  }
+  return std::vector(chosen.begin(), chosen.end());
+}
+
+absl::Status WritePage(const ReviewOptions& options, const OpenedStore& opened,
+                       const Review& review) {
+  if (options.html.empty()) return absl::OkStatus();
+  LADLE_RETURN_IF_ERROR(CheckHasClasses(review.version));
+  LADLE_ASSIGN_OR_RETURN(std::vector<int> classes, ChosenClasses(options, review));
+  const Page page = PageOf(review, {options.images, std::move(classes)});
+  LADLE_ASSIGN_OR_RETURN(const OpenedDataset dataset, opened.catalog->FindOpened(opened.dataset));
+  LADLE_ASSIGN_OR_RETURN(const auto keys, opened.store->keys());
+  LADLE_ASSIGN_OR_RETURN(
+      const Pictures pictures,
+      DrawPictures(page.Records(), *dataset.images, *keys, WorkerPool::DefaultThreads()));
+  const std::string html = ToHtml(page, pictures);
+  LADLE_RETURN_IF_ERROR(
+      At(options.html, FileSystem::Of(options.html).Replace(options.html, {html})));
+  const auto damaged =
+      std::ranges::count_if(pictures, [](const auto& entry) { return entry.second.jpeg.empty(); });
+  std::cout << '\n' << options.html << ": " << pictures.size() << " images";
+  std::cout << (damaged > 0 ? absl::StrCat(", of which ", damaged, " damaged\n") : "\n");
+  return absl::OkStatus();
+}
+
+// Writes the rows of the records that `wants` accepts.
+absl::Status WriteRows(const ReviewOptions& options, const OpenedStore& opened,
+                       const Review& review, std::function<bool(int64_t record)> wants) {
+  LabelRows::Query query = {.probabilities = options.probabilities, .wants = std::move(wants)};
+  if (!options.omit_keys) {
+    LADLE_ASSIGN_OR_RETURN(query.keys, opened.store->keys());
+  }
+  LabelRows rows(review.version.labels, std::move(query));
+  const TopLabels* const older = review.older ? &review.older->labels->top_labels() : nullptr;
+  LADLE_ASSIGN_OR_RETURN(const int64_t count,
+                         ExportLabels(rows, review.class_names, older, options.file));
+  std::cout << options.file.path << ": " << count << " rows\n";
+  if (options.file.is_csv() && count > kSpreadsheetRows) {
+    std::cerr << "ladle: a spreadsheet will open only the first " << kSpreadsheetRows << " rows\n";
+  }
+  return absl::OkStatus();
+}
+
+size_t MaxRows(const ReviewOptions& options) { return options.top == 0 ? SIZE_MAX : options.top; }
+
+absl::Status Show(const ReviewOptions& options, const OpenedStore& opened) {
+  LADLE_ASSIGN_OR_RETURN(const Review review, OpenReview(options, opened));
+  PrintVersion(opened.store->Describe(review.version.name));
+  if (!HasEmbeddings(review.version)) {
+    std::cout << DescribeLabels(review, MaxRows(options));
+    if (review.class_names.empty()) std::cout << "--names DATASET or FILE names the classes\n";
+  }
+  if (review.older) std::cout << DescribeChanges(review, MaxRows(options));
+  return WritePage(options, opened, review);
+}
+
+absl::Status Diff(const ReviewOptions& options, const OpenedStore& opened) {
+  if (!options.file.path.empty()) LADLE_RETURN_IF_ERROR(options.file.Check());
+  LADLE_ASSIGN_OR_RETURN(const Review review, OpenReview(options, opened));
+  for (const std::string& name : options.versions) PrintVersion(opened.store->Describe(name));
+  std::cout << DescribeChanges(review, MaxRows(options));
+  LADLE_RETURN_IF_ERROR(WritePage(options, opened, review));
+  if (options.file.path.empty() || !review.older) return absl::OkStatus();
+  const TopLabels& older = review.older->labels->top_labels();
+  const TopLabels& newer = review.version.labels->top_labels();
+  std::cout << '\n';
+  return WriteRows(options, opened, review,
+                   [&](int64_t record) { return older[record].label != newer[record].label; });
+}
+
+absl::Status Export(const ReviewOptions& options, const OpenedStore& opened) {
+  LADLE_RETURN_IF_ERROR(options.file.Check());
+  if (options.min_confidence > options.max_confidence) {
+    return Invalid("--min-confidence is above --max-confidence");
+  }
+  LADLE_ASSIGN_OR_RETURN(const Review review, OpenReview(options, opened));
+  LADLE_ASSIGN_OR_RETURN(const std::vector<int> classes, ChosenClasses(options, review));
+  const TopLabels& labels = review.version.labels->top_labels();
+  return WriteRows(options, opened, review, [&](int64_t record) {
+    const auto [label, confidence] = labels[record];
+    if (label < 0) return options.unscored;
+    return confidence >= options.min_confidence &&
+           std::min(confidence, 1.F) <= options.max_confidence &&
+           (classes.empty() || std::ranges::binary_search(classes, label));
+  });
+}
+
+void AddReportFlags(CLI::App& command, ReviewOptions& options) {
+  command.add_option("--top", options.top, "Most classes or flows to list; 0 lists all")
+      ->check(CLI::NonNegativeNumber);
+  CLI::Option* const html =
+      command.add_option("--html", options.html, "Also write a page with images")
+          ->type_name("PATH");
+  command.add_option("--images", options.images, "Most images of classes on that page")
+      ->check(CLI::Range(16, 100'000))
+      ->needs(html);
+  command
+      .add_option("--class", options.classes, "Give the page's images to this class; repeatable")
+      ->allow_extra_args(false)
+      ->needs(html);
+}
+
+void AddFileFlags(CLI::App& command, ReviewOptions& options) {
+  command.add_flag("--overwrite", options.file.overwrite, "Replace the file if it exists");
+  command.add_flag("--no-keys", options.omit_keys, "Leave the keys out, which is faster");
+}
+
+}  // namespace
+
+void AddLabelReviews(const AddLabelsCommand& add) {
+  const auto options = std::make_shared<ReviewOptions>();
+  const auto add_review = [&](const std::string& name, const std::string& help,
+                              auto run) -> CLI::App& {
+    CLI::App& command = add(
+        name, help, [options, run](const OpenedStore& opened) { return run(*options, opened); });
+    command.add_option("--names", options->names_from,
+                       "A dataset, folder or file that names the classes");
+    return command;
+  };
+
+  CLI::App& show = add_review("show", "Count a version's labels by class and confidence", Show);
+  show.add_option("versions", options->versions, "One, or an older one and then a newer")
+      ->required()
+      ->expected(1, 2);
+  AddReportFlags(show, *options);
+  show.footer("Example:\n  ladle labels show config.yaml pool round-1 --html review.html");
+
+  CLI::App& diff = add_review("diff", "Tell what changed between two versions", Diff);
+  diff.add_option("versions", options->versions, "The older and the newer")
+      ->required()
+      ->expected(2);
+  AddReportFlags(diff, *options);
+  diff.add_option("--export", options->file.path, "A .csv or .parquet file for the changed records")
+      ->type_name("PATH");
+  AddFileFlags(diff, *options);
+  diff.footer(
+      "Example:\n  ladle labels diff config.yaml pool round-1 round-2 --export changed.csv");
+
+  CLI::App& write = add_review("export", "Write a version's labels as CSV or Parquet", Export);
+  write
+      .add_option_function<std::string>(
+          "version", [options](const std::string& name) { options->versions = {name}; }, "Its name")
+      ->required();
+  write.add_option("file", options->file.path, "Ends in .csv or .parquet")->required();
+  write.add_option("--min-confidence", options->min_confidence, "Only labels with at least this")
+      ->check(CLI::Range(0.0, 1.0));
+  write.add_option("--max-confidence", options->max_confidence, "Only labels with at most this")
+      ->check(CLI::Range(0.0, 1.0));
+  write.add_option("--class", options->classes, "Only this class, by name or number; repeatable")
+      ->allow_extra_args(false);
+  write.add_flag("--probabilities", options->probabilities, "Add all that the version keeps");
+  write.add_flag("--unscored", options->unscored, "Add the records without a label");
+  AddFileFlags(write, *options);
+  write.footer(
+      "Example:\n  ladle labels export config.yaml pool round-1 doubtful.csv --max-confidence 0.5");
+}
+
+}  // namespace ladle

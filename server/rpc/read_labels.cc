@@ -1,0 +1,125 @@
+// The ReadLabels call of LabelService.
+
+#include "core/base/hash.h"
+#include "core/base/status.h"
+#include "core/config/checks.h"
+#include "core/labels/label_rows.h"
+#include "core/labels/version_store.h"
+#include "core/pipeline/version_classes.h"
+#include "server/rpc/label_service.h"
+
+namespace ladle {
+namespace {
+
+// A piece is held as columns, as a message, and as the bytes that are being sent.
+constexpr size_t kCopiesOfAPiece = 3;
+
+struct Reading {
+  LabelRows rows;
+  std::string snapshot;
+  std::vector<std::string> class_names;
+};
+
+absl::StatusOr<Reading> OpenReading(Catalog& catalog, const v1::ReadLabelsRequest& request) {
+  LADLE_RETURN_IF_ERROR(CheckVersionName(request.version()));
+  LADLE_RETURN_IF_ERROR(CheckRange("start", request.start(), {0}));
+  LADLE_ASSIGN_OR_RETURN(const auto store, catalog.FindVersions(request.dataset()));
+  LADLE_ASSIGN_OR_RETURN(const auto version, store->Open(request.version()));
+  std::string snapshot = HashAsText(version->hash()) + HashAsText(store->data().records_hash);
+  if (!request.snapshot().empty() && request.snapshot() != snapshot) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("label version ", Quoted(request.version()), " or its dataset has changed ",
+                     "since the first rows were read; read it again from the start"));
+  }
+  LabelRows::Query query = {.probabilities = request.probabilities()};
+  if (request.unscored()) query.wants = [](int64_t) { return true; };
+  if (!request.omit_keys()) {
+    LADLE_ASSIGN_OR_RETURN(query.keys, store->keys());
+  }
+  Reading reading = {LabelRows(version, std::move(query)), std::move(snapshot), {}};
+  if (request.class_names()) {
+    reading.class_names = ClassNamesOf(*version, store->data(), catalog, request.dataset());
+  }
+  return reading;
+}
+
+v1::ReadLabelsResponse HeaderOf(const Reading& reading) {
+  v1::ReadLabelsResponse response;
+  v1::ReadLabelsResponse::Header& header = *response.mutable_header();
+  const LabelRows::Columns& has = reading.rows.columns();
+  header.set_snapshot(reading.snapshot);
+  header.set_num_rows(reading.rows.CountRows());
+  header.set_num_class_names(static_cast<int>(reading.class_names.size()));
+  header.set_output_size(has.output_size);
+  header.add_columns("index");
+  if (has.key) header.add_columns("key");
+  if (has.augmentation) header.add_columns("augmentation");
+  if (has.label) header.add_columns("label");
+  if (has.label) header.add_columns("confidence");
+  if (has.classes) header.add_columns("classes");
+  if (has.probabilities) header.add_columns("probabilities");
+  if (has.embedding) header.add_columns("embedding");
+  return response;
+}
+
+// Takes about a piece's worth off the front of `names`.
+v1::ReadLabelsResponse TakeNames(std::span<const std::string>& names) {
+  v1::ReadLabelsResponse response;
+  for (size_t bytes = 0; !names.empty() && bytes < LabelRows::kPieceBytes;) {
+    response.add_class_names(names.front());
+    bytes += sizeof(std::string) + names.front().size();
+    names = names.subspan(1);
+  }
+  return response;
+}
+
+absl::StatusOr<v1::ReadLabelsResponse> NextRows(LabelRows& rows) {
+  LADLE_ASSIGN_OR_RETURN(LabelPiece piece, rows.Next());
+  v1::ReadLabelsResponse response;
+  const auto copy = [](const auto& from, auto* to) { to->Assign(from.begin(), from.end()); };
+  copy(piece.index, response.mutable_index());
+  copy(piece.augmentation, response.mutable_augmentation());
+  copy(piece.label, response.mutable_label());
+  copy(piece.confidence, response.mutable_confidence());
+  copy(piece.classes, response.mutable_classes());
+  copy(piece.probabilities, response.mutable_probabilities());
+  copy(piece.embedding, response.mutable_embedding());
+  response.mutable_key()->Reserve(static_cast<int>(piece.key.size()));
+  for (std::string& key : piece.key) response.add_key(std::move(key));
+  return response;
+}
+
+// Makes a piece only once gRPC has taken the one before, so a slow client holds no more memory than
+// a quick one.
+absl::Status StreamLabels(const Backend& backend, const grpc::ServerContext& context,
+                          const v1::ReadLabelsRequest& request,
+                          grpc::ServerWriter<v1::ReadLabelsResponse>& stream) {
+  LADLE_ASSIGN_OR_RETURN(Reading reading, OpenReading(*backend.catalog.current(), request));
+  // The stream cannot give its piece up while the client is slow, so that counts as its own state.
+  LADLE_ASSIGN_OR_RETURN(
+      const MemoryBudget::Reservation reservation,
+      backend.budget->Admit(kCopiesOfAPiece * reading.rows.max_piece_bytes(), 0, {}));
+  reading.rows.Skip(request.start());
+  std::span<const std::string> names = reading.class_names;
+  for (v1::ReadLabelsResponse response = HeaderOf(reading); stream.Write(response);) {
+    LADLE_RETURN_IF_ERROR(backend.gate.CheckStillWelcome(TokenOf(context), Right::kRead));
+    if (!names.empty()) {
+      response = TakeNames(names);
+      continue;
+    }
+    LADLE_ASSIGN_OR_RETURN(response, NextRows(reading.rows));
+    if (response.index().empty()) return absl::OkStatus();
+  }
+  return absl::CancelledError("the client has gone");
+}
+
+}  // namespace
+
+grpc::Status LabelService::ReadLabels(grpc::ServerContext* context,
+                                      const v1::ReadLabelsRequest* request,
+                                      grpc::ServerWriter<v1::ReadLabelsResponse>* stream) {
+  return backend_.gate.Run(*context, Right::kRead, CallKind::kStream,
+                           [&] { return StreamLabels(backend_, *context, *request, *stream); });
+}
+
+}  // namespace ladle
