@@ -86,13 +86,13 @@ def test_the_default_is_the_pixel_that_torchvision_takes_of_a_pillow_mask(server
 
 @pytest.mark.parametrize("degrees", [-170, -31, 7, 90])
 def test_turns_and_shears(server, degrees):
-    """torchvision computes a warp's points in float32, which decides a few of them."""
+    """Where a point lands on the line between two pixels, torchvision's float32 decides."""
     crop = {"center_crop": {"size": 36}}
     turn = {"random_rotation": {"degrees": [degrees] * 2, "interpolation": "linear"}}
-    affine = {"random_affine": {"degrees": [degrees] * 2, "scale": [1.3] * 2, "shear_x": [11] * 2}}
+    affine = {"random_affine": {"degrees": [degrees] * 2, "scale": [1.27] * 2, "shear_x": [11] * 2}}
     for stored, ours, _ in rows(server, [crop, turn, affine], 4, "corner"):
         theirs = tv.rotate(tv.center_crop(as_mask(stored), [36]), degrees, fill=255)
-        theirs = tv.affine(theirs, degrees, [0, 0], 1.3, [11, 0], fill=255)
+        theirs = tv.affine(theirs, degrees, [0, 0], 1.27, [11, 0], fill=255)
         assert (ours != theirs.numpy()).sum() <= 2
 
 
@@ -112,8 +112,8 @@ def test_each_framework_takes_the_masks_in_its_loss(server):
     assert 0 < kept.mean() < 1
     expected = pytest.approx(-log_chances[kept, mask[kept]].mean(), rel=1e-4)
 
-    with ladle.torch.Loader(server.address, spec, fields=("image", "mask")) as loader:
-        _, masks = next(iter(loader))
+    with ladle.torch.Dataset(server.address, spec) as loader:
+        masks = next(iter(loader))["mask"]
     scores = torch.from_numpy(logits).permute(0, 3, 1, 2)
     assert torch.nn.functional.cross_entropy(scores, masks, ignore_index=255).item() == expected
 
