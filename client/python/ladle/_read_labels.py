@@ -90,7 +90,7 @@ class LabelReader:
         assert self._call is not None
         self._header = self._call.header
         # The last stands for the label -1.
-        self._names = np.array([*self._call.class_names, None], object)
+        self._names: NDArray[Any] = np.array([*self._call.class_names, None], object)
         request.snapshot = self._header.snapshot
         self._wants_names, request.class_names = request.class_names, False
         if self._wants_names and len(self._names) == 1:
