@@ -1,4 +1,4 @@
-"""What the semi-supervised examples share: their data, model and optimiser.
+"""What the examples on digits share: their data, model and optimiser.
 
 The data is the UCI handwritten digits (Alpaydin and Kaynak, CC BY 4.0) that scikit-learn ships.
 """
@@ -47,19 +47,20 @@ def train(
     batches: Iterable[ladle.Batch],
     steps: int,
     loss_of: Callable[[nn.Module, dict[str, torch.Tensor]], torch.Tensor],
+    width: int = 16,
 ) -> nn.Module:
     """A new model, trained on the next `steps` batches."""
     # The model is too small to gain from more, and the server needs a core.
     torch.set_num_threads(1)
     layers = []
-    for inputs, outputs in ((1, 16), (16, 32), (32, 64)):
+    for inputs, outputs in ((1, width), (width, 2 * width), (2 * width, 4 * width)):
         layers += [
             nn.Conv2d(inputs, outputs, 3, padding=1),
             nn.BatchNorm2d(outputs),
             nn.ReLU(),
             nn.MaxPool2d(2),
         ]
-    model = nn.Sequential(*layers, nn.Flatten(), nn.Linear(64 * 2 * 2, 10))
+    model = nn.Sequential(*layers, nn.Flatten(), nn.Linear(4 * width * 2 * 2, 10))
     model = model.to(memory_format=torch.channels_last)
     optimizer = torch.optim.AdamW(model.parameters(), weight_decay=0.05)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 0.01, total_steps=steps)

@@ -1,4 +1,5 @@
-# The pipelines of self_training.py and fixmatch.py. digits.py writes the shards beside a copy of this.
+# The pipelines of self_training.py, fixmatch.py and distillation.py. digits.py writes the shards beside
+# a copy of this.
 datasets:
   labeled: {input_path: labeled.tfrecord}
   pool: {input_path: pool.tfrecord, labels_dir: labels}  # the same images, without labels
@@ -37,6 +38,19 @@ pipelines:
     views:
       weak: {transforms: [*shift, *normalize]}
       strong: {transforms: [*shift, *distort, *cutout, *normalize]}
+
+  crops:
+    global_batch_size: 64
+    num_classes: 10
+    layout: chw
+    channels: gray
+    soft_targets: {}
+    sources: [dataset: labeled]
+    transforms:
+      - *resize
+      - random_resized_crop: {size: 16, scale: [0.3, 1]}
+      - *distort
+      - *normalize
 
   score: &evaluation
     is_training: false

@@ -23,8 +23,8 @@ Workspace& ThisThreadsWorkspace() {
 
 absl::Status ReadLabel(const Pipeline& pipeline, Sample& sample) {
   const SourceLabels& labels = pipeline.sources()[sample.source].labels;
-  LADLE_ASSIGN_OR_RETURN(sample.label,
-                         labels.Read(sample.index, *sample.record, &sample.prediction));
+  LADLE_ASSIGN_OR_RETURN(sample.label, labels.Read(sample.index, *sample.record, &sample.prediction,
+                                                   sample.augmentation));
   return absl::OkStatus();
 }
 

@@ -10,6 +10,7 @@
 #include "core/base/hash.h"
 #include "core/base/random.h"
 #include "core/base/status.h"
+#include "core/labels/label_version.h"
 
 namespace ladle {
 namespace {
@@ -102,6 +103,27 @@ absl::StatusOr<Prediction> DecodeOutput(const RowFormat& format, std::string_vie
   }
   return absl::DataLossError(
       absl::StrCat("the output for augmentation ", augmentation, " is damaged"));
+}
+
+absl::StatusOr<Prediction> ReadOutput(const LabelVersion& version, int64_t record,
+                                      int augmentation) {
+  const RowFormat& format = version.format();
+  if (version.IsCorrected(record)) {
+    if (format.embedding_size == 0) return version.Read(record);
+    return Invalid("a correction gives it a class, but the label version holds embeddings; only ",
+                   "exclusions can be laid over those");
+  }
+  const size_t bytes = format.output_bytes();
+  LADLE_ASSIGN_OR_RETURN(const std::string output,
+                         version.ReadDetails(record, augmentation * bytes, bytes));
+  absl::StatusOr<Prediction> prediction = DecodeOutput(format, output, augmentation);
+  if (prediction.ok()) return prediction;
+  return At(version.FileOf(record).file().path(), prediction.status());
+}
+
+void PrefetchOutput(const LabelVersion& version, int64_t record, int augmentation) {
+  const size_t bytes = version.format().output_bytes();
+  version.PrefetchDetails(record, augmentation * bytes, bytes);
 }
 
 void CompleteRow(const RowFormat& format, std::span<char> row) {

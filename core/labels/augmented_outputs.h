@@ -14,6 +14,8 @@
 
 namespace ladle {
 
+class LabelVersion;
+
 // Leaves room for the rest of a version's header.
 inline constexpr size_t kMaxRecipeBytes = 48 << 10;
 
@@ -25,6 +27,12 @@ void AppendOutput(const RowFormat& format, const Prediction& prediction, int aug
 // Fails with DATA_LOSS unless `output` is what AppendOutput() gave for that augmentation.
 absl::StatusOr<Prediction> DecodeOutput(const RowFormat& format, std::string_view output,
                                         int augmentation);
+
+// The output for one of a labeled record's augmentations, or the hard label that a correction has
+// put in the place of them all.
+absl::StatusOr<Prediction> ReadOutput(const LabelVersion& version, int64_t record,
+                                      int augmentation);
+void PrefetchOutput(const LabelVersion& version, int64_t record, int augmentation);
 
 // Gives a record's row, whose outputs are in place, the top label of their mean. A record that
 // lacks any of them is unscored, so its row becomes all zeros.

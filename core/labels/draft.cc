@@ -360,8 +360,13 @@ absl::Status Draft::WriteTo(Folder::Append append, bool imported, const VersionB
     return Invalid("no record has an output for each of its augmentations; every rank must add ",
                    "all of its rows", kStartAgain);
   }
-  VersionWriter writer(data_, has_rows ? index_->format() : base->format, imported, append,
-                       listing_.numbering);
+  const RowFormat& format = has_rows ? index_->format() : base->format;
+  // Embeddings stay right whatever becomes of the classes.
+  VersionWriter writer(data_, format, imported, append,
+                       format.embedding_size > 0 ? v1::ClassNumbering() : listing_.numbering);
+  if (format.num_augmentations > 0) {
+    LADLE_ASSIGN_OR_RETURN(*writer.header().mutable_recipe(), ReadRecipe());
+  }
   if (base != nullptr) {
     writer.header().set_base(base->name);
     writer.header().set_base_hash(base->hash);

@@ -1,11 +1,10 @@
 #include "core/labels/label_version.h"
 
-#include <google/protobuf/util/message_differencer.h>
-
 #include <algorithm>
 #include <numeric>
 
 #include "core/base/status.h"
+#include "core/labels/augmented_outputs.h"
 
 namespace ladle {
 namespace {
@@ -37,10 +36,10 @@ absl::Status CheckSameRows(const RowFormat& format, const v1::AugmentationRecipe
     return Invalid("these rows give ", format.ToText(), ", but those of its base give ",
                    base.format().ToText());
   }
-  if (google::protobuf::util::MessageDifferencer::Equals(recipe, base.header.recipe())) {
-    return absl::OkStatus();
-  }
-  return Invalid("its base was scored on other crops; use that one's pipeline, or no base");
+  const absl::Status same = CheckSameRecipe(base.header.recipe(), recipe);
+  if (same.ok()) return absl::OkStatus();
+  return Invalid("its base was scored on other crops: ", same.message(),
+                 "; use that one's pipeline, or no base");
 }
 
 }  // namespace

@@ -73,8 +73,9 @@ class LabelVersion {
   // Fails unless another teacher's rows can be laid over it.
   absl::Status CheckCanBeBaseOf(const RowFormat& format,
                                 const v1::AugmentationRecipe& recipe) const;
-  // These fail if `classes` have been renumbered since any such layer was written. A teacher remembers
-  // its dataset's own classes if there are any, but corrections those that the batches have.
+  // These fail if `classes` have been renumbered since any such layer was written. A teacher
+  // remembers its dataset's own classes if there are any, but corrections those that the batches
+  // have.
   absl::Status CheckTeachersKeepNumbers(const NumberedClasses& classes) const;
   absl::Status CheckCorrectionsKeepNumbers(const NumberedClasses& classes) const;
 
@@ -85,13 +86,15 @@ class LabelVersion {
   bool IsExcluded(int64_t record) const;
   bool HasRow(int64_t record) const;
 
-  // The record must have a label. Gives just the top one for a record that is corrected, or that has
-  // an output for each augmentation.
+  // The record must have a label. Gives just the top one for a record that is corrected, or that
+  // has an output for each augmentation.
   absl::StatusOr<Prediction> Read(int64_t record) const;
   void Prefetch(int64_t record) const;
   // Some of the details in the record's row, which it must have. They are not verified.
   absl::StatusOr<std::string> ReadDetails(int64_t record, size_t offset, size_t bytes) const;
   void PrefetchDetails(int64_t record, size_t offset, size_t bytes) const;
+  // The teacher's file that has the record's row.
+  const VersionFile& FileOf(int64_t record) const;
 
  private:
   LabelVersion(VersionSummary summary, uint64_t hash) : summary_(std::move(summary)), hash_(hash) {}
@@ -102,7 +105,6 @@ class LabelVersion {
                           std::vector<uint32_t>& changed);
   absl::Status AddCorrections(const VersionLayer& layer, const LabeledData& data);
   void ApplyCorrections();
-  const VersionFile& FileOf(int64_t record) const;
   int64_t RowOf(int64_t record) const { return rows_.empty() ? record : rows_[record]; }
 
   const VersionSummary summary_;

@@ -168,21 +168,37 @@ absl::Status LabelWriter::AddRows(const PredictionRows& rows) {
   if (draft_ != nullptr) {
     LADLE_RETURN_IF_ERROR(UnlessPublished(draft_->Add(seat_, format, piece)));
   }
-  if (draft_ == nullptr) return CompareWithPublished(format, piece);
+  if (draft_ == nullptr) return CompareWithPublished(format, piece, /*was_accepted=*/false);
   last_added_.emplace(format, std::move(piece));
   return absl::OkStatus();
 }
 
-absl::Status LabelWriter::CompareWithPublished(const RowFormat& format, const Piece& piece) {
+absl::Status LabelWriter::CompareWithPublished(const RowFormat& format, const Piece& piece,
+                                               bool was_accepted) {
   if (published_ == nullptr) {
     LADLE_ASSIGN_OR_RETURN(published_, store_->Open(options_.version));
   }
+  if (const absl::Status same = CheckSameRecipe(published_->recipe(), options_.recipe);
+      !same.ok()) {
+    return Invalid("it is published for other crops: ", same.message(), "; choose a new name");
+  }
   for (size_t i = 0; i < piece.size(); ++i) {
+    const int64_t record = piece.record(i);
+    // A correction in its base hides the teacher's row.
+    if (published_->corrections().contains(record) && published_->HasRow(record)) continue;
+    const bool has_label = published_->HasRow(record);
+    // The draft kept the first output of each further augmentation without comparing, and left out
+    // the records that lacked any.
+    if (was_accepted && format.num_augmentations > 0 && (piece.augmentation(i) > 0 || !has_label)) {
+      continue;
+    }
     std::string stored;
-    if (format == published_->format() &&
-        published_->top_labels()[piece.record(i)].label >= 0) {
-      LADLE_ASSIGN_OR_RETURN(const Prediction prediction, published_->Read(piece.record(i)));
-      format.Append(prediction, stored);
+    if (format == published_->format() && has_label) {
+      LADLE_ASSIGN_OR_RETURN(const Prediction prediction,
+                             format.num_augmentations > 0
+                                 ? ReadOutput(*published_, record, piece.augmentation(i))
+                                 : published_->Read(record));
+      Piece::AppendRow(format, prediction, piece.augmentation(i), stored);
     }
     if (stored.empty() || (stored != piece.row(i) && !options_.keep_first)) {
       return Invalid("it is published and cannot change, but index ", piece.record(i),
@@ -194,7 +210,8 @@ absl::Status LabelWriter::CompareWithPublished(const RowFormat& format, const Pi
 
 absl::Status LabelWriter::CheckLastAddedIsPublished() {
   if (!last_added_) return absl::OkStatus();
-  return Located(CompareWithPublished(last_added_->first, last_added_->second));
+  return Located(
+      CompareWithPublished(last_added_->first, last_added_->second, /*was_accepted=*/true));
 }
 
 absl::Status LabelWriter::Flush() {
@@ -204,7 +221,8 @@ absl::Status LabelWriter::Flush() {
 
 absl::Status LabelWriter::CloseDraft() {
   LADLE_RETURN_IF_ERROR(draft_->Flush(seat_));
-  LADLE_ASSIGN_OR_RETURN(const std::vector<int> open, draft_->Close(seat_, /*may_be_empty=*/base_ != nullptr));
+  LADLE_ASSIGN_OR_RETURN(const std::vector<int> open,
+                         draft_->Close(seat_, /*may_be_empty=*/base_ != nullptr));
   if (!open.empty()) return absl::OkStatus();
   LADLE_RETURN_IF_ERROR(store_->Publish(options_.version, *draft_, options_.imported));
   draft_ = nullptr;

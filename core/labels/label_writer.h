@@ -83,7 +83,8 @@ class LabelWriter {
   absl::StatusOr<RowFormat> FormatOf(const PredictionRows& rows) const;
   absl::StatusOr<RowFormat> FormatOfProbabilities(const PredictionRows& rows) const;
   absl::StatusOr<RowFormat> FormatOfEmbeddings(const PredictionRows& rows) const;
-  absl::Status CompareWithPublished(const RowFormat& format, const Piece& piece);
+  // `was_accepted` says that the draft took the piece.
+  absl::Status CompareWithPublished(const RowFormat& format, const Piece& piece, bool was_accepted);
   // Another server removes the draft when it publishes, which makes any work on it fail.
   absl::Status UnlessPublished(const absl::Status& status);
   absl::Status Located(const absl::Status& status) const;

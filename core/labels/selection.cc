@@ -304,12 +304,23 @@ absl::StatusOr<Selection> Selection::Narrow(const TopLabels& labels, const v1::L
 
 bool Selection::Keeps(int64_t record) const { return std::ranges::binary_search(kept_, record); }
 
-int64_t Selection::RecordAt(int64_t slot) const {
-  if (slot < std::ssize(kept_)) return kept_[slot];
+std::pair<const Selection::ShortClass&, int64_t> Selection::RepeatAt(int64_t slot) const {
   const int64_t repeat = repeat_order_(slot - std::ssize(kept_));
   const ShortClass& short_class =
       *std::prev(std::ranges::upper_bound(short_classes_, repeat, {}, &ShortClass::first_repeat));
-  return short_class.records[(repeat - short_class.first_repeat) % short_class.records.size()];
+  return {short_class, repeat - short_class.first_repeat};
+}
+
+int64_t Selection::RecordAt(int64_t slot) const {
+  if (slot < std::ssize(kept_)) return kept_[slot];
+  const auto [short_class, repeat] = RepeatAt(slot);
+  return short_class.records[repeat % short_class.records.size()];
+}
+
+int64_t Selection::CopyAt(int64_t slot) const {
+  if (slot < std::ssize(kept_)) return 0;
+  const auto [short_class, repeat] = RepeatAt(slot);
+  return 1 + repeat / std::ssize(short_class.records);
 }
 
 std::vector<int64_t> Selection::RunSizes(const std::vector<int64_t>& shard_sizes) const {

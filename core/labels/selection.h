@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -31,6 +32,8 @@ class Selection {
 
   int64_t num_slots() const { return report_.pass_records(); }
   int64_t RecordAt(int64_t slot) const;
+  // Numbers the slots that hold the same record, from 0.
+  int64_t CopyAt(int64_t slot) const;
   // The slots in runs that an order may treat as it would the dataset's shards.
   std::vector<int64_t> RunSizes(const std::vector<int64_t>& shard_sizes) const;
 
@@ -45,6 +48,9 @@ class Selection {
   };
 
   Selection() = default;
+
+  // For a slot after the kept records: its class, and which of that class's repeats it is.
+  std::pair<const ShortClass&, int64_t> RepeatAt(int64_t slot) const;
 
   std::vector<uint32_t> kept_;
   std::vector<ShortClass> short_classes_;

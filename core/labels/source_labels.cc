@@ -4,6 +4,7 @@
 
 #include "core/base/hash.h"
 #include "core/base/status.h"
+#include "core/labels/augmented_outputs.h"
 #include "core/labels/dataset_labels.h"
 #include "core/labels/image_classes.h"
 
@@ -33,6 +34,24 @@ absl::Status CheckHasConfidences(const TopLabels& labels) {
   return Invalid(
       "min_confidence can drop nothing, as every label in the records has confidence 1; ",
       "set the dataset's confidence_field_key, or name a label version");
+}
+
+bool SelectsByClassOrConfidence(const v1::Labels& rules) {
+  return !rules.min_confidence().empty() || !rules.max_confidence().empty() ||
+         rules.has_per_class() || rules.has_subset_per_class() || rules.balance() ||
+         rules.has_balance_power() || !rules.class_weights().empty();
+}
+
+absl::StatusOr<SampleLabel> ReadCropsLabel(const LabelVersion& version, int64_t index,
+                                           int augmentation, Prediction* prediction) {
+  LADLE_ASSIGN_OR_RETURN(Prediction output, ReadOutput(version, index, augmentation));
+  SampleLabel label;
+  if (output.embedding.empty()) {
+    const TopLabel top = output.Top();
+    label = {{top.label}, top.confidence};
+  }
+  if (prediction != nullptr) *prediction = std::move(output);
+  return label;
 }
 
 // A scan leaves bad records out, and that needs the same consent as skipping them in a stream.
@@ -88,7 +107,11 @@ absl::Status SourceLabels::SelectFromVersion(const v1::Labels& rules,
   LADLE_ASSIGN_OR_RETURN(version_, OpenVersion(rules, names));
   const std::string place = "label version " + Quoted(rules.version());
   const int num_classes = version_->num_classes();
-  if (demands_.num_classes != 0 && demands_.num_classes != num_classes) {
+  if (version_->format().embedding_size > 0) {
+    if (SelectsByClassOrConfidence(rules)) {
+      return Invalid(place, " holds embeddings, so it has no classes or confidences to select by");
+    }
+  } else if (demands_.num_classes != 0 && demands_.num_classes != num_classes) {
     return Invalid(place, " has ", num_classes, " classes, but num_classes is ",
                    demands_.num_classes);
   }
@@ -172,16 +195,17 @@ std::string_view SourceLabels::key() const {
 }
 
 int SourceLabels::version_classes() const {
-  return version_ == nullptr ? 0 : version_->num_classes();
+  return version_ == nullptr || version_->format().embedding_size > 0 ? 0 : version_->num_classes();
 }
 
-bool SourceLabels::imported() const {
-  return version_ != nullptr && version_->imported();
-}
+bool SourceLabels::imported() const { return version_ != nullptr && version_->imported(); }
 
 absl::StatusOr<SampleLabel> SourceLabels::Read(int64_t index, const Record& record,
-                                               Prediction* prediction) const {
+                                               Prediction* prediction, int augmentation) const {
   if (labels_ == nullptr) return SampleLabel();
+  if (version_ != nullptr && augmentation >= 0) {
+    return ReadCropsLabel(*version_, index, augmentation, prediction);
+  }
   if (!has_soft_targets_) prediction = nullptr;
   if (version_ != nullptr) {
     if (prediction != nullptr) {
@@ -198,8 +222,13 @@ absl::StatusOr<SampleLabel> SourceLabels::Read(int64_t index, const Record& reco
   return labels_->in_records().Read(record, demands_, prediction);
 }
 
-void SourceLabels::Prefetch(int64_t index) const {
-  if (version_ != nullptr && has_soft_targets_) version_->Prefetch(index);
+void SourceLabels::Prefetch(int64_t index, int augmentation) const {
+  if (version_ == nullptr) return;
+  if (augmentation >= 0) {
+    PrefetchOutput(*version_, index, augmentation);
+  } else if (has_soft_targets_) {
+    version_->Prefetch(index);
+  }
 }
 
 }  // namespace ladle

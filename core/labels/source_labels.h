@@ -57,13 +57,16 @@ class SourceLabels {
   std::string_view key() const;
   // Whether they are those of a teacher that was trained elsewhere.
   bool imported() const;
-  // How many classes the label version has; 0 without one.
+  // Null without one.
+  const LabelVersion* version() const { return version_.get(); }
+  // How many classes the label version has; 0 without one, and for one of embeddings.
   int version_classes() const;
 
-  // With `soft_targets`, any `prediction` gets what the row's target is made from.
+  // With `soft_targets`, any `prediction` gets what the row's target is made from. It also gets
+  // any embedding. A source with `num_augmentations` must say which of those the row shows.
   absl::StatusOr<SampleLabel> Read(int64_t index, const Record& record,
-                                   Prediction* prediction = nullptr) const;
-  void Prefetch(int64_t index) const;
+                                   Prediction* prediction = nullptr, int augmentation = -1) const;
+  void Prefetch(int64_t index, int augmentation) const;
 
  private:
   absl::Status SelectFromVersion(const v1::Labels& rules, const std::vector<std::string>* names);

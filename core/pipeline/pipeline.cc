@@ -6,6 +6,8 @@
 #include "absl/strings/cord.h"
 #include "core/base/status.h"
 #include "core/images/shrinker.h"
+#include "core/labels/label_version.h"
+#include "core/pipeline/augmentation_recipe.h"
 #include "core/pipeline/class_guards.h"
 #include "core/pipeline/fingerprint.h"
 #include "core/pipeline/pad_batch.h"
@@ -57,6 +59,17 @@ absl::StatusOr<std::map<std::string, Size>> FieldSizes(const Sources& sources) {
   return sizes;
 }
 
+absl::Status CheckCrops(const Pipeline& pipeline) {
+  for (int s = 0; s < pipeline.spec().sources_size(); ++s) {
+    const LabelVersion* scored = pipeline.sources()[s].labels.version();
+    if (scored == nullptr || !scored->has_teacher()) continue;
+    const std::string& version = pipeline.spec().sources(s).labels().version();
+    LADLE_RETURN_IF_ERROR(At(absl::StrCat("sources[", s, "]: label version ", Quoted(version)),
+                             CheckShowsSameCrops(scored->recipe(), pipeline.plan(), s)));
+  }
+  return absl::OkStatus();
+}
+
 SamplerOptions SamplerOptionsFor(const v1::Pipeline& spec, const v1::Segment& segment,
                                  const Sources& sources, int copies) {
   SamplerOptions options = {
@@ -87,6 +100,7 @@ SamplerOptions SamplerOptionsFor(const v1::Pipeline& spec, const v1::Segment& se
     if (const std::shared_ptr<const Selection>& selection = sources[s].labels.selection()) {
       source.shard_sizes = selection->RunSizes(source.shard_sizes);
       source.record_in = [selection](int64_t slot) { return selection->RecordAt(slot); };
+      source.copies_before = [selection](int64_t slot) { return selection->CopyAt(slot); };
     }
   }
   return options;
@@ -174,6 +188,7 @@ absl::StatusOr<std::shared_ptr<const Pipeline>> Pipeline::Create(Program program
   LADLE_ASSIGN_OR_RETURN(std::unique_ptr<const Target> targets, MakeTargets(context));
   std::shared_ptr<const Pipeline> pipeline(new Pipeline(
       std::move(program), segment, std::move(sources), std::move(targets), std::move(numbering)));
+  LADLE_RETURN_IF_ERROR(CheckCrops(*pipeline));
   if (pipeline->spec().drop_remainder() && pipeline->num_steps() == 0) {
     return Invalid(
         "drop_remainder leaves no batch: there are fewer records than global_batch_size");

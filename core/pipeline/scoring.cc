@@ -1,8 +1,11 @@
 #include "core/pipeline/scoring.h"
 
 #include "core/base/status.h"
+#include "core/labels/augmented_outputs.h"
 #include "core/labels/version_store.h"
+#include "core/pipeline/augmentation_recipe.h"
 #include "core/pipeline/resolve.h"
+#include "core/targets/augmentations.h"
 
 namespace ladle {
 namespace {
@@ -15,12 +18,22 @@ absl::StatusOr<int> SourceReading(const v1::Pipeline& spec, const std::string& d
 }
 
 absl::Status CheckRowsAreUnmixed(const v1::Pipeline& spec) {
-  for (const v1::Transform& op : spec.batch_transforms()) {
-    if (!op.has_mixup_and_cutmix()) continue;
-    return Invalid("mixup_and_cutmix blends images, so a prediction for a row is not one for its ",
-                   "record; score with a pipeline that has none");
+  if (!MixesRows(spec)) return absl::OkStatus();
+  return Invalid("mixup_and_cutmix blends images, so a prediction for a row is not one for its ",
+                 "record; score with a pipeline that has none");
+}
+
+// A writer takes the rows of every source that reads its dataset, and a version has one recipe.
+absl::StatusOr<v1::AugmentationRecipe> SharedRecipe(const v1::Plan& plan, int first) {
+  v1::AugmentationRecipe recipe = RecipeOf(plan, first);
+  const auto& sources = plan.pipeline().sources();
+  for (int s = first + 1; s < sources.size(); ++s) {
+    if (sources[s].dataset() != sources[first].dataset() || !IsActive(sources[s])) continue;
+    LADLE_RETURN_IF_ERROR(At(
+        absl::StrCat("sources[", s, "] shows other crops of the dataset than sources[", first, "]"),
+        CheckSameRecipe(recipe, RecipeOf(plan, s))));
   }
-  return absl::OkStatus();
+  return recipe;
 }
 
 }  // namespace
@@ -47,6 +60,8 @@ absl::StatusOr<Scoring> Scoring::Of(Catalog& catalog, const std::string& dataset
                      " has changed since the scoring loader was opened, from ", scored.num_records,
                      " records to ", scoring.store->data().num_records, "; open a new loader"));
   }
+  scoring.num_augmentations = pipeline->spec().sources(s).num_augmentations();
+  LADLE_ASSIGN_OR_RETURN(scoring.recipe, SharedRecipe(pipeline->plan(), s));
   scoring.pipeline = std::move(pipeline);
   scoring.source = s;
   return scoring;

@@ -7,6 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "core/pipeline/catalog.h"
+#include "ladle/v1/label_file.pb.h"
 
 namespace ladle {
 
@@ -28,6 +29,9 @@ struct Scoring {
   std::shared_ptr<const Pipeline> pipeline = nullptr;
   // The first of its sources that reads the dataset.
   int source = 0;
+  // Those of all the sources that do.
+  int num_augmentations = 0;
+  v1::AugmentationRecipe recipe = {};
 };
 
 }  // namespace ladle

@@ -118,7 +118,7 @@ struct ReadAhead::Planner : std::enable_shared_from_this<Planner> {
     const Pipeline::Source& source = pipeline.sources()[draw->source];
     plan.Collect(pattern.orders[draw->source], [&] {
       source.images->Prefetch(draw->record, WantedOf(pipeline, draw->source));
-      source.labels.Prefetch(draw->record);
+      source.labels.Prefetch(draw->record, draw->augmentation);
       pipeline.targets().Prefetch(draw->source, draw->record);
     });
   }

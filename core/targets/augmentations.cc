@@ -6,7 +6,7 @@
 #include "core/base/status.h"
 #include "core/config/checks.h"
 #include "core/config/visit_messages.h"
-#include "core/labels/row_format.h"
+#include "core/labels/label_version.h"
 #include "core/ops/chain.h"
 
 namespace ladle {
@@ -32,14 +32,6 @@ class AugmentationTarget final : public Target {
   absl::Status WritePadding(RowWriter row) const override { return Write({}, {}, row); }
 };
 
-bool MixesRows(const v1::Pipeline& pipeline) {
-  bool mixes = false;
-  VisitMessages(pipeline, [&](const google::protobuf::Message& part) {
-    mixes |= part.GetDescriptor() == v1::MixupAndCutmix::descriptor();
-  });
-  return mixes;
-}
-
 absl::Status CheckSource(const v1::Pipeline& pipeline, const v1::Source& source) {
   const int count = source.num_augmentations();
   LADLE_RETURN_IF_ERROR(CheckRange("num_augmentations", count, {0, kMaxAugmentations}));
@@ -56,6 +48,14 @@ absl::Status CheckSource(const v1::Pipeline& pipeline, const v1::Source& source)
 
 }  // namespace
 
+bool MixesRows(const v1::Pipeline& pipeline) {
+  bool mixes = false;
+  VisitMessages(pipeline, [&](const google::protobuf::Message& part) {
+    mixes |= part.GetDescriptor() == v1::MixupAndCutmix::descriptor();
+  });
+  return mixes;
+}
+
 absl::Status CheckAugmentationSettings(const v1::Pipeline& pipeline) {
   for (int s = 0; s < pipeline.sources_size(); ++s) {
     LADLE_RETURN_IF_ERROR(
@@ -68,8 +68,9 @@ TargetOrError MakeAugmentationTarget(const TargetContext& context) {
   if (std::ranges::none_of(context.spec.sources(), &v1::Source::num_augmentations)) return nullptr;
   std::optional<Field> embedding;
   for (size_t s = 0; s < context.sources.size(); ++s) {
-    const RowFormat format = {};
-    if (format.embedding_size == 0) continue;
+    const LabelVersion* version = context.sources[s].labels.version();
+    if (version == nullptr || version->format().embedding_size == 0) continue;
+    const RowFormat& format = version->format();
     const Field own = {format.embedding_dtype, {format.embedding_size}};
     if (embedding && (embedding->dtype != own.dtype || embedding->shape != own.shape)) {
       return Invalid("sources[", s, "]: its label version has ", format.ToText(),

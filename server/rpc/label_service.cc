@@ -37,7 +37,9 @@ absl::StatusOr<LabelWriter> OpenWriter(const Catalog& catalog, const Scoring& sc
                                            .numbering = named.numbering,
                                            .top_k = opening.top_k(),
                                            .draft_id = opening.draft(),
-                                           .keep_first = opening.keep_first()});
+                                           .keep_first = opening.keep_first(),
+                                           .num_augmentations = scoring.num_augmentations,
+                                           .recipe = scoring.recipe});
 }
 
 absl::StatusOr<v1::WriteLabelsResponse> Answer(const v1::WriteLabelsRequest& request,
@@ -45,8 +47,9 @@ absl::StatusOr<v1::WriteLabelsResponse> Answer(const v1::WriteLabelsRequest& req
   v1::WriteLabelsResponse response;
   response.set_draft(writer.draft_id());
   response.set_earlier_are_stored(writer.AllIsStored());
-  LADLE_RETURN_IF_ERROR(writer.Add(
-      {request.index(), request.probabilities(), request.classes(), request.cut_from()}));
+  LADLE_RETURN_IF_ERROR(
+      writer.Add({request.index(), request.probabilities(), request.classes(), request.cut_from(),
+                  request.augmentation(), request.embeddings(), request.embedding_dtype()}));
   if (request.close()) {
     LADLE_ASSIGN_OR_RETURN(*response.mutable_version(), writer.Close());
   } else if (!request.hold()) {

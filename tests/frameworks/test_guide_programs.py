@@ -95,3 +95,44 @@ def test_under_srun_with_a_list_of_servers(names, monkeypatch):
     for data, more in ("photos/train", {}), ("photos", {"address": [names["server"].address]}):
         with ladle.torch.load(data, names["transform"], rank="auto", **more) as loader:
             assert [len(labels) for _, labels in loader] == [10]
+
+
+def test_distillation(names):
+    def teacher(images):
+        """Judges by the middle of the crop, which is about the same at any size."""
+        side = images.shape[-1]
+        middle = images[:, 0, side // 4 : -side // 4, side // 4 : -side // 4].mean((1, 2))
+        return torch.stack([middle, 1 - middle], 1).clamp(min=1e-6).log()
+
+    names["teacher"] = teacher
+    score, train = blocks("python", "docs/guide/distillation.md")
+    exec(score + train, names)
+    assert len(names["crops"].dataset) == 20 * 50
+    assert len(names["steps"]) == 2
+    for images, targets in names["steps"]:
+        assert (targets - teacher(images).exp()).abs().max() < 0.01
+
+
+def test_a_resumed_script_skips_to_the_same_fixed_augmentations(names):
+    options = {"num_augmentations": 4, "fields": ("image", "augmentation")}
+    names["whole"], names["skipping"] = (
+        ladle.torch.load("photos/train", names["transform"], 16, **options) for _ in range(2)
+    )
+    epochs = [batch for _ in range(6) for batch in names["whole"]][::2]
+    assert [numbers.unique().tolist() for _, numbers in epochs] == [[0], [1], [2], [3], [0], [1]]
+    names["skipping"].set_epoch(5)
+    assert all(map(torch.equal, next(iter(names["skipping"])), epochs[5]))
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_embeddings_keep_their_precision(names, dtype):
+    data = {"input_path": "photos/train", "labels_dir": "teachers", "num_augmentations": 2}
+    crops = names["crops"] = ladle.torch.load(data, names["transform"], is_training=False)
+    with crops.write_labels("features") as writer:
+        for batch in crops:
+            writer.add(batch, embedding=batch[0][:, 0, 0].to(dtype))
+    options = {"labels": {"version": "features"}, "fields": ("image", "embedding")}
+    names["loader"] = ladle.torch.load(data, names["transform"], **options)
+    images, embedding = next(iter(names["loader"]))
+    assert embedding.dtype == dtype
+    assert torch.equal(embedding, images[:, 0, 0].to(dtype))

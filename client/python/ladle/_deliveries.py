@@ -111,6 +111,14 @@ class Deliveries:
             )
         if any(not np.array_equal(each.rows["index"], found[0].rows["index"]) for each in found):
             raise ConfigError("several batches have shown these images; add 'index' to fields")
+        if len(found) > 1 and "augmentation" in found[0].rows:
+            # Small batches may show the same records at several steps, in other augmentations.
+            found = self._with_index(arrays, found, "augmentation") or found
+            numbers = found[0].rows["augmentation"]
+            if any(not np.array_equal(each.rows["augmentation"], numbers) for each in found):
+                raise ConfigError(
+                    "several batches have shown these images; add 'augmentation' to fields"
+                )
         return found[0]
 
     @staticmethod
@@ -129,7 +137,9 @@ class Deliveries:
             if any(_is_same(ours, theirs) for ours in each.pixels for theirs in seen)
         ]
 
-    def _with_index(self, candidates: list[Any], deliveries: list[Delivery]) -> list[Delivery]:
+    def _with_index(
+        self, candidates: list[Any], deliveries: list[Delivery], field: str = "index"
+    ) -> list[Delivery]:
         # Looking at an array that is known would only wait for its device.
         if len(candidates) == 1 and (holder := self._holding(candidates, deliveries)):
             return holder
@@ -137,5 +147,5 @@ class Deliveries:
         return [
             each
             for each in deliveries
-            if any(np.array_equal(index, each.rows["index"]) for index in indices)
+            if any(np.array_equal(index, each.rows[field]) for index in indices)
         ]

@@ -7,7 +7,7 @@ import queue
 import threading
 import time
 import weakref
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from concurrent.futures import Future
 from typing import Any
 
@@ -125,6 +125,9 @@ class LabelWriter:
                 two may also come as one tuple, as from `torch.topk` or `jax.lax.top_k`.
             classes: `[rows, k]`, or `[rows]` for one class each.
         """
+        self._add(_predictions.requests(index, probabilities, classes, self._opening.top_k))
+
+    def _add(self, requests: Iterable[bytes]) -> None:
         if self._closed is not None:
             raise ConfigError("this part of the version is closed")
         self._check_same_records()
@@ -133,7 +136,7 @@ class LabelWriter:
             self._last_added = time.monotonic()
             if self._opening.world_size > 1:
                 _last_added_by_a_rank[self._opening.dataset] = self._last_added
-            for rows in _predictions.requests(index, probabilities, classes, self._opening.top_k):
+            for rows in requests:
                 request = hold + rows
                 if self._ask(request).earlier_are_stored:
                     self._forget_held()

@@ -42,9 +42,15 @@ def _of_one_shape(parts: Sequence[Any], fill: Any) -> list[Any]:
     return padded
 
 
+def samples_in_evaluation(description: Mapping[str, Any]) -> int:
+    """Each of a record's fixed augmentations counts."""
+    sources = zip(description["sources"], description["pipeline"]["sources"], strict=True)
+    return sum(records_in_pass(each) * given.get("num_augmentations", 1) for each, given in sources)
+
+
 def _records_in_last_step(description: Mapping[str, Any]) -> int:
     sources = description["sources"]
-    records = sum(map(records_in_pass, sources))
+    records = samples_in_evaluation(description)
     # This is not the batch size where a record fills several rows.
     per_step = round(records / sum(each["steps_per_pass"] for each in sources))
     return int(min(per_step, records - (description["num_steps"] - 1) * per_step))

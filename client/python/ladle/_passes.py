@@ -8,7 +8,7 @@ from ladle import _schema
 from ladle._adapter import Adapter
 from ladle._errors import ConfigError
 from ladle._loader import _first_step
-from ladle._padding import records_in_pass
+from ladle._padding import records_in_pass, samples_in_evaluation
 
 
 class Passes(Adapter):
@@ -55,9 +55,9 @@ class Passes(Adapter):
     @property
     def _records(self) -> int:
         """Those of one loop, over all ranks."""
-        sources = self._loader._description.sources
-        counted = sources if self._loader._is_evaluation else [sources[self._lead]]
-        return sum(records_in_pass(_schema.as_dict(source)) for source in counted)
+        if self._loader._is_evaluation:
+            return samples_in_evaluation(self._loader.describe())
+        return records_in_pass(_schema.as_dict(self._loader._description.sources[self._lead]))
 
     @property
     def _samples_read(self) -> int:
@@ -97,8 +97,10 @@ class Passes(Adapter):
             if loader._later and _first_step(loader._later[0]) < end:
                 loader._skip_to(_first_step(loader._later[0]))
                 continue
-            # A switch that is still to come may change the length of an epoch.
-            count = 1 if loader._later else epoch - self._epoch
+            # A switch that is still to come may change the length of an epoch, and fixed
+            # augmentations move on by a turn with each pass that is started.
+            takes_turns = loader._description.plan.pipeline.sources[self._lead].num_augmentations
+            count = 1 if loader._later or takes_turns else epoch - self._epoch
             loader._skip_to(end + (count - 1) * len(self))
             self._end_epochs(count)
 

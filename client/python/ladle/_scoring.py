@@ -9,6 +9,7 @@ from ladle._client import Client
 from ladle._deliveries import Deliveries, Delivery
 from ladle._errors import ConfigError
 from ladle._labels import LabelWriter
+from ladle._predictions import embedding_requests, requests
 from ladle._schema import Message
 
 
@@ -43,11 +44,16 @@ class BatchWriter(LabelWriter):
         self._own_rows = own_rows
         sources = opening.plan.pipeline.sources
         self._sources = [s for s, each in enumerate(sources) if each.dataset == opening.dataset]
+        self._has_augmentations = any(
+            sources[s].num_augmentations and opening.plan.data[s].num_records for s in self._sources
+        )
         # The last description whose batches were found to fit the version.
         self._fitting: Message | None = None
         super().__init__(client._replicas, opening)
 
-    def add(self, batch: Any, probabilities: Any, classes: Any = None) -> None:  # type: ignore[override]
+    def add(  # type: ignore[override]
+        self, batch: Any, probabilities: Any = None, classes: Any = None, *, embedding: Any = None
+    ) -> None:
         """Adds predictions. They are stored by the next `state_dict()` of the loader.
 
         Args:
@@ -55,13 +61,21 @@ class BatchWriter(LabelWriter):
                 datasets, are ignored.
             probabilities: As for `LabelWriter.add`, with a row for each of the batch's.
             classes: Likewise.
+            embedding: `[rows, size]`, in place of those two, for a source with `num_augmentations`.
         """
+        if (probabilities is None and classes is None) == (embedding is None):
+            raise ConfigError("give add() either probabilities or an embedding")
         delivery = self._deliveries.find(batch)
         self._check_fits(delivery)
         rows = delivery.rows
         is_ours = rows["valid"] & np.isin(rows["source"], self._sources)
         index = np.where(is_ours, rows["index"], -1)
-        super().add(index, self._own_rows(probabilities), self._own_rows(classes))
+        augmentation = rows["augmentation"] if self._has_augmentations else None
+        if embedding is not None:
+            self._add(embedding_requests(index, augmentation, self._own_rows(embedding)))
+        else:
+            outputs = self._own_rows(probabilities), self._own_rows(classes)
+            self._add(requests(index, *outputs, self._opening.top_k, augmentation))
 
     def wait(self, timeout: float = 3600) -> dict[str, Any]:
         """Closes this rank's part, and returns the version's entry once all ranks have."""

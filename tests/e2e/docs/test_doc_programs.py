@@ -54,6 +54,22 @@ def test_the_pseudo_label_loop(serve, tmp_path):
         assert next(loader)["source"].sum() == 224
 
 
+def test_the_distillation_loop(serve, tmp_path):
+    write_shards(tmp_path)
+    page = "docs/reference/distillation.md"
+    config = blocks("yaml", page)[0].replace("384", "12").replace("224", "8")
+    (tmp_path / "config.yaml").write_text(config)
+    names = run_one_step(
+        *blocks("python", page),
+        ladle=ladle,
+        address=serve(tmp_path / "config.yaml").address,
+        rank=0,
+        world_size=1,
+        teacher=lambda images: np.eye(1000)[np.arange(len(images)) % 50],
+    )
+    assert (names["batch"]["target"].argmax(1) == names["batch"]["augmentation"]).all()
+
+
 def test_progressive_resizing(server):
     (switches,) = (block for block in blocks("python") if "global_batch_size=128" in block)
     with ladle.Loader(server.address, "train", start_step=40_000) as loader:
