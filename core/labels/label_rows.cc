@@ -114,24 +114,15 @@ absl::Status LabelRows::AddKey(LabelPiece& piece) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<Prediction> LabelRows::ReadOutput() {
-  if (!columns_.augmentation || version_->IsCorrected(record_)) {
-    return version_->Read(record_);
-  }
-  const RowFormat& format = version_->format();
-  const size_t bytes = format.output_bytes();
-  LADLE_ASSIGN_OR_RETURN(const std::string stored,
-                         version_->ReadDetails(record_, augmentation_ * bytes, bytes));
-  return At(absl::StrCat("record ", record_), DecodeOutput(format, stored, augmentation_));
-}
-
 absl::Status LabelRows::AddOutput(LabelPiece& piece) {
   const size_t size = columns_.output_size;
   TopLabel top = version_->top_labels()[record_];
   const bool is_scored = top.label >= 0;
   Prediction output;
   if (is_scored) {
-    LADLE_ASSIGN_OR_RETURN(output, ReadOutput());
+    LADLE_ASSIGN_OR_RETURN(output, columns_.augmentation
+                                       ? ReadOutput(*version_, record_, augmentation_)
+                                       : version_->Read(record_));
   }
   if (columns_.augmentation) piece.augmentation.push_back(augmentation_);
   if (columns_.embedding) {

@@ -78,7 +78,6 @@ class LabelRows {
   void Advance();
 
   absl::Status AddKey(LabelPiece& piece);
-  absl::StatusOr<Prediction> ReadOutput();
   absl::Status AddOutput(LabelPiece& piece);
 
   const std::shared_ptr<const LabelVersion> version_;

@@ -3,12 +3,13 @@
 import json
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 
 import ladle
-from commands import grpcurl
+from commands import grpcurl, output_of, run
 from named_pools import KEYS, NAMES, top_of, write_named_pool
-from support import metrics
+from support import metrics, pipeline
 from teachers import predictions, publish, write_pool
 
 P = predictions(0, len(KEYS))
@@ -18,8 +19,13 @@ WIDE = 60_000
 
 
 @pytest.fixture(scope="module")
-def named(tmp_path_factory):
-    with ladle.serve(write_named_pool(tmp_path_factory.mktemp("named"))) as server:
+def named_config(tmp_path_factory):
+    return write_named_pool(tmp_path_factory.mktemp("named"))
+
+
+@pytest.fixture(scope="module")
+def named(named_config):
+    with ladle.serve(named_config) as server:
         publish(server, "first", P[SCORED], SCORED)
         publish(server, "top", P[SCORED], SCORED, top_k=3)
         yield server
@@ -126,3 +132,43 @@ def test_reading_needs_a_token_but_not_the_right_to_write(serve, wide, tmp_path)
     credentials = ladle.Credentials(token_file=tmp_path / "tokens")
     columns = ladle.Client(server.address, credentials=credentials).read_labels("pool", "wide")
     assert len(set(columns["key"])) == len(wide[1])
+
+
+def score_crops(server, version, outputs, **options):
+    """Stores `outputs[record, augmentation]`, as embeddings if they are float16."""
+    sources = [{"dataset": "pool", "unlabeled": True, "num_augmentations": outputs.shape[1]}]
+    spec = pipeline("", 20, [{"random_flip": {}}], sources=sources, is_training=False)
+    with (
+        ladle.Loader(server.address, spec) as loader,
+        loader.write_labels(version, **options) as writer,
+    ):
+        for batch in loader:
+            rows = outputs[batch["index"], batch["augmentation"]]
+            writer.add(
+                batch, **{"embedding" if rows.dtype == np.float16 else "probabilities": rows}
+            )
+
+
+def test_outputs_of_fixed_augmentations_have_a_row_each(named, named_config, client, tmp_path):
+    outputs = predictions(2, 3 * len(KEYS))
+    by_record = outputs.reshape(len(KEYS), 3, -1)
+    score_crops(named, "crops", by_record)
+    assert (client.read_labels("pool", "crops")["label"] == by_record.mean(1).argmax(1)).all()
+    columns = client.read_labels("pool", "crops", probabilities=True)
+    assert columns["key"].tolist() == np.repeat(KEYS, 3).tolist()
+    assert columns["augmentation"].tolist() == [0, 1, 2] * len(KEYS)
+    assert (columns["label"] == outputs.argmax(1)).all()
+    assert (columns["probabilities"] == outputs).all()
+
+    score_crops(named, "embedded", by_record.astype(np.float16))
+    columns = client.read_labels("pool", "embedded")
+    assert list(columns) == ["index", "key", "augmentation", "embedding"]
+    assert (columns["embedding"] == outputs.astype(np.float16)).all()
+    output_of("labels", "export", named_config, "pool", "embedded", tmp_path / "all.parquet")
+    assert pq.read_table(tmp_path / "all.parquet").to_pydict() == {
+        name: values.tolist() for name, values in columns.items()
+    }
+    assert (
+        "holds embeddings"
+        in run("labels", "diff", named_config, "pool", "crops", "embedded").stderr
+    )
