@@ -88,11 +88,12 @@ class LabelReader:
         self._call: _Call | None = None
         self._next_message()
         assert self._call is not None
-        self._header = self._call.header
+        self._header: Message = self._call.header
         # The last stands for the label -1.
         self._names: NDArray[Any] = np.array([*self._call.class_names, None], object)
         request.snapshot = self._header.snapshot
-        self._wants_names, request.class_names = request.class_names, False
+        self._wants_names: bool = request.class_names
+        request.class_names = False
         if self._wants_names and len(self._names) == 1:
             self._close()
             raise ConfigError(
