@@ -74,7 +74,9 @@ std::optional<OpenQuestion> DoubtAnnotated(const std::string& root, const Folder
   std::string_view for_objects = "for `detection`, set input_path to COCO's JSON file; ";
   if (masks != nullptr) {
     layout = "a layout for segmentation, with masks beside the images";
-    for_objects = "";
+    for_objects =
+        "for `segmentation`, set input_path to the photos' folder, and mask_path as in "
+        "\"masks/{stem}.png\"; ";
   } else if (absl::EqualsIgnoreCase(notes->name, "labels")) {
     layout = "YOLO's layout";
     for_objects = "for `detection`, put a data.yaml with `train` and `names` in it; ";

@@ -6,6 +6,7 @@
 
 #include "core/base/status.h"
 #include "core/base/thread_scratch.h"
+#include "core/targets/image_info.h"
 #include "core/targets/objects/box_format.h"
 #include "core/targets/objects/masks.h"
 
@@ -103,7 +104,7 @@ std::vector<NamedField> ObjectFields(const v1::Detection& detection, Size view) 
                                     {"scores", {v1::DATA_TYPE_FLOAT32, {slots}}},
                                     {"object_index", {v1::DATA_TYPE_INT64, {slots}}},
                                     {"num_objects", {v1::DATA_TYPE_INT64, {}}},
-                                    {"image_info", {v1::DATA_TYPE_FLOAT32, {4, 2}}},
+                                    {"image_info", ImageInfoField()},
                                     {"transform", {v1::DATA_TYPE_FLOAT32, {3, 3}}}};
   if (detection.has_max_num_instances())
     fields.push_back({"num_dropped", {v1::DATA_TYPE_INT64, {}}});
@@ -142,13 +143,7 @@ absl::Status WriteObjects(const v1::Detection& detection, const v1::ObjectDecode
     put(kObjectIndex, int64_t{number});
   }
   Put<int64_t>(std::ssize(delivered), rows[kNumObjects]);
-  const Size image = scene.image();
-  const Size frame = scene.frame();
-  const Scene::Zoom y = scene.zoom_y();
-  const Scene::Zoom x = scene.zoom_x();
-  Put(Floats({1.0 * image.height, 1.0 * image.width, 1.0 * frame.height, 1.0 * frame.width, y.scale,
-              x.scale, y.offset, x.offset}),
-      rows[kImageInfo]);
+  Put(ImageInfoOf(scene), rows[kImageInfo]);
   const PointMap& m = scene.forward();
   Put(Floats({m.xx, m.xy, m.x0, m.yx, m.yy, m.y0, 0, 0, 1}), rows[kTransform]);
   if (!detection.include_mask()) return absl::OkStatus();

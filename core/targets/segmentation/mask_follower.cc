@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <vector>
 
-#include "core/codec/orientation.h"
+#include "core/render/upright_map.h"
 
 namespace ladle {
 namespace {
 
 using Moves = std::span<const Scene::Move>;
+
+PillowAffine AsAffine(const PointMap& m) { return {m.xx, m.xy, m.x0, m.yx, m.yy, m.y0}; }
 
 template <typename T>
 void FollowUpright(Plane<const T> from, Moves moves, Rounding rounding, T fill, Plane<T> to) {
@@ -28,8 +30,7 @@ void FollowWarp(Plane<const T> from, const Scene::Move& move, T fill, Plane<T> t
     from = from.Window(move.source);
     to = to.Window(move.source);
   }
-  const PointMap& m = move.back;
-  WarpPlane<T>(from, {m.xx, m.xy, m.x0, m.yx, m.yy, m.y0}, fill, to);
+  WarpPlane<T>(from, AsAffine(move.back), fill, to);
 }
 
 // The size that `moves` start from, if they end at `result`.
@@ -42,19 +43,7 @@ Size SizeBefore(Moves moves, Size result) {
 
 template <typename T>
 void TurnPlaneUpright(Plane<const T> stored, int orientation, Plane<T> upright) {
-  const auto source_of = [&](int y, int x) {
-    return StoredRegion({y, x, {1, 1}}, stored.size, orientation);
-  };
-  const Rect first = source_of(0, 0);
-  const Rect across = source_of(0, 1);
-  const Rect down = source_of(1, 0);
-  PillowAffine back = {.xx = 1.0 * (across.left - first.left),
-                       .xy = 1.0 * (down.left - first.left),
-                       .yx = 1.0 * (across.top - first.top),
-                       .yy = 1.0 * (down.top - first.top)};
-  back.x0 = first.left + 0.5 * (1 - back.xx - back.xy);
-  back.y0 = first.top + 0.5 * (1 - back.yx - back.yy);
-  WarpPlane<T>(stored, back, 0, upright);
+  WarpPlane<T>(stored, AsAffine(FromUprightToStored(stored.size, orientation)), 0, upright);
 }
 
 template <typename T>

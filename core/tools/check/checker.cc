@@ -19,6 +19,7 @@
 #include "core/scheduling/worker_pool.h"
 #include "core/storage/listing.h"
 #include "core/tools/check/census_report.h"
+#include "core/tools/check/mask_census.h"
 #include "core/tools/check/max_side_advice.h"
 #include "core/tools/check/object_census.h"
 #include "core/tools/check/schema_report.h"
@@ -66,7 +67,19 @@ struct Trials {
   ObjectCensus objects;
   // Where no pipeline says what is read, the records that one with `detection` would refuse.
   Refusals faulty_objects = {};
+  // Null unless the dataset has masks of classes. Their faults are gathered likewise.
+  std::unique_ptr<MaskCensus> masks = nullptr;
+  Refusals faulty_masks = {};
 };
+
+std::unique_ptr<MaskCensus> MaskCensusOf(const Dataset& dataset, const std::vector<Use>& uses) {
+  for (const Use& use : uses) {
+    const v1::Pipeline& spec = use.pipeline->spec();
+    if (!spec.has_segmentation() || spec.sources(use.source).unlabeled()) continue;
+    return std::make_unique<MaskCensus>(dataset, spec.segmentation().ignore_label());
+  }
+  return IsForSegmentation(dataset) ? std::make_unique<MaskCensus>(dataset, UINT8_MAX) : nullptr;
+}
 
 // What of the data bears on the usual causes of a refusal.
 std::string Background(const Use& use, const Census& census, const ObjectCensus& objects) {
@@ -137,7 +150,8 @@ class Checker {
       return Outcome();
     }
     const absl::StatusOr<std::string> config =
-        StarterConfig(*opened.records, *census, trials.objects.most());
+        StarterConfig(*opened.records, *census, trials.objects.most(),
+                      trials.masks == nullptr ? 0 : trials.masks->num_classes());
     if (config.ok()) {
       out_ << "\n# A config to start from:\n" << *config;
     } else {
@@ -205,6 +219,7 @@ class Checker {
       const absl::Status objects = trials.objects.Count(finding);
       if (trials.uses.empty())
         note(trials.faulty_objects, objects.ok() ? trials.objects.CheckMasks(finding) : objects);
+      if (trials.masks != nullptr) note(trials.faulty_masks, trials.masks->Count(finding));
       for (Use& use : trials.uses) note(use.refused, use.Try(finding));
     });
   }
@@ -218,6 +233,7 @@ class Checker {
     const Stopwatch stopwatch;
     if (const absl::Status open = CheckNoQuestionIsOpen(dataset); !open.ok() && trials.uses.empty())
       faults_.emplace_back(open.message());
+    trials.masks = MaskCensusOf(dataset, trials.uses);
     absl::StatusOr<Census> census = ReadAll(name, images, trials);
     if (!census.ok()) {
       faults_.push_back(absl::StrCat(name, ": ", census.status().message()));
@@ -229,8 +245,10 @@ class Checker {
     const Declarations& declared = dataset.reader->declarations();
     for (const std::string& note : declared.notes) out_ << "  " << note << '\n';
     for (const std::string& warning : declared.warnings) out_ << "  " << warning << '\n';
-    out_ << DescribeCensus(dataset, *census, options_.all_classes, !trials.objects.empty())
+    out_ << DescribeCensus(dataset, *census, options_.all_classes,
+                           !trials.objects.empty() || trials.masks != nullptr)
          << trials.objects.Describe(label_map ? &*label_map : nullptr, options_.all_classes);
+    if (trials.masks != nullptr) ReportMasks(name, dataset, trials);
     std::vector<const Pipeline::Source*> sources;
     sources.reserve(trials.uses.size());
     for (const Use& use : trials.uses) sources.push_back(&use.pipeline->sources()[use.source]);
@@ -258,6 +276,20 @@ class Checker {
     }
     out_ << std::flush;
     return *std::move(census);
+  }
+
+  void ReportMasks(const std::string& name, const Dataset& dataset, const Trials& trials) {
+    out_ << trials.masks->Describe(options_.all_classes);
+    // The pipelines that read the masks report their faults themselves.
+    if (!trials.uses.empty()) return;
+    if (const absl::Status settings = At(name, trials.masks->status()); !settings.ok()) {
+      faults_.emplace_back(settings.message());
+    }
+    if (const Refusals& faulty = trials.faulty_masks; faulty.count > 0) {
+      faults_.push_back(absl::StrCat(name, ": ", faulty.count, " of ", dataset.num_records(),
+                                     " records have masks that `segmentation` would refuse; ",
+                                     faulty.DescribeFirst(dataset)));
+    }
   }
 
   absl::Status Outcome() const {

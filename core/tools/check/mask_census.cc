@@ -48,7 +48,11 @@ absl::Status MaskCensus::Count(const Finding& finding) {
   return absl::OkStatus();
 }
 
-int MaskCensus::num_classes() const { return classes_.empty() ? 0 : classes_.rbegin()->first + 1; }
+int MaskCensus::num_classes() const {
+  // Masks of 16 bits mark what has no class with their own greatest value.
+  const auto end = classes_.lower_bound(UINT16_MAX);
+  return end == classes_.begin() ? 0 : std::prev(end)->first + 1;
+}
 
 std::string MaskCensus::Describe(bool all_classes) const {
   if (pixels_ == 0) return "";

@@ -15,11 +15,11 @@ namespace {
 
 constexpr std::string_view kDatasetName = "data";
 
-absl::StatusOr<v1::Pipeline> TrainingPipeline(bool is_detection) {
+absl::StatusOr<v1::Pipeline> TrainingPipeline(bool keeps_whole_scenes) {
   v1::Pipeline pipeline;
   const std::string text = absl::StrCat(
       "{global_batch_size: 64, sources: [dataset: ", kDatasetName, "], transforms: [",
-      is_detection ? "resize_and_crop: {size: 640}" : "random_resized_crop: {size: 224}",
+      keeps_whole_scenes ? "resize_and_crop: {size: 640}" : "random_resized_crop: {size: 224}",
       ", random_flip, normalize: {mean: [123.675, 116.28, 103.53], std: [58.395, 57.12, "
       "57.375]}]}");
   LADLE_RETURN_IF_ERROR(ParseYaml(text, "the starter config", pipeline));
@@ -47,14 +47,18 @@ void SetClasses(const Dataset& dataset, const Census& census, v1::Pipeline& pipe
 }  // namespace
 
 absl::StatusOr<std::string> StarterConfig(const Dataset& dataset, const Census& census,
-                                          int64_t most_objects) {
+                                          int64_t most_objects, int mask_classes) {
   // ImageNet's shards have boxes beside their labels, and are for classification.
-  const bool is_detection =
-      most_objects > 0 && census.classes.empty() && ObjectLayout(dataset).CheckIsSettled().ok();
+  const bool is_detection = mask_classes == 0 && most_objects > 0 && census.classes.empty() &&
+                            ObjectLayout(dataset).CheckIsSettled().ok();
   v1::Config config;
   v1::Pipeline& pipeline = (*config.mutable_pipelines())["train"];
-  LADLE_ASSIGN_OR_RETURN(pipeline, TrainingPipeline(is_detection));
-  if (!is_detection) {
+  LADLE_ASSIGN_OR_RETURN(pipeline, TrainingPipeline(is_detection || mask_classes > 0));
+  if (mask_classes > 0) {
+    pipeline.set_num_classes(mask_classes);
+    v1::Segmentation& segmentation = *pipeline.mutable_segmentation();
+    if (mask_classes > UINT8_MAX) segmentation.set_ignore_label(UINT16_MAX);
+  } else if (!is_detection) {
     SetClasses(dataset, census, pipeline);
   } else if (v1::Detection& detection = *pipeline.mutable_detection();
              most_objects > ObjectSlots(detection)) {

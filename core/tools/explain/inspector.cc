@@ -14,6 +14,8 @@
 #include "core/fields/cast.h"
 #include "core/images/sample_image.h"
 #include "core/kernels/copy.h"
+#include "core/labels/image_classes.h"
+#include "core/tools/explain/row_mask.h"
 #include "core/tools/explain/row_objects.h"
 
 namespace ladle {
@@ -139,7 +141,8 @@ class StepInspector::Recorder final : public SampleObserver {
       const std::string name =
           node.count > 0 ? absl::StrCat(node.field, "[", node.draw, "]") : node.field;
       inspection_.views_[name] = {
-          &node, choice.recipe.size(), &node.chain->normalization(), choice.trace.steps, {}};
+          &node, choice.recipe.size(),  &node.chain->normalization(), choice.trace.steps,
+          {},    choice.scene.forward()};
       names[{node.field, node.draw}] = name;
     }
     for (const auto& [order, name] : names) {
@@ -229,8 +232,10 @@ absl::Status StepInspector::MakeBatch(int row, RowInspection& inspection) {
 }
 
 absl::Status StepInspector::ReadTensors(int row, RowInspection& inspection) const {
-  const bool has_objects = maker_.pipeline().spec().has_detection();
-  if (!has_objects) inspection.explanation_.set_label(LabelText(batch_.fields.at("label"), row));
+  const v1::Pipeline& spec = maker_.pipeline().spec();
+  const bool has_objects = spec.has_detection();
+  if (HasImageClasses(spec))
+    inspection.explanation_.set_label(LabelText(batch_.fields.at("label"), row));
   const TensorFormat& format = inspection.format_;
   for (v1::ViewExplanation& explained : *inspection.explanation_.mutable_views()) {
     RowInspection::View& view = inspection.views_.at(explained.name());
@@ -238,6 +243,10 @@ absl::Status StepInspector::ReadTensors(int row, RowInspection& inspection) cons
       view.objects =
           TellObjects(maker_, batch_, row, inspection.class_names_, view.size, explained);
     const BatchLayout::Image& image = *maker_.layout().Find(view.node->field);
+    if (spec.has_segmentation()) {
+      view.mask = TellMask(spec, batch_.fields, *view.node, image.slots[row], view.size,
+                           view.forward, explained);
+    }
     Field field = batch_.fields.at(view.node->field);
     if (field.shape != image.field.shape || field.dtype == v1::DATA_TYPE_STRING) continue;
     int place = image.slots[row];

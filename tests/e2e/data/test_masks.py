@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,7 @@ from PIL import Image
 import ladle
 import parquet_files
 from commands import output_of, refusal_to_start, run
-from devtools import buckets, tfrecord
+from devtools import buckets, manual, tfrecord
 from devtools.tars import tar_of
 from files import with_orientation, write_files
 from importing import imported
@@ -193,11 +194,11 @@ def test_a_saved_run_follows_masks_into_a_bucket_but_notices_a_changed_one(serve
     for path in folder.rglob("*"):
         os.utime(path, (1e9, 1e9))
     spec = pipeline("d", segmentation={})
-    with ladle.Loader(serve(write_config(tmp_path, {"d": local})).address, spec) as loader:
+    with ladle.Loader(serve({"datasets": {"d": local}}).address, spec) as loader:
         state = loader.state_dict()
 
     def resume(dataset):
-        server = serve(write_config(tmp_path, {"d": dataset}))
+        server = serve({"datasets": {"d": dataset}})
         with ladle.Loader(server.address, spec) as loader:
             loader.load_state_dict(state)
         return server
@@ -207,7 +208,7 @@ def test_a_saved_run_follows_masks_into_a_bucket_but_notices_a_changed_one(serve
         assert (masks_of(resume(remote), "d") == MASKS).all()
     with pytest.raises(ladle.MismatchError, match="mask files"):
         resume(local | {"mask_path": f"{folder}/other/{{name}}"})
-    with pytest.raises(ladle.MismatchError, match="mask_classes"):
+    with pytest.raises(ladle.MismatchError, match="mask_classes was unset and is now set"):
         resume(local | {"mask_classes": {"other": 1}})
 
 
@@ -229,6 +230,16 @@ def test_check_counts_pixels_and_writes_a_config_that_works(serve, tmp_path):
     result = run("check", "images", "--settings", settings, cwd=tmp_path)
     assert result.returncode == 1
     assert re.search("1 of 3 records have masks that .*masks/2.png: it is 19x30", result.stderr)
+
+
+def test_the_guide_runs_as_it_is_written(tmp_path):
+    page = "docs/guide/segmentation.md"
+    write_files(tmp_path, {"images/train/a.png": BLANK, "masks/train/a.png": png(MASKS[0])})
+    (tmp_path / "config.yaml").write_text(*manual.blocks("yaml", page))
+    check, preview = (shlex.split(line)[1:] for line in manual.blocks("sh", page))
+    assert "segmentation" in output_of(*check, cwd=tmp_path)
+    output_of(*preview, cwd=tmp_path)
+    assert (tmp_path / "preview.png").exists()
 
 
 @pytest.mark.parametrize("kind", ["gray", "deep", "colour"])
