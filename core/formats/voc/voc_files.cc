@@ -251,10 +251,12 @@ class Gatherer {
     if (lists.empty()) {
       if (!split.empty()) return Invalid(layout.root, ": has no lists in ImageSets; remove split");
       if (annotations.empty() || !input_.spec.mask_path().empty()) return KeysOf(images);
-      // Nothing tells whether they show no object or have not been looked at yet.
-      if (images.size() > annotations.size()) {
-        list_.images.warnings.push_back(absl::StrCat("images without an XML file are passed over: ",
-                                                     images.size() - annotations.size()));
+      // They may show no object, or may not have been looked at yet, as in a pool.
+      if (images.size() > annotations.size() && !input_.spec.has_file_type()) {
+        list_.images.questions.push_back({absl::StrCat(
+            layout.images, ": ", images.size() - annotations.size(), " of its images have no XML ",
+            "file; set `file_type: voc` to leave them out, or `file_type: image_folder` to read ",
+            "all the images without their objects")});
       }
       return KeysOf(annotations);
     }

@@ -35,11 +35,11 @@ absl::Status CheckCountAlike(const ObjectLayout& a, const std::string& a_name,
   const ClassNames ours = is_told ? a.NamesAfterOffset() : ClassNames();
   const ClassNames theirs = is_told ? b.NamesAfterOffset() : ClassNames();
   if (ours.empty() || theirs.empty()) {
-    if (have_offsets || (a.keys() == &kModelGardenKeys) == (b.keys() == &kModelGardenKeys)) {
-      return absl::OkStatus();
-    }
-    return Invalid("one of the ", both, " keeps objects as Model Garden does and the other does ",
-                   "not, so they may count classes differently; ", state_offsets);
+    const bool are_of_a_kind = (a.keys() == &kModelGardenKeys) == (b.keys() == &kModelGardenKeys) &&
+                               ours.empty() == theirs.empty();
+    if (have_offsets || are_of_a_kind) return absl::OkStatus();
+    return Invalid(both, " keep their objects in different ways, so they may count classes ",
+                   "differently; ", state_offsets);
   }
   absl::flat_hash_map<std::string_view, size_t> their_classes;
   for (size_t i = 0; i < theirs.size(); ++i) their_classes.emplace(theirs[i], i);

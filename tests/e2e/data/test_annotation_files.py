@@ -1,6 +1,5 @@
 """COCO, YOLO and VOC, read where they lie, and boxes in columns."""
 
-import io
 import json
 import os
 import shutil
@@ -8,93 +7,28 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image, ImageOps
 
 import ladle
 import parquet_files
 from commands import output_of, run
 from devtools import tfrecord
-from devtools.annotation_files import coco_object, packed, runs_of, voc_xml
-from files import with_orientation, write_files
+from devtools.annotation_files import coco_object, voc_xml
+from files import write_files
+from object_files import (
+    BOXES,
+    SCENES,
+    WRITERS,
+    classes_of,
+    coco,
+    detect,
+    objects_of,
+    outline,
+    photos_in,
+    rectangle,
+    write_coco,
+    write_voc,
+)
 from support import column, digest, jpeg, pipeline, read, take, write_config
-
-HEIGHT, WIDTH = 40, 48
-# Each image's objects, as a name and left, top, right and bottom edges.
-SCENES = [[("cat", [6, 10, 24, 30]), ("dog", [24, 0, 48, 20])], [], [("dog", [12, 20, 36, 40])]]
-BOXES = [[box for _, box in scene] for scene in SCENES]
-
-
-def outline(left, top, right, bottom):
-    return [left, top, right, top, right, bottom, left, bottom]
-
-
-def coco(scenes=SCENES):
-    found = [(i, name, box) for i, scene in enumerate(scenes) for name, box in scene]
-    return {
-        "images": [
-            {"id": 100 + i, "file_name": f"{i}.jpg", "height": HEIGHT, "width": WIDTH}
-            for i in range(len(scenes))
-        ],
-        "annotations": [
-            coco_object(n, 100 + i, {"cat": 2, "dog": 5}[name], outline(*box))
-            for n, (i, name, box) in enumerate(found)
-        ],
-        "categories": [{"id": 5, "name": "dog"}, {"id": 2, "name": "cat"}],
-    }
-
-
-def photos_in(folder, count=3):
-    return {f"{folder}/{i}.jpg": jpeg(i) for i in range(count)}
-
-
-def write_coco(folder, scenes=SCENES, content=None):
-    content = content or coco(scenes)
-    text = {"annotations/instances_train2017.json": json.dumps(content).encode()}
-    write_files(folder, photos_in("train2017", len(content["images"])) | text)
-
-
-def write_yolo(folder, scenes=SCENES):
-    files = photos_in("images/train") | {"data.yaml": b"train: images/train\nnames: [cat, dog]\n"}
-    for i, scene in enumerate(scenes):
-        rows = (
-            [int(name == "dog"), *np.divide(outline(*box), [WIDTH, HEIGHT] * 4)]
-            for name, box in scene
-        )
-        if scene:
-            files[f"labels/train/{i}.txt"] = "\n".join(" ".join(map(str, r)) for r in rows).encode()
-    write_files(folder, files)
-
-
-def write_voc(folder, scenes=SCENES):
-    files = photos_in("JPEGImages")
-    for i, scene in enumerate(scenes):
-        objects = ((name, np.add(box, [1, 1, 0, 0]), 0) for name, box in scene)
-        files[f"Annotations/{i}.xml"] = voc_xml(HEIGHT, WIDTH, *objects)
-    write_files(folder, files)
-
-
-WRITERS = {"coco": write_coco, "yolo": write_yolo, "voc": write_voc}
-
-
-def detect(dataset="d", transforms=(), source=None, **detection):
-    detection = {"max_num_instances": 4, "box_format": "xyxy", **detection}
-    sources = [{"dataset": dataset, **(source or {})}]
-    return pipeline("", 1, transforms, sources=sources, is_training=False, detection=detection)
-
-
-def objects_of(server, spec, field="boxes"):
-    return [b[field][0, : b["num_objects"][0]].tolist() for b in read(server, spec)]
-
-
-def classes_of(server, dataset):
-    with ladle.Loader(server.address, detect(dataset)) as loader:
-        return list(loader.classes)
-
-
-def rectangle(left, top, right, bottom):
-    mask = np.zeros((HEIGHT, WIDTH), np.uint8)
-    mask[top:bottom, left:right] = 1
-    return mask
 
 
 @pytest.mark.parametrize("kind", WRITERS)
@@ -163,76 +97,6 @@ def test_a_run_resumes_on_moved_files_but_not_on_changed_boxes(serve, tmp_path, 
     WRITERS[kind](tmp_path / "in", [*SCENES[:2], [("dog", [18, 20, 36, 40])]])
     with pytest.raises(ladle.MismatchError, match="annotations"):
         resumed("in")
-
-
-def test_box_formats(serve, tmp_path):
-    write_coco(tmp_path)
-    server = serve(write_config(tmp_path, {"d": {"input_path": "."}}))
-    doubled = [{"resize": {"size": [80, 96]}}]
-    for name, box, sides in (
-        ("yxyx", [20, 12, 60, 48], [80, 96]),
-        ("xyxy", [12, 20, 48, 60], [96, 80]),
-        ("xywh", [12, 20, 36, 40], [96, 80]),
-        ("cxcywh", [30, 40, 36, 40], [96, 80]),
-    ):
-        shares = np.divide(box, sides * 2).tolist()
-        for told, expected in ((name, box), (f"normalized_{name}", shares)):
-            boxes = read(server, detect(transforms=doubled, box_format=told), 1)[0]["boxes"][0]
-            assert boxes[[0, 3]].tolist() == [expected, [-1] * 4]
-    stored = detect(transforms=doubled, box_format="xywh", source_coordinates=True)
-    assert objects_of(server, stored)[0][0] == [6, 10, 18, 20]
-
-
-def walked(polygon):
-    """A polygon's mask by COCO's definition, one step of the fine grid at a time."""
-    corners = (np.reshape(polygon, (-1, 2)) * 5 + 0.5).astype(int)
-    changes = np.zeros((HEIGHT + 1, WIDTH), int)
-    for ends in zip(corners, np.roll(corners, 1, 0), strict=True):
-        spans = np.abs(ends[0] - ends[1])
-        along = int(spans[1] > spans[0])
-        start, end = sorted(ends, key=lambda corner, along=along: corner[along])
-        steps = np.arange(spans[along] + 1)
-        points = (start + (end - start) / max(spans[along], 1) * steps[:, None] + 0.5).astype(int)
-        x, y = np.minimum(points[:-1], points[1:]).T
-        crosses = (points[:-1, 0] != points[1:, 0]) & (x % 5 == 2) & (x > 0) & (x < 5 * WIDTH)
-        rows = np.clip(np.ceil((y[crosses] - 2) / 5), 0, HEIGHT).astype(int)
-        np.add.at(changes, (rows, x[crosses] // 5), 1)
-    return changes.cumsum(0)[:-1] % 2
-
-
-def test_polygons_and_runs_give_the_masks_of_their_pngs(serve, tmp_path):
-    rng = np.random.default_rng(0)
-    content, masks = coco([[]]), []
-    for n in range(60):
-        polygons = [
-            rng.uniform(-9, 57, 2 * rng.integers(3, 8)).round(n % 3) for _ in range(1 + n % 2)
-        ]
-        masks.append(np.any([walked(each) for each in polygons], 0).astype(np.uint8))
-        runs = {"size": [HEIGHT, WIDTH], "counts": runs_of(masks[-1])}
-        forms = {0: runs, 1: runs | {"counts": packed(runs["counts"])}}
-        shape = forms.get(n % 5, [each.tolist() for each in polygons])
-        content["annotations"].append(
-            coco_object(n, 100, 2, outline(4, 8, 40, 36)) | {"segmentation": shape}
-        )
-    write_coco(tmp_path / "in", content=content)
-    output_of("pack", "in", "packed", cwd=tmp_path)
-    server = serve(
-        write_config(tmp_path, {name: {"input_path": name} for name in ("in", "packed")})
-    )
-    detection = {"include_mask": True, "max_num_instances": 60}
-    assert objects_of(server, detect("in", **detection), "masks") == [np.array(masks).tolist()]
-
-    moved = ["random_flip", {"resize_and_crop": {"size": 50, "scale": [0.4, 2.5]}}]
-    for transforms in (moved, ["random_vertical_flip", *moved], [*moved, "rand_augment"]):
-        for crop in ({}, {"mask_crop_size": 9}):
-            shapes, pngs = (
-                read(server, pipeline(name, 8, transforms, detection=detection | crop), 1)[0][
-                    "masks"
-                ]
-                for name in ("in", "packed")
-            )
-            assert shapes.max() == 1
-            assert np.allclose(shapes, pngs, atol=1e-3 if crop else 0)
 
 
 def test_coco_as_other_tools_write_it(serve, tmp_path):
@@ -345,8 +209,11 @@ def test_vocs_splits_classes_and_corners(serve, tmp_path):
     hard = voc_xml(0, 0, ("dog", [0, 0, 9, 9], 1))
     files |= photos_in("rf/train", 1) | photos_in("rf/valid", 1) | {"rf/valid/0.xml": hard}
     files["rf/train/0.xml"] = (tmp_path / "voc/Annotations/0.xml").read_bytes()
+    files |= photos_in("pool", 2) | {"pool/0.xml": files["rf/train/0.xml"]}
     write_files(tmp_path, files)
     datasets = {
+        "pool": {"input_path": "pool"},
+        "drawn": {"input_path": "pool", "file_type": "voc"},
         "val": {"input_path": "voc", "split": "val", "label_offset": 1},
         "which": {"input_path": "voc"},
         "zero": {"input_path": "rf", "split": "valid"},
@@ -355,6 +222,9 @@ def test_vocs_splits_classes_and_corners(serve, tmp_path):
     server = serve(write_config(tmp_path, datasets))
     assert objects_of(server, detect("val"), "classes") == [[2]]
     assert classes_of(server, "val") == ["", "cat", "dog"]
+    assert objects_of(server, detect("drawn")) == BOXES[:1]
+    with pytest.raises(ladle.ConfigError, match="1 of its images have no XML file"):
+        read(server, detect("pool", source={"unlabeled": True}))
     (batch,) = read(server, detect("told"))
     assert batch["boxes"][0, 0].tolist() == [0, 0, 9, 9]
     assert (batch["classes"][0, 0], batch["is_crowd"][0, 0]) == (1, True)
@@ -364,45 +234,6 @@ def test_vocs_splits_classes_and_corners(serve, tmp_path):
         ladle.ConfigError, match=r"0.xml: a box starts before pixel 1.*corners_from"
     ):
         read(server, detect("zero"))
-
-
-def test_objects_stay_on_their_pixels_whichever_way_up_a_photo_is_served(serve, tmp_path):
-    stored = Image.fromarray(255 * rectangle(6, 10, 24, 30)).convert("RGB")
-    yolo = {"data.yaml": b"train: images\nnc: 1\n"}
-    content = coco([SCENES[0][:1]] * 8)
-    for i, image in enumerate(content["images"]):
-        image["file_name"] = f"{i}.png"
-        yolo[f"images/{i}.png"] = with_orientation(stored, i + 1, "PNG")
-        upright = ImageOps.exif_transpose(Image.open(io.BytesIO(yolo[f"images/{i}.png"])))
-        corners = np.divide(outline(*upright.getbbox()), upright.size * 4)
-        yolo[f"labels/{i}.txt"] = " ".join(map(str, [0, *corners])).encode()
-    by_size = coco([])
-    by_size["images"] = [content["images"][5] | {"height": WIDTH, "width": HEIGHT}]
-    by_size["annotations"] = [coco_object(0, 105, 2, outline(10, 6, 30, 24))]
-    texts = {"stored.json": content, "by_size.json": by_size}
-    write_files(tmp_path, yolo | {name: json.dumps(each).encode() for name, each in texts.items()})
-    on_stored = {"input_path": "stored.json", "decoder": {"drawn_upright": False}}
-    output_of("pack", "data.yaml", "packed", cwd=tmp_path)
-    datasets = {
-        "yolo": {"input_path": "data.yaml"},
-        "yolo_stored": {"input_path": "data.yaml", "apply_exif_orientation": False},
-        "coco": on_stored,
-        "coco_upright": on_stored | {"apply_exif_orientation": True},
-        "by_size": {"input_path": "by_size.json"},
-        "packed": {"input_path": "packed"},
-        "unknown": {"input_path": "stored.json"},
-    }
-    server = serve(write_config(tmp_path, datasets))
-    padded = [{"pad_to_size": {"size": 48, "fill": [0, 0, 0]}}]
-    for name, turned in zip(datasets, (4, 0, 0, 4, 1, 4), strict=False):
-        batches = read(server, detect(name, padded, include_mask=True))
-        assert (column(batches, "image_info")[:, 0, 0] == WIDTH).sum() == turned
-        for batch in batches:
-            shown = batch["image"][0, :, :, 0] // 255
-            assert (batch["masks"][0, 0] == shown).all()
-            assert np.allclose(batch["boxes"][0, 0], Image.fromarray(shown).getbbox(), atol=1e-4)
-    with pytest.raises(ladle.LadleError, match=r"1.png.*EXIF orientation 2"):
-        read(server, detect("unknown", padded))
 
 
 def test_boxes_in_columns_are_read_as_told(serve, tmp_path):
