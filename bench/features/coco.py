@@ -84,9 +84,9 @@ def _ladle(folder: Path, detection: dict[str, Any], seconds: float) -> float:
 
 
 def _torchvision() -> Recipe:
-    import torch
-    from torchvision import io, tv_tensors
-    from torchvision.transforms import v2
+    import torch  # type: ignore[import-not-found]
+    from torchvision import io, tv_tensors  # type: ignore[import-not-found]
+    from torchvision.transforms import v2  # type: ignore[import-not-found]
 
     # Flipping comes first, since the image is on average smaller then.
     transform = v2.Compose(
@@ -163,19 +163,16 @@ class _Samples:
 
 
 def _collate(samples: list[tuple[Any, Any, Any, Any]]) -> list[Any]:
-    """Each tensor costs a shared file, so the rows' objects are joined, straight into those."""
+    """Each tensor costs a shared file, so the rows' masks are joined, straight into one."""
     import torch
 
-    def shared(parts: Any) -> Any:
+    def stacked(parts: Any) -> Any:
         tensors = [torch.as_tensor(part).as_subclass(torch.Tensor) for part in parts]
-        shape = (sum(map(len, tensors)), *tensors[0].shape[1:])
-        storage = tensors[0]._typed_storage()._new_shared(int(np.prod(shape)))
-        return torch.cat(tensors, out=tensors[0].new(storage).resize_(shape))
+        return torch.utils.data.default_collate(tensors) if tensors else None
 
-    images, *objects = zip(*samples, strict=True)
-    counts = [len(boxes) for boxes in objects[0]]
-    joined = (shared(parts) for parts in objects if parts[0] is not None)
-    return [shared(image[None] for image in images), counts, *joined]
+    images, boxes, classes, masks = zip(*samples, strict=True)
+    all_masks = (mask for row in masks if row is not None for mask in torch.as_tensor(row))
+    return [stacked(images), list(map(np.asarray, boxes)), classes, stacked(all_masks)]
 
 
 def _data_loader(folder: Path, peer: str, with_masks: bool, seconds: float) -> float:

@@ -40,7 +40,8 @@ def _wild_polygon(rng: np.random.Generator, height: int, width: int) -> list[flo
 def _write(folder: Path, wild: bool) -> Path:
     """Polygons, unions of them, and both kinds of run lengths."""
     rng = np.random.default_rng(int(wild))
-    images, annotations = [], []
+    images = []
+    annotations: list[dict[str, Any]] = []
     for image in range(_IMAGES):
         height, width = (int(side) for side in rng.integers(1 if wild else 60, 160, 2))
         Image.new("RGB", (width, height)).save(folder / f"{image}.png")

@@ -122,7 +122,7 @@ absl::StatusOr<std::string> FindImageFolder(const std::string& path, const std::
     for (const std::string& folder :
          {JoinPath(root, split), JoinPath(images, split), root, images, JoinPath(root, "data")}) {
       const std::string image = ResolvePath(folder, first);
-      const absl::Status status = StatFile(image).status();
+      absl::Status status = StatFile(image).status();
       if (absl::IsUnavailable(status)) return status;
       if (status.ok() && distinct.insert(FileSystem::Of(image).RealPath(image)).second) {
         found.push_back(folder);

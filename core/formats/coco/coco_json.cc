@@ -130,9 +130,9 @@ class CocoParser {
     object item;
     const simdjson::error_code error = json_.parse(text.data(), text.size()).get(item);
     if (error == simdjson::MEMALLOC) return OutOfMemory();
-    const absl::Status added = error == simdjson::SUCCESS
-                                   ? (this->*add)(item)
-                                   : Invalid("it is no JSON object: ", error_message(error));
+    absl::Status added = error == simdjson::SUCCESS
+                             ? (this->*add)(item)
+                             : Invalid("it is no JSON object: ", error_message(error));
     if (added.ok()) return added;
     return At(absl::StrCat("byte ", offset, ", in ", Quoted(list), ": ", Quoted(text)), added);
   }

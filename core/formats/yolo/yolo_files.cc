@@ -90,7 +90,7 @@ class ImageFinder {
     for (const std::string_view each : {std::string_view(place), absl::StripPrefix(place, "../")}) {
       std::string path = NormalPath(root_, std::string(each));
       if (input_.IsFolder(path)) return path;
-      const absl::Status status = StatFile(path).status();
+      absl::Status status = StatFile(path).status();
       if (status.ok()) return path;
       if (absl::IsUnavailable(status)) return status;
     }

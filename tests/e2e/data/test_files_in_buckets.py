@@ -9,6 +9,7 @@ import pytest
 import ladle
 from devtools import buckets, tfrecord
 from files import dot, dots, write_files
+from object_files import BOXES, WRITERS, detect, objects_of
 from support import pipeline, write_config
 
 
@@ -73,3 +74,24 @@ def test_a_tree_is_listed_once_after_a_look_at_its_top_and_first_folder(serve, t
         server = serve(write_config(tmp_path, {"d": {"input_path": "s3://files/tree"}}))
         assert dots(server, "d") == [(1, 0), (2, 1)]
         assert stand_in.requests["list"] == 3
+
+
+def test_annotation_files_read_as_from_a_disk(tmp_path):
+    data = tmp_path / "local"
+    for kind, write in WRITERS.items():
+        write(data / kind)
+
+    def serving(root):
+        datasets = {kind: {"input_path": f"{root}/{kind}"} for kind in WRITERS}
+        return ladle.serve(write_config(tmp_path, datasets))
+
+    with serving(data) as server:
+        states = {kind: ladle.Loader(server.address, detect(kind)).state_dict() for kind in WRITERS}
+    with buckets.minio(tmp_path) as minio, buckets.pointed_at(minio.port):
+        minio.request("PUT", "objects")
+        for path in filter(Path.is_file, data.rglob("*")):
+            minio.request("PUT", f"objects/{path.relative_to(data)}", path.read_bytes())
+        with serving("s3://objects") as server:
+            for kind, state in states.items():
+                assert objects_of(server, detect(kind)) == BOXES
+                ladle.Loader(server.address, detect(kind)).load_state_dict(state)
