@@ -81,7 +81,7 @@ def measure(
     if bucket:
         bucket.delay_seconds = DELAY_SECONDS
         bucket.reset_counts()
-    start = time.monotonic()
+    start, cpu_start = time.monotonic(), time.process_time()
     with ladle.serve(config, cache_dir=folder / "cache", index_dir=shared) as server:
         process = psutil.Process(server.process.pid)
         with ladle.Loader(server.address, "train") as loader:
@@ -90,6 +90,8 @@ def measure(
             print(f"  first batch: {time.monotonic() - start:.2f} s after the start,", end=" ")
             print(f"with {own_mebibytes(process.pid):.0f} MiB", flush=True)
             if bucket:
+                server_cpu, own_cpu = sum(process.cpu_times()[:2]), time.process_time() - cpu_start
+                print(f"  CPU: {server_cpu:.1f} s, and {own_cpu:.1f} s of the bucket and client")
                 print(f"  requests until then: {dict(bucket.requests)}", flush=True)
                 bucket.delay_seconds = 0
             if is_brief:

@@ -122,7 +122,9 @@ absl::StatusOr<std::string> KeptChecksumMethod(std::span<const FileInfo> files) 
   // If any was uploaded in parts, the largest was.
   const FileInfo& largest = *std::ranges::max_element(files, {}, &FileInfo::size);
   LADLE_ASSIGN_OR_RETURN(ObjectStore* const store, ObjectStore::Get());
-  LADLE_ASSIGN_OR_RETURN(std::string method, At(largest.path, store->ChecksumMethodOf(largest)));
+  const absl::StatusOr<std::string> told = store->ChecksumMethodOf(largest);
+  if (absl::IsUnavailable(told.status())) return At(largest.path, told.status());
+  const std::string method = told.value_or("");
   const auto fits = [&](const FileInfo& file) { return LooksMadeBy(file, method); };
   return std::ranges::all_of(files, fits) ? method : "";
 }

@@ -141,7 +141,7 @@ def test_cold_replicas_download_the_data_once_between_them(bucket, tmp_path, kin
 @pytest.mark.parametrize("kind", FORMATS[:4])
 def test_no_selection_downloads_anything_after_ladle_index(bucket, serve, tmp_path, kind):
     write_shards(tmp_path / "bucket/data", kind, count=4, padding=3000)
-    local = serve(write_config(tmp_path, {"d": {"input_path": "bucket/data/*"}}), cache_dir="")
+    local = serve(write_config(tmp_path / "bucket", {"d": {"input_path": "data/*"}}), cache_dir="")
     config = write_config(tmp_path, {"d": {"input_path": "s3://bucket/data/*"}})
     flags = ["--cache-dir", tmp_path / "cache", "--cache-bytes", "0"]
     done = run("index", config, *flags, "--index-dir", tmp_path / "shared")

@@ -2,8 +2,10 @@
 
 import functools
 import io
+import itertools
 import json
 import re
+import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -65,10 +67,13 @@ def bucket(tmp_path):
 @pytest.fixture
 def served(serve, tmp_path):
     """Serves each keyword's path or settings as a dataset."""
+    numbers = itertools.count()
 
     def start(options=None, **datasets):
         specs = {k: {"input_path": v} if isinstance(v, str) else v for k, v in datasets.items()}
-        return serve(write_config(tmp_path, specs), **{"cache_dir": "", **(options or {})})
+        # An earlier server must not see its config change.
+        config = shutil.copy(write_config(tmp_path, specs), tmp_path / f"{next(numbers)}.json")
+        return serve(config, **{"cache_dir": "", **(options or {})})
 
     return start
 
