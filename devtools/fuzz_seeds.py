@@ -19,6 +19,7 @@ TEXTS = {
     "map": 'path\tclass\n.../a.jpg\t1\n"b c.zip@/d.png"\t0\n',
     "table-csv": 'Birds\nid,label,text,weight\n007,wren,"a ""b"",\nc",0.5\n8,owl,,NaN\n',
     "table-jsonl": '{"id": 7, "labels": ["a", "b"], "box": {"x": [0.5, 1]}}\n{"labels": []}\n',
+    "corrections": "key;label;correction\n'007;owl;wren\na;1;\nb;2;exclude\nc;1;name:3\n",
     "card": "---\nconfigs:\n- config_name: a\n  default: true\n  data_files:\n"
     "  - {split: train, path: [a/**]}\n- {config_name: b, data_dir: b}\n---\n# Birds\n",
     "label-map-csv": "1,cat\n2,dog\n",

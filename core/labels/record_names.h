@@ -15,8 +15,8 @@ class RecordNames {
 
   // It points into the record, and is empty if the record has no name.
   std::string_view Of(const Record& record) const;
-  // That, or else a name which the format does not keep unique, such as a tar's key. `part` must not
-  // go by those.
+  // That, or else a name which the format does not keep unique, such as a tar's key. `part` must
+  // not go by those.
   std::string_view AnyOf(const Record& record) const;
 
  private:

@@ -4,12 +4,13 @@ import json
 import math
 import os
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from google.protobuf import json_format
 
 from ladle import _describe, _schema
+from ladle._corrections import Corrections, write_corrections
 from ladle._credentials import Credentials
 from ladle._errors import ConfigError, DataError, NotFoundError
 from ladle._fan_out import HedgedCall, unary
@@ -205,6 +206,28 @@ class Client:
             unscored=unscored,
         )
         return LabelReader(self._replicas, request)
+
+    def correct_labels(
+        self,
+        dataset: str,
+        version: str,
+        labels: Corrections | None = None,
+        *,
+        exclude: Iterable[str] = (),
+        base: str | None = None,
+    ) -> dict[str, Any]:
+        """Publishes corrections and exclusions as a version, and returns its `list_labels` entry.
+
+        Args:
+            dataset: A dataset with a `labels_dir`.
+            version: Its name, for a source's `corrections`, or with a `base` also its `version`.
+            labels: The right class, by name or number, for each record's key. Or the path of a CSV
+                file with the columns `key` and `correction`.
+            exclude: The keys of records that are never to be selected.
+            base: A teacher's version that supplies all other labels, or earlier corrections.
+        """
+        opening = _schema.WriteCorrectionsRequest(dataset=dataset, version=version, base=base)
+        return write_corrections(self._replicas, opening, labels, exclude)
 
     def list_labels(self, dataset: str) -> list[dict[str, Any]]:
         """The dataset's label versions, published or not, sorted by name."""

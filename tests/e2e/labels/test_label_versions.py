@@ -65,7 +65,7 @@ def test_a_version_appears_everywhere_once_every_rank_has_closed(serve, pool, tm
                 watcher.wait_for_labels("pool", "round-1", timeout=0.1)
     info = watcher.wait_for_labels("pool", "round-1")
     assert (info["num_scored"], info["num_classes"], info["top_k"]) == (RECORDS, CLASSES, 0)
-    assert [path.name for path in (tmp_path / "labels").iterdir()] == ["round-1.labels"]
+    assert [path.name for path in (tmp_path / "labels").glob("round-1*")] == ["round-1.labels"]
     for replica in replicas:
         assert_holds(replica, "round-1", P)
     assert publish(replicas[0], "alone", P)["hash"] == info["hash"]
@@ -241,7 +241,8 @@ def test_many_records_of_many_classes(serve, tmp_path, classes):
     top = (classes - 1 - index[:, None] - np.arange(5)) % classes
     values = np.tile(np.float32([0.5, 0.2, 0.1, 0.05, 0.01]), (30_000, 1))
     info = publish(own, "v", (values, top), index, num_classes=classes)
-    assert info["bytes"] / 30_000 <= (32 if classes < 65536 else 41)
+    identity_bytes = 11
+    assert info["bytes"] / 30_000 - identity_bytes <= (32 if classes < 65536 else 41)
     spec = {"num_classes": classes, "soft_targets": {}, "is_training": True, "num_steps": 2}
     rows = one_pass(own, {"version": "v"}, **spec)
     assert (rows["label"] == (classes - 1 - rows["index"]) % classes).all()
@@ -347,23 +348,33 @@ def test_a_version_is_tied_to_its_records_and_not_to_their_files(serve, own, tmp
     moved = shutil.copytree(tmp_path, tmp_path.with_name(tmp_path.name + "-moved"))
     assert_holds(serve(moved / "config.json"), "v", P)
     (moved / "pool-0").rename(moved / "pool-9")
-    reordered = serve(moved / "config.json")
+    rows = one_pass(serve(moved / "config.json"), {"version": "v"})
+    assert (rows["confidence"] == P.max(1)[np.roll(ALL, -40)]).all()
+    for shard in list(moved.glob("pool-*")):
+        shard.unlink()
+    shutil.copy(moved / "labeled", moved / "pool-0")
+    other = serve(moved / "config.json")
     with pytest.raises(ladle.MismatchError, match=r"v\.labels: it was written for other data"):
-        one_pass(reordered, {"version": "v"})
-    assert "other data" in ladle.Client(reordered.address).list_labels("pool")[0]["error"]
+        one_pass(other, {"version": "v"})
+    assert "other data" in ladle.Client(other.address).list_labels("pool")[0]["error"]
 
 
-def test_any_damage_to_a_version_is_noticed(own, tmp_path):
+def test_any_damage_to_a_version_is_noticed(serve, own, tmp_path):
     publish(own, "v", P)
+    # Who the records are is read only once they are no longer the same.
+    (tmp_path / "smaller").mkdir()
+    smaller = serve(write_pool(tmp_path / "smaller", RECORDS - 1, labels_dir="../labels"))
     path = tmp_path / "labels/v.labels"
     sound = path.read_bytes()
     places = [*range(0, len(sound), 97), *range(len(sound) - 80, len(sound), 3)]
+    header = len(sound) - 24 - int.from_bytes(sound[-24:-16], "little")
+    identities = range(header - 3 * 16 - RECORDS * 11 - 2, header)
     for place in places:
         flipped = sound[:place] + bytes([sound[place] ^ 4]) + sound[place + 1 :]
         for name, content in ((f"flip{place}", flipped), (f"cut{place}", sound[:place])):
             path.with_stem(name).write_bytes(content)
             with pytest.raises(ladle.DataError, match=f"{name}.labels: the file is damaged"):
-                one_pass(own, {"version": name})
+                one_pass(smaller if place in identities else own, {"version": name})
 
 
 def test_a_damaged_piece_is_never_published(serve, own, pool, tmp_path):
