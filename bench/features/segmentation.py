@@ -93,9 +93,9 @@ def _ladle(images: Path, masks: Path, recipe: str, seconds: float, cache: Path) 
 
 
 def _torchvision(recipe: str) -> Reader:
-    import torch
-    from torchvision import io, tv_tensors
-    from torchvision.transforms import v2
+    import torch  # type: ignore[import-not-found]
+    from torchvision import io, tv_tensors  # type: ignore[import-not-found]
+    from torchvision.transforms import v2  # type: ignore[import-not-found]
 
     fill = {tv_tensors.Mask: _IGNORE, "others": 0}
 
@@ -126,8 +126,8 @@ def _torchvision(recipe: str) -> Reader:
 
 
 def _albumentations(recipe: str) -> Reader:
-    import albumentations as albu
-    import cv2
+    import albumentations as albu  # type: ignore[import-not-found]
+    import cv2  # type: ignore[import-not-found]
     import numpy as np
     import torch
     from PIL import Image
@@ -159,7 +159,7 @@ _PEERS = {"torchvision v2": _torchvision, "albumentations": _albumentations}
 
 
 def _data_loader(pairs: list[Pair], read: Reader, workers: int, seconds: float) -> float:
-    from torch.utils import data
+    from torch.utils import data  # type: ignore[import-not-found]
 
     class Pairs(data.Dataset):  # type: ignore[misc]
         def __getitem__(self, index: int) -> tuple[Any, Any]:
