@@ -45,10 +45,10 @@ def _requests(labels: Corrections | None, exclude: Iterable[str]) -> Iterator[by
     corrections = [_correction(key, exclude=True) for key in exclude]
     if isinstance(labels, str | os.PathLike):
         yield from _table_requests(Path(labels))
-    elif hasattr(labels, "items"):
-        corrections += [_correction(key, **_verdict(key, label)) for key, label in labels.items()]
     elif labels is not None:
-        raise ConfigError("labels must give a class for each key, as a dict does, or name a CSV")
+        if not hasattr(labels, "items"):
+            raise ConfigError("labels must be a dict of each key's class, or the path of a CSV")
+        corrections += [_correction(key, **_verdict(key, label)) for key, label in labels.items()]
     # Messages merge when they are joined.
     joined = bytearray()
     for correction in corrections:
