@@ -245,7 +245,7 @@ absl::StatusOr<bool> VersionStore::Upgrade(const std::string& version) const {
   if (layer.has_identities()) return false;
   LADLE_RETURN_IF_ERROR(layer.CheckMayFit(data_));
   LADLE_RETURN_IF_ERROR(folder_.Remove(UpgradeOf(version)));
-  const absl::Status status = folder_.Create(UpgradeOf(version), [&](Folder::Append append) {
+  absl::Status status = folder_.Create(UpgradeOf(version), [&](Folder::Append append) {
     return VersionWriter::WriteIdentities(data_, layer.labels.summary(), append);
   });
   if (!status.ok() && !absl::IsAlreadyExists(status)) return status;
@@ -354,7 +354,8 @@ absl::Status VersionStore::Publish(const std::string& version, std::string_view 
       if (stored == content) return absl::OkStatus();
     }
   }
-  return Invalid("label version ", Quoted(version), " exists and cannot change; choose a new name, ",
+  return Invalid("label version ", Quoted(version),
+                 " exists and cannot change; choose a new name, ",
                  "with that one as its base to add to it, or delete it first");
 }
 

@@ -90,7 +90,7 @@ def test_every_method_checks_the_token(serve, config, tokens):
     assert rights(server, READ) == "read"
     assert rights(server, WRITE) == "write"
     found = metrics(server)
-    assert found['ladle_auth_failures_total{reason="may_not_write"}'] == 2
+    assert found['ladle_auth_failures_total{reason="may_not_write"}'] == 3
     assert found['ladle_auth_failures_total{reason="unknown_token"}'] >= len(codes(server))
 
 

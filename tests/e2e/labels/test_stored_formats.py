@@ -37,9 +37,10 @@ def test_label_versions_of_format_1(running, version):
     assert (rows["target"] * 8 == EIGHTHS).all()
 
 
-def test_label_versions_of_format_2_on_records_in_another_order(serve_shards):
+def test_label_versions_of_format_2_on_records_in_another_order(serve_shards, tmp_path):
     """They were written for shards, a folder and Parquet, each of which has its kind of digest."""
-    running = serve_shards(data=(golden.records()[::-1], {"labels_dir": str(STORED / "format-2")}))
+    shutil.copytree(STORED / "format-2", tmp_path / "labels")
+    running = serve_shards(data=(golden.records()[::-1], {"labels_dir": "labels"}))
     for version in ("shards", "folder", "parquet", "upgraded"):
         rows = one_pass(running, {"version": version}, **FIELDS)
         assert rows["index"].tolist() == list(range(1, 10))
