@@ -133,11 +133,22 @@ def switched_state(serve, tmp_path):
         return loader.state_dict()
 
 
+def write_other_pool(folder, records):
+    """It has none of the images of `write_pool`, so no version follows to it."""
+    config = write_pool(folder, records)
+    for shard in list(folder.glob("pool-*")):
+        shard.unlink()
+    others = (tfrecord.example({"image/encoded": dot(100 + i)}) for i in range(records))
+    tfrecord.write_shard(folder / "pool-0", others)
+    return config
+
+
 @pytest.mark.parametrize(("records", "classes"), [(100, CLASSES), (90, CLASSES + 1)])
 def test_the_configs_version_replaces_a_switched_one_that_no_longer_fits(
     serve, tmp_path, switched_state, records, classes
 ):
-    server, newest = serve(write_pool(tmp_path, records)), predictions(3, records, classes)
+    write = write_other_pool if classes == CLASSES else write_pool
+    server, newest = serve(write(tmp_path, records)), predictions(3, records, classes)
     publish(server, "round-3", newest, num_classes=classes)
     with ladle.Loader(server.address, student("round-3") | {"num_classes": classes}) as loader:
         with pytest.raises(ladle.LadleError):
@@ -153,7 +164,7 @@ def test_the_configs_version_replaces_a_switched_one_that_no_longer_fits(
 
 
 def test_a_run_does_not_lose_its_pseudo_labels_to_changed_data(serve, tmp_path, switched_state):
-    server, spec = serve(write_pool(tmp_path, 100)), student("")
+    server, spec = serve(write_other_pool(tmp_path, 100)), student("")
     spec["sources"][1] = {"dataset": "pool", "data_ratio": 3, "unlabeled": True}
     with ladle.Loader(server.address, spec) as loader:
         with pytest.raises(ladle.MismatchError, match=r"'round-2'.*write it again") as refused:
