@@ -102,6 +102,8 @@ def main(folder: Path) -> None:
     write_archives(folder, example)
     table = struct.pack("<4Q", 1, 40, 2, 0) + struct.pack("<4I", 1, 0, 2, 0)
     (folder / "packed-index").write_bytes(b"LADLEIX1" + table)
+    # A header of 7 bytes: format 1, one record, in one shard. Then that record's identity.
+    (folder / "record-list").write_bytes(b"\7\x08\1\x18\1\x2a\1\1" + bytes(11))
     (folder / "snappy").write_bytes(pyarrow.compress(shard * 600, "snappy", asbytes=True))
     np.save(folder / "images", np.zeros((2, 3, 4), ">f4", "F"))
     np.save(folder / "names", np.array(["cat", "dog"]))

@@ -55,7 +55,7 @@ std::vector<Reading> ReadingsOf(const Pipeline& pipeline) {
   const v1::Pipeline& spec = pipeline.spec();
   for (int s = 0; s < spec.sources_size(); ++s) {
     const Dataset* dataset = pipeline.sources()[s].dataset.get();
-    if (dataset == nullptr) continue;
+    if (dataset == nullptr || pipeline.sampler().NumSlots(s) == 0) continue;
     const Manifest& manifest = dataset->reader->manifest();
     Reading& reading = readings.emplace_back();
     reading.source = s;

@@ -5,15 +5,40 @@
 #include "absl/synchronization/mutex.h"
 #include "core/base/parallel.h"
 #include "core/base/status.h"
+#include "core/data/reader_view.h"
 #include "core/data/shard_reader.h"
 #include "core/storage/cache/read_plan.h"
 
 namespace ladle {
+namespace {
+
+bool AreWholeShards(const Reader& reader, std::span<const RecordRun> runs) {
+  const ShardReader* const sharded = ShardReader::Of(reader);
+  const auto is_edge = [&](int64_t index) {
+    return index == reader.manifest().num_records ||
+           index == sharded->shards().FirstRecordOf(sharded->shards().ShardOf(index));
+  };
+  return sharded != nullptr && std::ranges::all_of(runs, [&](const RecordRun& run) {
+           return is_edge(run.first) && is_edge(run.end());
+         });
+}
+
+}  // namespace
 
 absl::StatusOr<ScanDamage> ScanFields(
     const Reader& reader, int threads,
     absl::FunctionRef<absl::Status(int64_t index, const Record&)> visit) {
   const RecordRun all = {0, reader.manifest().num_records};
+  // Shards keep their fields apart, which spares reading the images.
+  if (const ReaderView* view = ReaderView::Of(reader)) {
+    const std::vector<RecordRun> runs = view->RunsInWhole({&all, 1});
+    if (AreWholeShards(view->whole(), runs)) {
+      return ScanRuns(view->whole(), runs, Wanted::kAllButImage, threads,
+                      [&](int64_t index, const Record& record) {
+                        return visit(view->IndexInView(index), record);
+                      });
+    }
+  }
   return ScanRuns(reader, {&all, 1}, Wanted::kAllButImage, threads, visit);
 }
 

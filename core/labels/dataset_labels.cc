@@ -63,6 +63,25 @@ absl::StatusOr<std::shared_ptr<const RecordFilter>> DatasetLabels::FilterOf(
                       [&] { return Shared(RecordFilter::Make(*dataset_, source, storage_)); });
 }
 
+absl::StatusOr<std::shared_ptr<const RecordFilter>> DatasetLabels::UnscoredIn(
+    const std::string& name, const RecordFilter* filter) {
+  LADLE_ASSIGN_OR_RETURN(const auto store, versions());
+  LADLE_ASSIGN_OR_RETURN(const auto version, store->Open(name));
+  const std::string key = absl::StrCat(version->hash(), "/", filter == nullptr ? 0 : filter->hash);
+  return unscored_.Get(key, [&] {
+    std::vector<uint32_t> kept;
+    const int64_t count =
+        filter == nullptr ? dataset_->num_records() : filter->records->num_slots();
+    for (int64_t slot = 0; slot < count; ++slot) {
+      const int64_t record = filter == nullptr ? slot : filter->records->RecordAt(slot);
+      if (version->top_labels()[record].label < 0 && !version->IsExcluded(record)) {
+        kept.push_back(record);
+      }
+    }
+    return Shared<RecordFilter>(RecordFilter::Of(std::move(kept)));
+  });
+}
+
 absl::StatusOr<std::shared_ptr<const Selection>> DatasetLabels::Select(const TopLabels& labels,
                                                                        uint64_t hash,
                                                                        const v1::Labels& rules,

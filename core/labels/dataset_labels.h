@@ -35,6 +35,11 @@ class DatasetLabels {
   // Of a source that has one.
   absl::StatusOr<std::shared_ptr<const RecordFilter>> FilterOf(const v1::Source& source);
 
+  // The records that pass `filter`, which may be null, and that the version neither labels nor
+  // excludes. There may be none.
+  absl::StatusOr<std::shared_ptr<const RecordFilter>> UnscoredIn(const std::string& version,
+                                                                 const RecordFilter* filter);
+
   // `hash` identifies `labels`. Selects among the records that pass `filter`, which may be null.
   absl::StatusOr<std::shared_ptr<const Selection>> Select(const TopLabels& labels, uint64_t hash,
                                                           const v1::Labels& rules, int num_classes,
@@ -52,6 +57,7 @@ class DatasetLabels {
   std::shared_ptr<VersionStore> versions_;
   Recent<const RecordLabels::Scan> scans_{1};
   Recent<const RecordFilter> filters_{4};
+  Recent<const RecordFilter> unscored_{1};
   Recent<const Selection> selections_{4};
 };
 

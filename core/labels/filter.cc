@@ -13,6 +13,7 @@
 #include "core/base/status.h"
 #include "core/config/checks.h"
 #include "core/config/yaml_printer.h"
+#include "core/data/reader_view.h"
 #include "core/data/shard_reader.h"
 #include "core/labels/condition.h"
 #include "core/labels/record_names.h"
@@ -30,6 +31,10 @@ Position PositionOf(uint64_t identity) { return static_cast<Position>(identity >
 
 // Of records that are known only by the content of their shard and their place in it.
 absl::StatusOr<std::vector<Position>> PositionsInShards(const Reader& reader) {
+  if (const ReaderView* view = ReaderView::Of(reader)) {
+    LADLE_ASSIGN_OR_RETURN(const std::vector<Position> whole, PositionsInShards(view->whole()));
+    return view->Pick(whole);
+  }
   const int64_t count = reader.manifest().num_records;
   std::vector<Position> positions(count);
   const auto fill = [&](int64_t start, int64_t end, uint64_t content) {
@@ -184,9 +189,13 @@ absl::StatusOr<RecordFilter> RecordFilter::Make(const Dataset& dataset, const v1
     if (source.where().empty()) return scan.damage.first;
     return Invalid("`where` keeps none of the ", count, " records");
   }
+  return Of(std::move(kept), scan.damage);
+}
+
+RecordFilter RecordFilter::Of(std::vector<uint32_t> kept, ScanDamage damage) {
   kept.shrink_to_fit();
   const uint64_t hash = Hash(BytesOf(kept));
-  return RecordFilter{std::make_shared<const Selection>(std::move(kept)), hash, scan.damage};
+  return {std::make_shared<const Selection>(std::move(kept)), hash, std::move(damage)};
 }
 
 }  // namespace ladle

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "core/data/dataset.h"
@@ -24,9 +25,12 @@ absl::Status CheckFilterSettings(const v1::Source& source);
 // The two settings as a text that is the same in every process.
 std::string FilterKey(const v1::Source& source);
 
-// The records that pass both. There is at least one.
+// Some of a dataset's records.
 struct RecordFilter {
-  // Reads every record's fields, unless the cache has the result or no field is needed.
+  // `kept` must rise.
+  static RecordFilter Of(std::vector<uint32_t> kept, ScanDamage damage = {});
+  // Those that pass both settings, of which there is at least one. Reads every record's fields,
+  // unless the cache has the result or no field is needed.
   static absl::StatusOr<RecordFilter> Make(const Dataset& dataset, const v1::Source& source,
                                            const Storage& storage);
 

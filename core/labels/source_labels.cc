@@ -74,6 +74,9 @@ absl::Status CheckLabelSettings(const v1::Pipeline& pipeline) {
   for (int s = 0; s < pipeline.sources_size(); ++s) {
     const std::string place = absl::StrCat("sources[", s, "]");
     LADLE_RETURN_IF_ERROR(At(place, CheckFilterSettings(pipeline.sources(s))));
+    if (const std::string& scored = pipeline.sources(s).unscored_in(); !scored.empty()) {
+      LADLE_RETURN_IF_ERROR(At(place + ".unscored_in", CheckVersionName(scored)));
+    }
     if (!pipeline.sources(s).has_labels()) continue;
     LADLE_RETURN_IF_ERROR(At(place + ".labels", CheckSource(pipeline, pipeline.sources(s))));
   }
@@ -88,8 +91,17 @@ absl::StatusOr<SourceLabels> SourceLabels::Create(const std::shared_ptr<DatasetL
   if (HasFilter(source)) {
     LADLE_ASSIGN_OR_RETURN(result.filter_, labels->FilterOf(source));
     LADLE_RETURN_IF_ERROR(CheckDamageIsAllowed(result.filter_->damage, pipeline));
-    result.selection_ = result.filter_->records;
   }
+  if (!source.unscored_in().empty()) {
+    LADLE_ASSIGN_OR_RETURN(result.filter_,
+                           labels->UnscoredIn(source.unscored_in(), result.filter_.get()));
+    // An evaluation then has no steps, so a scoring script need not treat this case apart.
+    if (pipeline.is_training() && result.filter_->records->num_slots() == 0) {
+      return Invalid("unscored_in keeps no record: label version ", Quoted(source.unscored_in()),
+                     " has scored them all");
+    }
+  }
+  if (result.filter_ != nullptr) result.selection_ = result.filter_->records;
   if (source.unlabeled() || !HasImageClasses(pipeline)) return result;
   result.labels_ = labels;
   result.demands_ = {pipeline.num_classes(), pipeline.is_multilabel(), NeedsLabels(pipeline),

@@ -16,6 +16,7 @@
 #include "core/pipeline/class_guards.h"
 #include "core/pipeline/fingerprint.h"
 #include "core/pipeline/plan_check.h"
+#include "core/pipeline/record_history.h"
 #include "core/pipeline/resolve.h"
 #include "core/storage/paths.h"
 
@@ -242,7 +243,10 @@ absl::StatusOr<v1::Config> Catalog::Dump(const std::string& name,
 }
 
 Catalog::Built Catalog::BuildAlone(const SegmentSpec& wanted) const {
-  const auto find = [this](const std::string& name) { return FindOpened(name); };
+  const auto find = [&](const std::string& name) -> absl::StatusOr<OpenedDataset> {
+    LADLE_ASSIGN_OR_RETURN(const OpenedDataset present, FindOpened(name));
+    return WithWantedRecords(present, name, wanted);
+  };
   LADLE_ASSIGN_OR_RETURN(Program program, Compile(wanted.spec));
   LADLE_ASSIGN_OR_RETURN(const v1::Segment segment, CompleteSegment(wanted, program.resolved));
   LADLE_ASSIGN_OR_RETURN(Numbering numbering, Numbering::Create(program.resolved, segment, find));
@@ -310,7 +314,8 @@ Catalog::Built Catalog::Build(const v1::Plan& given) const {
       source.set_dataset(DatasetNames().front());
     }
   }
-  LADLE_ASSIGN_OR_RETURN(auto pipeline, BuildAlone({plan.pipeline(), plan.segment()}));
+  LADLE_ASSIGN_OR_RETURN(auto pipeline, BuildAlone({plan.pipeline(), plan.segment(),
+                                                    RecordsOf(plan, plan.pipeline())}));
   LADLE_RETURN_IF_ERROR(At("this server would give other batches than the stream began with",
                            CheckSameBatches(plan, pipeline->plan())));
   return pipeline;

@@ -3,6 +3,7 @@
 #include "core/base/status.h"
 #include "core/formats/formats.h"
 #include "core/labels/dataset_labels.h"
+#include "core/pipeline/record_history.h"
 
 namespace ladle {
 
@@ -15,6 +16,9 @@ absl::StatusOr<OpenedDataset> OpenedDataset::Open(const v1::Dataset& spec,
   if (opened.records == previous.records) return previous;
   LADLE_ASSIGN_OR_RETURN(opened.images, ImageLoader::Create(opened.records, storage));
   LADLE_ASSIGN_OR_RETURN(opened.labels, DatasetLabels::Open(opened.records, base, storage));
+  if (!spec.labels_dir().empty()) {
+    opened.history = std::make_shared<RecordHistory>(opened, base, storage);
+  }
   return opened;
 }
 

@@ -161,7 +161,10 @@ absl::StatusOr<std::shared_ptr<const Pipeline>> Pipeline::Create(Program program
     const NamedClasses named = {numbering.names.get(), numbering.sources[s].numbers};
     auto labels = At("dataset " + Quoted(given.dataset()),
                      SourceLabels::Create(opened.labels, resolved, given, named));
-    if (absl::IsNotFound(labels.status()) && !given.labels().version().empty()) {
+    const bool reads_version = !given.labels().version().empty() ||
+                               !given.labels().corrections().empty() ||
+                               !given.unscored_in().empty();
+    if (absl::IsNotFound(labels.status()) && reads_version) {
       awaited.Update(labels.status());
     } else {
       LADLE_ASSIGN_OR_RETURN(source.labels, std::move(labels));

@@ -13,13 +13,6 @@
 namespace ladle {
 namespace {
 
-// What source `s` read when it was last on. It has no records if it never was.
-const v1::DataFingerprint& LastData(const v1::Plan& plan, int s) {
-  if (s < plan.data_size() && plan.data(s).num_records() > 0) return plan.data(s);
-  return s < plan.segment().sources_size() ? plan.segment().sources(s).data_when_on()
-                                           : v1::DataFingerprint::default_instance();
-}
-
 // Empty unless the source's label version is for other records or classes than there are now.
 // Building the pipeline reports any other fault.
 std::optional<std::string> WhyOutdated(Catalog& catalog, const v1::Source& source,
@@ -105,6 +98,7 @@ absl::Status CheckClasses(const v1::Plan& saved, const v1::Pipeline& spec, int s
 Catalog::Built Resume(Catalog& catalog, const v1::Pipeline& spec, v1::Plan saved, Consent consent) {
   if (!consent.changes) {
     SegmentSpec wanted = Resumed(spec, saved);
+    if (consent.earlier_records) wanted.records = RecordsOf(saved, spec);
     // A plan keeps the count that it took from the data, once a switch has removed what needed it.
     if (!saved.segment().switched().empty() && wanted.spec.num_classes() == 0 &&
         !LacksNumClasses(wanted.spec)) {

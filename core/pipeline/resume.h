@@ -9,6 +9,8 @@ struct Consent {
   bool changes = false;
   // Counts only together with `changes`.
   bool renumbered_classes = false;
+  // Whether the run may go on with the records that it had, in a dataset that has outgrown them.
+  bool earlier_records = true;
 };
 
 // The config's pipeline `spec`, going on from the run whose plan was `saved`. Fails with

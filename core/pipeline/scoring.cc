@@ -2,8 +2,9 @@
 
 #include "core/base/status.h"
 #include "core/labels/augmented_outputs.h"
-#include "core/labels/version_store.h"
+#include "core/labels/dataset_labels.h"
 #include "core/pipeline/augmentation_recipe.h"
+#include "core/pipeline/record_history.h"
 #include "core/pipeline/resolve.h"
 #include "core/targets/augmentations.h"
 
@@ -36,6 +37,12 @@ absl::StatusOr<v1::AugmentationRecipe> SharedRecipe(const v1::Plan& plan, int fi
   return recipe;
 }
 
+bool IsBegun(const VersionStore& store, const std::string& version) {
+  if (!CheckVersionName(version).ok()) return false;
+  const v1::LabelVersionInfo info = store.Describe(version);
+  return info.published() || info.error().empty();
+}
+
 }  // namespace
 
 absl::StatusOr<Scoring> Scoring::Of(Catalog& catalog, const std::string& dataset) {
@@ -44,7 +51,7 @@ absl::StatusOr<Scoring> Scoring::Of(Catalog& catalog, const std::string& dataset
 }
 
 absl::StatusOr<Scoring> Scoring::Of(Catalog& catalog, const std::string& dataset,
-                                    const v1::Plan& plan,
+                                    const std::string& version, const v1::Plan& plan,
                                     std::shared_ptr<const Pipeline> pipeline) {
   LADLE_RETURN_IF_ERROR(CheckRowsAreUnmixed(pipeline->spec()));
   LADLE_ASSIGN_OR_RETURN(const int s, SourceReading(plan.pipeline(), dataset));
@@ -53,12 +60,21 @@ absl::StatusOr<Scoring> Scoring::Of(Catalog& catalog, const std::string& dataset
   const bool is_renamed = !catalog.config().datasets().contains(dataset);
   LADLE_ASSIGN_OR_RETURN(Scoring scoring,
                          Of(catalog, is_renamed ? pipeline->spec().sources(s).dataset() : dataset));
-  const Manifest& scored = pipeline->sources()[s].dataset->reader->manifest();
-  if (scoring.store->data().records_hash != scored.records_hash) {
-    return absl::FailedPreconditionError(
-        absl::StrCat("dataset ", Quoted(dataset),
-                     " has changed since the scoring loader was opened, from ", scored.num_records,
-                     " records to ", scoring.store->data().num_records, "; open a new loader"));
+  const Dataset& scored = *pipeline->sources()[s].dataset;
+  const std::string hash = scored.reader->HashForPlans();
+  const int64_t present = scoring.store->data().num_records;
+  // What was begun on earlier records may be finished on them. The draft checks that it was.
+  if (scoring.records_hash != hash && IsBegun(*scoring.store, version)) {
+    const SegmentSpec wanted = {pipeline->spec(), {}, {{scoring.dataset, hash}}};
+    LADLE_ASSIGN_OR_RETURN(OpenedDataset opened, catalog.FindOpened(scoring.dataset));
+    LADLE_ASSIGN_OR_RETURN(opened, WithWantedRecords(opened, scoring.dataset, wanted));
+    LADLE_ASSIGN_OR_RETURN(scoring.store, opened.labels->versions());
+    scoring.records_hash = opened.records->reader->HashForPlans();
+  }
+  if (scoring.records_hash != hash) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        "dataset ", Quoted(dataset), " has changed since the scoring loader was opened, from ",
+        scored.num_records(), " records to ", present, "; open a new loader"));
   }
   scoring.num_augmentations = pipeline->spec().sources(s).num_augmentations();
   LADLE_ASSIGN_OR_RETURN(scoring.recipe, SharedRecipe(pipeline->plan(), s));

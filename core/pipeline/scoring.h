@@ -18,7 +18,13 @@ struct Scoring {
   // `pipeline` was built from `plan`, in which the dataset has that name. Fails unless an `index`
   // in its batches means the same record to `store`, and a row shows that record alone.
   static absl::StatusOr<Scoring> Of(Catalog& catalog, const std::string& dataset,
-                                    const v1::Plan& plan, std::shared_ptr<const Pipeline> pipeline);
+                                    const std::string& version, const v1::Plan& plan,
+                                    std::shared_ptr<const Pipeline> pipeline);
+
+  // The version that a source's `unscored_in` names, which has the labels of the other records.
+  std::string base() const {
+    return pipeline == nullptr ? "" : pipeline->spec().sources(source).unscored_in();
+  }
 
   // The name in the config, which may have changed since the plan was made.
   std::string dataset;

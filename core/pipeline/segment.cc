@@ -5,6 +5,7 @@
 #include "core/base/status.h"
 #include "core/config/checks.h"
 #include "core/config/yaml.h"
+#include "core/pipeline/class_numbering.h"
 #include "core/pipeline/plan_check.h"
 #include "core/pipeline/resolve.h"
 #include "core/pipeline/switched_fields.h"
@@ -82,17 +83,27 @@ absl::Status SwitchLabels(const std::string& fields, v1::Source& source,
   for (const std::string_view name : ChangedFields(before.labels(), source.labels())) {
     MarkSwitched(name, *state.mutable_switched());
   }
-  if (!before.has_labels() || before.labels().version() != source.labels().version()) {
+  if (!before.has_labels() || before.labels().version() != source.labels().version() ||
+      !std::ranges::equal(before.labels().corrections(), source.labels().corrections())) {
     state.clear_data_when_on();
   }
   return absl::OkStatus();
 }
 
 bool ChangesOneSource(const v1::Switch& change) {
-  return !change.labels().empty() || change.has_data_ratio() || change.new_pass();
+  return !change.labels().empty() || change.has_data_ratio() || change.new_pass() ||
+         change.records_case() != v1::Switch::RECORDS_NOT_SET;
 }
 
-// The change's `labels`, `data_ratio` and `new_pass`.
+// All the sources of one dataset read the same records, so they move on together.
+void SwitchRecords(const std::string& dataset, const std::string& hash, SegmentSpec& next) {
+  if (std::exchange(next.records[dataset], hash) == hash) return;
+  for (int s = 0; s < next.spec.sources_size(); ++s) {
+    if (next.spec.sources(s).dataset() == dataset) BeginPasses(*next.segment.mutable_sources(s));
+  }
+}
+
+// The change's `labels`, `data_ratio`, `new_pass` and records.
 absl::Status SwitchSource(const v1::Switch& change, SegmentSpec& next) {
   if (!ChangesOneSource(change)) {
     if (!change.has_source()) return absl::OkStatus();
@@ -106,6 +117,9 @@ absl::Status SwitchSource(const v1::Switch& change, SegmentSpec& next) {
     LADLE_RETURN_IF_ERROR(SwitchLabels(change.labels(), *next.spec.mutable_sources(s), state));
   }
   if (change.new_pass()) BeginPasses(state);
+  if (change.has_records_hash()) {
+    SwitchRecords(next.spec.sources(s).dataset(), change.records_hash(), next);
+  }
   if (change.has_data_ratio()) {
     state.set_data_ratio(change.data_ratio());
     MarkSwitched(kRatio, *state.mutable_switched());
@@ -202,7 +216,44 @@ v1::DataFingerprint WithColumnsOf(const v1::DataFingerprint& now, v1::DataFinger
   return earlier;
 }
 
+// Whether source `s` reads other records than it last did, since this switch took those up. If it
+// was off, an earlier switch may have taken them up for another source of its dataset.
+bool HasMovedOn(const v1::Plan& previous, const v1::Plan& next, int s) {
+  const std::string& hash = next.data(s).records_hash();
+  if (hash == LastData(previous, s).records_hash()) return false;
+  return hash == next.segment().cause().records_hash() ||
+         hash == RecordsOf(previous, next.pipeline())[next.pipeline().sources(s).dataset()];
+}
+
+// The fingerprint that a source had, but with all that may follow from the records as it is `now`.
+v1::DataFingerprint WithRecordsOf(const v1::DataFingerprint& now, const v1::Source& source,
+                                  v1::DataFingerprint earlier) {
+  earlier.set_num_records(now.num_records());
+  earlier.set_records_hash(now.records_hash());
+  earlier.set_shards_hash(now.shards_hash());
+  if (ReadsStoredClasses(source)) earlier.set_labels_hash(now.labels_hash());
+  *earlier.mutable_settings() = now.settings();
+  return earlier;
+}
+
 }  // namespace
+
+const v1::DataFingerprint& LastData(const v1::Plan& plan, int s) {
+  if (s < plan.data_size() && plan.data(s).num_records() > 0) return plan.data(s);
+  return s < plan.segment().sources_size() ? plan.segment().sources(s).data_when_on()
+                                           : v1::DataFingerprint::default_instance();
+}
+
+std::map<std::string, std::string> RecordsOf(const v1::Plan& plan, const v1::Pipeline& spec) {
+  std::map<std::string, std::string> records;
+  for (int s = 0; s < std::min(plan.data_size(), spec.sources_size()); ++s) {
+    if (LastData(plan, s).num_records() == 0) continue;
+    // A source that is off gives way to one that is on.
+    std::string& hash = records[spec.sources(s).dataset()];
+    if (hash.empty() || plan.data(s).num_records() > 0) hash = LastData(plan, s).records_hash();
+  }
+  return records;
+}
 
 absl::StatusOr<v1::Segment> CompleteSegment(const SegmentSpec& wanted,
                                             const v1::Pipeline& resolved) {
@@ -253,11 +304,12 @@ SegmentSpec Resumed(v1::Pipeline spec, const v1::Plan& saved) {
 
 absl::StatusOr<SegmentSpec> Switched(const v1::Plan& plan, const v1::Switch& change) {
   LADLE_ASSIGN_OR_RETURN(const v1::Pipeline before, Resolve(plan.pipeline()));
-  SegmentSpec next = {before, {}};
+  SegmentSpec next = {before, {}, RecordsOf(plan, before)};
   LADLE_ASSIGN_OR_RETURN(next.segment, CompleteSegment({before, plan.segment()}, before));
   if (!before.is_training()) return Invalid("an evaluation is one pass, so it cannot switch");
   if (!ChangesOneSource(change) && change.overrides().empty()) {
-    return Invalid("give labels or a data_ratio to switch to, or fields of the pipeline");
+    return Invalid(
+        "give labels or a data_ratio to switch to, or records, or fields of the pipeline");
   }
   LADLE_RETURN_IF_ERROR(
       CheckRange("step", change.step(), {1.0 * next.segment.first_step(), kMaxStep - 1}));
@@ -290,7 +342,10 @@ absl::Status CheckOnlySwitched(const v1::Plan& previous, const v1::Plan& next) {
     if (!IsActive(next.pipeline().sources(s))) continue;
     if (state.has_data_when_on()) {
       data = WithColumnsOf(data, state.data_when_on());
-    } else if (IsActive(previous.pipeline().sources(s))) {
+      if (HasMovedOn(previous, next, s)) {
+        data = WithRecordsOf(next.data(s), next.pipeline().sources(s), data);
+      }
+    } else if (IsActive(previous.pipeline().sources(s)) && !HasMovedOn(previous, next, s)) {
       // Its labels are new, but its records must not be.
       data.set_records_hash(previous.data(s).records_hash());
     }

@@ -25,6 +25,11 @@ struct SegmentSpec {
   std::map<std::string, std::string> records = {};
 };
 
+// What source `s` read when it was last on. It has no records if it never was.
+const v1::DataFingerprint& LastData(const v1::Plan& plan, int s);
+// The records that the plan's sources read, by the datasets that those have in `spec`.
+std::map<std::string, std::string> RecordsOf(const v1::Plan& plan, const v1::Pipeline& spec);
+
 // Checks a segment that a client sent, or fills in an empty one. `resolved` is that of `spec`.
 absl::StatusOr<v1::Segment> CompleteSegment(const SegmentSpec& wanted,
                                             const v1::Pipeline& resolved);
@@ -32,6 +37,7 @@ absl::StatusOr<v1::Segment> CompleteSegment(const SegmentSpec& wanted,
 // The config's pipeline `spec`, with what the saved run has switched and its sources' positions.
 SegmentSpec Resumed(v1::Pipeline spec, const v1::Plan& saved);
 
+// It takes up other records only by their hash; see WithRecordsChosen().
 absl::StatusOr<SegmentSpec> Switched(const v1::Plan& plan, const v1::Switch& change);
 
 // Fails unless `next`, which was built from Switched(previous), differs only in what was switched.

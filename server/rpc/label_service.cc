@@ -6,6 +6,7 @@
 #include "absl/log/log.h"
 #include "core/base/status.h"
 #include "core/labels/label_writer.h"
+#include "core/pipeline/record_switch.h"
 #include "core/pipeline/scoring.h"
 #include "server/rpc/request_reader.h"
 
@@ -20,7 +21,8 @@ absl::StatusOr<Scoring> FindScoring(Catalog& catalog, MemoryBudget& budget,
   LADLE_ASSIGN_OR_RETURN(
       auto pipeline,
       At("the scoring loader", RequestReader(catalog, budget).BuildPlan(opening.plan())));
-  return Scoring::Of(catalog, opening.dataset(), opening.plan(), std::move(pipeline));
+  return Scoring::Of(catalog, opening.dataset(), opening.version(), opening.plan(),
+                     std::move(pipeline));
 }
 
 absl::StatusOr<LabelWriter> OpenWriter(const Catalog& catalog, const Scoring& scoring,
@@ -29,17 +31,19 @@ absl::StatusOr<LabelWriter> OpenWriter(const Catalog& catalog, const Scoring& sc
   if (num_classes == 0) num_classes = catalog.NumClassesOf(scoring.dataset);
   if (num_classes == 0 && opening.has_plan()) num_classes = opening.plan().pipeline().num_classes();
   const Catalog::Classes named = catalog.NamedClassesOf(scoring.dataset);
-  return LabelWriter::Open(scoring.store, {.version = opening.version(),
-                                           .rank = opening.rank(),
-                                           .world_size = WorldSizeOrOne(opening.world_size()),
-                                           .num_classes = num_classes,
-                                           .named_classes = named.count,
-                                           .numbering = named.numbering,
-                                           .top_k = opening.top_k(),
-                                           .draft_id = opening.draft(),
-                                           .keep_first = opening.keep_first(),
-                                           .num_augmentations = scoring.num_augmentations,
-                                           .recipe = scoring.recipe});
+  return LabelWriter::Open(scoring.store,
+                           {.version = opening.version(),
+                            .rank = opening.rank(),
+                            .world_size = WorldSizeOrOne(opening.world_size()),
+                            .num_classes = num_classes,
+                            .named_classes = named.count,
+                            .numbering = named.numbering,
+                            .top_k = opening.top_k(),
+                            .draft_id = opening.draft(),
+                            .keep_first = opening.keep_first(),
+                            .num_augmentations = scoring.num_augmentations,
+                            .recipe = scoring.recipe,
+                            .base = opening.base().empty() ? scoring.base() : opening.base()});
 }
 
 absl::StatusOr<v1::WriteLabelsResponse> Answer(const v1::WriteLabelsRequest& request,
@@ -67,6 +71,7 @@ absl::Status Write(const Backend& backend, const grpc::ServerContext& context,
   LADLE_ASSIGN_OR_RETURN(const Scoring scoring,
                          FindScoring(*catalog, *backend.budget, request.opening()));
   LADLE_ASSIGN_OR_RETURN(LabelWriter writer, OpenWriter(*catalog, scoring, request.opening()));
+  if (scoring.pipeline == nullptr) KeepRecordsOf(*catalog, scoring.dataset);
   // Scoring may take hours, in which a reload should be able to free the other datasets.
   catalog = nullptr;
   // A teacher that has died cannot ask for this. One that lives sends its rows again if it fails.

@@ -4,6 +4,7 @@
 #include "core/base/status.h"
 #include "core/pipeline/data_hashes.h"
 #include "core/pipeline/open_questions.h"
+#include "core/pipeline/record_switch.h"
 #include "core/pipeline/resume.h"
 #include "core/scheduling/memory_needs.h"
 #include "core/storage/mounts.h"
@@ -76,7 +77,8 @@ Catalog::Built RequestReader::Build(const v1::DescribePipelineRequest& request) 
                          WithOwnHashes(catalog_, spec, WithoutOpenQuestions(request.resume())));
   return Resume(catalog_, spec, std::move(saved),
                 {.changes = request.allow_changes(),
-                 .renumbered_classes = request.allow_renumbered_classes()});
+                 .renumbered_classes = request.allow_renumbered_classes(),
+                 .earlier_records = !request.present_records()});
 }
 
 Catalog::Built RequestReader::Build(const v1::SwitchPipelineRequest& request) {
@@ -84,10 +86,13 @@ Catalog::Built RequestReader::Build(const v1::SwitchPipelineRequest& request) {
   LADLE_ASSIGN_OR_RETURN(v1::Plan plan,
                          catalog_.WithCurrentNames(WithoutOpenQuestions(request.plan())));
   LADLE_ASSIGN_OR_RETURN(plan, WithOwnHashes(catalog_, plan.pipeline(), plan));
-  LADLE_ASSIGN_OR_RETURN(const SegmentSpec wanted, Switched(plan, request.change()));
+  LADLE_ASSIGN_OR_RETURN(SegmentSpec wanted, Switched(plan, request.change()));
   LADLE_RETURN_IF_ERROR(Prepare(wanted.spec));
+  LADLE_ASSIGN_OR_RETURN(const v1::Switch change, WithRecordsChosen(catalog_, plan, wanted));
+  LADLE_ASSIGN_OR_RETURN(wanted, Switched(plan, change));
   LADLE_ASSIGN_OR_RETURN(auto pipeline, catalog_.Build(wanted));
   LADLE_RETURN_IF_ERROR(At(kOtherBatches, CheckOnlySwitched(plan, pipeline->plan())));
+  LADLE_RETURN_IF_ERROR(CheckClassesOutlastSwitch(plan, *pipeline));
   return pipeline;
 }
 

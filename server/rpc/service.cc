@@ -11,6 +11,7 @@
 #include "core/batch/read_pattern.h"
 #include "core/pipeline/data_hashes.h"
 #include "core/pipeline/open_questions.h"
+#include "core/pipeline/record_switch.h"
 #include "core/scheduling/memory_needs.h"
 #include "core/scheduling/worker_scratch.h"
 #include "core/tools/explain/inspector.h"
@@ -78,6 +79,9 @@ grpc::Status DescribeRequested(const Backend& backend, grpc::ServerContext& cont
       LADLE_ASSIGN_OR_RETURN(
           response, Describe(pipeline, request.rank(), WorldSizeOrOne(request.world_size())));
       for (const std::string& advice : ReadingAdvice(*pipeline, catalog.cache())) {
+        response.add_advice(advice);
+      }
+      for (const std::string& advice : KeepRecordsOf(catalog, *pipeline)) {
         response.add_advice(advice);
       }
       RestoreHashes(catalog, PlanBefore(request), *response.mutable_plan());

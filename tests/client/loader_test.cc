@@ -232,6 +232,34 @@ TEST_F(CppLoader, SwitchesAtTheStepsAskedForAndResumesWithThoseToCome) {
   EXPECT_TRUE(resumed.later_plans().empty());
 }
 
+TEST_F(CppLoader, TakesUpAGrownPoolAtItsStep) {
+  const TempDir dir;
+  dir.Write("pool-b", PhotoShard(4));
+  const std::string config = dir.Write("config.yaml", R"(
+datasets: {pool: {input_path: pool-*, labels_dir: labels}}
+pipelines: {train: {global_batch_size: 4, sources: [dataset: pool], transforms: [resize: {size: 4}]}}
+)");
+  const auto server = Must(Server::Start(
+      {.config_path = config, .listen = "127.0.0.1:0", .metrics_listen = "", .threads = 2}));
+  Loader loader = Must(Loader::Open({server->address()}, "train"));
+  Loader undisturbed = Must(Loader::Open({server->address()}, "train"));
+  const std::string first = NextImages(undisturbed);
+  dir.Write("pool-a", PhotoShard(2));
+  Must(server->ReloadConfig());
+  v1::Switch change;
+  change.set_step(1);
+  change.set_num_records(6);
+  Must(loader.Switch(change));
+
+  Loader resumed =
+      Must(Loader::Open({server->address()}, "train",
+                        {.resume = loader.plan(), .resume_later = loader.later_plans()}));
+  EXPECT_TRUE(NextImages(loader) == first);
+  EXPECT_TRUE(NextImages(resumed) == first);
+  EXPECT_EQ(loader.description().sources(0).num_records(), 6);
+  EXPECT_TRUE(NextImages(resumed) == NextImages(loader));
+}
+
 TEST_F(CppLoader, SwitchesTheBatchSizeAndToAViewWithACount) {
   constexpr char kViews[] =
       "{global_batch_size: 6, transforms: [], views: {image: {count: 2, "

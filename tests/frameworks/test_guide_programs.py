@@ -88,6 +88,19 @@ def test_self_training(names, tmp_path):
     assert names["steps"][-1][1].shape == (64, 2)
 
 
+def test_a_growing_pool(names, tmp_path):
+    page = "docs/guide/self-training.md"
+    (tmp_path / "config.yaml").write_text(*blocks("yaml", page))
+    exec("".join(blocks("python", page)[:2]), names)
+    (tmp_path / "photos/unlabeled/+new.jpg").write_bytes(jpeg(200))
+    names["teacher"] = sure_of(0)
+    reload, *take_up = blocks("python", "docs/guide/growing-pool.md")
+    exec(reload, names)
+    assert [labels[16:].tolist() for _, labels in names["loader"]] == [[1] * 48] * 2
+    exec("".join(take_up), names)
+    assert sorted(next(iter(names["loader"]))[1][16:].tolist()) == [0] * 8 + [1] * 40
+
+
 def test_under_srun_with_a_list_of_servers(names, monkeypatch):
     monkeypatch.setenv("SLURM_PROCID", "1")
     monkeypatch.setenv("SLURM_STEP_NUM_TASKS", "2")

@@ -189,6 +189,7 @@ std::string Difference(Replicas& replicas, v1::DescribePipelineRequest request,
   *request.mutable_resume() = ours.plan();
   request.set_allow_changes(false);
   request.set_allow_renumbered_classes(false);
+  request.set_present_records(true);
   v1::PipelineDescription unused;
   const absl::Status status =
       Call(replicas.Connect(*other.replica), kDescribe, request, unused, kLeastAnswerSeconds)
@@ -236,7 +237,7 @@ absl::StatusOr<v1::PipelineDescription> DescribeSwitch(Replicas& replicas,
   for (const Answer& other : *answers) {
     if (MessageDifferencer::Equals(first.description.plan(), other.description.plan())) continue;
     return Disagreement(first, other, "the switch gives other plans",
-                        "All replicas must read the same labels_dir");
+                        "All replicas must read the same labels_dir, and have reloaded");
   }
   return first.description;
 }

@@ -47,7 +47,7 @@ def switch(replicas: Replicas, request: Message) -> Message:
         if theirs.plan != ours.plan:
             raise MismatchError(
                 f"{_disagreement(first, other)}: the switch gives other plans. "
-                "All replicas must read the same labels_dir"
+                "All replicas must read the same labels_dir, and have reloaded"
             )
     return ours
 
@@ -77,6 +77,7 @@ def _difference(replicas: Replicas, other: Replica, request: Message, plan: Mess
     resuming.CopyFrom(request)
     resuming.resume.CopyFrom(plan)
     resuming.allow_changes = resuming.allow_renumbered_classes = False
+    resuming.present_records = True
     with replicas.connect(other) as channel:
         try:
             method = channel.unary_unary("/ladle.v1.Ladle/DescribePipeline")

@@ -264,6 +264,7 @@ class Loader:
         step: int | None = None,
         source: int | str | None = None,
         new_pass: bool = False,
+        records: int | str | None = None,
         overrides: Mapping[str, Any] | None = None,
         **fields: Any,
     ) -> None:
@@ -271,15 +272,18 @@ class Loader:
 
         Args:
             labels: A published label version, or fields that replace those of the source's
-                `labels`. If that changes them, the source starts a new pass.
+                `labels`. If that changes them, the source starts a new pass. A version that was
+                written after the dataset grew or shrank brings the records that it had then.
             data_ratio: Its new ratio. Every source goes on with its pass.
             step: The first step with the change. By default that of the next batch.
-            source: Whose labels, ratio and pass these are: its position in `sources`, or its
-                dataset. By default the pool.
+            source: Whose labels, ratio, pass and records these are: its position in `sources`, or
+                its dataset. By default the pool.
             new_pass: Has the source start a pass in a new order, as new labels do.
+            records: How many records the source's dataset has, now that it has changed and the
+                servers have reloaded; or their hash. The source starts a pass through those.
             overrides: Fields that replace the pipeline's, such as `transforms` and
                 `global_batch_size`. Every source goes on with its pass, so a change to the seed,
-                the order or the records is refused.
+                the order or the selection is refused.
             fields: The same, as keywords.
         """
         step = self._step if step is None else _checked_step(step)
@@ -295,6 +299,7 @@ class Loader:
             labels=config_text(rules or {}),
             data_ratio=data_ratio,
             new_pass=new_pass,
+            **{"records_hash" if isinstance(records, str) else "num_records": records},
             overrides=config_text({**(overrides or {}), **fields}),
         )
         # Switches that are due after this one are made again, on top of it.

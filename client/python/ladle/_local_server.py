@@ -68,8 +68,8 @@ class LocalServer:
     def reload(self) -> None:
         """Reads the config and looks for new files, and returns when it serves them.
 
-        They are for loaders that are made afterwards. If something that worked would break, this
-        raises the error and changes nothing.
+        They are for loaders that are made afterwards, or that `switch` to them. If something that
+        worked would break, this raises the error and changes nothing.
         """
         try:
             self._owner.ask("reload")
