@@ -2,10 +2,13 @@
 
 import json
 import random
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+import golden
 import ladle
 import parquet_files
 from devtools import tars, tfrecord
@@ -166,6 +169,15 @@ def test_any_growth_leaves_a_saved_run_its_bytes(serve, tmp_path, kind):
         with ladle.Loader(server.address, spec) as loader:
             loader.load_state_dict(state)
             assert digest(take(loader, 3)) == expected
+
+
+def test_a_stored_list_of_format_1_still_finds_its_records(serve_shards, tmp_path):
+    stored = shutil.copytree(Path(__file__).with_name("stored"), tmp_path / "labels")
+    records = golden.records()
+    server = serve_shards(data=([*records[5:], *records], {"labels_dir": "labels"}))
+    with ladle.Loader(server.address, golden.PIPELINES["crops"]) as loader:
+        loader.load_state_dict(json.loads((stored / "state-2.json").read_text()))
+        assert digest(take(loader, 2)) == "8f6bcfccd9cc91bf"
 
 
 def test_a_pool_without_labels_is_taken_up_by_its_size(serve, tmp_path, caplog):
