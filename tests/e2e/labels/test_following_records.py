@@ -153,15 +153,14 @@ def test_a_draft_that_outlives_its_pool_keeps_to_the_records_it_began_with(serve
     assert labeled(after, V1) == [10, 11, 13, 15]
 
 
-def test_a_draft_whose_shard_was_overwritten_is_not_published(serve_pool, tmp_path):
+def test_a_draft_whose_shard_was_overwritten_labels_no_new_image(serve_pool, tmp_path):
     server = serve_pool("tfrecord", named(range(4)))
     writer = ladle.Client(server.address).write_labels("pool", "v1")
     writer.add(range(4), taught(range(4)))
     records = (tfrecord.example({"image": dot(value)}) for value in range(50, 54))
     tfrecord.write_shard(tmp_path / "pool" / "pool-0", records)
-    with pytest.raises(ladle.DataError, match="changed"):
-        writer.close()
-    assert not listed(server)["published"]
+    writer.close()
+    assert labeled(serve_pool("tfrecord", named([50, 51, 52, 53, 3, 0])), V1) == [0, 3]
 
 
 def test_a_teacher_may_score_only_what_its_base_lacks(serve_pool):
