@@ -14,13 +14,16 @@ namespace {
 // torchvision draws for ever, which never ends without an overlap of 1 or a crop that can do.
 constexpr int kMaxOverlapDraws = 100;
 constexpr int kMaxOverlaps = 256;
+// Boxes are often whole pixels, stored as shares of the image. Their rounding must not decide a
+// tie.
+constexpr double kSlack = 1e-3;
 
 double AreaOf(const Box& box) { return (box.ymax - box.ymin) * (box.xmax - box.xmin); }
 
 bool HoldsCentre(Rect crop, const Box& box) {
   const double y = (box.ymin + box.ymax) / 2;
   const double x = (box.xmin + box.xmax) / 2;
-  return y > crop.top && y < crop.bottom() && x > crop.left && x < crop.right();
+  return std::min({y - crop.top, crop.bottom() - y, x - crop.left, crop.right() - x}) > kSlack;
 }
 
 // Intersection over union, of two that meet.
@@ -96,7 +99,8 @@ OpOrError MakeOp(const v1::SanitizeBoxes& spec) {
   Op op = InfallibleOp([=](Rng&, Recipe& recipe) {
     if (recipe.scene() == nullptr) return;
     recipe.scene()->DropIf([=](const Box& box) {
-      return box.ymax - box.ymin < side || box.xmax - box.xmin < side || AreaOf(box) < area;
+      return std::min(box.ymax - box.ymin, box.xmax - box.xmin) < side - kSlack ||
+             AreaOf(box) < area - kSlack;
     });
   });
   op.needs_objects = true;
