@@ -36,11 +36,12 @@ class ArrayMemory:
             buffer = spares.pop()
         except IndexError:
             buffer = None
-        if buffer is None or len(buffer) != size:
+        # Under `pad_batch` the size differs from batch to batch, and a larger buffer will do.
+        if buffer is None or len(buffer) < size:
             block = np.empty(size + _ALIGNMENT, np.uint8)
             buffer = block[-block.ctypes.data % _ALIGNMENT :][:size].data
         # Behind a memoryview, this is the array that all later views name as their base.
-        lease = np.frombuffer(buffer, np.uint8)
+        lease = np.frombuffer(buffer, np.uint8, size)
         finalizer = weakref.finalize(lease, _give_back, weakref.ref(spares), buffer)
         finalizer.atexit = False  # type: ignore[misc]  # Exit handlers may still read the array.
         return lease.view(dtype).reshape(shape)

@@ -356,6 +356,7 @@ class Loader(Dataset, Passes):
         if transform is not None:
             targets = {name: self._arguments["pipeline"].get(name) for name in TARGETS}
             fields = {"batch_transforms": [], **translate(transform, **targets)}
+            fields = {name: each for name, each in fields.items() if each != targets.get(name)}
         fields = {name: each for name, each in fields.items() if name not in self._stated}
         if batch_size is not None:
             fields["global_batch_size"] = batch_size * self._place()[1]
