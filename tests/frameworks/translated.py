@@ -11,7 +11,7 @@ from PIL import Image
 
 import ladle
 from conformance.applied import Applied
-from devtools import images, raw_client, tfrecord
+from devtools import images, objects, raw_client, tfrecord
 from ladle.torch import translate
 
 # Each is a dataset of its own, stored as PNG so that decoders play no part.
@@ -21,6 +21,9 @@ PICTURES = {
     "large": images.photo(3, 301, 412, shape=2),
     "upright": images.photo(4, 375, 250, shape=0),
 }
+# The dataset `scene` is one picture with these objects, and with a class for each pixel.
+SCENE, SCENE_BOXES, SCENE_MASKS = objects.scene(5, 47, 66, 4)
+SCENE_CLASSES = np.max([(i + 1) * (mask > 0) for i, mask in enumerate(SCENE_MASKS)], 0).astype("u1")
 # The dataset `flat` has a record of each class, whose pixels are all ten times the class.
 FLAT_CLASSES = 8
 FLAT_SIZE = (21, 30)
@@ -40,7 +43,7 @@ def flat_picture(label):
 
 class Served:
     def __init__(self, address, channel):
-        self._address, self._channel = address, channel
+        self.address, self._channel = address, channel
 
     @staticmethod
     def _pipeline(dataset, fields, rows):
@@ -49,7 +52,7 @@ class Served:
 
     def batches(self, dataset, fields, rows, steps=1):
         spec = self._pipeline(dataset, {**fields, "num_steps": steps}, rows)
-        with ladle.Loader(self._address, spec) as loader:
+        with ladle.Loader(self.address, spec) as loader:
             return list(loader)
 
     def images(self, dataset, transform, rows=1):
@@ -78,7 +81,14 @@ def serve(folder):
         encoded = (images.encode(picture, "PNG", compress_level=0) for picture in pictures)
         records = (tfrecord.example({"image": e, "label": i}) for i, e in enumerate(encoded))
         tfrecord.write_shard(folder / name, records)
-    config = {"datasets": {name: {"input_path": folder / name} for name in datasets}}
+    classes = {
+        "image/segmentation/class/encoded": images.encode(Image.fromarray(SCENE_CLASSES), "PNG")
+    }
+    scene = objects.record(
+        images.encode(SCENE, "PNG"), SCENE_BOXES, [1, 2, 3, 4], SCENE_MASKS, classes
+    )
+    tfrecord.write_shard(folder / "scene", [scene])
+    config = {"datasets": {name: {"input_path": folder / name} for name in (*datasets, "scene")}}
     with (
         ladle.serve(config, threads=2, cache_dir=folder / "cache") as server,
         raw_client.connect(server.address) as channel,
