@@ -417,6 +417,30 @@ def test_outputs_stay_right_when_the_pool_grows_and_is_reordered(serve, tmp_path
     assert_targets_are_the_teachers(batches)
 
 
+def test_a_teacher_adds_to_its_base_and_corrections_lie_over_both(pool):
+    def write(version, steps, **options):
+        with (
+            ladle.Loader(pool.address, scoring(rows=8)) as loader,
+            loader.write_labels(version, **options) as writer,
+        ):
+            for batch in list(loader)[steps]:
+                writer.add(batch, teacher(batch["image"]))
+
+    write("half", slice(2))
+    write("whole", slice(2, None), base="half")
+    batches = read(pool, student("whole", rows=RECORDS), K)
+    assert len(turns(batches)) == RECORDS
+    assert_targets_are_the_teachers(batches)
+    with pytest.raises(ladle.ConfigError, match="random_flip"):
+        score(pool, "other", scoring({}, [crop()]), base="half")
+
+    client = ladle.Client(pool.address)
+    client.correct_labels("pool", "fix", {client.read_labels("pool", "whole")["key"][0]: 5})
+    rows = read(pool, student({"version": "whole", "corrections": "fix"}, rows=RECORDS), K)
+    corrected = column(rows, "target")[column(rows, "index") == 0]
+    assert corrected.tolist() == [[0, 0, 0, 0, 0, 1]] * K
+
+
 def test_a_substitute_has_its_own_output(serve, tmp_path):
     whole = images.encode(images.photo(1, 40, 48))
     photos = [jpeg(0), whole[: len(whole) - 200], jpeg(2), jpeg(3)]
