@@ -72,7 +72,7 @@ class Check:
         """The batches of three ranks, each of which resumes halfway."""
         pipeline = self.pipeline({"labels": {"version": "teacher"}}, side)
         pipeline |= {"seed": 7, "soft_targets": {}}
-        batches = []
+        batches: list[ladle.Batch] = []
         for rank in range(3):
             with ladle.Loader(self.address, pipeline, rank, 3) as loader:
                 batches += itertools.islice(loader, steps // 2)

@@ -48,7 +48,7 @@ def run(address: str, teacher: nn.Module, seed: int, args: argparse.Namespace) -
     print(f"seed {seed}, scoring the crops once: {time.monotonic() - start:.1f} s")
 
     results = []
-    ways = (
+    ways: tuple[tuple[dict[str, Any], Any], ...] = (
         ({"unlabeled": True}, from_teacher),
         (fixed | {"labels": {"version": f"crops-{seed}"}}, from_targets),
         ({"labels": {"version": "images"}}, from_targets),

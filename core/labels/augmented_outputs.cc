@@ -40,7 +40,7 @@ Prediction DecodeValues(const RowFormat& format, std::string_view values) {
   if (format.embedding_size > 0) return {{}, {}, std::string(values)};
   const RowFormat plain = {format.num_classes, format.top_k};
   if (format.top_k == 0) return plain.Decode({}, values);
-  return plain.Decode(format.pair().Load(values.data()), values.substr(format.pair().bytes()));
+  return plain.Decode(format.pair().Load(&values.front()), values.substr(format.pair().bytes()));
 }
 
 // A class that is not among an output's top ones counts as 0 there. The lowest class wins a tie.

@@ -233,7 +233,7 @@ v1::AugmentationRecipe RecipeOf(const v1::Plan& plan, int source) {
 absl::Status CheckShowsSameCrops(const v1::AugmentationRecipe& written, const v1::Plan& plan,
                                  int source) {
   const absl::Status same = CheckSameRecipe(written, RecipeOf(plan, source));
-  if (same.ok()) return same;
+  if (same.ok()) return absl::OkStatus();
   const bool is_about_sizes = absl::StrContains(same.message(), "size: ") ||
                               absl::StrContains(same.message(), "the shape after");
   return Invalid("it was scored on other crops than this source shows: ", same.message(),

@@ -51,7 +51,7 @@ class BatchWriter(LabelWriter):
         self._fitting: Message | None = None
         super().__init__(client._replicas, opening)
 
-    def add(  # type: ignore[override]
+    def add(
         self, batch: Any, probabilities: Any = None, classes: Any = None, *, embedding: Any = None
     ) -> None:
         """Adds predictions. They are stored by the next `state_dict()` of the loader.
