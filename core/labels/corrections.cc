@@ -17,8 +17,8 @@ using Kind = Correction::Kind;
 
 constexpr int kExcluded = -1;
 
-// An export puts an apostrophe before a cell that a spreadsheet would take for a formula or a number,
-// and some spreadsheets save that too.
+// An export puts an apostrophe before a cell that a spreadsheet would take for a formula or a
+// number, and some spreadsheets save that too.
 std::string_view WithoutGuard(std::string_view cell) { return absl::StripPrefix(cell, "'"); }
 
 class ClassFinder {
@@ -157,8 +157,10 @@ absl::Status PublishCorrections(const VersionStore& store, const CorrectionOptio
       Resolve(store, ClassFinder(options.classes, format.num_classes), options.path, corrections));
   int highest = kExcluded;
   for (const auto& [record, verdict] : verdicts) highest = std::max(highest, verdict.label);
-  if (highest != kExcluded && has_teacher && base->format().embedding_size > 0) {
-    return Invalid("the base has embeddings and no classes, so records can only be excluded");
+  if (highest != kExcluded && has_teacher && !base->format().has_image_classes()) {
+    const RowFormat& rows = base->format();
+    return Invalid("the base has ", rows.is_variable() ? NameOf(rows.kind) : "embeddings",
+                   " and no classes, so records can only be excluded");
   }
   format.num_classes = std::max({format.num_classes, highest + 1, 1});
 
@@ -168,8 +170,9 @@ absl::Status PublishCorrections(const VersionStore& store, const CorrectionOptio
     return absl::OkStatus();
   };
   // Exclusions alone hold whatever becomes of the classes.
-  VersionWriter writer(store.data(), format, /*imported=*/false, keep,
-                       highest == kExcluded ? v1::ClassNumbering() : HashNumbering(options.classes));
+  VersionWriter writer(
+      store.data(), format, /*imported=*/false, keep,
+      highest == kExcluded ? v1::ClassNumbering() : HashNumbering(options.classes));
   writer.header().set_is_corrections(true);
   if (base != nullptr) {
     writer.header().set_base(options.base);

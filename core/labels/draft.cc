@@ -49,9 +49,10 @@ std::string BegunName(int world_size, uint64_t records_hash, std::string_view id
 
 std::string FormatName(const RowFormat& format) {
   std::string name = absl::StrCat(kFormat, "-", format.num_classes, "-", format.top_k);
-  if (format.num_augmentations == 0) return name;
+  if (format.num_augmentations == 0 && !format.is_variable()) return name;
   return absl::StrCat(name, "-", format.num_augmentations, "-", format.embedding_size, "-",
-                      format.embedding_dtype);
+                      format.embedding_dtype,
+                      format.is_variable() ? absl::StrCat("-", format.kind) : "");
 }
 
 // The end of the name of the mark that has this content.
@@ -72,14 +73,18 @@ bool ReadMark(std::string_view name, DraftListing& listing) {
            (listing.ids.size() == 1 ||
             before == std::pair(listing.world_size, listing.records_hash));
   }
-  if (parts[0] == kFormat && (parts.size() == 3 || parts.size() == 6)) {
+  if (parts[0] == kFormat && (parts.size() == 3 || parts.size() == 6 || parts.size() == 7)) {
     if (listing.format) return false;
-    std::array<int, 5> numbers = {};
+    std::array<int, 6> numbers = {};
     for (size_t i = 1; i < parts.size(); ++i) {
       if (!ParseNumber(parts[i], 0, INT32_MAX, numbers[i - 1])) return false;
     }
-    listing.format = {numbers[0], numbers[1], numbers[2], numbers[3],
-                      static_cast<v1::DataType>(numbers[4])};
+    listing.format = {numbers[0],
+                      numbers[1],
+                      numbers[2],
+                      numbers[3],
+                      static_cast<v1::DataType>(numbers[4]),
+                      static_cast<v1::LabelKind>(numbers[5])};
     return listing.format->IsPossible();
   }
   // These sort after the marks that give the ids.
@@ -361,9 +366,13 @@ absl::Status Draft::WriteTo(Folder::Append append, bool imported, const VersionB
                    "all of its rows", kStartAgain);
   }
   const RowFormat& format = has_rows ? index_->format() : base->format;
-  // Embeddings stay right whatever becomes of the classes.
+  // Embeddings stay right whatever becomes of the classes of whole images, and so do boxes and
+  // masks.
+  const bool are_of_images = data_.dataset != nullptr && !data_.Classes().empty() &&
+                             !data_.dataset->schema.label_key.empty();
+  const bool has_those = format.is_variable() ? !are_of_images : format.embedding_size == 0;
   VersionWriter writer(data_, format, imported, append,
-                       format.embedding_size > 0 ? v1::ClassNumbering() : listing_.numbering);
+                       has_those ? listing_.numbering : v1::ClassNumbering());
   if (format.num_augmentations > 0) {
     LADLE_ASSIGN_OR_RETURN(*writer.header().mutable_recipe(), ReadRecipe());
   }

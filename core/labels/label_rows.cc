@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <cstring>
 #include <limits>
 
@@ -41,6 +42,11 @@ void AppendLabel(TopLabel top, std::vector<int32_t>& labels, std::vector<float>&
   confidences.push_back(top.label < 0 ? kNaN : top.confidence);
 }
 
+absl::Status LabelRows::Query::Check(const RowFormat& format) const {
+  if (!probabilities || !format.is_variable()) return absl::OkStatus();
+  return Invalid("a version of ", NameOf(format.kind), " has no probabilities");
+}
+
 LabelRows::LabelRows(std::shared_ptr<const LabelVersion> version, Query query)
     : version_(std::move(version)),
       query_(std::move(query)),
@@ -48,6 +54,7 @@ LabelRows::LabelRows(std::shared_ptr<const LabelVersion> version, Query query)
   const RowFormat format = version_->format();
   columns_.key = query_.keys != nullptr;
   columns_.embedding = format.embedding_size > 0;
+  columns_.box = format.kind == v1::LABEL_KIND_BOXES;
   columns_.label = !columns_.embedding;
   columns_.probabilities = columns_.label && query_.probabilities;
   columns_.classes = columns_.probabilities && format.top_k > 0;
@@ -58,7 +65,7 @@ LabelRows::LabelRows(std::shared_ptr<const LabelVersion> version, Query query)
   columns_.augmentation = columns_.output_size > 0 && format.num_augmentations > 0;
   if (columns_.augmentation) rows_per_record_ = format.num_augmentations;
   const size_t values = 3 + size_t{columns_.classes ? 2U : 1U} * columns_.output_size;
-  row_bytes_ = sizeof(int64_t) + values * sizeof(float);
+  row_bytes_ = sizeof(int64_t) + (values + (columns_.box ? 4 : 0)) * sizeof(float);
 }
 
 bool LabelRows::Wants(int64_t record) const {
@@ -70,16 +77,24 @@ bool LabelRows::FindRow() {
   return record_ < num_records_;
 }
 
+int LabelRows::RowsOf(int64_t record) const {
+  if (!columns_.box || version_->top_labels()[record].label < 0) return rows_per_record_;
+  return std::max(static_cast<int>(BoxRow::CountIn(version_->OpaqueBytes(record))), 1);
+}
+
 void LabelRows::Advance() {
-  if (++augmentation_ < rows_per_record_) return;
-  augmentation_ = 0;
+  if (++part_ < RowsOf(record_)) return;
+  records_boxes_.clear();
+  part_ = 0;
   ++record_;
 }
 
 int64_t LabelRows::CountRows() const {
-  int64_t records = 0;
-  for (int64_t record = 0; record < num_records_; ++record) records += Wants(record) ? 1 : 0;
-  return records * rows_per_record_;
+  int64_t rows = 0;
+  for (int64_t record = 0; record < num_records_; ++record) {
+    if (Wants(record)) rows += RowsOf(record);
+  }
+  return rows;
 }
 
 void LabelRows::Skip(int64_t rows) {
@@ -90,6 +105,13 @@ absl::StatusOr<LabelPiece> LabelRows::Next() {
   const ReadScope scope(ReadScope::Mode::kInOrder);
   LabelPiece piece;
   for (size_t bytes = 0; bytes < kPieceBytes && FindRow(); Advance()) {
+    if (columns_.box) {
+      LADLE_ASSIGN_OR_RETURN(const ScoredBox box, CurrentBox());
+      if (query_.wants_box && !std::isnan(box.score) && !query_.wants_box(box.top())) continue;
+      piece.label.push_back(box.label);
+      piece.confidence.push_back(box.score);
+      piece.box.insert(piece.box.end(), box.sides.begin(), box.sides.end());
+    }
     piece.index.push_back(record_);
     bytes += row_bytes_;
     if (columns_.key) {
@@ -98,15 +120,25 @@ absl::StatusOr<LabelPiece> LabelRows::Next() {
     }
     if (columns_.output_size > 0) {
       LADLE_RETURN_IF_ERROR(AddOutput(piece));
-    } else {
+    } else if (!columns_.box) {
       AppendLabel(version_->top_labels()[record_], piece.label, piece.confidence);
     }
   }
   return piece;
 }
 
+absl::StatusOr<ScoredBox> LabelRows::CurrentBox() {
+  const bool is_scored = version_->top_labels()[record_].label >= 0;
+  if (is_scored && records_boxes_.empty()) {
+    LADLE_ASSIGN_OR_RETURN(BoxRow row, BoxRow::Read(*version_, record_));
+    records_boxes_ = std::move(row.boxes);
+  }
+  if (!records_boxes_.empty()) return records_boxes_[part_];
+  return ScoredBox{{kNaN, kNaN, kNaN, kNaN}, -1, is_scored ? 0 : kNaN};
+}
+
 absl::Status LabelRows::AddKey(LabelPiece& piece) {
-  if (augmentation_ > 0 && !piece.key.empty()) {
+  if (!piece.key.empty() && piece.index[piece.key.size() - 1] == record_) {
     piece.key.push_back(piece.key.back());
     return absl::OkStatus();
   }
@@ -121,10 +153,10 @@ absl::Status LabelRows::AddOutput(LabelPiece& piece) {
   Prediction output;
   if (is_scored) {
     LADLE_ASSIGN_OR_RETURN(output, columns_.augmentation
-                                       ? ReadOutput(*version_, record_, augmentation_)
+                                       ? ReadOutput(*version_, record_, part_)
                                        : version_->Read(record_));
   }
-  if (columns_.augmentation) piece.augmentation.push_back(augmentation_);
+  if (columns_.augmentation) piece.augmentation.push_back(part_);
   if (columns_.embedding) {
     const std::span<float> row = Grow(piece.embedding, size, kNaN);
     if (is_scored) WidenEmbedding(output.embedding, version_->format().embedding_dtype, row);

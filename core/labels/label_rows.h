@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "core/labels/box_row.h"
 #include "core/labels/label_version.h"
 #include "core/labels/record_keys.h"
 
@@ -27,6 +28,8 @@ struct LabelPiece {
   std::vector<int32_t> classes;
   std::vector<float> probabilities;
   std::vector<float> embedding;
+  // ScoredBox::sides, or four NaNs.
+  std::vector<float> box;
 };
 
 // Adds a record's label to such columns.
@@ -34,7 +37,8 @@ void AppendLabel(TopLabel top, std::vector<int32_t>& labels, std::vector<float>&
 
 // Gives the rows in the order of their records, in pieces that end once they have kPieceBytes.
 // A record has one row, unless the outputs of fixed augmentations are wanted: then it has one for
-// each, with that output's own label. Not thread-safe.
+// each, with that output's own label. In a version of boxes it has one for each box. If the teacher
+// found none, it has one with the label -1 and confidence 0. Not thread-safe.
 class LabelRows {
  public:
   static constexpr size_t kPieceBytes = 1 << 20;
@@ -46,6 +50,11 @@ class LabelRows {
     bool probabilities = false;
     // Which records have rows. By default those with a label.
     std::function<bool(int64_t record)> wants = nullptr;
+    // Which of their boxes have. By default all. CountRows() and Skip() do not ask it.
+    std::function<bool(TopLabel)> wants_box = nullptr;
+
+    // Fails if it asks for what a version of this format does not have.
+    absl::Status Check(const RowFormat& format) const;
   };
   // Which columns there are besides `index`.
   struct Columns {
@@ -56,6 +65,7 @@ class LabelRows {
     bool classes = false;
     bool probabilities = false;
     bool embedding = false;
+    bool box = false;
     int output_size = 0;
   };
 
@@ -75,10 +85,12 @@ class LabelRows {
   bool Wants(int64_t record) const;
   // Passes over the records that are not wanted. False at the end.
   bool FindRow();
+  int RowsOf(int64_t record) const;
   void Advance();
 
   absl::Status AddKey(LabelPiece& piece);
   absl::Status AddOutput(LabelPiece& piece);
+  absl::StatusOr<ScoredBox> CurrentBox();
 
   const std::shared_ptr<const LabelVersion> version_;
   const Query query_;
@@ -89,7 +101,10 @@ class LabelRows {
   size_t row_bytes_ = 0;
   // Where the next row is looked for.
   int64_t record_ = 0;
-  int augmentation_ = 0;
+  // Its augmentation or box.
+  int part_ = 0;
+  // Empty until they are needed.
+  std::vector<ScoredBox> records_boxes_;
   ReadBuffer buffer_;
 };
 

@@ -152,7 +152,7 @@ absl::Status LabelVersion::AddCorrections(const VersionLayer& layer, const Label
   LADLE_ASSIGN_OR_RETURN(const RecordMatch match, FindRows(layer, data));
   for (int64_t row = 0; row < labels.size(); ++row) {
     const int label = labels[row].label;
-    if (label >= num_classes() || (label >= 0 && format_.embedding_size > 0)) {
+    if (label >= num_classes() || (label >= 0 && !format_.has_image_classes())) {
       return Invalid(layer.labels.file().path(), ": a correction gives the class ", label,
                      ", but the version under it has ", format_.ToText());
     }
@@ -220,7 +220,7 @@ const VersionFile& LabelVersion::FileOf(int64_t record) const {
 
 absl::StatusOr<Prediction> LabelVersion::Read(int64_t record) const {
   const TopLabel top = top_labels_[record];
-  if (format_.num_augmentations > 0 || corrections_.contains(record)) {
+  if (format_.num_augmentations > 0 || format_.is_variable() || corrections_.contains(record)) {
     return Prediction{{top.label}, {top.confidence}};
   }
   return FileOf(record).Read(RowOf(record), top);

@@ -87,8 +87,13 @@ class LabelVersion {
   bool HasRow(int64_t record) const;
 
   // The record must have a label. Gives just the top one for a record that is corrected, or that
-  // has an output for each augmentation.
+  // has a variable row or an output for each augmentation.
   absl::StatusOr<Prediction> Read(int64_t record) const;
+  // For a variable format: the verified bytes of the record's row, which it must have.
+  absl::StatusOr<std::string> ReadOpaque(int64_t record) const {
+    return FileOf(record).ReadOpaque(RowOf(record));
+  }
+  size_t OpaqueBytes(int64_t record) const { return FileOf(record).OpaqueBytes(RowOf(record)); }
   void Prefetch(int64_t record) const;
   // Some of the details in the record's row, which it must have. They are not verified.
   absl::StatusOr<std::string> ReadDetails(int64_t record, size_t offset, size_t bytes) const;

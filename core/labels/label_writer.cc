@@ -26,6 +26,22 @@ absl::StatusOr<Prediction> CheckedRow(const PredictionRows& rows, size_t i,
       rows.probabilities.subspan(i * width, width), format.num_classes);
 }
 
+// As a piece would have it.
+absl::Status AppendPublished(const LabelVersion& version, int64_t record, int augmentation,
+                             std::string& rows) {
+  const RowFormat& format = version.format();
+  if (format.is_variable()) {
+    LADLE_ASSIGN_OR_RETURN(std::string bytes, version.ReadOpaque(record));
+    Piece::AppendRow(format, {version.top_labels()[record], std::move(bytes)}, rows);
+    return absl::OkStatus();
+  }
+  LADLE_ASSIGN_OR_RETURN(const Prediction prediction,
+                         format.num_augmentations > 0 ? ReadOutput(version, record, augmentation)
+                                                      : version.Read(record));
+  Piece::AppendRow(format, prediction, augmentation, rows);
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<LabelWriter> LabelWriter::Open(std::shared_ptr<VersionStore> store,
@@ -147,21 +163,57 @@ absl::Status LabelWriter::AddRows(const PredictionRows& rows) {
     return absl::OkStatus();
   }
   LADLE_ASSIGN_OR_RETURN(const RowFormat format, FormatOf(rows));
+  return AddEach(format, rows.index, [&](size_t i, std::string& encoded) {
+    LADLE_ASSIGN_OR_RETURN(const Prediction prediction, CheckedRow(rows, i, format));
+    Piece::AppendRow(format, prediction, rows.augmentation.empty() ? 0 : rows.augmentation[i],
+                     encoded);
+    return absl::OkStatus();
+  });
+}
+
+absl::StatusOr<RowFormat> LabelWriter::VariableFormat(v1::LabelKind kind) const {
+  if (options_.top_k > 0) return Invalid("top_k is for probabilities, not for ", NameOf(kind));
+  if (options_.num_augmentations > 0) {
+    return Invalid(NameOf(kind), " are kept for the whole image and follow any crop, so score ",
+                   "with a source that has no num_augmentations");
+  }
+  const int num_classes = options_.num_classes > 0 ? options_.num_classes : options_.named_classes;
+  if (num_classes > 0) return RowFormat{.num_classes = num_classes, .kind = kind};
+  return Invalid(NameOf(kind), " need num_classes, in write_labels() or in the scoring pipeline");
+}
+
+absl::Status LabelWriter::AddOpaque(v1::LabelKind kind, std::span<const int64_t> index,
+                                    OpaqueRows row_at) {
+  const absl::StatusOr<RowFormat> format = VariableFormat(kind);
+  if (!format.ok()) return Located(format.status());
+  return Located(AddEach(*format, index, [&](size_t i, std::string& encoded) {
+    LADLE_ASSIGN_OR_RETURN(const OpaqueRow row, row_at(i, format->num_classes));
+    LADLE_RETURN_IF_ERROR(CheckRange("the class", row.top.label, {0, format->num_classes - 1.0}));
+    LADLE_RETURN_IF_ERROR(CheckProbability(row.top.confidence));
+    LADLE_RETURN_IF_ERROR(
+        CheckRange("the bytes of its row", row.bytes.size(), {0, kMaxOpaqueRowBytes}));
+    Piece::AppendRow(*format, row, encoded);
+    return absl::OkStatus();
+  }));
+}
+
+absl::Status LabelWriter::AddEach(
+    const RowFormat& format, std::span<const int64_t> index,
+    absl::FunctionRef<absl::Status(size_t i, std::string& rows)> append) {
   if (base_ != nullptr) LADLE_RETURN_IF_ERROR(base_->CheckCanBeBaseOf(format, options_.recipe));
   std::vector<uint32_t> records;
   std::string encoded;
-  for (size_t i = 0; i < rows.index.size(); ++i) {
-    const int64_t record = rows.index[i];
+  for (size_t i = 0; i < index.size(); ++i) {
+    const int64_t record = index[i];
     if (record == -1) continue;
     if (record < 0 || record >= store_->data().num_records) {
       return Invalid("index ", record, " is unknown: the dataset has records 0 to ",
                      store_->data().num_records - 1);
     }
-    const absl::StatusOr<Prediction> prediction = CheckedRow(rows, i, format);
-    if (!prediction.ok()) return At(absl::StrCat("index ", record), prediction.status());
+    if (const absl::Status added = append(i, encoded); !added.ok()) {
+      return At(absl::StrCat("index ", record), added);
+    }
     records.push_back(record);
-    Piece::AppendRow(format, *prediction, rows.augmentation.empty() ? 0 : rows.augmentation[i],
-                     encoded);
   }
   if (records.empty()) return absl::OkStatus();
   LADLE_ASSIGN_OR_RETURN(Piece piece, Piece::Make(records, encoded, format));
@@ -194,11 +246,7 @@ absl::Status LabelWriter::CompareWithPublished(const RowFormat& format, const Pi
     }
     std::string stored;
     if (format == published_->format() && has_label) {
-      LADLE_ASSIGN_OR_RETURN(const Prediction prediction,
-                             format.num_augmentations > 0
-                                 ? ReadOutput(*published_, record, piece.augmentation(i))
-                                 : published_->Read(record));
-      Piece::AppendRow(format, prediction, piece.augmentation(i), stored);
+      LADLE_RETURN_IF_ERROR(AppendPublished(*published_, record, piece.augmentation(i), stored));
     }
     if (stored.empty() || (stored != piece.row(i) && !options_.keep_first)) {
       return Invalid("it is published and cannot change, but index ", piece.record(i),

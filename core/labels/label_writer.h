@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "core/labels/version_store.h"
 
@@ -62,6 +63,10 @@ class LabelWriter {
 
   // Takes all the rows, or refuses them all. They may be only in memory until Flush().
   absl::Status Add(const PredictionRows& rows);
+  // The same for boxes or masks. `row_at` gets a place in `index`, and is not asked about padding.
+  // It must give the same bytes for the same prediction, since rows that come twice are compared.
+  using OpaqueRows = absl::FunctionRef<absl::StatusOr<OpaqueRow>(size_t i, int num_classes)>;
+  absl::Status AddOpaque(v1::LabelKind kind, std::span<const int64_t> index, OpaqueRows row_at);
   // Once this succeeds, all that was added will be in the version.
   absl::Status Flush();
   bool AllIsStored() const { return draft_ == nullptr || draft_->HasStored(seat_); }
@@ -76,6 +81,10 @@ class LabelWriter {
 
   absl::Status Join();
   absl::Status AddRows(const PredictionRows& rows);
+  absl::StatusOr<RowFormat> VariableFormat(v1::LabelKind kind) const;
+  // `append` adds the row for a place in `index`, as Piece::Make() takes it.
+  absl::Status AddEach(const RowFormat& format, std::span<const int64_t> index,
+                       absl::FunctionRef<absl::Status(size_t i, std::string& rows)> append);
   absl::Status CheckLastAddedIsPublished();
   absl::Status CloseDraft();
   absl::StatusOr<RowFormat> FormatFor(size_t width, bool dense) const;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <map>
 #include <numeric>
 
 #include "absl/strings/strip.h"
@@ -16,6 +17,7 @@ namespace {
 
 constexpr std::string_view kPrefix = "rows-";
 constexpr size_t kRecordBytes = sizeof(uint32_t);
+constexpr size_t kLengthBytes = sizeof(uint32_t);
 constexpr size_t kAugmentationBytes = sizeof(uint16_t);
 constexpr size_t kMinWindowBytes = 16 << 20;
 // Windows grow with the dataset, so their number is bounded. Each may need a read of every piece,
@@ -25,7 +27,15 @@ constexpr size_t kMaxPieceBytes = 256 << 20;
 
 uint32_t RowHash(std::string_view row) { return std::max<uint32_t>(Hash(row), 1); }
 
+uint32_t NumberAt(const char* bytes) {
+  uint32_t number = 0;
+  std::memcpy(&number, bytes, sizeof number);
+  return number;
+}
+
+// Without any details of variable length.
 size_t RowBytes(const RowFormat& format) {
+  if (format.is_variable()) return kLengthBytes + format.bytes();
   return format.num_augmentations > 0 ? kAugmentationBytes + format.output_bytes() : format.bytes();
 }
 
@@ -46,7 +56,25 @@ absl::Status ConflictAt(int64_t record) {
 Piece::Piece(std::string bytes, const RowFormat& format)
     : bytes_(std::move(bytes)),
       stride_(kRecordBytes + RowBytes(format)),
-      num_augmentations_(format.num_augmentations) {}
+      num_augmentations_(format.num_augmentations),
+      is_variable_(format.is_variable()) {
+  for (size_t end = 0; is_variable_ && end + stride_ <= bytes_.size();) {
+    end += stride_ + NumberAt(&bytes_[end + kRecordBytes]);
+    if (end <= bytes_.size()) ends_.push_back(end);
+  }
+}
+
+void Piece::Append(std::string_view entry) {
+  bytes_ += entry;
+  if (is_variable_) ends_.push_back(bytes_.size());
+}
+
+void Piece::AppendRow(const RowFormat& format, const OpaqueRow& row, std::string& rows) {
+  const auto length = static_cast<uint32_t>(row.bytes.size());
+  rows.append(reinterpret_cast<const char*>(&length), kLengthBytes).append(format.bytes(), '\0');
+  format.pair().Store(row.top, &rows[rows.size() - format.bytes()]);
+  rows += row.bytes;
+}
 
 void Piece::AppendRow(const RowFormat& format, const Prediction& prediction, int augmentation,
                       std::string& rows) {
@@ -74,15 +102,17 @@ std::vector<uint32_t> Piece::Order() const {
 
 absl::StatusOr<Piece> Piece::Make(const std::vector<uint32_t>& records, std::string_view rows,
                                   const RowFormat& format) {
-  Piece given("", format);
-  for (size_t i = 0; i < records.size(); ++i) {
-    given.bytes_.append(reinterpret_cast<const char*>(&records[i]), kRecordBytes)
-        .append(rows.substr(i * RowBytes(format), RowBytes(format)));
+  std::string entries;
+  for (const uint32_t& record : records) {
+    const size_t bytes = RowBytes(format) + (format.is_variable() ? NumberAt(&rows.front()) : 0);
+    entries.append(reinterpret_cast<const char*>(&record), kRecordBytes).append(rows, 0, bytes);
+    rows.remove_prefix(bytes);
   }
+  const Piece given(std::move(entries), format);
   Piece sorted("", format);
   for (const uint32_t i : given.Order()) {
     if (sorted.size() == 0 || sorted.slot(sorted.size() - 1) != given.slot(i)) {
-      sorted.bytes_ += given.entry(i);
+      sorted.Append(given.entry(i));
     } else if (sorted.row(sorted.size() - 1) != given.row(i)) {
       return Invalid("index ", records[i],
                      " conflicts with itself: two rows have it, and they differ");
@@ -97,16 +127,14 @@ absl::StatusOr<Piece> Piece::Load(const Folder& folder, const std::string& name,
   if (file->size() > kMaxPieceBytes) return DamagedPiece(file->path());
   LADLE_ASSIGN_OR_RETURN(std::string bytes, At(file->path(), ReadExactly(*file, 0, file->size())));
   Piece piece(std::move(bytes), format);
-  if (piece.NameIn(DraftIdIn(name)) != name || file->size() % piece.stride_ != 0)
+  if (piece.NameIn(DraftIdIn(name)) != name || piece.start(piece.size()) != file->size())
     return DamagedPiece(file->path());
   return piece;
 }
 
-uint32_t Piece::record(size_t i) const {
-  uint32_t record = 0;
-  std::memcpy(&record, &bytes_[i * stride_], kRecordBytes);
-  return record;
-}
+size_t Piece::start(size_t i) const { return is_variable_ && i > 0 ? ends_[i - 1] : i * stride_; }
+
+uint32_t Piece::record(size_t i) const { return NumberAt(&bytes_[start(i)]); }
 
 int Piece::augmentation(size_t i) const {
   uint16_t number = 0;
@@ -120,7 +148,7 @@ uint64_t Piece::slot(size_t i) const {
 }
 
 std::string_view Piece::entry(size_t i) const {
-  return std::string_view(bytes_).substr(i * stride_, stride_);
+  return std::string_view(bytes_).substr(start(i), start(i + 1) - start(i));
 }
 
 std::string_view Piece::row(size_t i) const { return entry(i).substr(kRecordBytes); }
@@ -131,8 +159,13 @@ PieceIndex::PieceIndex(const LabeledData& data, const RowFormat& format)
           std::max(kMinWindowBytes, kWindowBytesPerRecord * data.num_records) / format.bytes() + 1),
       held_("", format),
       row_hashes_(data.num_records),
-      has_row_(data.num_records * std::max(format.num_augmentations, 1)),
-      runs_by_window_((data.num_records + window_records_ - 1) / window_records_) {}
+      has_row_(data.num_records * std::max(format.num_augmentations, 1)) {
+  if (format.is_variable()) {
+    places_.resize(data.num_records);
+  } else {
+    runs_by_window_.resize((data.num_records + window_records_ - 1) / window_records_);
+  }
+}
 
 bool PieceIndex::IsWithin(const std::vector<std::string>& names) const {
   return std::ranges::all_of(
@@ -175,7 +208,7 @@ absl::StatusOr<bool> PieceIndex::Check(const Piece& piece, bool may_differ) cons
 Piece PieceIndex::Unseen(const Piece& piece) const {
   Piece unseen("", format_);
   for (size_t i = 0; i < piece.size(); ++i) {
-    if (!has_row_[piece.slot(i)]) unseen.bytes_ += piece.entry(i);
+    if (!has_row_[piece.slot(i)]) unseen.Append(piece.entry(i));
   }
   return unseen;
 }
@@ -186,6 +219,13 @@ void PieceIndex::Admit(const std::string& name, const Piece& piece) {
   known_.insert(names_.emplace_back(name));
   for (uint32_t i = 0; i < piece.size(); ++i) {
     Learn(piece, i);
+    if (format_.is_variable()) {
+      Place& place = places_[piece.record(i)];
+      if (place.bytes > 0 || Contradicts(piece, i)) continue;
+      place = {number, static_cast<uint32_t>(piece.start(i)),
+               static_cast<uint32_t>(piece.entry(i).size())};
+      continue;
+    }
     std::vector<Run>& runs = runs_by_window_[piece.record(i) / window_records_];
     if (runs.empty() || runs.back().piece != number) runs.push_back({number, i, 0, 0});
     ++runs.back().count;
@@ -195,20 +235,20 @@ void PieceIndex::Admit(const std::string& name, const Piece& piece) {
 
 void PieceIndex::Hold(const Piece& piece) {
   for (size_t i = 0; i < piece.size(); ++i) {
-    if (Learn(piece, i)) held_.bytes_ += piece.entry(i);
+    if (Learn(piece, i)) held_.Append(piece.entry(i));
   }
 }
 
 Piece PieceIndex::Held() const {
   Piece sorted("", format_);
   sorted.bytes_.reserve(held_bytes());
-  for (const uint32_t i : held_.Order()) sorted.bytes_ += held_.entry(i);
+  for (const uint32_t i : held_.Order()) sorted.Append(held_.entry(i));
   return sorted;
 }
 
 void PieceIndex::MarkStored(const std::string& name, const Piece& piece) {
   Admit(name, piece);
-  held_.bytes_.erase(0, piece.bytes().size());
+  held_ = Piece(held_.bytes_.substr(piece.bytes().size()), format_);
 }
 
 absl::StatusOr<Piece> PieceIndex::ReadRun(const Folder& folder, const Run& run) const {
@@ -223,7 +263,69 @@ absl::StatusOr<Piece> PieceIndex::ReadRun(const Folder& folder, const Run& run) 
   return part;
 }
 
+absl::StatusOr<std::vector<std::string>> PieceIndex::ReadEntries(
+    const std::vector<uint32_t>& records, const Folder& folder, int threads) const {
+  std::map<uint32_t, std::vector<size_t>> by_piece;
+  for (size_t i = 0; i < records.size(); ++i) by_piece[places_[records[i]].piece].push_back(i);
+  const std::vector<std::pair<uint32_t, std::vector<size_t>>> parts(by_piece.begin(),
+                                                                    by_piece.end());
+  std::vector<std::string> entries(records.size());
+  // A piece is sorted, so one read gets all that it has for neighbouring records.
+  const auto read = [&](int64_t p) -> absl::Status {
+    const auto& [piece, wanted] = parts[p];
+    const size_t start = places_[records[wanted.front()]].offset;
+    const Place last = places_[records[wanted.back()]];
+    LADLE_ASSIGN_OR_RETURN(const auto file, folder.Open(names_[piece]));
+    if (last.offset < start) return DamagedPiece(file->path());
+    LADLE_ASSIGN_OR_RETURN(
+        const std::string bytes,
+        At(file->path(), ReadExactly(*file, start, last.offset + last.bytes - start)));
+    for (const size_t i : wanted) {
+      const Place place = places_[records[i]];
+      if (place.offset < start || place.offset > last.offset) return DamagedPiece(file->path());
+      entries[i] = bytes.substr(place.offset - start, place.bytes);
+      if (RowHash(std::string_view(entries[i]).substr(kRecordBytes)) != row_hashes_[records[i]]) {
+        return DamagedPiece(file->path());
+      }
+    }
+    return absl::OkStatus();
+  };
+  LADLE_RETURN_IF_ERROR(InParallel(std::ssize(parts), threads, read));
+  return entries;
+}
+
+absl::Status PieceIndex::WriteVariableRows(VersionWriter& writer, const Folder& folder,
+                                           int threads) const {
+  // Each window may need a read of every piece, but never more reads than it has rows.
+  constexpr size_t kWindowBytes = 64 << 20;
+  // A stream that its rank has left may hold the rows that count, while a piece has others.
+  const Piece held = Held();
+  size_t next_held = 0;
+  for (size_t record = 0, end = 0; record < places_.size();) {
+    std::vector<uint32_t> stored;
+    for (size_t bytes = 0; end < places_.size() && bytes < kWindowBytes; ++end) {
+      if (places_[end].bytes == 0) continue;
+      stored.push_back(end);
+      bytes += sizeof(std::string) + places_[end].bytes;
+    }
+    LADLE_ASSIGN_OR_RETURN(const std::vector<std::string> entries,
+                           ReadEntries(stored, folder, threads));
+    for (size_t next_stored = 0; record < end; ++record) {
+      std::string_view entry;
+      if (next_held < held.size() && held.record(next_held) == record) {
+        entry = held.entry(next_held++);
+      }
+      if (places_[record].bytes > 0) entry = entries[next_stored++];
+      if (entry.empty()) continue;
+      LADLE_RETURN_IF_ERROR(
+          writer.AddRow(static_cast<int64_t>(record), entry.substr(kRecordBytes + kLengthBytes)));
+    }
+  }
+  return absl::OkStatus();
+}
+
 absl::Status PieceIndex::WriteTo(VersionWriter& writer, const Folder& folder, int threads) const {
+  if (format_.is_variable()) return WriteVariableRows(writer, folder, threads);
   const size_t slice_bytes = (kMinWindowBytes / format_.bytes() + 1) * format_.bytes();
   std::string rows;
   absl::Mutex mu;

@@ -16,12 +16,14 @@ namespace ladle {
 
 // Rows for some of a dataset's records. Each is the record's number in four bytes, then the row.
 // With `num_augmentations`, a row is only one augmentation's number and output, because a record's
-// outputs come from many ranks and steps.
+// outputs come from many ranks and steps. A variable row starts with the length of its details,
+// in four bytes.
 class Piece {
  public:
   // Adds a row as Make() takes it. `augmentation` counts only if the format has those.
   static void AppendRow(const RowFormat& format, const Prediction& prediction, int augmentation,
                         std::string& rows);
+  static void AppendRow(const RowFormat& format, const OpaqueRow& row, std::string& rows);
   // Sorts the rows by record, and drops repeats. There must be one of `rows` for each record.
   static absl::StatusOr<Piece> Make(const std::vector<uint32_t>& records, std::string_view rows,
                                     const RowFormat& format);
@@ -34,7 +36,7 @@ class Piece {
   std::string NameIn(std::string_view draft_id) const;
   const std::string& bytes() const { return bytes_; }
 
-  size_t size() const { return bytes_.size() / stride_; }
+  size_t size() const { return is_variable_ ? ends_.size() : bytes_.size() / stride_; }
   uint32_t record(size_t i) const;
   // 0 if the format has none.
   int augmentation(size_t i) const;
@@ -46,13 +48,20 @@ class Piece {
 
   // The places of the rows, by their records.
   std::vector<uint32_t> Order() const;
+  // Where an entry starts, or with size() where the last whole one ends.
+  size_t start(size_t i) const;
   std::string_view entry(size_t i) const;
+  void Append(std::string_view entry);
   // What the row is for, as a number that counts through each record's augmentations.
   uint64_t slot(size_t i) const;
 
   std::string bytes_;
+  // Of an entry, without any details of variable length.
   size_t stride_;
   int num_augmentations_;
+  bool is_variable_;
+  // Of each entry, if they are variable.
+  std::vector<size_t> ends_;
 };
 
 // Knows the row of each record of a draft, and which pieces have it or whether it is still held in
@@ -60,6 +69,9 @@ class Piece {
 //
 // With `num_augmentations`, it keeps only a bit for each output, and compares only those of each
 // record's first augmentation. That is enough to tell one teacher from another.
+//
+// Variable rows cannot be dealt into windows before all their lengths are known, so for those it
+// keeps the place of each.
 class PieceIndex {
  public:
   PieceIndex(const LabeledData& data, const RowFormat& format);
@@ -99,6 +111,18 @@ class PieceIndex {
     uint64_t hash;
   };
 
+  // The entry that counts for a record with a variable row.
+  struct Place {
+    uint32_t piece = 0;
+    uint32_t offset = 0;
+    // 0 unless it is stored.
+    uint32_t bytes = 0;
+  };
+
+  absl::Status WriteVariableRows(VersionWriter& writer, const Folder& folder, int threads) const;
+  // The entries of these records, which are stored.
+  absl::StatusOr<std::vector<std::string>> ReadEntries(const std::vector<uint32_t>& records,
+                                                       const Folder& folder, int threads) const;
   absl::StatusOr<Piece> ReadRun(const Folder& folder, const Run& run) const;
   // Returns false if its slot had a row already.
   bool Learn(const Piece& piece, size_t i);
@@ -112,7 +136,9 @@ class PieceIndex {
   std::vector<uint32_t> row_hashes_;
   // By Piece::slot().
   std::vector<bool> has_row_;
+  // One of these two is empty.
   std::vector<std::vector<Run>> runs_by_window_;
+  std::vector<Place> places_;
   std::deque<std::string> names_;
   absl::flat_hash_set<std::string_view> known_;
 };

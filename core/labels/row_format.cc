@@ -8,9 +8,14 @@
 
 namespace ladle {
 
+std::string_view NameOf(v1::LabelKind kind) {
+  if (kind == v1::LABEL_KIND_BOXES) return "boxes";
+  return kind == v1::LABEL_KIND_MASKS ? "masks" : "classes of whole images";
+}
+
 RowFormat RowFormat::Of(const v1::LabelFileHeader& header) {
-  return {header.num_classes(), header.top_k(), header.num_augmentations(), header.embedding_size(),
-          header.embedding_dtype()};
+  return {header.num_classes(),    header.top_k(),           header.num_augmentations(),
+          header.embedding_size(), header.embedding_dtype(), header.kind()};
 }
 
 void RowFormat::StoreIn(v1::LabelFileHeader& header) const {
@@ -19,6 +24,7 @@ void RowFormat::StoreIn(v1::LabelFileHeader& header) const {
   header.set_num_augmentations(num_augmentations);
   header.set_embedding_size(embedding_size);
   header.set_embedding_dtype(embedding_dtype);
+  header.set_kind(kind);
 }
 
 bool RowFormat::IsPossible() const {
@@ -29,6 +35,8 @@ bool RowFormat::IsPossible() const {
       embedding_size > kMaxEmbeddingSize || bytes() > kMaxRowBytes) {
     return false;
   }
+  if (!v1::LabelKind_IsValid(kind) || (is_variable() && top_k + num_augmentations > 0))
+    return false;
   if (embedding_size == 0) return embedding_dtype == v1::DATA_TYPE_UNSPECIFIED;
   return num_augmentations > 0 && num_classes == 1 &&
          (embedding_dtype == v1::DATA_TYPE_FLOAT32 || embedding_dtype == v1::DATA_TYPE_FLOAT16 ||
@@ -71,12 +79,13 @@ Prediction RowFormat::Decode(TopLabel top, std::string_view details) const {
 }
 
 std::string RowFormat::ToText() const {
+  if (is_variable()) return absl::StrCat(NameOf(kind), " of ", num_classes, " classes");
   std::string text = absl::StrCat(top_k == 0 ? "all" : absl::StrCat("the top ", top_k), " of ",
                                   num_classes, " classes");
   if (embedding_size > 0) {
-    text = absl::StrCat("an embedding of ", embedding_size, " ",
-                        absl::AsciiStrToLower(absl::StripPrefix(v1::DataType_Name(embedding_dtype),
-                                                                "DATA_TYPE_")));
+    text = absl::StrCat(
+        "an embedding of ", embedding_size, " ",
+        absl::AsciiStrToLower(absl::StripPrefix(v1::DataType_Name(embedding_dtype), "DATA_TYPE_")));
   }
   if (num_augmentations == 0) return text;
   return absl::StrCat(text, " for each of ", num_augmentations, " augmentations");

@@ -15,6 +15,13 @@ namespace ladle {
 // Checks what can be checked without the labels. `num_classes` is 0 if it is not known.
 absl::Status CheckRules(const v1::Labels& rules, int num_classes);
 
+// The least confidence that `rules` want of a label of this class. They must have passed that
+// check. It is a float32, as confidences are, since a limit of 0.3 must keep a confidence of 0.3.
+inline float MinConfidenceOf(const v1::Labels& rules, int label) {
+  if (rules.min_confidence().empty()) return 0;
+  return static_cast<float>(rules.min_confidence(rules.min_confidence_size() == 1 ? 0 : label));
+}
+
 // The records that a source keeps, in slots: first each of them once, in stored order, then the
 // repeats that balance or weigh the classes. Immutable.
 class Selection {

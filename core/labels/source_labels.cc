@@ -11,12 +11,40 @@
 namespace ladle {
 namespace {
 
+// The first of the rules that only an image's one class and confidence can meet; empty if none.
+std::string_view RuleForWholeImages(const v1::Labels& rules) {
+  if (!rules.max_confidence().empty()) return "max_confidence";
+  if (rules.has_per_class()) return "per_class";
+  if (rules.has_subset_per_class()) return "subset_per_class";
+  if (rules.balance()) return "balance";
+  if (rules.has_balance_power()) return "balance_power";
+  return rules.class_weights().empty() ? "" : "class_weights";
+}
+
+bool SelectsByClassOrConfidence(const v1::Labels& rules) {
+  return !rules.min_confidence().empty() || !RuleForWholeImages(rules).empty();
+}
+
+absl::Status CheckRulesFitKind(const v1::Pipeline& pipeline, const v1::Labels& rules) {
+  if (pipeline.is_multilabel()) {
+    return Invalid("needs one class a record, so it cannot go with is_multilabel");
+  }
+  if (HasImageClasses(pipeline)) return absl::OkStatus();
+  if (pipeline.has_detection() && pipeline.has_segmentation()) {
+    return Invalid("a label version has boxes or masks, so it cannot go with both detection and ",
+                   "segmentation");
+  }
+  std::string_view rule = RuleForWholeImages(rules);
+  if (rule.empty() && !rules.version().empty()) return absl::OkStatus();
+  return Invalid(rule.empty() ? "selecting by the records' own labels" : rule,
+                 " needs one class a record, so it cannot go with ",
+                 pipeline.has_detection() ? "detection" : "segmentation", "; give a `version` of ",
+                 NameOf(LabelKindOf(pipeline)), ", and at most min_confidence and corrections");
+}
+
 absl::Status CheckSource(const v1::Pipeline& pipeline, const v1::Source& source) {
   if (source.unlabeled()) return Invalid("an `unlabeled` source has none; remove one of the two");
-  if (pipeline.is_multilabel() || !HasImageClasses(pipeline)) {
-    return Invalid("needs one class a record, so it cannot go with is_multilabel or detection, ",
-                   "nor with segmentation");
-  }
+  LADLE_RETURN_IF_ERROR(CheckRulesFitKind(pipeline, source.labels()));
   if (!source.labels().version().empty()) {
     LADLE_RETURN_IF_ERROR(CheckVersionName(source.labels().version()));
   }
@@ -34,12 +62,6 @@ absl::Status CheckHasConfidences(const TopLabels& labels) {
   return Invalid(
       "min_confidence can drop nothing, as every label in the records has confidence 1; ",
       "set the dataset's confidence_field_key, or name a label version");
-}
-
-bool SelectsByClassOrConfidence(const v1::Labels& rules) {
-  return !rules.min_confidence().empty() || !rules.max_confidence().empty() ||
-         rules.has_per_class() || rules.has_subset_per_class() || rules.balance() ||
-         rules.has_balance_power() || !rules.class_weights().empty();
 }
 
 absl::StatusOr<SampleLabel> ReadCropsLabel(const LabelVersion& version, int64_t index,
@@ -102,23 +124,27 @@ absl::StatusOr<SourceLabels> SourceLabels::Create(const std::shared_ptr<DatasetL
     }
   }
   if (result.filter_ != nullptr) result.selection_ = result.filter_->records;
-  if (source.unlabeled() || !HasImageClasses(pipeline)) return result;
+  if (source.unlabeled() || (!HasImageClasses(pipeline) && !source.has_labels())) return result;
   result.labels_ = labels;
   result.demands_ = {pipeline.num_classes(), pipeline.is_multilabel(), NeedsLabels(pipeline),
                      named.numbers};
   result.has_soft_targets_ = pipeline.has_soft_targets();
   if (!source.has_labels()) return result;
-  LADLE_RETURN_IF_ERROR(source.labels().version().empty()
-                            ? result.SelectFromRecords(source.labels(), pipeline, named.names)
-                            : result.SelectFromVersion(source.labels(), named.names));
+  LADLE_RETURN_IF_ERROR(
+      source.labels().version().empty()
+          ? result.SelectFromRecords(source.labels(), pipeline, named.names)
+          : result.SelectFromVersion(source.labels(), LabelKindOf(pipeline), named.names));
   return result;
 }
 
-absl::Status SourceLabels::SelectFromVersion(const v1::Labels& rules,
+absl::Status SourceLabels::SelectFromVersion(const v1::Labels& rules, v1::LabelKind kind,
                                              const std::vector<std::string>* names) {
   LADLE_ASSIGN_OR_RETURN(version_, OpenVersion(rules, names));
   const std::string place = "label version " + Quoted(rules.version());
   const int num_classes = version_->num_classes();
+  if (const v1::LabelKind held = version_->format().kind; held != kind) {
+    return Invalid(place, " holds ", NameOf(held), ", but this pipeline needs ", NameOf(kind));
+  }
   if (version_->format().embedding_size > 0) {
     if (SelectsByClassOrConfidence(rules)) {
       return Invalid(place, " holds embeddings, so it has no classes or confidences to select by");
@@ -127,10 +153,20 @@ absl::Status SourceLabels::SelectFromVersion(const v1::Labels& rules,
     return Invalid(place, " has ", num_classes, " classes, but num_classes is ",
                    demands_.num_classes);
   }
+  // A detector from elsewhere may count COCO's classes with gaps, where the other sources do not.
+  if (version_->format().is_variable() && demands_.num_classes == 0 && names != nullptr &&
+      std::ssize(*names) != num_classes) {
+    return Invalid(place, " has ", num_classes, " classes, but the pipeline's datasets name ",
+                   names->size(), "; if both number them alike, state num_classes: ", num_classes);
+  }
   hash_ = HashAsText(version_->hash());
+  // Thresholds on boxes and pixels are their target's to apply, and every scored record is kept.
+  LADLE_RETURN_IF_ERROR(At(place, CheckRules(rules, num_classes)));
+  const v1::Labels& of_records =
+      version_->format().is_variable() ? v1::Labels::default_instance() : rules;
   LADLE_ASSIGN_OR_RETURN(selection_, At("selecting from " + place,
                                         labels_->Select(version_->top_labels(), version_->hash(),
-                                                        rules, num_classes, filter_.get())));
+                                                        of_records, num_classes, filter_.get())));
   return absl::OkStatus();
 }
 
@@ -188,6 +224,13 @@ v1::SelectionReport SourceLabels::report() const {
   v1::SelectionReport report = selection_->report();
   const LabelVersion* version = version_ != nullptr ? version_.get() : corrections_.get();
   if (version == nullptr) return report;
+  if (version->format().is_variable()) {
+    // These would count only each record's top label.
+    report.clear_confidence_histogram();
+    report.clear_kept_per_class();
+    report.clear_empty_classes();
+    report.clear_num_empty_classes();
+  }
   for (const auto& [record, label] : version->corrections()) {
     if (filter_ != nullptr && !filter_->records->Keeps(record)) continue;
     if (label >= 0) report.set_corrected(report.corrected() + 1);
@@ -207,14 +250,17 @@ std::string_view SourceLabels::key() const {
 }
 
 int SourceLabels::version_classes() const {
-  return version_ == nullptr || version_->format().embedding_size > 0 ? 0 : version_->num_classes();
+  return version_ != nullptr && version_->format().has_image_classes() ? version_->num_classes()
+                                                                       : 0;
 }
 
 bool SourceLabels::imported() const { return version_ != nullptr && version_->imported(); }
 
 absl::StatusOr<SampleLabel> SourceLabels::Read(int64_t index, const Record& record,
                                                Prediction* prediction, int augmentation) const {
-  if (labels_ == nullptr) return SampleLabel();
+  if (labels_ == nullptr || (version_ != nullptr && version_->format().is_variable())) {
+    return SampleLabel();
+  }
   if (version_ != nullptr && augmentation >= 0) {
     return ReadCropsLabel(*version_, index, augmentation, prediction);
   }
@@ -236,9 +282,10 @@ absl::StatusOr<SampleLabel> SourceLabels::Read(int64_t index, const Record& reco
 
 void SourceLabels::Prefetch(int64_t index, int augmentation) const {
   if (version_ == nullptr) return;
-  if (augmentation >= 0) {
+  const bool is_variable = version_->format().is_variable();
+  if (augmentation >= 0 && !is_variable) {
     PrefetchOutput(*version_, index, augmentation);
-  } else if (has_soft_targets_) {
+  } else if (has_soft_targets_ || is_variable) {
     version_->Prefetch(index);
   }
 }

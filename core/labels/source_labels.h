@@ -8,6 +8,7 @@
 #include "core/labels/record_labels.h"
 #include "core/labels/selection.h"
 #include "ladle/v1/config.pb.h"
+#include "ladle/v1/label_file.pb.h"
 
 namespace ladle {
 
@@ -59,7 +60,7 @@ class SourceLabels {
   bool imported() const;
   // Null without one.
   const LabelVersion* version() const { return version_.get(); }
-  // How many classes the label version has; 0 without one, and for one of embeddings.
+  // How many classes the label version has; 0 unless they are those of whole images.
   int version_classes() const;
 
   // With `soft_targets`, any `prediction` gets what the row's target is made from. It also gets
@@ -69,7 +70,8 @@ class SourceLabels {
   void Prefetch(int64_t index, int augmentation) const;
 
  private:
-  absl::Status SelectFromVersion(const v1::Labels& rules, const std::vector<std::string>* names);
+  absl::Status SelectFromVersion(const v1::Labels& rules, v1::LabelKind kind,
+                                 const std::vector<std::string>* names);
   absl::Status SelectFromRecords(const v1::Labels& rules, const v1::Pipeline& pipeline,
                                  const std::vector<std::string>* names);
   absl::StatusOr<std::shared_ptr<const LabelVersion>> OpenVersion(

@@ -3,6 +3,7 @@
 #include <google/protobuf/io/coded_stream.h>
 
 #include <algorithm>
+#include <cstring>
 
 #include "core/base/hash.h"
 #include "core/base/status.h"
@@ -13,8 +14,9 @@
 namespace ladle {
 namespace {
 
-using version_layout::BytesOf;
 using version_layout::kFormat;
+using version_layout::kRowEntryBytes;
+using version_layout::kRowHashBytes;
 using version_layout::Sections;
 using version_layout::Trailer;
 using Header = v1::LabelFileHeader;
@@ -32,11 +34,14 @@ absl::Status Damage(std::string_view what) {
 bool IsPossible(const Header& header, uint64_t room) {
   if (header.num_records() <= 0 || header.num_records() > UINT32_MAX ||
       !RowFormat::Of(header).IsPossible() ||
-      std::max<uint64_t>({static_cast<uint64_t>(header.runs().bytes()),
+      std::max<uint64_t>({static_cast<uint64_t>(header.variable_bytes()),
+                          static_cast<uint64_t>(header.runs().bytes()),
                           static_cast<uint64_t>(header.identities().bytes()),
                           static_cast<uint64_t>(header.shards().bytes())}) > room) {
     return false;
   }
+  const bool is_of_first_format = header.format() < 2 || header.identities_of() != 0;
+  if (is_of_first_format && RowFormat::Of(header).is_variable()) return false;
   if (header.format() < 2) return header.block_records() > 0 && header.identities_of() == 0;
   return header.block_bytes() > 0 && header.num_scored() >= 0 &&
          header.num_scored() <= header.num_records() &&
@@ -224,27 +229,53 @@ absl::Status VersionFile::LoadChecksums() {
   const Sections sections(summary_.header);
   LADLE_ASSIGN_OR_RETURN(
       checksums_, ReadSection(sections.checksums, sections.runs, summary_.header.checksums_hash()));
+  if (summary_.format().is_variable()) {
+    bool is_possible = BlockStart(sections.blocks) == sections.detail_bytes();
+    // One that ends before it starts is too long as well, since lengths have no sign.
+    for (int64_t row = 0; row < summary_.header.num_scored(); ++row) {
+      is_possible &= OpaqueBytes(row) <= kMaxOpaqueRowBytes;
+    }
+    if (!is_possible) return Damaged("the lengths of its rows are impossible");
+  }
   if (sections.blocks == 0 || sections.detail_bytes() > kMaxBytesCheckedOnLoading) {
     return absl::OkStatus();
   }
-  const uint64_t stride = kBytesCheckedAtATime / sections.block_bytes + 1;
+  const uint64_t stride =
+      kBytesCheckedAtATime / (sections.detail_bytes() / sections.blocks + 1) + 1;
   for (uint64_t first = 0; first < sections.blocks; first += stride) {
     LADLE_RETURN_IF_ERROR(ReadBlocks(first, std::min(first + stride, sections.blocks)).status());
   }
   return absl::OkStatus();
 }
 
+uint64_t VersionFile::BlockStart(uint64_t block) const {
+  if (summary_.header.kind() == v1::LABEL_KIND_CLASSES) {
+    const Sections sections(summary_.header);
+    return std::min(block * sections.block_bytes, sections.detail_bytes());
+  }
+  uint64_t start = 0;
+  if (block > 0) {
+    std::memcpy(&start, &checksums_[(block - 1) * kRowEntryBytes + kRowHashBytes], sizeof start);
+  }
+  return start;
+}
+
+bool VersionFile::HasChecksum(uint64_t block, std::string_view details) const {
+  const uint64_t hash = Hash(details);
+  const bool is_row = summary_.header.kind() != v1::LABEL_KIND_CLASSES;
+  return std::memcmp(&checksums_[block * (is_row ? kRowEntryBytes : sizeof hash)], &hash,
+                     is_row ? kRowHashBytes : sizeof hash) == 0;
+}
+
 absl::StatusOr<std::string> VersionFile::ReadBlocks(uint64_t first, uint64_t end) const {
-  const Sections sections(summary_.header);
-  const uint64_t start = first * sections.block_bytes;
-  const uint64_t stop = std::min(end * sections.block_bytes, sections.detail_bytes());
+  const uint64_t start = BlockStart(first);
+  const uint64_t stop = BlockStart(end);
   LADLE_ASSIGN_OR_RETURN(std::string details,
                          At(file_->path(), ReadExactly(*file_, start, stop - start)));
   for (uint64_t block = first; block < end; ++block) {
-    const uint64_t offset = block * sections.block_bytes;
-    const uint64_t hash =
-        Hash(std::string_view(details).substr(offset - start, sections.block_bytes));
-    if (checksums_.compare(block * sizeof hash, sizeof hash, BytesOf(hash)) != 0) {
+    const uint64_t offset = BlockStart(block);
+    const size_t bytes = BlockStart(block + 1) - offset;
+    if (!HasChecksum(block, std::string_view(details).substr(offset - start, bytes))) {
       return Damaged(absl::StrCat("checksum mismatch in the block at byte ", offset));
     }
   }
@@ -280,9 +311,11 @@ absl::StatusOr<Prediction> VersionFile::Read(int64_t row, TopLabel top) const {
 void VersionFile::Prefetch(int64_t row) const {
   const Sections sections(summary_.header);
   if (sections.blocks == 0) return;
-  const auto [first, end] = BlocksOf(row, summary_.format().detail_bytes(), sections.block_bytes);
-  const uint64_t start = first * sections.block_bytes;
-  PrefetchDetails(0, start, std::min(end * sections.block_bytes, sections.detail_bytes()) - start);
+  const RowFormat format = summary_.format();
+  const auto [first, end] = format.is_variable()
+                                ? std::pair<uint64_t, uint64_t>(row, row + 1)
+                                : BlocksOf(row, format.detail_bytes(), sections.block_bytes);
+  PrefetchDetails(0, BlockStart(first), BlockStart(end) - BlockStart(first));
 }
 
 absl::StatusOr<std::string> VersionFile::ReadDetails(int64_t row, size_t offset,

@@ -1,5 +1,5 @@
-// The file of a published label version. docs/internals/files.md gives its layout. It counts *rows*:
-// the records that it has something for, in the order that they had when it was written.
+// The file of a published label version. docs/internals/files.md gives its layout. It counts
+// *rows*: the records that it has something for, in the order that they had when it was written.
 
 #pragma once
 
@@ -68,9 +68,13 @@ class VersionFile {
   // The result reads from this object. It must have identities.
   absl::StatusOr<PastRecords> ReadPastRecords() const;
 
-  // Call before Read(), and before the object is shared. Verifies the details too if they are small.
+  // Call before Read(), and before the object is shared. Verifies the details too if they are
+  // small.
   absl::Status LoadChecksums();
   absl::StatusOr<Prediction> Read(int64_t row, TopLabel top) const;
+  // These two take the place of that for variable rows.
+  absl::StatusOr<std::string> ReadOpaque(int64_t row) const { return ReadBlocks(row, row + 1); }
+  size_t OpaqueBytes(int64_t row) const { return BlockStart(row + 1) - BlockStart(row); }
   void Prefetch(int64_t row) const;
   // Some of a row's details, unverified.
   absl::StatusOr<std::string> ReadDetails(int64_t row, size_t offset, size_t bytes) const;
@@ -78,6 +82,9 @@ class VersionFile {
 
  private:
   absl::StatusOr<std::string> ReadSection(uint64_t start, uint64_t end, uint64_t hash) const;
+  // The one after the last starts where the details end.
+  uint64_t BlockStart(uint64_t block) const;
+  bool HasChecksum(uint64_t block, std::string_view details) const;
   // The verified details of the blocks from `first` up to `end`.
   absl::StatusOr<std::string> ReadBlocks(uint64_t first, uint64_t end) const;
   absl::Status Damaged(std::string_view what) const;
@@ -100,7 +107,8 @@ class VersionWriter {
   // For what the version says about itself besides its format, such as its base.
   v1::LabelFileHeader& header() { return header_; }
 
-  // The rows of the next records. Those without a top label are unscored, and take no room.
+  // The rows of the next records. Those without a top label are unscored, and take no room. It
+  // is not for variable rows.
   absl::Status Add(std::string_view rows);
   // Keeps this row whatever it holds. The record must come after all that were added.
   absl::Status AddRow(int64_t record, std::string_view row);

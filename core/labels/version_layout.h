@@ -1,4 +1,5 @@
-// What the reader and the writer of a version's file agree on. docs/internals/files.md describes it.
+// What the reader and the writer of a version's file agree on. docs/internals/files.md describes
+// it.
 
 #pragma once
 
@@ -24,6 +25,11 @@ std::string_view BytesOf(const T& value) {
   return {reinterpret_cast<const char*>(&value), sizeof value};
 }
 
+// A variable row is a block of its own. Its entry among the checksums is the lower half of its
+// hash, and then where it ends.
+inline constexpr size_t kRowHashBytes = sizeof(uint32_t);
+inline constexpr size_t kRowEntryBytes = kRowHashBytes + sizeof(uint64_t);
+
 // Where each section starts. The details start at 0, and the header at `end`.
 struct Sections {
   explicit Sections(const v1::LabelFileHeader& header) {
@@ -35,8 +41,12 @@ struct Sections {
         is_first_format ? header.block_records() * format.detail_bytes() : header.block_bytes();
     top_labels = labeled * format.detail_bytes();
     blocks = top_labels == 0 ? 0 : (top_labels + block_bytes - 1) / block_bytes;
+    if (format.is_variable()) {
+      top_labels = header.variable_bytes();
+      blocks = rows;
+    }
     checksums = top_labels + labeled * format.pair().bytes();
-    runs = checksums + blocks * sizeof(uint64_t);
+    runs = checksums + blocks * (format.is_variable() ? kRowEntryBytes : sizeof(uint64_t));
     identities = runs + header.runs().bytes();
     shards = identities + header.identities().bytes();
     end = shards + header.shards().bytes();

@@ -37,6 +37,7 @@ absl::Status DescribeDraft(const Folder& folder, v1::LabelVersionInfo& info) {
   for (const int rank : listing.OpenRanks()) info.add_open_ranks(rank);
   info.set_num_classes(listing.format.value_or(RowFormat()).num_classes);
   info.set_top_k(listing.format.value_or(RowFormat()).top_k);
+  info.set_kind(listing.format.value_or(RowFormat()).kind);
   if (listing.ids.empty())
     return Invalid("it was deleted, but a writer left files behind; delete it again");
   if (listing.has_conflict) return Invalid("its ranks wrote conflicting rows; delete it");
@@ -112,6 +113,7 @@ absl::Status VersionStore::DescribePublished(const std::string& version,
   info.set_top_k(format.top_k);
   info.set_num_augmentations(format.num_augmentations);
   info.set_embedding_size(format.embedding_size);
+  info.set_kind(format.kind);
   const VersionLayer& own = stack.layers.back();
   info.set_needs_upgrade(!own.has_identities());
   LADLE_RETURN_IF_ERROR(own.CheckMayFit(data_));

@@ -61,7 +61,12 @@ void VersionWriter::Keep(int64_t record, std::string_view row) {
   ++runs_.back().count;
   header_.set_num_scored(header_.num_scored() + 1);
   top_labels_ += row.substr(0, format_.pair().bytes());
-  details_ += row.substr(format_.pair().bytes());
+  const std::string_view details = row.substr(format_.pair().bytes());
+  details_ += details;
+  if (!format_.is_variable()) return;
+  header_.set_variable_bytes(header_.variable_bytes() + std::ssize(details));
+  checksums_ += BytesOf(static_cast<uint32_t>(Hash(details)));
+  checksums_ += BytesOf(header_.variable_bytes());
 }
 
 absl::Status VersionWriter::Add(std::string_view rows) {
@@ -80,6 +85,11 @@ absl::Status VersionWriter::AddRow(int64_t record, std::string_view row) {
 }
 
 absl::Status VersionWriter::WriteBlocks(bool is_end) {
+  if (format_.is_variable()) {
+    constexpr size_t kBytesAtATime = 1 << 20;
+    if (details_.size() < (is_end ? 1 : kBytesAtATime)) return absl::OkStatus();
+    return append_(std::exchange(details_, {}));
+  }
   const size_t block_bytes = header_.block_bytes();
   const size_t bytes = details_.size() - (is_end ? 0 : details_.size() % block_bytes);
   if (bytes == 0) return absl::OkStatus();

@@ -98,17 +98,17 @@ absl::StatusOr<std::shared_ptr<VersionStore>> Catalog::FindVersions(const std::s
   return At("dataset " + Quoted(dataset), opened.labels->versions());
 }
 
-int Catalog::NumClassesOf(const std::string& dataset) const {
+int Catalog::NumClassesOf(const std::string& dataset, v1::LabelKind kind) const {
   std::set<int> stated;
   for (const auto& [name, spec] : config_.pipelines()) {
-    if (spec.num_classes() > 0 && HasImageClasses(spec) && Reads(spec, dataset)) {
+    if (spec.num_classes() > 0 && LabelKindOf(spec) == kind && Reads(spec, dataset)) {
       stated.insert(spec.num_classes());
     }
   }
   return stated.size() == 1 ? *stated.begin() : 0;
 }
 
-Catalog::Classes Catalog::NamedClassesOf(const std::string& dataset) const {
+Catalog::Classes Catalog::NamedClassesOf(const std::string& dataset, v1::LabelKind kind) const {
   std::set<int> counts;
   std::vector<std::shared_ptr<const std::vector<std::string>>> lists;
   const auto add = [&](const v1::Pipeline& spec) {
@@ -118,10 +118,11 @@ Catalog::Classes Catalog::NamedClassesOf(const std::string& dataset) const {
     if (numbering.names != nullptr) lists.push_back(numbering.names);
   };
   for (const auto& [name, spec] : config_.pipelines()) {
-    if (HasImageClasses(spec) && Reads(spec, dataset)) add(spec);
+    if (LabelKindOf(spec) == kind && Reads(spec, dataset)) add(spec);
   }
-  if (counts.empty()) {
+  if (counts.empty() && kind != v1::LABEL_KIND_MASKS) {
     v1::Pipeline alone;
+    if (kind == v1::LABEL_KIND_BOXES) alone.mutable_detection();
     alone.set_global_batch_size(1);
     alone.add_sources()->set_dataset(dataset);
     add(alone);

@@ -44,8 +44,9 @@ class Catalog {
   absl::StatusOr<std::shared_ptr<const Dataset>> FindDataset(const std::string& name) const;
   // The dataset's `labels_dir`. Tries again to open the dataset if that failed.
   absl::StatusOr<std::shared_ptr<VersionStore>> FindVersions(const std::string& dataset);
-  // What the pipelines that read the dataset agree on; 0 if they do not, or do not say.
-  int NumClassesOf(const std::string& dataset) const;
+  // What the pipelines that read the dataset for this kind of label agree on; 0 if they do not, or
+  // do not say.
+  int NumClassesOf(const std::string& dataset, v1::LabelKind kind = v1::LABEL_KIND_CLASSES) const;
   // Likewise, but by the names of their classes, or failing those by the dataset's own.
   struct Classes {
     int count = 0;
@@ -53,7 +54,8 @@ class Catalog {
     v1::ClassNumbering numbering = {};
     std::shared_ptr<const std::vector<std::string>> names = nullptr;
   };
-  Classes NamedClassesOf(const std::string& dataset) const;
+  Classes NamedClassesOf(const std::string& dataset,
+                         v1::LabelKind kind = v1::LABEL_KIND_CLASSES) const;
   // The classes that Build() would give the pipeline.
   absl::StatusOr<Numbering> NumberClasses(const SegmentSpec& wanted) const;
 

@@ -62,7 +62,7 @@ absl::StatusOr<std::map<std::string, Size>> FieldSizes(const Sources& sources) {
 absl::Status CheckCrops(const Pipeline& pipeline) {
   for (int s = 0; s < pipeline.spec().sources_size(); ++s) {
     const LabelVersion* scored = pipeline.sources()[s].labels.version();
-    if (scored == nullptr || !scored->has_teacher()) continue;
+    if (scored == nullptr || !scored->has_teacher() || scored->format().is_variable()) continue;
     const std::string& version = pipeline.spec().sources(s).labels().version();
     LADLE_RETURN_IF_ERROR(At(absl::StrCat("sources[", s, "]: label version ", Quoted(version)),
                              CheckShowsSameCrops(scored->recipe(), pipeline.plan(), s)));

@@ -32,10 +32,12 @@ absl::Status CheckNamesFit(const std::vector<std::string>& names, const LabelVer
 std::vector<std::string> ClassNamesOf(const LabelVersion& version, const LabeledData& data,
                                       const Catalog& catalog, const std::string& dataset) {
   std::vector<std::string> names;
-  const auto of_pipelines = catalog.NamedClassesOf(dataset).names;
+  const auto of_pipelines = catalog.NamedClassesOf(dataset, version.format().kind).names;
   if (of_pipelines != nullptr && CheckNamesFit(*of_pipelines, version, data).ok()) {
     names = *of_pipelines;
   } else {
+    // A pool's folders do not name the objects in its images.
+    if (version.format().is_variable()) return {};
     names = NamesByNumber(data.Classes());
     if (!CheckNamesFit(names, version, data).ok()) return {};
   }

@@ -108,10 +108,12 @@ void PrintVersion(const v1::LabelVersionInfo& info) {
       if (count > 0) std::cout << count << ' ' << what << ", ";
     }
     if (!info.base().empty()) std::cout << "base " << info.base() << ", ";
-    std::cout << absl::StrFormat("%s, %.1f MB, hash %s%s\n",
-                                 RowFormat{info.num_classes(), info.top_k()}.ToText(),
-                                 info.bytes() / 1e6, info.hash(),
-                                 info.needs_upgrade() ? "; needs `ladle labels upgrade`" : "");
+    std::cout << absl::StrFormat(
+        "%s, %.1f MB, hash %s%s\n",
+        RowFormat{.num_classes = info.num_classes(), .top_k = info.top_k(), .kind = info.kind()}
+            .ToText(),
+        info.bytes() / 1e6, info.hash(),
+        info.needs_upgrade() ? "; needs `ladle labels upgrade`" : "");
   }
 }
 

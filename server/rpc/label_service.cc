@@ -5,9 +5,11 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/log/log.h"
 #include "core/base/status.h"
+#include "core/labels/image_classes.h"
 #include "core/labels/label_writer.h"
 #include "core/pipeline/record_switch.h"
 #include "core/pipeline/scoring.h"
+#include "core/targets/objects/taught_objects.h"
 #include "server/rpc/request_reader.h"
 
 namespace ladle {
@@ -27,10 +29,11 @@ absl::StatusOr<Scoring> FindScoring(Catalog& catalog, MemoryBudget& budget,
 
 absl::StatusOr<LabelWriter> OpenWriter(const Catalog& catalog, const Scoring& scoring,
                                        const Opening& opening) {
+  const v1::LabelKind kind = LabelKindOf(opening.plan().pipeline());
   int num_classes = opening.num_classes();
-  if (num_classes == 0) num_classes = catalog.NumClassesOf(scoring.dataset);
+  if (num_classes == 0) num_classes = catalog.NumClassesOf(scoring.dataset, kind);
   if (num_classes == 0 && opening.has_plan()) num_classes = opening.plan().pipeline().num_classes();
-  const Catalog::Classes named = catalog.NamedClassesOf(scoring.dataset);
+  const Catalog::Classes named = catalog.NamedClassesOf(scoring.dataset, kind);
   return LabelWriter::Open(scoring.store,
                            {.version = opening.version(),
                             .rank = opening.rank(),
@@ -46,14 +49,25 @@ absl::StatusOr<LabelWriter> OpenWriter(const Catalog& catalog, const Scoring& sc
                             .base = opening.base().empty() ? scoring.base() : opening.base()});
 }
 
+absl::Status AddRows(const v1::WriteLabelsRequest& request, const Scoring& scoring,
+                     LabelWriter& writer) {
+  if (request.has_boxes()) {
+    if (scoring.pipeline == nullptr || !scoring.pipeline->spec().has_detection()) {
+      return Invalid("boxes need the plan of a scoring pipeline that has `detection`");
+    }
+    return AddBoxes(request, *scoring.pipeline->sources()[scoring.source].dataset, writer);
+  }
+  return writer.Add({request.index(), request.probabilities(), request.classes(),
+                     request.cut_from(), request.augmentation(), request.embeddings(),
+                     request.embedding_dtype()});
+}
+
 absl::StatusOr<v1::WriteLabelsResponse> Answer(const v1::WriteLabelsRequest& request,
-                                               LabelWriter& writer) {
+                                               const Scoring& scoring, LabelWriter& writer) {
   v1::WriteLabelsResponse response;
   response.set_draft(writer.draft_id());
   response.set_earlier_are_stored(writer.AllIsStored());
-  LADLE_RETURN_IF_ERROR(
-      writer.Add({request.index(), request.probabilities(), request.classes(), request.cut_from(),
-                  request.augmentation(), request.embeddings(), request.embedding_dtype()}));
+  LADLE_RETURN_IF_ERROR(AddRows(request, scoring, writer));
   if (request.close()) {
     LADLE_ASSIGN_OR_RETURN(*response.mutable_version(), writer.Close());
   } else if (!request.hold()) {
@@ -80,7 +94,7 @@ absl::Status Write(const Backend& backend, const grpc::ServerContext& context,
     LADLE_RETURN_IF_ERROR(backend.gate.CheckStillWelcome(TokenOf(context), Right::kWriteLabels));
     LADLE_ASSIGN_OR_RETURN(const Gate::Pass pass, backend.gate.Enter(context, Right::kWriteLabels,
                                                                      CallKind::kWithinStream));
-    LADLE_ASSIGN_OR_RETURN(v1::WriteLabelsResponse response, Answer(request, writer));
+    LADLE_ASSIGN_OR_RETURN(v1::WriteLabelsResponse response, Answer(request, scoring, writer));
     response.set_records_hash(scoring.records_hash);
     backend.metrics.CountLabelRows(
         dataset, std::ranges::count_if(request.index(), [](int64_t index) { return index >= 0; }));

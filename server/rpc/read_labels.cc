@@ -32,6 +32,7 @@ absl::StatusOr<Reading> OpenReading(Catalog& catalog, const v1::ReadLabelsReques
                      "since the first rows were read; read it again from the start"));
   }
   LabelRows::Query query = {.probabilities = request.probabilities()};
+  LADLE_RETURN_IF_ERROR(query.Check(version->format()));
   if (request.unscored()) query.wants = [](int64_t) { return true; };
   if (!request.omit_keys()) {
     LADLE_ASSIGN_OR_RETURN(query.keys, store->keys());
@@ -56,6 +57,7 @@ v1::ReadLabelsResponse HeaderOf(const Reading& reading) {
   if (has.augmentation) header.add_columns("augmentation");
   if (has.label) header.add_columns("label");
   if (has.label) header.add_columns("confidence");
+  if (has.box) header.add_columns("box");
   if (has.classes) header.add_columns("classes");
   if (has.probabilities) header.add_columns("probabilities");
   if (has.embedding) header.add_columns("embedding");
@@ -81,6 +83,7 @@ absl::StatusOr<v1::ReadLabelsResponse> NextRows(LabelRows& rows) {
   copy(piece.augmentation, response.mutable_augmentation());
   copy(piece.label, response.mutable_label());
   copy(piece.confidence, response.mutable_confidence());
+  copy(piece.box, response.mutable_box());
   copy(piece.classes, response.mutable_classes());
   copy(piece.probabilities, response.mutable_probabilities());
   copy(piece.embedding, response.mutable_embedding());

@@ -165,6 +165,8 @@ class Client:
     ) -> Columns:
         """A version's rows as a dict of arrays: `index`, `key`, `label` and `confidence`.
 
+        A version of boxes has a row for each box, and `box`: its left, top, right and bottom.
+
         Args:
             dataset: A dataset with a `labels_dir`.
             version: A published version.

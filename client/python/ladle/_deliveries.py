@@ -20,8 +20,7 @@ from ladle._predictions import as_array
 from ladle._schema import Message
 from ladle._tensors import Unfinished
 
-#: The fields that say what each row shows.
-ROW_FIELDS = frozenset(("index", "source", "valid", "augmentation"))
+_ROW_FIELDS = frozenset(("index", "source", "valid", "augmentation"))
 _REMEMBERED_BATCHES = 256
 _IMAGE_AXES = 4
 # A copy may have been rounded to bfloat16.
@@ -35,11 +34,19 @@ class Delivery:
     description: Message
     #: The loader's rank and world size.
     place: tuple[int, int]
-    #: Copies of the `ROW_FIELDS` that the batch has.
+    #: Copies of the batch's `row_fields`.
     rows: dict[str, NDArray[Any]]
     arrays: list["weakref.ref[Any]"]
     #: A few pixels of each field of images.
     pixels: list[NDArray[np.float32]]
+
+
+def row_fields(pipeline: Message, batch: Mapping[str, Any]) -> set[str]:
+    """Those of the batch's fields that say which record each row shows, and how."""
+    names = {*_ROW_FIELDS, "image_info", "transform", "image_size"}
+    for view in pipeline.views:
+        names |= {f"{view}_{name}" for name in ("image_info", "transform", "size", "rows")}
+    return names.intersection(batch)
 
 
 def _arrays_in(batch: Any) -> list[Any]:
@@ -84,11 +91,12 @@ class Deliveries:
         arrays = _arrays_in(given)
         # An adapter may have cut the last batch of a pass short.
         count = max((array.shape[0] for array in arrays), default=0)
+        names = row_fields(description.plan.pipeline, received)
         self._latest.append(
             Delivery(
                 description,
                 place,
-                rows={name: received[name][:count].copy() for name in ROW_FIELDS & set(received)},
+                rows={name: received[name][:count].copy() for name in names},
                 arrays=[weakref.ref(array) for array in arrays],
                 pixels=[_few_pixels(f)[:count] for f in received.values() if _are_images(f)],
             )

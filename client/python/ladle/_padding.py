@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ladle._deliveries import ROW_FIELDS
+from ladle._deliveries import row_fields
 from ladle._errors import ConfigError
 from ladle._loader import Loader
 from ladle._schema import Message
@@ -100,7 +100,7 @@ class UnpaddedReader:
                 f"step {step} has only bad records for this rank, so its batch would be empty; "
                 f"{_REMEDY}"
             )
-        names = {*self._fields, *ROW_FIELDS.intersection(batches[0])}
+        names = {*self._fields, *row_fields(self._loader._description.plan.pipeline, batches[0])}
         return {name: self._join(name, [b[name] for b in batches], masks) for name in names}
 
     def _join(self, name: str, parts: Sequence[Any], masks: Sequence[Any], fill: Any = 0) -> Any:

@@ -11,7 +11,7 @@ from ladle import _schema
 from ladle._errors import ConfigError
 
 # Within the server's limit of 1 MiB a request.
-_REQUEST_BYTES = 1_000_000
+REQUEST_BYTES = 1_000_000
 _INDEX_FIELD, _PROBABILITIES_FIELD, _CLASSES_FIELD = 2, 3, 4
 # Dense rows whose sums are this close to 1 are well within what the server accepts.
 _SURE_TOLERANCE = 0.015
@@ -81,9 +81,9 @@ class _Rows:
     def in_requests(self, output_bytes: int, too_large: str) -> Iterator[tuple[slice, bytes]]:
         """The rows of each request, and the part of it that names them."""
         row_bytes = output_bytes + (8 if self.augmentation is None else 18)
-        if row_bytes > _REQUEST_BYTES:
+        if row_bytes > REQUEST_BYTES:
             raise ConfigError(too_large)
-        stride = _REQUEST_BYTES // row_bytes
+        stride = REQUEST_BYTES // row_bytes
         for start in range(0, len(self.index), stride):
             rows = slice(start, start + stride)
             names = _packed(_INDEX_FIELD, self.index[rows], "<i8")

@@ -27,6 +27,7 @@ _DTYPES = {
     "augmentation": "<i4",
     "label": "<i4",
     "confidence": "<f4",
+    "box": "<f4",
     "classes": "<i4",
     "probabilities": "<f4",
     "embedding": "<f4",
@@ -135,9 +136,9 @@ class LabelReader:
                 columns[name] = np.array(piece.key[:], object)
                 continue
             values = np.frombuffer(getattr(piece, name), _DTYPES[name])
-            columns[name] = (
-                values.reshape(-1, self._header.output_size) if name in _OUTPUTS else values
-            )
+            if name in (*_OUTPUTS, "box"):
+                values = values.reshape(-1, 4 if name == "box" else self._header.output_size)
+            columns[name] = values
             if name == "label" and self._wants_names:
                 columns["class_name"] = self._names[values]
         return columns

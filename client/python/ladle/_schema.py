@@ -47,6 +47,7 @@ ReadLabelsResponse = _message("ReadLabelsResponse")
 SharedMemoryOffer = _message("SharedMemoryOffer")
 RenderRowRequest = _message("RenderRowRequest")
 RenderRowResponse = _message("RenderRowResponse")
+RowGeometry = _message("RowGeometry")
 RowExplanation = _message("RowExplanation")
 StreamBatchesRequest = _message("StreamBatchesRequest")
 StreamBatchesResponse = _message("StreamBatchesResponse")
@@ -57,10 +58,17 @@ WriteCorrectionsResponse = _message("WriteCorrectionsResponse")
 WriteLabelsRequest = _message("WriteLabelsRequest")
 WriteLabelsResponse = _message("WriteLabelsResponse")
 
+
+def enum_numbers(enum: str, prefix: str) -> dict[str, int]:
+    """By the names that a config has for them."""
+    values = _pool.FindEnumTypeByName(f"ladle.v1.{enum}").values
+    return {value.name.removeprefix(prefix).lower(): value.number for value in values}
+
+
+_LABEL_KINDS = {number: name for name, number in enum_numbers("LabelKind", "LABEL_KIND_").items()}
 # NumPy's name for each DataType.
 DTYPE_NAMES: dict[int, str] = {
-    value.number: value.name.removeprefix("DATA_TYPE_").lower()
-    for value in _pool.FindEnumTypeByName("ladle.v1.DataType").values
+    number: name for name, number in enum_numbers("DataType", "DATA_TYPE_").items()
 }
 
 
@@ -94,7 +102,9 @@ def as_dict(message: Message) -> dict[str, Any]:
         value = getattr(message, field.name)
         if field.has_presence and not message.HasField(field.name):
             continue
-        if field.message_type is None:
+        if field.enum_type is not None and field.enum_type.name == "LabelKind":
+            result[field.name] = _LABEL_KINDS.get(value, value)
+        elif field.message_type is None:
             result[field.name] = value if isinstance(value, int | float | str) else list(value)
         else:
             result[field.name] = as_dict(value)

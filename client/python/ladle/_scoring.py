@@ -4,13 +4,18 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from ladle import _schema
+from ladle._boxes import box_requests, format_of
 from ladle._client import Client
 from ladle._deliveries import Deliveries, Delivery
 from ladle._errors import ConfigError
 from ladle._labels import LabelWriter
 from ladle._predictions import embedding_requests, requests
 from ladle._schema import Message
+
+_CHW = _schema.enum_numbers("Layout", "LAYOUT_")["chw"]
 
 
 def scored_dataset(description: Message, source: int | str | None) -> str:
@@ -52,7 +57,16 @@ class BatchWriter(LabelWriter):
         super().__init__(client._replicas, opening)
 
     def add(
-        self, batch: Any, probabilities: Any = None, classes: Any = None, *, embedding: Any = None
+        self,
+        batch: Any,
+        probabilities: Any = None,
+        classes: Any = None,
+        *,
+        embedding: Any = None,
+        boxes: Any = None,
+        scores: Any = None,
+        box_format: str | None = None,
+        view: str | None = None,
     ) -> None:
         """Adds predictions. They are stored by the next `state_dict()` of the loader.
 
@@ -60,17 +74,26 @@ class BatchWriter(LabelWriter):
             batch: As the loader gave it, or one of its fields. Padding, and the rows of other
                 datasets, are ignored.
             probabilities: As for `LabelWriter.add`, with a row for each of the batch's.
-            classes: Likewise.
+            classes: Likewise. With `boxes`, it is `[rows, n]`.
             embedding: `[rows, size]`, in place of those two, for a source with `num_augmentations`.
+            boxes: `[rows, n, 4]`, in the batch's images, for a pipeline with `detection`. A box
+                with a negative class or a score of 0 is padding. Or a dict for each row, with
+                `boxes`, `labels` and `scores`, as torchvision and transformers give them.
+            scores: `[rows, n]`, from 0 to 1.
+            box_format: That of `boxes`. By default the pipeline's.
+            view: If the pipeline has several, the one that the teacher saw.
         """
+        if boxes is not None:
+            if probabilities is not None or embedding is not None:
+                raise ConfigError("boxes go with classes and scores, and with nothing else")
+            self._add_boxes(batch, view, box_format, (boxes, classes, scores))
+            return
+        if any(each is not None for each in (scores, box_format, view)):
+            raise ConfigError("scores, box_format and view go with boxes")
         if (probabilities is None and classes is None) == (embedding is None):
             raise ConfigError("give add() either probabilities or an embedding")
-        delivery = self._deliveries.find(batch)
-        self._check_fits(delivery)
-        rows = delivery.rows
-        is_ours = rows["valid"] & np.isin(rows["source"], self._sources)
-        index = np.where(is_ours, rows["index"], -1)
-        augmentation = rows["augmentation"] if self._has_augmentations else None
+        delivery, index = self._find(batch)
+        augmentation = delivery.rows["augmentation"] if self._has_augmentations else None
         if embedding is not None:
             self._add(embedding_requests(index, augmentation, self._own_rows(embedding)))
         else:
@@ -81,6 +104,63 @@ class BatchWriter(LabelWriter):
         """Closes this rank's part, and returns the version's entry once all ranks have."""
         self.close()
         return self._client.wait_for_labels(self._opening.dataset, self._opening.version, timeout)
+
+    def _add_boxes(
+        self, batch: Any, view: str | None, box_format: str | None, outputs: tuple[Any, ...]
+    ) -> None:
+        pipeline = self._opening.plan.pipeline
+        if not pipeline.HasField("detection"):
+            raise ConfigError("boxes need a scoring pipeline that has `detection`")
+        if pipeline.detection.source_coordinates and box_format is None:
+            raise ConfigError(
+                "boxes must refer to the batch's images, but with source_coordinates the loader's "
+                "own do not; if yours do, say so by giving add() their box_format"
+            )
+        number = format_of(outputs[0], box_format, pipeline.detection.box_format)
+        own = [self._own_rows(each) for each in outputs]
+        self._add(box_requests(*self._seen(batch, view), own, number))
+
+    def _find(self, batch: Any) -> tuple[Delivery, NDArray[Any]]:
+        """The batch's delivery, and each row's record, or -1 if it is not one to label."""
+        delivery = self._deliveries.find(batch)
+        self._check_fits(delivery)
+        rows = delivery.rows
+        is_ours = rows["valid"] & np.isin(rows["source"], self._sources)
+        return delivery, np.where(is_ours, rows["index"], -1)
+
+    def _seen(self, batch: Any, view: str | None) -> tuple[NDArray[Any], list[Message]]:
+        """For each row of a view: its record as `_find` has it, and its RowGeometry."""
+        delivery, index = self._find(batch)
+        pipeline, rows = self._opening.plan.pipeline, delivery.rows
+        views = sorted(pipeline.views) or ["image"]
+        if view is None and len(views) == 1:
+            view = views[0]
+        if view not in views:
+            raise ConfigError(f"give add() the view that the teacher saw: one of {views}")
+        prefix = f"{view}_" if pipeline.views else ""
+        if pipeline.batch_transforms:
+            raise ConfigError("batch_transforms may move pixels unseen; score without them")
+        if pipeline.views:
+            index = index[rows[f"{view}_rows"]]
+        transforms = rows[f"{prefix}transform"]
+        if transforms.shape[1:] != (3, 3):
+            raise ConfigError(f"view {view!r} has a count; score one that has a single draw")
+        if pipeline.HasField("pad_batch"):
+            sizes = rows[f"{view}_size"].tolist()
+        else:
+            shape = next(each.shape for each in delivery.description.tensors if each.name == view)
+            sizes = [shape[-2:] if pipeline.layout == _CHW else shape[-3:-1]] * len(index)
+        images = rows[f"{prefix}image_info"][:, 0].astype(int).tolist()
+        return index, [
+            _schema.RowGeometry(
+                image_height=image[0],
+                image_width=image[1],
+                height=size[0],
+                width=size[1],
+                transform=transform[:2].ravel().tolist(),
+            )
+            for image, size, transform in zip(images, sizes, transforms, strict=True)
+        ]
 
     def _check_fits(self, delivery: Delivery) -> None:
         if delivery.description is self._fitting:

@@ -13,6 +13,22 @@ std::optional<bool> IsDrawnUpright(const Dataset& dataset) {
   return dataset.traits.has_upright_objects ? std::optional(true) : std::nullopt;
 }
 
+absl::StatusOr<DrawnImage> DrawnImage::Facing(const Dataset& dataset, const Record& record,
+                                              Size served, bool is_upright) {
+  DrawnImage drawn = {served};
+  if (is_upright == dataset.schema.image_settings.apply_exif_orientation ||
+      !dataset.spec.raw_shape().empty()) {
+    return drawn;
+  }
+  LADLE_ASSIGN_OR_RETURN(const std::string_view encoded, record.Bytes(dataset.schema.image_key));
+  if (const int orientation = ExifOrientation(encoded); orientation != 1) {
+    drawn.size = UprightSize(served, orientation);
+    drawn.turn = is_upright ? FromUprightToStored(served, orientation)
+                            : Inverse(FromUprightToStored(drawn.size, orientation));
+  }
+  return drawn;
+}
+
 absl::StatusOr<DrawnImage> DrawnImage::Of(const Dataset& dataset, const Record& record,
                                           Size served) {
   const std::string& key = dataset.schema.image_key;
@@ -20,14 +36,8 @@ absl::StatusOr<DrawnImage> DrawnImage::Of(const Dataset& dataset, const Record& 
   DrawnImage drawn = {served};
   if (!is_upright) {
     LADLE_RETURN_IF_ERROR(CheckOrientationOfBoxes(record, key, dataset.spec, served));
-  } else if (*is_upright != dataset.schema.image_settings.apply_exif_orientation &&
-             dataset.spec.raw_shape().empty()) {
-    LADLE_ASSIGN_OR_RETURN(const std::string_view encoded, record.Bytes(key));
-    if (const int orientation = ExifOrientation(encoded); orientation != 1) {
-      drawn.size = UprightSize(served, orientation);
-      drawn.turn = *is_upright ? FromUprightToStored(served, orientation)
-                               : Inverse(FromUprightToStored(drawn.size, orientation));
-    }
+  } else {
+    LADLE_ASSIGN_OR_RETURN(drawn, Facing(dataset, record, served, *is_upright));
   }
   if (!dataset.traits.has_annotation_files) return drawn;
   // Whether the image was resized or cropped since, nothing tells.

@@ -16,6 +16,9 @@ struct DrawnImage {
   // `served` is the size of the image that the ops get. Fails if nothing tells which way up the
   // objects were drawn, or if an annotation file states the size of another image.
   static absl::StatusOr<DrawnImage> Of(const Dataset& dataset, const Record& record, Size served);
+  // For labels that are known to be on the upright photo, or known to be on its stored pixels.
+  static absl::StatusOr<DrawnImage> Facing(const Dataset& dataset, const Record& record,
+                                           Size served, bool is_upright);
 
   // The moves that lead from this image to a view, given those from the served one.
   std::vector<Scene::Move> MovesBefore(std::span<const Scene::Move> moves) const;

@@ -66,8 +66,9 @@ absl::Status CheckCountAlike(const ObjectLayout& a, const std::string& a_name,
 absl::Status CheckObjectSources(const v1::Pipeline& pipeline, const ObjectLayouts& layouts) {
   std::vector<int> checked;
   for (int s = 0; s < pipeline.sources_size(); ++s) {
-    if (layouts[s] == nullptr || pipeline.sources(s).unlabeled()) continue;
-    const std::string& name = pipeline.sources(s).dataset();
+    const v1::Source& source = pipeline.sources(s);
+    if (layouts[s] == nullptr || source.unlabeled() || source.has_labels()) continue;
+    const std::string& name = source.dataset();
     LADLE_RETURN_IF_ERROR(At("dataset " + Quoted(name), CheckDataset(*layouts[s])));
     for (const int other : checked) {
       LADLE_RETURN_IF_ERROR(

@@ -12,6 +12,7 @@
 #include "core/targets/objects/object_fields.h"
 #include "core/targets/objects/object_guards.h"
 #include "core/targets/objects/read_objects.h"
+#include "core/targets/objects/taught_objects.h"
 
 namespace ladle {
 namespace {
@@ -39,9 +40,17 @@ absl::Status ResolveDetection(v1::Detection& detection, bool is_training) {
   return absl::OkStatus();
 }
 
-absl::Status CheckSource(const v1::Source& source, bool has_detection) {
+absl::Status CheckSource(const v1::Source& source, const v1::Pipeline& pipeline) {
+  if (source.has_labels() && pipeline.detection().include_mask()) {
+    return Invalid("a label version has boxes without masks, so it cannot go with include_mask");
+  }
   if (!source.has_min_score()) return absl::OkStatus();
-  if (!has_detection) return Invalid("min_score needs detection; see labels.min_confidence");
+  if (source.has_labels() && pipeline.has_detection()) {
+    return Invalid(
+        "min_score is for the records' own scores; a version's is labels.min_confidence");
+  }
+  if (!pipeline.has_detection())
+    return Invalid("min_score needs detection; see labels.min_confidence");
   if (source.unlabeled()) return Invalid("an unlabeled source has no boxes for min_score");
   return CheckRange("min_score", source.min_score(), kProbability);
 }
@@ -51,7 +60,10 @@ class ObjectTarget final : public Target {
  public:
   ObjectTarget(const TargetContext& context, ObjectLayouts layouts)
       : spec_(context.spec), layouts_(std::move(layouts)) {
-    for (const auto& source : context.sources) datasets_.push_back(source.dataset);
+    for (const auto& source : context.sources) {
+      datasets_.push_back(source.dataset);
+      labels_.push_back(source.labels);
+    }
     columns_.push_back({"source_id", detection().integer_source_id()
                                          ? Field{v1::DATA_TYPE_INT64}
                                          : Field{v1::DATA_TYPE_STRING, {}, kDefaultTextBytes}});
@@ -69,9 +81,7 @@ class ObjectTarget final : public Target {
   bool follows_edits() const override { return true; }
 
   absl::Status Prepare(Sample& sample, Scene& scene) const override {
-    LADLE_ASSIGN_OR_RETURN(
-        sample.objects, ReadObjects(spec_, sample.source, *layouts_[sample.source], *sample.record,
-                                    sample.image_size));
+    LADLE_ASSIGN_OR_RETURN(sample.objects, ObjectsIn(sample));
     for (int number = 0; const StoredObject& object : sample.objects) {
       if (object.is_wanted) scene.Add(number, object.box);
       ++number;
@@ -120,6 +130,20 @@ class ObjectTarget final : public Target {
 
   const v1::Detection& detection() const { return spec_.detection(); }
 
+  absl::StatusOr<std::vector<StoredObject>> ObjectsIn(const Sample& sample) const {
+    const int s = sample.source;
+    const LabelVersion* const version = labels_[s].version();
+    if (version == nullptr) {
+      return ReadObjects(spec_, s, *layouts_[s], *sample.record, sample.image_size);
+    }
+    LADLE_ASSIGN_OR_RETURN(const BoxRow row, BoxRow::Read(*version, sample.index));
+    LADLE_ASSIGN_OR_RETURN(std::vector<StoredObject> objects,
+                           ObjectsOf(row, spec_.sources(s).labels(), *datasets_[s], *sample.record,
+                                     sample.image_size));
+    LADLE_RETURN_IF_ERROR(CheckRowHasRoom(detection(), objects));
+    return objects;
+  }
+
   static std::vector<uint8_t*> RowsOf(const View& view, RowWriter row) {
     std::vector<uint8_t*> rows(view.column_count);
     for (int i = 0; i < view.column_count; ++i) rows[i] = row(view.first_column + i);
@@ -152,6 +176,7 @@ class ObjectTarget final : public Target {
   // These keep alive what the layouts refer to.
   std::vector<std::shared_ptr<const Dataset>> datasets_;
   const ObjectLayouts layouts_;
+  std::vector<SourceLabels> labels_;
   std::map<std::string, View> views_;
 };
 
@@ -159,8 +184,8 @@ class ObjectTarget final : public Target {
 
 absl::Status ResolveObjectSettings(v1::Pipeline& pipeline) {
   for (int s = 0; s < pipeline.sources_size(); ++s) {
-    LADLE_RETURN_IF_ERROR(At(absl::StrCat("sources[", s, "]"),
-                             CheckSource(pipeline.sources(s), pipeline.has_detection())));
+    LADLE_RETURN_IF_ERROR(
+        At(absl::StrCat("sources[", s, "]"), CheckSource(pipeline.sources(s), pipeline)));
   }
   if (!pipeline.has_detection()) return absl::OkStatus();
   if (pipeline.is_multilabel()) return Invalid("is_multilabel cannot go with detection");
@@ -216,6 +241,12 @@ TargetOrError MakeObjectTarget(const TargetContext& context) {
     layouts.push_back(source.dataset ? std::make_unique<ObjectLayout>(*source.dataset) : nullptr);
   }
   LADLE_RETURN_IF_ERROR(CheckObjectSources(context.spec, layouts));
+  for (int s = 0; s < context.spec.sources_size(); ++s) {
+    if (const LabelVersion* const version = context.sources[s].labels.version()) {
+      LADLE_RETURN_IF_ERROR(At(absl::StrCat("sources[", s, "]"),
+                               CheckKeepsBoxes(*version, context.spec.sources(s).labels())));
+    }
+  }
   return std::make_unique<ObjectTarget>(context, std::move(layouts));
 }
 

@@ -58,18 +58,6 @@ absl::Status CheckShares(size_t number, const Box& box) {
   return absl::OkStatus();
 }
 
-absl::Status CheckPixels(size_t number, const Box& box, Size image) {
-  const auto bad = [&](std::string_view cause) {
-    return BadRecord(absl::StrCat("box ", number, " goes from x ", box.xmin, " to ", box.xmax,
-                                  " and from y ", box.ymin, " to ", box.ymax, ", ", cause));
-  };
-  for (const double share : NumbersOf(box, v1::BOX_FORMAT_NORMALIZED_YXYX, image)) {
-    if (!(share >= -1 && share <= 2)) return bad("far outside the image of " + ToText(image));
-  }
-  if (box.ymin > box.ymax || box.xmin > box.xmax) return bad("which is inside out");
-  return absl::OkStatus();
-}
-
 // The size that areas refer to.
 absl::StatusOr<std::array<float, 2>> SizeOfAreas(const Record& record, Size image) {
   LADLE_ASSIGN_OR_RETURN(const auto height, Values(record, "image/height", &Record::Int64s));
@@ -185,8 +173,19 @@ absl::Status ReadScores(const Lists& lists, const v1::ObjectDecoder& decoder,
   return absl::OkStatus();
 }
 
-// Counts before any crop, so that the first pass finds each record that could lose an object. The
-// record is not to blame, so it is never skipped.
+}  // namespace
+
+std::string FaultOfBox(const Box& box, Size image) {
+  const auto bad = [&](std::string_view cause) {
+    return absl::StrCat("goes from x ", box.xmin, " to ", box.xmax, " and from y ", box.ymin,
+                        " to ", box.ymax, ", ", cause);
+  };
+  for (const double share : NumbersOf(box, v1::BOX_FORMAT_NORMALIZED_YXYX, image)) {
+    if (!(share >= -1 && share <= 2)) return bad("far outside the image of " + ToText(image));
+  }
+  return box.ymin > box.ymax || box.xmin > box.xmax ? bad("which is inside out") : "";
+}
+
 absl::Status CheckRowHasRoom(const v1::Detection& detection,
                              const std::vector<StoredObject>& objects) {
   if (detection.has_max_num_instances()) return absl::OkStatus();
@@ -198,8 +197,6 @@ absl::Status CheckRowHasRoom(const v1::Detection& detection,
                                           " (`ladle check` finds the most in any record), or to ",
                                           slots, " to drop the rest"));
 }
-
-}  // namespace
 
 absl::StatusOr<std::vector<StoredObject>> ReadBoxes(const ObjectLayout& layout,
                                                     const Record& record, const DrawnImage& drawn) {
@@ -226,8 +223,8 @@ absl::StatusOr<std::vector<StoredObject>> ReadBoxes(const ObjectLayout& layout,
       const auto length = [](float low, float high) { return high - low; };
       covered = length(shares.xmin, shares.xmax) * length(shares.ymin, shares.ymax) * stated[0] *
                 stated[1];
-    } else {
-      LADLE_RETURN_IF_ERROR(CheckPixels(i, box, drawn.size));
+    } else if (const std::string fault = FaultOfBox(box, drawn.size); !fault.empty()) {
+      return BadRecord(absl::StrCat("box ", i, " ", fault));
     }
     objects.push_back({.box = drawn.turn ? Mapped(box, *drawn.turn) : box,
                        .class_id = kNoClass,

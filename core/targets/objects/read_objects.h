@@ -13,6 +13,14 @@ namespace ladle {
 absl::StatusOr<std::vector<StoredObject>> ReadBoxes(const ObjectLayout& layout,
                                                     const Record& record, const DrawnImage& drawn);
 
+// What is wrong with a box in an image's pixels, as in "goes from ..."; empty if nothing is.
+std::string FaultOfBox(const Box& box, Size image);
+
+// Counts before any crop, so that the first pass finds each record that could lose an object. The
+// record is not to blame, so it is never skipped.
+absl::Status CheckRowHasRoom(const v1::Detection& detection,
+                             const std::vector<StoredObject>& objects);
+
 // Refuses the lists that ReadBoxes() leaves alone, if they are there but do not fit `count` boxes.
 absl::Status CheckOtherLists(const ObjectLayout& layout, const Record& record, size_t count);
 

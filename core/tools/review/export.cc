@@ -35,6 +35,7 @@ class PieceTable {
       AddLabels("old_", old_label_, old_confidence_);
     }
     if (has.label) AddLabels("", piece.label, piece.confidence);
+    if (has.box) Add("box", piece.box, 4);
     if (has.label && has.key && is_for_people) {
       Add("correction", texts_.emplace_back(piece.index.size()));
     }
