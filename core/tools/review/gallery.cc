@@ -94,7 +94,7 @@ const ClassGallery::Ends* ClassGallery::Of(int label) const {
   return places_[label] < 0 ? nullptr : &ends_[places_[label]];
 }
 
-std::vector<ShownFlow> PickChanges(const TopLabels& older, const TopLabels& newer,
+std::vector<ShownFlow> PickChanges(ListChanges list_changes,
                                    std::span<const Flow> flows, std::span<const int> only,
                                    int64_t max_images) {
   const auto is_chosen = [&](int c) { return only.empty() || std::ranges::count(only, c) > 0; };
@@ -112,14 +112,12 @@ std::vector<ShownFlow> PickChanges(const TopLabels& older, const TopLabels& newe
   for (size_t i = 0; i < shown.size(); ++i) {
     surest.try_emplace({shown[i].flow.from, shown[i].flow.to}, Extremes::End::kMost, shares[i]);
   }
-  for (int64_t record = 0, end = newer.size(); record < end; ++record) {
-    const TopLabel was = older[record];
-    const TopLabel is = newer[record];
-    if (was.label == is.label) continue;
+  list_changes([&](int64_t record, TopLabel was, TopLabel is) {
+    if (was.label == is.label) return;
     if (const auto found = surest.find({was.label, is.label}); found != surest.end()) {
       found->second.Offer({is.confidence, record, was.confidence});
     }
-  }
+  });
   for (auto& [flow, examples] : shown) examples = surest.at({flow.from, flow.to}).Sorted();
   return shown;
 }

@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "core/tools/review/tally.h"
 
 namespace ladle {
@@ -74,9 +75,13 @@ struct ShownFlow {
   std::vector<Example> examples;
 };
 
+// Calls its argument with each record's changes of class. It may also give those that are none.
+using OfferChange = absl::FunctionRef<void(int64_t record, TopLabel was, TopLabel is)>;
+using ListChanges = absl::FunctionRef<void(OfferChange)>;
+
 // The largest of `flows`, as many as the budget has images for. If `only` has any classes, just
 // those into or out of them.
-std::vector<ShownFlow> PickChanges(const TopLabels& older, const TopLabels& newer,
+std::vector<ShownFlow> PickChanges(ListChanges list_changes,
                                    std::span<const Flow> flows, std::span<const int> only,
                                    int64_t max_images);
 

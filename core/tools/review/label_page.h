@@ -15,7 +15,6 @@ struct PageOptions {
   std::vector<int> classes = {};
 };
 
-// The page for versions that give each record one class.
 Page PageOf(const Review& review, const PageOptions& options);
 
 }  // namespace ladle

@@ -85,7 +85,7 @@ std::string ToHtml(const Page& page, const Pictures& pictures) {
                            absl::StrJoin(entry.counts, ","));
   };
   return absl::StrCat(kPageMarkup, R"(<script id="data" type="application/json">{"title":)",
-                      Text(page.title), R"(,"figures":)", List(page.figures, figure),
+                      Text(page.title), R"(,"unit":)", List(page.unit, Text), R"(,"figures":)", List(page.figures, figure),
                       R"(,"histograms":)", List(page.histograms, histogram), R"(,"noteOnClasses":)",
                       Text(page.note_on_classes), R"(,"noteOnChanges":)",
                       Text(page.note_on_changes), R"(,"classes":)", List(page.classes, ClassJson),

@@ -3,10 +3,12 @@
 
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -38,6 +40,8 @@ struct Page {
   std::vector<int64_t> Records() const;
 
   std::string title;
+  // What one and many of the things are called that it counts. Only a record can be given a class.
+  std::array<std::string_view, 2> unit = {"record", "records"};
   // What each figure is, and its value.
   std::vector<std::pair<std::string, double>> figures = {};
   // The version's, and then any older one's.

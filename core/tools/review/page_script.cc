@@ -10,6 +10,8 @@ const pictures = new Map(data.pictures.map(picture => [picture.index, picture]))
 // By record: the class that the reader has chosen for it, or EXCLUDED.
 const corrections = new Map();
 const EXCLUDED = {};
+// Boxes and masks cannot be redrawn here, so their records can only be excluded.
+const countsRecords = data.unit[0] === 'record';
 const CARDS_AT_A_TIME = 40;
 const CHOICES_SHOWN = 30;
 let showsChanges = false;
@@ -76,7 +78,7 @@ function tilesOf(examples, entry, hasChanged) {
 }
 
 function classCard(entry) {
-  const facts = [counted(entry.count, 'record', 'records')];
+  const facts = [counted(entry.count, ...data.unit)];
   if ('was' in entry) facts[0] += ` (was ${numbers.format(entry.was)})`;
   if (entry.count) facts.push(`mean confidence ${entry.mean.toFixed(3)}`);
   const end = (title, examples) => examples?.length ?
@@ -89,10 +91,11 @@ function classCard(entry) {
 }
 
 function changeCard({from, to, count, examples}) {
-  const part = examples.length < count ? `, of which the ${examples.length} most confident` : '';
+  const part = countsRecords && examples.length < count ?
+      `, of which the ${examples.length} most confident` : '';
   return element(
       'section', 'card', element('h2', '', ...heading(from), ' → ', ...heading(to)),
-      element('h3', '', counted(count, 'record', 'records') + part), tilesOf(examples, to, true));
+      element('h3', '', counted(count, ...data.unit) + part), tilesOf(examples, to, true));
 }
 
 const ORDERS = {
@@ -117,7 +120,7 @@ function drawList() {
           .sort((a, b) => rank(a) - rank(b));
   $('found').textContent = showsChanges ? counted(waiting.length, 'flow', 'flows') :
                                           counted(waiting.length, 'class', 'classes');
-  $('note').textContent = 'Click an image to correct it. ' +
+  $('note').textContent = `Click an image to ${countsRecords ? 'correct' : 'exclude'} it. ` +
       (showsChanges ? data.noteOnChanges : data.noteOnClasses);
   $('classes').ariaPressed = !showsChanges;
   $('changes').ariaPressed = showsChanges;
@@ -214,6 +217,7 @@ if (data.histograms.length === 1) {
   $('classes').hidden = $('changes').hidden = true;
   $('order').querySelector('[value=moved]').remove();
 }
+if (!countsRecords) $('form').querySelectorAll('input, .primary').forEach(e => e.hidden = true);
 drawSummary();
 drawDownload();
 drawList();

@@ -4,6 +4,7 @@
 #include "core/base/status.h"
 #include "core/codec/jpeg/turbo.h"
 #include "core/images/shrinker.h"
+#include "core/kernels/resize.h"
 #include "core/storage/cache/read_plan.h"
 
 namespace ladle {
@@ -18,8 +19,7 @@ int MaxSideFor(size_t pictures) {
   return pictures <= 1500 ? 192 : 128;
 }
 
-absl::StatusOr<std::string> SmallJpeg(const ImageLoader& images, int64_t index, int max_side,
-                                      ReadBuffer& buffer) {
+absl::StatusOr<std::string> SmallJpeg(const ImageLoader& images, int64_t index, int max_side, const Overlay& overlay, ReadBuffer& buffer) {
   thread_local Decoder decoder;
   thread_local Shrinker shrinker;
   const Dataset& dataset = images.dataset();
@@ -31,13 +31,20 @@ absl::StatusOr<std::string> SmallJpeg(const ImageLoader& images, int64_t index, 
                              schema.image_settings, size};
   LADLE_ASSIGN_OR_RETURN(const ImageView pixels,
                          shrinker.ShrinkPixels(original, max_side, AnyScratch));
-  return EncodeJpeg(pixels, kQuality, Chroma::kHalf);
+  if (!overlay) return EncodeJpeg(pixels, kQuality, Chroma::kHalf);
+  // Lines would hide most of a tiny image, so that is enlarged first.
+  const int zoom = std::max(1, max_side / LongerSide(pixels.size));
+  ImageBuffer copy;
+  const MutableImageView picture = copy.Reset({zoom * pixels.size.height, zoom * pixels.size.width});
+  Resize(pixels, picture, {});
+  LADLE_RETURN_IF_ERROR(overlay(index, *record, size, picture));
+  return EncodeJpeg(picture, kQuality, Chroma::kHalf);
 }
 
 }  // namespace
 
 absl::StatusOr<Pictures> DrawPictures(std::span<const int64_t> records, const ImageLoader& images,
-                                      const RecordKeys& keys, int threads) {
+                                      const RecordKeys& keys, int threads, const Overlay& overlay) {
   const Reader& reader = *images.dataset().reader;
   Pictures pictures;
   for (const int64_t index : records) pictures.try_emplace(index);
@@ -51,7 +58,7 @@ absl::StatusOr<Pictures> DrawPictures(std::span<const int64_t> records, const Im
     const absl::Status status = Guarded([&]() -> absl::Status {
       LADLE_ASSIGN_OR_RETURN(picture.key, keys.Of(index, buffer));
       LADLE_ASSIGN_OR_RETURN(picture.jpeg,
-                             SmallJpeg(images, index, MaxSideFor(records.size()), buffer));
+                             SmallJpeg(images, index, MaxSideFor(records.size()), overlay, buffer));
       return absl::OkStatus();
     });
     if (!status.ok() && !IsBadRecord(status)) return At(reader.Place(index), status);

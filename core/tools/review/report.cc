@@ -35,9 +35,10 @@ void AppendRows(const std::vector<Row>& rows, size_t max_rows, Describe describe
   }
 }
 
-void AppendHistogram(const Tally& tally, std::string& text) {
+void AppendHistogram(const Review& review, std::string& text) {
+  const Tally& tally = review.version.tally;
   absl::StrAppendFormat(&text, "\nConfidence: mean %.3f\n%11s %11s %9s\n",
-                        tally.all.mean_confidence(), "", "records", "and above");
+                        tally.all.mean_confidence(), "", review.unit().many, "and above");
   const int64_t tallest = std::max<int64_t>(std::ranges::max(tally.histogram), 1);
   int64_t from_here = tally.all.count;
   for (int bin = 0; const int64_t count : tally.histogram) {
@@ -66,10 +67,10 @@ void AppendEmptyClasses(const Review& review, std::string& text) {
 void AppendShift(const Review& review, std::string& text) {
   const Changes& changes = review.changes;
   absl::StrAppendFormat(
-      &text, "\nConfidence of the records in both: mean %.3f -> %.3f; %d rose and %d fell\n",
-      changes.before.mean_confidence(), changes.after.mean_confidence(), changes.more_confident,
+      &text, "\nConfidence of the %s in both: mean %.3f -> %.3f; %d rose and %d fell\n",
+      review.unit().many,      changes.before.mean_confidence(), changes.after.mean_confidence(), changes.more_confident,
       changes.less_confident);
-  absl::StrAppendFormat(&text, "%-11s %11s %11s\n", "All records", "older", "newer");
+  absl::StrAppendFormat(&text, "%-11s %11s %11s\n", absl::StrCat("All ", review.unit().many), "older", "newer");
   for (int bin = 0; bin < kConfidenceBins; ++bin) {
     const int64_t before = review.older->tally.histogram[bin];
     const int64_t after = review.version.tally.histogram[bin];
@@ -83,10 +84,10 @@ void AppendShift(const Review& review, std::string& text) {
 std::string DescribeLabels(const Review& review, size_t max_rows) {
   const Tally& tally = review.version.tally;
   std::string text;
-  AppendHistogram(tally, text);
+  AppendHistogram(review, text);
   const std::vector<int> classes = tally.BySize();
-  absl::StrAppendFormat(&text, "\nClasses: %d of %d have records\n%11s %7s %11s  %s\n",
-                        classes.size(), tally.by_class.size(), "records", "share", "confidence",
+  absl::StrAppendFormat(&text, "\nClasses: %d of %d have %s\n%11s %7s %11s  %s\n",
+                        classes.size(), tally.by_class.size(), review.unit().many, review.unit().many, "share", "confidence",
                         "class");
   const auto describe = [&](int label) {
     const LabelCount& labels = tally.by_class[label];
@@ -102,13 +103,13 @@ std::string DescribeLabels(const Review& review, size_t max_rows) {
 std::string DescribeChanges(const Review& review, size_t max_rows) {
   const Changes& changes = review.changes;
   std::string text = absl::StrFormat(
-      "\nFrom %s to %s\n%11d  same class\n%11d  changed class (%.1f%% of the records in both)\n"
+      "\nFrom %s to %s\n%11d  same class\n%11d  changed class (%.1f%% of the %s in both)\n"
       "%11d  newly scored\n%11d  dropped\n",
       review.older->name, review.version.name, changes.same_class, changes.changed_class,
-      Percent(changes.changed_class, changes.after.count), changes.newly_scored, changes.dropped);
+      Percent(changes.changed_class, changes.after.count), review.unit().many, changes.newly_scored, changes.dropped);
   AppendShift(review, text);
   if (changes.flows.empty()) return text;
-  absl::StrAppendFormat(&text, "\nLargest flows\n%11s %10s  %s\n", "records", "of class",
+  absl::StrAppendFormat(&text, "\nLargest flows\n%11s %10s  %s\n", review.unit().many, "of class",
                         "from -> to");
   const auto describe = [&](const Flow& flow) {
     return absl::StrFormat("%11d %9.1f%%  %s -> %s\n", flow.count,

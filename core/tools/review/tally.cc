@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <tuple>
 
-#include "absl/container/flat_hash_map.h"
-
 namespace ladle {
 
 Tally Tally::Of(const TopLabels& labels, int num_classes) {
@@ -15,10 +13,10 @@ Tally Tally::Of(const TopLabels& labels, int num_classes) {
   return tally;
 }
 
-void Tally::Add(TopLabel label) {
-  by_class[label.label].Add(label.confidence);
-  all.Add(label.confidence);
-  ++histogram[ConfidenceBin(label.confidence)];
+void Tally::Add(TopLabel label, int64_t times) {
+  by_class[label.label].Add(label.confidence, times);
+  all.Add(label.confidence, times);
+  histogram[ConfidenceBin(label.confidence)] += times;
 }
 
 std::vector<int> Tally::BySize() const {
@@ -32,27 +30,33 @@ std::vector<int> Tally::BySize() const {
 
 Changes Changes::Between(const TopLabels& older, const TopLabels& newer) {
   Changes changes;
-  absl::flat_hash_map<std::pair<int, int>, int64_t> flows;
+  FlowCounts counts;
   for (int64_t record = 0, end = newer.size(); record < end; ++record) {
-    const TopLabel was = older[record];
-    const TopLabel is = newer[record];
-    if (was.label < 0 || is.label < 0) {
-      if (is.label >= 0) ++changes.newly_scored;
-      if (was.label >= 0) ++changes.dropped;
-      continue;
-    }
-    changes.before.Add(was.confidence);
-    changes.after.Add(is.confidence);
-    if (is.confidence > was.confidence) ++changes.more_confident;
-    if (is.confidence < was.confidence) ++changes.less_confident;
-    ++(was.label == is.label ? changes.same_class : changes.changed_class);
-    if (was.label != is.label) ++flows[{was.label, is.label}];
+    changes.Add(older[record], newer[record], 1, counts);
   }
-  changes.flows.reserve(flows.size());
-  for (const auto& [ends, count] : flows) changes.flows.push_back({ends.first, ends.second, count});
-  std::ranges::sort(changes.flows, {},
-                    [](const Flow& flow) { return std::tuple(-flow.count, flow.from, flow.to); });
+  changes.SetFlows(counts);
   return changes;
+}
+
+void Changes::Add(TopLabel was, TopLabel is, int64_t times, FlowCounts& counts) {
+  if (was.label < 0 || is.label < 0) {
+    if (is.label >= 0) newly_scored += times;
+    if (was.label >= 0) dropped += times;
+    return;
+  }
+  before.Add(was.confidence, times);
+  after.Add(is.confidence, times);
+  if (is.confidence > was.confidence) more_confident += times;
+  if (is.confidence < was.confidence) less_confident += times;
+  (was.label == is.label ? same_class : changed_class) += times;
+  if (was.label != is.label) counts[{was.label, is.label}] += times;
+}
+
+void Changes::SetFlows(const FlowCounts& counts) {
+  flows.reserve(counts.size());
+  for (const auto& [ends, count] : counts) flows.push_back({ends.first, ends.second, count});
+  std::ranges::sort(flows, {},
+                    [](const Flow& flow) { return std::tuple(-flow.count, flow.from, flow.to); });
 }
 
 }  // namespace ladle

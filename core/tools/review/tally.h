@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "core/labels/confidence_bins.h"
 #include "core/labels/top_labels.h"
 
@@ -13,9 +14,9 @@ namespace ladle {
 
 // Some labels, and how confident they are.
 struct LabelCount {
-  void Add(float confidence) {
-    ++count;
-    total_confidence += confidence;
+  void Add(float confidence, int64_t times = 1) {
+    count += times;
+    total_confidence += 1.0 * confidence * times;
   }
   double mean_confidence() const { return count == 0 ? 0 : total_confidence / count; }
 
@@ -26,7 +27,7 @@ struct LabelCount {
 // A record may add any number of labels to it.
 struct Tally {
   static Tally Of(const TopLabels& labels, int num_classes);
-  void Add(TopLabel label);
+  void Add(TopLabel label, int64_t times = 1);
 
   // The classes that have labels, the largest first and then by number.
   std::vector<int> BySize() const;
@@ -36,16 +37,22 @@ struct Tally {
   std::array<int64_t, kConfidenceBins> histogram = {};
 };
 
-// The records that went from one class to another.
+// The labels that went from one class to another.
 struct Flow {
   int from = 0;
   int to = 0;
   int64_t count = 0;
 };
 
+// By the classes that they went from and to.
+using FlowCounts = absl::flat_hash_map<std::pair<int, int>, int64_t>;
+
 struct Changes {
   // Both have a label or none for the same records.
   static Changes Between(const TopLabels& older, const TopLabels& newer);
+  // Counts what has become of one label, of which either side may be none, and adds to `counts`.
+  void Add(TopLabel was, TopLabel is, int64_t times, FlowCounts& counts);
+  void SetFlows(const FlowCounts& counts);
 
   int64_t same_class = 0;
   int64_t changed_class = 0;
