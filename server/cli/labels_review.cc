@@ -10,6 +10,8 @@
 #include "core/pipeline/version_classes.h"
 #include "core/scheduling/worker_pool.h"
 #include "core/storage/file_system.h"
+#include "core/tools/review/box_review.h"
+#include "core/tools/review/coco_export.h"
 #include "core/tools/review/export.h"
 #include "core/tools/review/label_page.h"
 #include "core/tools/review/pictures.h"
@@ -74,6 +76,10 @@ bool HasEmbeddings(const Review::Version& version) {
   return version.labels->format().embedding_size > 0;
 }
 
+bool HasBoxes(const Review::Version& version) {
+  return version.labels->format().kind == v1::LABEL_KIND_BOXES;
+}
+
 absl::Status CheckHasClasses(const Review::Version& version) {
   if (!HasEmbeddings(version)) return absl::OkStatus();
   return Invalid("label version ", Quoted(version.name), " holds embeddings, so it has no classes ",
@@ -84,6 +90,12 @@ absl::Status CheckHasClasses(const Review::Version& version) {
 absl::Status CheckComparable(const Review& review, const Review::Version& older) {
   LADLE_RETURN_IF_ERROR(CheckHasClasses(older));
   LADLE_RETURN_IF_ERROR(CheckHasClasses(review.version));
+  const v1::LabelKind kind = review.version.labels->format().kind;
+  if (const v1::LabelKind old_kind = older.labels->format().kind; old_kind != kind) {
+    return Invalid(Quoted(older.name), " holds ", NameOf(old_kind), " and ",
+                   Quoted(review.version.name), " holds ", NameOf(kind),
+                   ", so they cannot be compared");
+  }
   const v1::ClassNumbering before = older.labels->summary().numbering();
   const v1::ClassNumbering after = review.version.labels->summary().numbering();
   if (before.num_classes() != after.num_classes() || before.names_hash() == after.names_hash()) {
@@ -135,9 +147,11 @@ absl::Status WritePage(const ReviewOptions& options, const OpenedStore& opened,
   const Page page = PageOf(review, {options.images, std::move(classes)});
   LADLE_ASSIGN_OR_RETURN(const OpenedDataset dataset, opened.catalog->FindOpened(opened.dataset));
   LADLE_ASSIGN_OR_RETURN(const auto keys, opened.store->keys());
+  Overlay overlay;
+  if (HasBoxes(review.version)) overlay = BoxOverlay(review, dataset.images->dataset());
   LADLE_ASSIGN_OR_RETURN(
       const Pictures pictures,
-      DrawPictures(page.Records(), *dataset.images, *keys, WorkerPool::DefaultThreads()));
+      DrawPictures(page.Records(), *dataset.images, *keys, WorkerPool::DefaultThreads(), overlay));
   const std::string html = ToHtml(page, pictures);
   LADLE_RETURN_IF_ERROR(
       At(options.html, FileSystem::Of(options.html).Replace(options.html, {html})));
@@ -148,15 +162,37 @@ absl::Status WritePage(const ReviewOptions& options, const OpenedStore& opened,
   return absl::OkStatus();
 }
 
-// Writes the rows of the records that `wants` accepts.
+absl::Status WriteCoco(const ReviewOptions& options, const Review& review,
+                       const LabelRows::Query& query) {
+  if (!HasBoxes(review.version)) {
+    return Invalid(options.file.path, ": the name must end in .csv or .parquet, as only a version ",
+                   "of boxes makes a COCO file");
+  }
+  if (options.omit_keys || options.unscored) {
+    return Invalid("a COCO file lists the scored images by their keys, so it cannot go with ",
+                   "--no-keys or --unscored");
+  }
+  LADLE_ASSIGN_OR_RETURN(const int64_t count, ExportCoco(*review.version.labels, query,
+                                                         review.class_names, options.file));
+  std::cout << options.file.path << ": " << count << " boxes\n";
+  return absl::OkStatus();
+}
+
+// Writes the rows of the records, and of the boxes, that are wanted.
 absl::Status WriteRows(const ReviewOptions& options, const OpenedStore& opened,
-                       const Review& review, std::function<bool(int64_t record)> wants) {
-  LabelRows::Query query = {.probabilities = options.probabilities, .wants = std::move(wants)};
+                       const Review& review, std::function<bool(int64_t record)> wants,
+                       std::function<bool(TopLabel)> wants_box = nullptr) {
+  LabelRows::Query query = {.probabilities = options.probabilities,
+                            .wants = std::move(wants),
+                            .wants_box = std::move(wants_box)};
+  LADLE_RETURN_IF_ERROR(query.Check(review.version.labels->format()));
   if (!options.omit_keys) {
     LADLE_ASSIGN_OR_RETURN(query.keys, opened.store->keys());
   }
+  if (options.file.is_coco()) return WriteCoco(options, review, query);
   LabelRows rows(review.version.labels, std::move(query));
-  const TopLabels* const older = review.older ? &review.older->labels->top_labels() : nullptr;
+  const TopLabels* const older =
+      review.older && !HasBoxes(review.version) ? &review.older->labels->top_labels() : nullptr;
   LADLE_ASSIGN_OR_RETURN(const int64_t count,
                          ExportLabels(rows, review.class_names, older, options.file));
   std::cout << options.file.path << ": " << count << " rows\n";
@@ -166,10 +202,18 @@ absl::Status WriteRows(const ReviewOptions& options, const OpenedStore& opened,
   return absl::OkStatus();
 }
 
+// Makes the review of variable rows count what is in them, and tells which records have changed.
+// Empty for other versions.
+absl::StatusOr<std::vector<bool>> CountParts(const ReviewOptions& options, Review& review) {
+  if (HasBoxes(review.version)) return CountBoxes(review, /*for_page=*/!options.html.empty());
+  return std::vector<bool>();
+}
+
 size_t MaxRows(const ReviewOptions& options) { return options.top == 0 ? SIZE_MAX : options.top; }
 
 absl::Status Show(const ReviewOptions& options, const OpenedStore& opened) {
-  LADLE_ASSIGN_OR_RETURN(const Review review, OpenReview(options, opened));
+  LADLE_ASSIGN_OR_RETURN(Review review, OpenReview(options, opened));
+  LADLE_RETURN_IF_ERROR(CountParts(options, review).status());
   PrintVersion(opened.store->Describe(review.version.name));
   if (!HasEmbeddings(review.version)) {
     std::cout << DescribeLabels(review, MaxRows(options));
@@ -181,7 +225,8 @@ absl::Status Show(const ReviewOptions& options, const OpenedStore& opened) {
 
 absl::Status Diff(const ReviewOptions& options, const OpenedStore& opened) {
   if (!options.file.path.empty()) LADLE_RETURN_IF_ERROR(options.file.Check());
-  LADLE_ASSIGN_OR_RETURN(const Review review, OpenReview(options, opened));
+  LADLE_ASSIGN_OR_RETURN(Review review, OpenReview(options, opened));
+  LADLE_ASSIGN_OR_RETURN(const std::vector<bool> changed, CountParts(options, review));
   for (const std::string& name : options.versions) PrintVersion(opened.store->Describe(name));
   std::cout << DescribeChanges(review, MaxRows(options));
   LADLE_RETURN_IF_ERROR(WritePage(options, opened, review));
@@ -189,8 +234,9 @@ absl::Status Diff(const ReviewOptions& options, const OpenedStore& opened) {
   const TopLabels& older = review.older->labels->top_labels();
   const TopLabels& newer = review.version.labels->top_labels();
   std::cout << '\n';
-  return WriteRows(options, opened, review,
-                   [&](int64_t record) { return older[record].label != newer[record].label; });
+  return WriteRows(options, opened, review, [&](int64_t record) {
+    return changed.empty() ? older[record].label != newer[record].label : changed[record];
+  });
 }
 
 absl::Status Export(const ReviewOptions& options, const OpenedStore& opened) {
@@ -201,13 +247,17 @@ absl::Status Export(const ReviewOptions& options, const OpenedStore& opened) {
   LADLE_ASSIGN_OR_RETURN(const Review review, OpenReview(options, opened));
   LADLE_ASSIGN_OR_RETURN(const std::vector<int> classes, ChosenClasses(options, review));
   const TopLabels& labels = review.version.labels->top_labels();
-  return WriteRows(options, opened, review, [&](int64_t record) {
-    const auto [label, confidence] = labels[record];
-    if (label < 0) return options.unscored;
+  const auto passes = [&](TopLabel top) {
+    const auto [label, confidence] = top;
     return confidence >= options.min_confidence &&
            std::min(confidence, 1.F) <= options.max_confidence &&
            (classes.empty() || std::ranges::binary_search(classes, label));
-  });
+  };
+  const auto wants = [&](int64_t record) {
+    if (labels[record].label < 0) return options.unscored;
+    return HasBoxes(review.version) || passes(labels[record]);
+  };
+  return WriteRows(options, opened, review, wants, passes);
 }
 
 void AddReportFlags(CLI::App& command, ReviewOptions& options) {
@@ -261,12 +311,14 @@ void AddLabelReviews(const AddLabelsCommand& add) {
   diff.footer(
       "Example:\n  ladle labels diff config.yaml pool round-1 round-2 --export changed.csv");
 
-  CLI::App& write = add_review("export", "Write a version's labels as CSV or Parquet", Export);
+  CLI::App& write =
+      add_review("export", "Write a version's labels as CSV, Parquet or COCO", Export);
   write
       .add_option_function<std::string>(
           "version", [options](const std::string& name) { options->versions = {name}; }, "Its name")
       ->required();
-  write.add_option("file", options->file.path, "Ends in .csv or .parquet")->required();
+  write.add_option("file", options->file.path, "Ends in .csv or .parquet, or for boxes in .json")
+      ->required();
   write.add_option("--min-confidence", options->min_confidence, "Only labels with at least this")
       ->check(CLI::Range(0.0, 1.0));
   write.add_option("--max-confidence", options->max_confidence, "Only labels with at most this")

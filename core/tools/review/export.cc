@@ -4,7 +4,6 @@
 
 #include "absl/strings/match.h"
 #include "core/base/status.h"
-#include "core/storage/file_system.h"
 #include "core/storage/module.h"
 #include "core/tools/review/csv_writer.h"
 
@@ -78,9 +77,11 @@ class PieceTable {
 
 bool ExportFile::is_csv() const { return absl::EndsWithIgnoreCase(path, ".csv"); }
 
+bool ExportFile::is_coco() const { return absl::EndsWithIgnoreCase(path, ".json"); }
+
 absl::Status ExportFile::Check() const {
-  if (!is_csv() && !absl::EndsWithIgnoreCase(path, ".parquet")) {
-    return Invalid(path, ": the name must end in .csv or .parquet");
+  if (!is_csv() && !is_coco() && !absl::EndsWithIgnoreCase(path, ".parquet")) {
+    return Invalid(path, ": the name must end in .csv or .parquet, or for boxes in .json");
   }
   const FileSystem& files = FileSystem::Of(path);
   if (files.IsFolder(path)) return Invalid(path, " is a folder");
@@ -88,13 +89,17 @@ absl::Status ExportFile::Check() const {
   return absl::AlreadyExistsError(path + " exists; give another name, or --overwrite");
 }
 
+absl::Status ExportFile::Create(FileSystem::Writer write) const {
+  LADLE_RETURN_IF_ERROR(Check());
+  const FileSystem& files = FileSystem::Of(path);
+  if (overwrite) LADLE_RETURN_IF_ERROR(files.Remove(path));
+  return files.Create(path, write);
+}
+
 absl::StatusOr<int64_t> ExportLabels(LabelRows& rows, std::span<const std::string> class_names,
                                      const TopLabels* older, const ExportFile& file) {
-  LADLE_RETURN_IF_ERROR(file.Check());
-  const FileSystem& files = FileSystem::Of(file.path);
-  if (file.overwrite) LADLE_RETURN_IF_ERROR(files.Remove(file.path));
   int64_t count = 0;
-  LADLE_RETURN_IF_ERROR(files.Create(file.path, [&](FileSystem::Append append) -> absl::Status {
+  LADLE_RETURN_IF_ERROR(file.Create([&](FileSystem::Append append) -> absl::Status {
     LADLE_ASSIGN_OR_RETURN(const std::unique_ptr<TableWriter> writer, MakeWriter(file, append));
     // The last piece is empty, which gives a table without rows its columns.
     for (bool is_last = false; !is_last;) {

@@ -94,9 +94,8 @@ const ClassGallery::Ends* ClassGallery::Of(int label) const {
   return places_[label] < 0 ? nullptr : &ends_[places_[label]];
 }
 
-std::vector<ShownFlow> PickChanges(ListChanges list_changes,
-                                   std::span<const Flow> flows, std::span<const int> only,
-                                   int64_t max_images) {
+std::vector<ShownFlow> PickChanges(ListChanges list_changes, std::span<const Flow> flows,
+                                   std::span<const int> only, int64_t max_images) {
   const auto is_chosen = [&](int c) { return only.empty() || std::ranges::count(only, c) > 0; };
   std::vector<ShownFlow> shown;
   std::vector<int64_t> sizes;

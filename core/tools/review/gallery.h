@@ -81,8 +81,7 @@ using ListChanges = absl::FunctionRef<void(OfferChange)>;
 
 // The largest of `flows`, as many as the budget has images for. If `only` has any classes, just
 // those into or out of them.
-std::vector<ShownFlow> PickChanges(ListChanges list_changes,
-                                   std::span<const Flow> flows, std::span<const int> only,
-                                   int64_t max_images);
+std::vector<ShownFlow> PickChanges(ListChanges list_changes, std::span<const Flow> flows,
+                                   std::span<const int> only, int64_t max_images);
 
 }  // namespace ladle

@@ -10,7 +10,9 @@ namespace {
 // A class takes about 100 bytes of the page.
 constexpr size_t kMaxClassesListed = 50'000;
 
-bool HasOneLabelEach(const Review& review) { return !review.version.labels->format().is_variable(); }
+bool HasOneLabelEach(const Review& review) {
+  return !review.version.labels->format().is_variable();
+}
 
 ClassGallery GalleryOf(const Review& review, const PageOptions& options) {
   if (HasOneLabelEach(review)) {
@@ -81,8 +83,7 @@ void AddChanges(const Review& review, const Review::Version& older, const PageOp
   };
   int64_t shown = 0;
   for (const ShownFlow& change :
-       PickChanges(list_changes, changes.flows,
-                   options.classes, options.max_images / 4)) {
+       PickChanges(list_changes, changes.flows, options.classes, options.max_images / 4)) {
     page.changes.push_back({change, std::string(review.NameOf(change.flow.from)),
                             std::string(review.NameOf(change.flow.to))});
     shown += std::ssize(change.examples);

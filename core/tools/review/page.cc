@@ -84,14 +84,14 @@ std::string ToHtml(const Page& page, const Pictures& pictures) {
     return absl::StrFormat(R"({"name":%s,"counts":[%s]})", Text(entry.name),
                            absl::StrJoin(entry.counts, ","));
   };
-  return absl::StrCat(kPageMarkup, R"(<script id="data" type="application/json">{"title":)",
-                      Text(page.title), R"(,"unit":)", List(page.unit, Text), R"(,"figures":)", List(page.figures, figure),
-                      R"(,"histograms":)", List(page.histograms, histogram), R"(,"noteOnClasses":)",
-                      Text(page.note_on_classes), R"(,"noteOnChanges":)",
-                      Text(page.note_on_changes), R"(,"classes":)", List(page.classes, ClassJson),
-                      R"(,"changes":)", List(page.changes, ChangeJson), R"(,"pictures":)",
-                      List(pictures, PictureJson), "}</script>\n<script>", kPageScript,
-                      "</script>\n");
+  return absl::StrCat(
+      kPageMarkup, R"(<script id="data" type="application/json">{"title":)", Text(page.title),
+      R"(,"unit":)", List(page.unit, Text), R"(,"figures":)", List(page.figures, figure),
+      R"(,"histograms":)", List(page.histograms, histogram), R"(,"noteOnClasses":)",
+      Text(page.note_on_classes), R"(,"noteOnChanges":)", Text(page.note_on_changes),
+      R"(,"classes":)", List(page.classes, ClassJson), R"(,"changes":)",
+      List(page.changes, ChangeJson), R"(,"pictures":)", List(pictures, PictureJson),
+      "}</script>\n<script>", kPageScript, "</script>\n");
 }
 
 }  // namespace ladle

@@ -19,7 +19,8 @@ int MaxSideFor(size_t pictures) {
   return pictures <= 1500 ? 192 : 128;
 }
 
-absl::StatusOr<std::string> SmallJpeg(const ImageLoader& images, int64_t index, int max_side, const Overlay& overlay, ReadBuffer& buffer) {
+absl::StatusOr<std::string> SmallJpeg(const ImageLoader& images, int64_t index, int max_side,
+                                      const Overlay& overlay, ReadBuffer& buffer) {
   thread_local Decoder decoder;
   thread_local Shrinker shrinker;
   const Dataset& dataset = images.dataset();
@@ -35,7 +36,8 @@ absl::StatusOr<std::string> SmallJpeg(const ImageLoader& images, int64_t index, 
   // Lines would hide most of a tiny image, so that is enlarged first.
   const int zoom = std::max(1, max_side / LongerSide(pixels.size));
   ImageBuffer copy;
-  const MutableImageView picture = copy.Reset({zoom * pixels.size.height, zoom * pixels.size.width});
+  const MutableImageView picture =
+      copy.Reset({zoom * pixels.size.height, zoom * pixels.size.width});
   Resize(pixels, picture, {});
   LADLE_RETURN_IF_ERROR(overlay(index, *record, size, picture));
   return EncodeJpeg(picture, kQuality, Chroma::kHalf);

@@ -19,6 +19,7 @@ using Overlay = std::function<absl::Status(int64_t index, const Record& record, 
 // Small copies of the records' images, the larger the fewer there are. A bad record gets its error
 // in place of an image; any other error is the result.
 absl::StatusOr<Pictures> DrawPictures(std::span<const int64_t> records, const ImageLoader& images,
-                                      const RecordKeys& keys, int threads, const Overlay& overlay = nullptr);
+                                      const RecordKeys& keys, int threads,
+                                      const Overlay& overlay = nullptr);
 
 }  // namespace ladle

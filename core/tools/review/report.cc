@@ -68,9 +68,10 @@ void AppendShift(const Review& review, std::string& text) {
   const Changes& changes = review.changes;
   absl::StrAppendFormat(
       &text, "\nConfidence of the %s in both: mean %.3f -> %.3f; %d rose and %d fell\n",
-      review.unit().many,      changes.before.mean_confidence(), changes.after.mean_confidence(), changes.more_confident,
-      changes.less_confident);
-  absl::StrAppendFormat(&text, "%-11s %11s %11s\n", absl::StrCat("All ", review.unit().many), "older", "newer");
+      review.unit().many, changes.before.mean_confidence(), changes.after.mean_confidence(),
+      changes.more_confident, changes.less_confident);
+  absl::StrAppendFormat(&text, "%-11s %11s %11s\n", absl::StrCat("All ", review.unit().many),
+                        "older", "newer");
   for (int bin = 0; bin < kConfidenceBins; ++bin) {
     const int64_t before = review.older->tally.histogram[bin];
     const int64_t after = review.version.tally.histogram[bin];
@@ -86,9 +87,9 @@ std::string DescribeLabels(const Review& review, size_t max_rows) {
   std::string text;
   AppendHistogram(review, text);
   const std::vector<int> classes = tally.BySize();
-  absl::StrAppendFormat(&text, "\nClasses: %d of %d have %s\n%11s %7s %11s  %s\n",
-                        classes.size(), tally.by_class.size(), review.unit().many, review.unit().many, "share", "confidence",
-                        "class");
+  absl::StrAppendFormat(&text, "\nClasses: %d of %d have %s\n%11s %7s %11s  %s\n", classes.size(),
+                        tally.by_class.size(), review.unit().many, review.unit().many, "share",
+                        "confidence", "class");
   const auto describe = [&](int label) {
     const LabelCount& labels = tally.by_class[label];
     return absl::StrFormat("%11d %6.1f%% %11.3f  %s\n", labels.count,
@@ -106,7 +107,8 @@ std::string DescribeChanges(const Review& review, size_t max_rows) {
       "\nFrom %s to %s\n%11d  same class\n%11d  changed class (%.1f%% of the %s in both)\n"
       "%11d  newly scored\n%11d  dropped\n",
       review.older->name, review.version.name, changes.same_class, changes.changed_class,
-      Percent(changes.changed_class, changes.after.count), review.unit().many, changes.newly_scored, changes.dropped);
+      Percent(changes.changed_class, changes.after.count), review.unit().many, changes.newly_scored,
+      changes.dropped);
   AppendShift(review, text);
   if (changes.flows.empty()) return text;
   absl::StrAppendFormat(&text, "\nLargest flows\n%11s %10s  %s\n", review.unit().many, "of class",

@@ -112,7 +112,7 @@ def test_detection(serve, tmp_path):
     content = {
         "images": [{"id": 7, "file_name": "a.jpg"}],
         "annotations": [coco_object(1, 7, 3, [6, 10, 24, 10, 24, 30])],
-        "categories": [{"id": 3, "name": "car"}],
+        "categories": [{"id": 3, "name": "car"}, {"id": 90, "name": "toothbrush"}],
     }
     files = {"config.yaml": blocks("yaml", page)[0].replace("640", "96").encode()}
     for split in ("train2017", "val2017"):
@@ -123,9 +123,20 @@ def test_detection(serve, tmp_path):
     address = serve(tmp_path / "config.yaml").address
     names = {"ladle": ladle, "address": address, "step": lambda images, targets: None}
     names["detect"] = lambda image: [(names["batch"]["boxes"][0, 0], 3, 1)]
-    training, scoring = blocks("python", page)
+    training, scoring, teaching = blocks("python", page)
     exec(training + "    break\n", names)
     assert [3] in [target["labels"].tolist() for target in names["targets"]]
     exec(scoring, names)
     (result,) = names["results"]
     assert result == {"image_id": 7, "category_id": 3, "bbox": [6, 10, 18, 20], "score": 1}
+
+    write_files(
+        tmp_path, {"config.yaml": blocks("yaml", page)[1].encode(), "photos/b.jpg": jpeg(1)}
+    )
+    names["address"] = serve(tmp_path / "config.yaml").address
+    found = {"boxes": [[100, 200, 400, 500]], "labels": [3], "scores": [0.8]}
+    exec(teaching, names | {"teacher": lambda images: [found] * len(images)})
+    with ladle.Loader(names["address"], "student") as loader:
+        assert next(loader)["scores"][8:, 0].max() > 0.7
+    assert "'car'" in shell(f"cd {tmp_path}; {blocks('sh', page)[1]}")
+    assert len(json.loads((tmp_path / "round-1.json").read_text())["annotations"]) == 1

@@ -8,7 +8,23 @@ import numpy as np
 import pytest
 
 import ladle
-from box_teachers import (BLACK, CLASSES, EMPTY, PADDED, RECORDS, SCORES, STUDENT, detect, find, scene, score, scoring, spec, student, write_pool)
+from box_teachers import (
+    BLACK,
+    CLASSES,
+    EMPTY,
+    PADDED,
+    RECORDS,
+    SCORES,
+    STUDENT,
+    detect,
+    find,
+    scene,
+    score,
+    scoring,
+    spec,
+    student,
+    write_pool,
+)
 from commands import output_of, run
 from object_files import write_coco
 from support import column, digest, read, take, write_config
@@ -70,7 +86,9 @@ def test_boxes_go_back_to_the_stored_image_and_follow_a_students_ops(pool):
     assert set(column(batches, "index")) == set(range(RECORDS))
     classes, scores = column(batches, "classes"), column(batches, "scores")
     assert (scores[classes >= 0] == SCORES[classes[classes >= 0]]).all()
-    [entry] = [v for v in ladle.Client(pool.address).list_labels("pool") if v["version"] == "teacher"]
+    [entry] = [
+        v for v in ladle.Client(pool.address).list_labels("pool") if v["version"] == "teacher"
+    ]
     assert (entry["kind"], entry["num_scored"]) == ("boxes", RECORDS)
 
 
@@ -208,7 +226,7 @@ def one_box(box=(5, 5, 20, 20), label=0, score=0.5):
     ],
 )
 def test_boxes_that_would_be_wrong_are_refused(pool, request, pipeline, teacher, message):
-    pipeline = {name: value for name, value in pipeline.items() if value}  | {"is_training": False}
+    pipeline = {name: value for name, value in pipeline.items() if value} | {"is_training": False}
     with pytest.raises(ladle.ConfigError, match=message):
         score(pool, f"refused-{request.node.callspec.indices['message']}", pipeline, 1, teacher)
 
@@ -242,7 +260,7 @@ def test_a_teacher_must_count_classes_as_the_labeled_source_does(tmp_path, serve
     mixed = student("v")
     mixed["sources"].append({"dataset": "coco"})
     del mixed["num_classes"]
-    with pytest.raises(ladle.ConfigError, match="has 3 classes, but the .* datasets name 6"):
+    with pytest.raises(ladle.ConfigError, match=r"has 3 classes, but the .* datasets name 6"):
         read(server, mixed, 1)
 
 

@@ -1,0 +1,22 @@
+// What a review needs of versions of boxes.
+
+#pragma once
+
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "core/tools/review/pictures.h"
+#include "core/tools/review/review.h"
+
+namespace ladle {
+
+// Reads every row, for the tallies and changes, and if `for_page` the sightings too. A box of the
+// newer version is the same as one of the older if their IoU is at least 0.5. With an older
+// version, it gives for each record whether a box has come, gone or changed class.
+absl::StatusOr<std::vector<bool>> CountBoxes(Review& review, bool for_page);
+
+// Draws the best box of each class, and any other with a score of at least 0.5. Both arguments must
+// outlive the result.
+Overlay BoxOverlay(const Review& review, const Dataset& dataset);
+
+}  // namespace ladle
