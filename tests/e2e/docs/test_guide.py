@@ -136,7 +136,7 @@ def test_detection(serve, tmp_path):
     names["address"] = serve(tmp_path / "config.yaml").address
     found = {"boxes": [[100, 200, 400, 500]], "labels": [3], "scores": [0.8]}
     exec(teaching, names | {"teacher": lambda images: [found] * len(images)})
-    with ladle.Loader(names["address"], "student") as loader:
+    with ladle.Loader(names["address"], "train") as loader:
         assert next(loader)["scores"][8:, 0].max() > 0.7
     assert "'car'" in shell(f"cd {tmp_path}; {blocks('sh', page)[1]}")
     assert len(json.loads((tmp_path / "round-1.json").read_text())["annotations"]) == 1
