@@ -3,8 +3,9 @@
 All read the same JSON and 480x640 JPEGs, with 1 to 13 objects each, and deliver uint8 images of
 640x640 after a flip and scale jitter without antialiasing, with boxes and, if asked, whole masks.
 The DataLoader runs torchvision v2 or albumentations with pycocotools, sends only the masks that
-there are, and keeps the best of several numbers of workers. Ladle's rows have a fixed number of
-slots for masks, so it is timed with as many as the data needs and with its default of 100.
+there are, and keeps the best of several numbers of workers. Ladle is timed with `pad_batch`,
+which gives a batch as many slots for masks as its fullest row needs, and with fixed numbers of slots:
+as many as the data needs, and its default of 100.
 
     ./dev run python -m bench.features.coco
 """
@@ -64,7 +65,7 @@ def _images_per_second(batches: Iterator[Any], seconds: float) -> float:
     return count / elapsed
 
 
-def _ladle(folder: Path, detection: dict[str, Any], seconds: float) -> float:
+def _ladle(folder: Path, fields: dict[str, Any], seconds: float) -> float:
     import ladle
 
     jitter = {"size": _SIDE, "scale": _SCALE, "antialias": False}
@@ -72,8 +73,8 @@ def _ladle(folder: Path, detection: dict[str, Any], seconds: float) -> float:
         "global_batch_size": _BATCH,
         "dtype": "uint8",
         "sources": [{"dataset": "coco"}],
-        "detection": {"box_format": "xyxy", **detection},
         "transforms": ["random_flip", {"resize_and_crop": jitter}],
+        **fields,
     }
     config = {"datasets": {"coco": {"input_path": folder / "objects.json"}}}
     with (
@@ -205,21 +206,24 @@ def main() -> None:
     seconds = arguments.seconds
     if arguments.peers:
         rates = [
-            [_data_loader(arguments.peers, peer, masks, seconds) for peer in _PEERS]
-            for masks in (False, True)
+            [_data_loader(arguments.peers, peer, with_masks, seconds) for peer in _PEERS]
+            for with_masks in (False, True)
         ]
         (arguments.peers / "rates.json").write_text(json.dumps(rates))
         return
-    cases: dict[str, dict[str, Any]] = {"Boxes": {}}
+    masks = {"box_format": "xyxy", "include_mask": True}
+    cases: dict[str, dict[str, Any]] = {
+        "Boxes": {"detection": {"box_format": "xyxy"}},
+        "Boxes and masks, pad_batch": {"detection": masks, "pad_batch": {"max_size": _SIDE}},
+    }
     for slots in (_MOST_OBJECTS, 100):
         cases[f"Boxes and masks, {slots} slots"] = {
-            "include_mask": True,
-            "max_num_instances": slots,
+            "detection": {**masks, "max_num_instances": slots}
         }
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         _write(folder)
-        ours = {case: _ladle(folder, detection, seconds) for case, detection in cases.items()}
+        ours = {case: _ladle(folder, fields, seconds) for case, fields in cases.items()}
         python = arguments.python or python_of("torch")
         command = [python, "-m", "bench.features.coco", "--peers", name, "--seconds", str(seconds)]
         variables = {**os.environ, **OFFLINE_ON_CPU, "OMP_NUM_THREADS": "1"}
@@ -228,7 +232,7 @@ def main() -> None:
     print(f"| Images a second | Ladle | {' | '.join(_PEERS)} | Ratio to the faster |")
     print("|---|---|---|---|---|")
     for case, rate in ours.items():
-        peers = theirs["include_mask" in cases[case]]
+        peers = theirs["include_mask" in cases[case]["detection"]]
         cells = " | ".join(f"{each:,.0f}" for each in (rate, *peers))
         print(f"| {case} | {cells} | {rate / max(peers):.1f} |")
 

@@ -2,7 +2,8 @@
 //
 // The layout has room for the largest image in each row, and workers pack a row's pixels at the
 // start of that room. Only when all rows are there is the batch's shape known. They are then moved
-// together, within the same memory, and padded.
+// together, within the same memory, and padded. Objects' masks likewise keep only as many slots as
+// the fullest row uses, so the rest of their room is never touched.
 
 #pragma once
 

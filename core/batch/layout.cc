@@ -65,7 +65,7 @@ std::map<std::string, Contents> CollectContents(const Pipeline& pipeline) {
 // The height and width are followed by `axes_after` others.
 void MarkPadded(int axes_after, Field& field) {
   const int width = static_cast<int>(field.shape.size()) - 1 - axes_after;
-  field.padded_axes = {width - 1, width};
+  field.padded_axes.insert(field.padded_axes.end(), {width - 1, width});
 }
 
 // Those of the targets come first, and keep their numbers.
@@ -127,8 +127,15 @@ absl::StatusOr<BatchLayout> BatchLayout::Create(const Pipeline& pipeline, const 
     const Image* image = layout.Find(view);
     Field field = row;
     field.shape.insert(field.shape.begin(), image != nullptr ? image->field.shape[0] : layout.rows);
+    for (int& axis : field.padded_axes) ++axis;
     if (spec.has_pad_batch() && pixel_padding) MarkPadded(0, field);
-    LADLE_RETURN_IF_ERROR(At(Quoted(name), Allocate(field, /*with_elements=*/false).status()));
+    const absl::Status fits = At(Quoted(name), Allocate(field, /*with_elements=*/false).status());
+    if (!fits.ok() && !row.padded_axes.empty()) {
+      return WithMessage(fits,
+                         absl::StrCat(fits.message(),
+                                      "; lower detection.max_num_instances or pad_batch.max_size"));
+    }
+    LADLE_RETURN_IF_ERROR(fits);
     layout.columns.push_back(
         {name, field, Aligned(layout.bytes),
          image != nullptr ? static_cast<int>(image - layout.images.data()) : kAbsent,

@@ -1,5 +1,6 @@
 """torchvision's presets for detection and segmentation, translated and beside the originals."""
 
+import json
 from pathlib import Path
 
 import numpy as np
@@ -223,6 +224,41 @@ def test_a_switch_of_the_transform_keeps_the_targets(served, target):
         loader.switch(transform=v2.Resize((16, 18)))
         (image,), (own,) = next(iter(loader))
     assert image.shape[1:] == (own["masks"][0] if target is OBJECTS else own).shape == (16, 18)
+
+
+def test_whole_masks_of_one_size_get_pad_batch_and_no_more_room_than_they_need(served):
+    views = {"a": v2.Resize((8, 19)), "b": v2.CenterCrop(12)}
+    assert translate(views, **OBJECTS)["pad_batch"] == {"max_size": [12, 19]}
+    assert "pad_batch" not in translate(views, detection={})
+    with load("scene", views["a"], 1, address=served.address, **OBJECTS) as loader:
+        loader.switch(transform=v2.Resize(30))
+        (image,), (own,) = next(iter(loader))
+    assert own["masks"].shape == (4, 30, image.shape[2])
+
+
+def test_a_switch_never_leaves_padding_on_a_list_of_images(served):
+    fixed = {"transform": v2.Resize((8, 9)), "address": served.address, "detection": {}}
+    with load("scene", batch_size=1, **fixed) as loader:
+        with pytest.raises(ladle.ConfigError, match="give load.. pad_batch"):
+            loader.switch(transform=v2.Resize(30))
+
+
+def test_each_view_has_the_ids_of_its_own_rows(tmp_path):
+    for name, number in (("a", 7), ("b", 9)):
+        (tmp_path / name).mkdir()
+        SCENE.save(tmp_path / name / "0.png")
+        box = {"image_id": number, "category_id": 1, "bbox": [0, 0, 5, 5]}
+        listed = {
+            "images": [{"id": number, "file_name": "0.png"}],
+            "annotations": [box],
+            "categories": [{"id": 1, "name": "x"}],
+        }
+        (tmp_path / name / "objects.json").write_text(json.dumps(listed))
+    a, b = ({"input_path": tmp_path / name / "objects.json", "views": [name]} for name in "ab")
+    views = dict.fromkeys("ab", v2.Resize((8, 9)))
+    with load(a, views, 2, mix_with=b, data_ratio=1, detection={}) as loader:
+        _, targets = next(iter(loader))
+    assert [targets[view][0]["image_id"] for view in "ab"] == [7, 9]
 
 
 def test_small_boxes_are_dropped_with_their_labels(served):

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from ladle._errors import ConfigError
+
 # By torchvision's names.
 _OBJECT_FIELDS = {"boxes": "boxes", "labels": "classes", "area": "area", "iscrowd": "is_crowd"}
 
@@ -31,8 +33,16 @@ class Parts:
         if self._objects:
             own += [*self._objects.values(), "num_objects"]
             shared = ["source_id", *(f"{view}_size" for view in self._prefixes if self._is_padded)]
+            shared += [f"{view}_rows" for view in self._prefixes if self._has_views]
         of_views = (prefix + name for prefix in self._prefixes.values() for name in own)
         return (*self._prefixes, *shared, *of_views)
+
+    def check_switch(self, change: Mapping[str, Any]) -> None:
+        """Without each row's size among the `fields`, images would come with their padding."""
+        if self._objects and not self._is_padded and "pad_batch" in change:
+            raise ConfigError(
+                "the images would differ in size from now on; give load() pad_batch={} to allow that"
+            )
 
     def of(self, batch: Mapping[str, Any]) -> list[Any]:
         images = {view: batch[view] for view in self._prefixes}
@@ -50,6 +60,8 @@ class Parts:
     def _rows(self, batch: Mapping[str, Any], view: str) -> tuple[list[Any], list[Any]]:
         """As torchvision's detectors take them: each image at its own size, and a dict for each."""
         prefix, ids = self._prefixes[view], batch["source_id"]
+        if self._has_views:
+            ids = [ids[row] for row in batch[f"{view}_rows"].tolist()]
         counts = batch[prefix + "num_objects"].tolist()
         sizes = batch[f"{view}_size"].tolist() if self._is_padded else [(None, None)] * len(counts)
         images, targets = [], []

@@ -40,8 +40,11 @@ def translate(
     else:
         fields = _translate_one(transform, "transform", targets)
     chains = [view["transforms"] for view in fields.get("views", {"image": fields}).values()]
-    if targets and not all(map(_translate_scenes.gives_one_size, chains)):
-        fields["pad_batch"] = {}
+    if (
+        targets
+        and (padding := _translate_scenes.pad_batch_for(chains, detection or {})) is not None
+    ):
+        fields["pad_batch"] = padding
     return fields | targets
 
 

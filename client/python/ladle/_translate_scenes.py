@@ -1,5 +1,6 @@
 """What torchvision's transforms for detection and segmentation become."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from ladle._translate_torchvision import add_resizing
@@ -23,12 +24,23 @@ def _sets_size(op: Op) -> bool:
     return name in _FIXING | _VARYING or any(map(_sets_size, inner))
 
 
-def gives_one_size(ops: list[Op]) -> bool:
-    """False also where a random choice among sizes leaves it open."""
-    last = next(filter(_sets_size, reversed(ops)), {})
-    return not _FIXING.isdisjoint(last) or last.get("resize", {}).keys() & {"size", "fit"} == {
-        "size"
-    }
+def _one_size(ops: list[Op]) -> list[int] | None:
+    """The height and width of every result. None also where a random choice leaves them open."""
+    ((name, arguments),) = next(filter(_sets_size, reversed(ops)), {"identity": {}}).items()
+    if name in _FIXING or (name == "resize" and arguments.keys() & {"size", "fit"} == {"size"}):
+        return [arguments["size"][0], arguments["size"][-1]]
+    return None
+
+
+def pad_batch_for(chains: list[list[Op]], detection: Mapping[str, Any]) -> dict[str, Any] | None:
+    """The `pad_batch` that views with these ops need, if any."""
+    sizes = [size for size in map(_one_size, chains) if size]
+    if len(sizes) < len(chains):
+        return {}
+    # Without it, each row would carry a whole image for each of its unused slots.
+    if detection.get("include_mask") and "mask_crop_size" not in detection:
+        return {"max_size": [max(sides) for sides in zip(*sizes, strict=True)]}
+    return None
 
 
 def _random_resize(t: Any, into: Translation) -> None:

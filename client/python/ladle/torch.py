@@ -360,6 +360,8 @@ class Loader(Dataset, Passes):
         fields = {name: each for name, each in fields.items() if name not in self._stated}
         if batch_size is not None:
             fields["global_batch_size"] = batch_size * self._place()[1]
+        if self._parts is not None:
+            self._parts.check_switch(fields | change)
         super().switch(**fields | change)
 
     def __repr__(self) -> str:

@@ -51,9 +51,10 @@ std::vector<Scene::Object> ObjectsOfRow(const v1::Detection& detection,
   return objects;
 }
 
-absl::Status WriteMasks(const v1::Detection& detection, const v1::ObjectDecoder& decoder,
+absl::Status WriteMasks(const v1::Pipeline& spec, const v1::ObjectDecoder& decoder,
                         std::span<const StoredObject> stored, const DrawnImage& drawn,
                         const Scene& scene, std::span<const Scene::Object> delivered, uint8_t* to) {
+  const v1::Detection& detection = spec.detection();
   thread_local ThreadScratch<MaskReader> scratch;
   MaskReader& reader = scratch.get();
   std::span<const Scene::Move> edits;
@@ -87,7 +88,7 @@ absl::Status WriteMasks(const v1::Detection& detection, const v1::ObjectDecoder&
   const size_t end = ObjectSlots(detection) * elements;
   if (side > 0) {
     std::fill(crops + slot * elements, crops + end, -1.0F);
-  } else {
+  } else if (!spec.has_pad_batch()) {
     std::fill(to + slot * elements, to + end, 0);
   }
   return absl::OkStatus();
@@ -95,7 +96,8 @@ absl::Status WriteMasks(const v1::Detection& detection, const v1::ObjectDecoder&
 
 }  // namespace
 
-std::vector<NamedField> ObjectFields(const v1::Detection& detection, Size view) {
+std::vector<NamedField> ObjectFields(const v1::Pipeline& spec, Size view) {
+  const v1::Detection& detection = spec.detection();
   const int64_t slots = ObjectSlots(detection);
   std::vector<NamedField> fields = {{"boxes", {v1::DATA_TYPE_FLOAT32, {slots, 4}}},
                                     {"classes", {v1::DATA_TYPE_INT64, {slots}}},
@@ -112,13 +114,15 @@ std::vector<NamedField> ObjectFields(const v1::Detection& detection, Size view) 
     fields.push_back({"masks", {v1::DATA_TYPE_FLOAT32, {slots, side, side}}});
   } else if (detection.include_mask()) {
     fields.push_back({"masks", {v1::DATA_TYPE_UINT8, {slots, view.height, view.width}}});
+    if (spec.has_pad_batch()) fields.back().row.padded_axes = {0};
   }
   return fields;
 }
 
-absl::Status WriteObjects(const v1::Detection& detection, const v1::ObjectDecoder& decoder,
+absl::Status WriteObjects(const v1::Pipeline& spec, const v1::ObjectDecoder& decoder,
                           std::span<const StoredObject> stored, const DrawnImage& drawn,
                           const Scene& scene, std::span<uint8_t* const> rows) {
+  const v1::Detection& detection = spec.detection();
   const size_t slots = ObjectSlots(detection);
   std::vector<Scene::Object> delivered = ObjectsOfRow(detection, stored, scene);
   const int64_t dropped = delivered.size() - std::min(delivered.size(), slots);
@@ -147,7 +151,7 @@ absl::Status WriteObjects(const v1::Detection& detection, const v1::ObjectDecode
   const PointMap& m = scene.forward();
   Put(Floats({m.xx, m.xy, m.x0, m.yx, m.yy, m.y0, 0, 0, 1}), rows[kTransform]);
   if (!detection.include_mask()) return absl::OkStatus();
-  return WriteMasks(detection, decoder, stored, drawn, scene, delivered, rows.back());
+  return WriteMasks(spec, decoder, stored, drawn, scene, delivered, rows.back());
 }
 
 }  // namespace ladle

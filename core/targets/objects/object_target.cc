@@ -68,10 +68,11 @@ class ObjectTarget final : public Target {
                                          ? Field{v1::DATA_TYPE_INT64}
                                          : Field{v1::DATA_TYPE_STRING, {}, kDefaultTextBytes}});
     for (const auto& [view, size] : context.views) {
-      const std::vector<NamedField> fields = ObjectFields(detection(), size);
+      const std::vector<NamedField> fields = ObjectFields(spec_, size);
       views_[view] = {size, static_cast<int>(columns_.size()), static_cast<int>(fields.size())};
-      const std::string prefix = spec_.views().empty() ? "" : view + "_";
-      for (const auto& [name, row] : fields) columns_.push_back({prefix + name, row, view});
+      for (const auto& [name, row] : fields) {
+        columns_.push_back({ObjectFieldOf(spec_, view, name), row, view});
+      }
       if (detection().include_mask() && !detection().has_mask_crop_size()) {
         columns_.back().pixel_padding = 0;
       }
@@ -104,8 +105,8 @@ class ObjectTarget final : public Target {
       if (views.empty()) return CheckMasks(sample, drawn.size, decoder);
     }
     for (const auto& [name, scene] : views) {
-      LADLE_RETURN_IF_ERROR(WriteObjects(detection(), decoder, sample.objects, drawn, scene,
-                                         RowsOf(views_.at(name), row)));
+      LADLE_RETURN_IF_ERROR(
+          WriteObjects(spec_, decoder, sample.objects, drawn, scene, RowsOf(views_.at(name), row)));
     }
     return absl::OkStatus();
   }
@@ -116,7 +117,7 @@ class ObjectTarget final : public Target {
     Scene untouched;
     for (const auto& [name, view] : views_) {
       untouched.Reset(view.size);
-      LADLE_RETURN_IF_ERROR(WriteObjects(detection(), {}, {}, {}, untouched, RowsOf(view, row)));
+      LADLE_RETURN_IF_ERROR(WriteObjects(spec_, {}, {}, {}, untouched, RowsOf(view, row)));
     }
     return absl::OkStatus();
   }

@@ -1,5 +1,6 @@
 """Batches that have their own height and width."""
 
+import itertools
 import json
 import subprocess
 
@@ -68,7 +69,7 @@ def test_each_batch_is_padded_to_its_own_largest(server, rows, multiple, form):
     targets = {"segmentation": {}, "detection": {"include_mask": True, "max_num_instances": 3}}
     mean, std = NORMALIZE["normalize"].values() if "transforms" in form else (0, 1)
     with ladle.Loader(server.address, padded(rows, multiple, **targets, **form)) as loader:
-        assert loader.describe()["fields"]["masks"]["shape"] == (rows, 3, -1, -1)
+        assert loader.describe()["fields"]["masks"]["shape"] == (rows, -1, -1, -1)
         batches = list(loader)
     for batch in batches:
         sizes = [SIZES[i] if i >= 0 else (0, 0) for i in batch["index"]]
@@ -79,8 +80,33 @@ def test_each_batch_is_padded_to_its_own_largest(server, rows, multiple, form):
             expected = on_canvas(PIXELS[i][:h, :w], (*shape, 3), [1, 2, 3])
             assert np.allclose(pixels[row], (expected - np.array(mean)) / std, atol=1e-5)
             masks = MASKS[i][:, :h, :w]
-            assert np.array_equal(batch["masks"][row], on_canvas(masks, (3, *shape), 0))
+            assert np.array_equal(batch["masks"][row], on_canvas(masks, (2, *shape), 0))
             assert np.array_equal(batch["mask"][row], on_canvas(masks[0] // 255, shape, 255))
+
+
+@pytest.mark.parametrize("shared_memory", [False, True])
+def test_whole_masks_have_as_many_slots_as_the_fullest_row(tmp_path, shared_memory):
+    counts = [0, 0, 5, 1, 0, 2, 1, 4] * 20 + [3]
+    masks = np.random.default_rng(0).integers(1, 256, (5, 40, 40), np.uint8)
+    stored = [masks[:n, :h, :w] for n, (h, w) in zip(counts, itertools.cycle(SIZES))]
+
+    def record(own):
+        image = images.encode(Image.new("RGB", own.shape[:0:-1]), "PNG")
+        return objects.record(image, [[0, 0, 1, 1]] * len(own), [1] * len(own), own)
+
+    tfrecord.write_shard(tmp_path / "shard", map(record, stored))
+    views = {"a": {"transforms": ["identity"]}, "b": {"transforms": ["identity"]}}
+    spec = padded(2, detection={"include_mask": True}, views=views)
+    # With few buffers, each batch is made over what an earlier one left.
+    with ladle.serve(
+        {"datasets": {"d": {"input_path": tmp_path / "shard"}}}, prefetch_bytes=1
+    ) as s:
+        for batch in ladle.Loader(s.address, spec, shared_memory=shared_memory):
+            own = [stored[i] if i >= 0 else masks[:0, :0, :0] for i in batch["index"]]
+            shape = np.maximum(np.max([each.shape for each in own], 0), 1)
+            expected = [on_canvas(each, shape, 0) for each in own]
+            assert all(np.array_equal(batch[f"{view}_masks"], expected) for view in views)
+            assert batch["a_boxes"].shape == (2, 100, 4)
 
 
 def test_each_view_and_draw_has_its_own_size(server):
@@ -127,3 +153,10 @@ def test_a_row_is_shown_at_its_own_size(server, config, tmp_path):
 def test_mistakes(server, fields, message):
     with pytest.raises(ladle.ConfigError, match=message):
         next(ladle.Loader(server.address, padded(**fields)))
+
+
+def test_too_much_room_for_masks_names_the_settings(server):
+    with pytest.raises(ladle.ResourceError, match="max_num_instances or pad_batch"):
+        next(
+            ladle.Loader(server.address, padded(32, pad_batch={}, detection={"include_mask": True}))
+        )
