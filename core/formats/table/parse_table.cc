@@ -194,16 +194,35 @@ absl::Status AddDelimitedRows(const Header& header, Table& table) {
   return absl::OkStatus();
 }
 
-absl::Status AddMapRows(std::string_view text, Table& table) {
+// Where a space parts an image's path from a PNG's, or npos. Either may hold spaces too.
+size_t SpaceBeforeMask(std::string_view line) {
+  if (ExtensionOf(line) != "png") return std::string_view::npos;
+  size_t space = line.find(' ');
+  while (space != std::string_view::npos && !HasImageExtension(line.substr(0, space))) {
+    space = line.find(' ', space + 1);
+  }
+  return space;
+}
+
+absl::StatusOr<Table> TableOfMapRows(const std::string& path, std::string_view text) {
   LADLE_ASSIGN_OR_RETURN(const std::vector<MapRow> rows, ParseMapRows(text));
+  // One file may be called "a.jpg copy.png", so it takes every row to tell.
+  const bool has_masks = std::ranges::all_of(rows, [](const MapRow& row) {
+    return !row.label && SpaceBeforeMask(row.path) != std::string_view::npos;
+  });
+  Table table(path, has_masks ? Table::Form::kDelimited : Table::Form::kMapFile, '\0');
   LADLE_RETURN_IF_ERROR(table.AddColumn("path").status());
+  if (has_masks) LADLE_RETURN_IF_ERROR(table.AddColumn("mask").status());
   if (rows[0].label) LADLE_RETURN_IF_ERROR(table.AddColumn("label").status());
   for (const MapRow& row : rows) {
+    const std::string_view paths = row.path;
+    const size_t end = has_masks ? SpaceBeforeMask(paths) : paths.size();
     table.StartRow(row.line);
-    table.Add(0, row.path, Kind::kBytes);
+    table.Add(0, paths.substr(0, end), Kind::kBytes);
+    if (has_masks) table.Add(1, absl::StripAsciiWhitespace(paths.substr(end)), Kind::kBytes);
     if (row.label) table.Add(1, absl::AlphaNum(*row.label).Piece(), Kind::kIntegers);
   }
-  return absl::OkStatus();
+  return table;
 }
 
 absl::Status AddJsonLines(std::string_view text, Table& table) {
@@ -237,17 +256,14 @@ absl::StatusOr<Table> Parse(const std::string& path, std::string_view text,
   LADLE_RETURN_IF_ERROR(CheckIsText(text));
   const bool is_json = IsJson(text) || ExtensionOf(path) == "jsonl";
   const std::optional<Header> header = is_json ? std::nullopt : FindHeader(text, expected);
-  Table table(path,
-              is_json  ? kJsonLines
-              : header ? kDelimited
-                       : kMapFile,
-              header ? header->separator : '\0');
-  if (is_json) {
+  if (!is_json && !header) return TableOfMapRows(path, text);
+  Table table(path, header ? kDelimited : kJsonLines, header ? header->separator : '\0');
+  if (!header) {
     const absl::Status status = AddJsonLines(text, table);
     if (IsBadRecord(status)) return Invalid(status.message(), "; JSON Lines has an object a line");
     LADLE_RETURN_IF_ERROR(status);
   } else {
-    LADLE_RETURN_IF_ERROR(header ? AddDelimitedRows(*header, table) : AddMapRows(text, table));
+    LADLE_RETURN_IF_ERROR(AddDelimitedRows(*header, table));
   }
   if (table.num_rows() == 0) return Invalid("it lists no image");
   return table;

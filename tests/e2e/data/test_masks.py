@@ -296,3 +296,21 @@ def test_real_masks_are_what_pillow_reads(serve, photos, masks):
     for mask, path in zip(ours, sorted((root / masks).iterdir()), strict=True):
         theirs = np.asarray(Image.open(path))
         assert (mask[: len(theirs), : theirs.shape[1]] == theirs).all()
+
+
+def test_a_list_of_images_and_masks_needs_no_header(serve, tmp_path):
+    files = {f"voc/my photos/{i}.png": BLANK for i in range(3)}
+    files |= {f"voc/my masks/{i}.png": png(mask) for i, mask in enumerate(MASKS)}
+    rows = "".join(f"my photos/{i}.png  my masks/{i}.png\r\n" for i in (2, 0))
+    files |= {"splits/labeled.txt": rows.encode(), "a.png copy.png": BLANK, "b.png": BLANK}
+    write_files(tmp_path, files | {"odd.txt": b"a.png copy.png\nb.png\n"})
+    listed = {"input_path": "splits/labeled.txt", "image_path": "voc/{path}"}
+    datasets = {
+        "d": listed | {"mask_path": "voc/{mask}"},
+        "pool": listed,
+        "odd": {"input_path": "odd.txt"},
+    }
+    server = serve(write_config(tmp_path, datasets))
+    assert (masks_of(server, "d") == MASKS[[2, 0]]).all()
+    for name in ("pool", "odd"):
+        assert len(masks_of(server, name, sources=[{"dataset": name, "unlabeled": True}])) == 2
