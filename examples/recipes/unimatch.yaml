@@ -2,6 +2,8 @@
 # on their padding. The trainer pastes the reversed batch where `strong_1_cutmix` and
 # `strong_2_cutmix` are true, into the images and the teacher's labels alike.
 datasets:
+  # For one of UniMatch's lists of images and masks:
+  # {input_path: labeled.txt, image_path: "voc/{path}", mask_path: "voc/{mask}"}
   labeled: {input_path: images/train, mask_path: "masks/train/{stem}.png"}
   pool: {input_path: images/unlabeled}
 pipelines:

@@ -238,9 +238,9 @@ def test_whole_masks_of_one_size_get_pad_batch_and_no_more_room_than_they_need(s
 
 def test_a_switch_never_leaves_padding_on_a_list_of_images(served):
     fixed = {"transform": v2.Resize((8, 9)), "address": served.address, "detection": {}}
-    with load("scene", batch_size=1, **fixed) as loader:
-        with pytest.raises(ladle.ConfigError, match="give load.. pad_batch"):
-            loader.switch(transform=v2.Resize(30))
+    refusal = pytest.raises(ladle.ConfigError, match=r"give load\(\) pad_batch")
+    with load("scene", batch_size=1, **fixed) as loader, refusal:
+        loader.switch(transform=v2.Resize(30))
 
 
 def test_each_view_has_the_ids_of_its_own_rows(tmp_path):
