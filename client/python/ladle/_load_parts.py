@@ -41,7 +41,7 @@ class Parts:
         """Without each row's size among the `fields`, images would come with their padding."""
         if self._objects and not self._is_padded and "pad_batch" in change:
             raise ConfigError(
-                "the images would differ in size from now on; give load() pad_batch={} to allow that"
+                "the images would differ in size; give load() pad_batch={} to allow that"
             )
 
     def of(self, batch: Mapping[str, Any]) -> list[Any]:
