@@ -4,7 +4,7 @@ All read the same JSON and 480x640 JPEGs, with 1 to 13 objects each, and deliver
 640x640 after a flip and scale jitter without antialiasing, with boxes and, if asked, whole masks.
 The DataLoader runs torchvision v2 or albumentations with pycocotools, sends only the masks that
 there are, and keeps the best of several numbers of workers. Ladle is timed with `pad_batch`,
-which gives a batch as many slots for masks as its fullest row needs, and with fixed numbers of slots:
+which gives a batch as many slots for masks as its fullest row needs, and with fixed numbers:
 as many as the data needs, and its default of 100.
 
     ./dev run python -m bench.features.coco

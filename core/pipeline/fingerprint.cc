@@ -6,6 +6,7 @@
 #include "core/data/stored_classes.h"
 #include "core/images/shrinker.h"
 #include "core/labels/image_classes.h"
+#include "core/pipeline/class_numbering.h"
 #include "core/targets/targets.h"
 
 namespace ladle {
@@ -35,8 +36,9 @@ v1::DataFingerprint Fingerprint(const Dataset& dataset, const SourceLabels& labe
     settings[kFilteredRecordsKey] =
         absl::StrCat(filtered->count, ", hash ", HashAsText(filtered->hash));
   }
-  NoteTargetInputs(pipeline, dataset, fingerprint);
-  if (source.unlabeled() || !source.labels().version().empty()) return fingerprint;
+  const bool reads_stored_labels = ReadsStoredClasses(source);
+  NoteTargetInputs(pipeline, dataset, reads_stored_labels, fingerprint);
+  if (!reads_stored_labels) return fingerprint;
 
   const v1::Dataset& spec = dataset.spec;
   fingerprint.set_label_field_key(dataset.schema.label_key);

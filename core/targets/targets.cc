@@ -81,9 +81,9 @@ absl::Status ResolveTargets(v1::Pipeline& pipeline) {
 }
 
 void NoteTargetInputs(const v1::Pipeline& pipeline, const Dataset& dataset,
-                      v1::DataFingerprint& fingerprint) {
+                      bool reads_stored_labels, v1::DataFingerprint& fingerprint) {
   if (pipeline.has_detection()) NoteObjectSettings(dataset, fingerprint);
-  if (pipeline.has_segmentation()) NoteMaskSettings(dataset, fingerprint);
+  if (pipeline.has_segmentation() && reads_stored_labels) NoteMaskSettings(dataset, fingerprint);
   const auto& hashes = dataset.reader->manifest().field_hashes;
   for (const v1::Feature& feature : pipeline.features()) {
     const auto found = hashes.find(feature.key());

@@ -15,7 +15,7 @@ inline constexpr char kColumnKey[] = "column ";
 // Notes in `fingerprint` what the pipeline's targets take from the dataset, and the hash of its
 // records does not cover.
 void NoteTargetInputs(const v1::Pipeline& pipeline, const Dataset& dataset,
-                      v1::DataFingerprint& fingerprint);
+                      bool reads_stored_labels, v1::DataFingerprint& fingerprint);
 
 // All the targets that the pipeline asks for, as one.
 TargetOrError MakeTargets(const TargetContext& context);

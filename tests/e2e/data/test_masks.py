@@ -314,3 +314,16 @@ def test_a_list_of_images_and_masks_needs_no_header(serve, tmp_path):
     assert (masks_of(server, "d") == MASKS[[2, 0]]).all()
     for name in ("pool", "odd"):
         assert len(masks_of(server, name, sources=[{"dataset": name, "unlabeled": True}])) == 2
+
+
+def test_a_pool_may_grow_though_it_has_masks_that_the_run_does_not_read(tmp_path):
+    dataset = write_pairs(tmp_path, map(png, MASKS[:2])) | {"labels_dir": tmp_path / "labels"}
+    spec = pipeline("", 2, segmentation={}, sources=[{"dataset": "d", "unlabeled": True}])
+    with ladle.serve({"datasets": {"d": dataset}}) as server:
+        with ladle.Loader(server.address, spec) as loader:
+            state, expected = loader.state_dict(), next(loader)["index"]
+        write_pairs(tmp_path, map(png, MASKS))
+        server.reload()
+        with ladle.Loader(server.address, spec) as loader:
+            loader.load_state_dict(state)
+            assert (next(loader)["index"] == expected).all()
