@@ -40,11 +40,15 @@ def describe(replicas: Replicas, request: Message) -> tuple[Message, str | None]
     return ours, None
 
 
-def switch(replicas: Replicas, request: Message) -> Message:
-    """The description after a switch, on which all replicas that can make it agree."""
+def switch(replicas: Replicas, request: Message, opening: Message) -> Message:
+    """The description after a switch, on which all replicas that can make it agree.
+
+    `opening` is the request that the loader began with. Replicas that read the same records from
+    different storage may give them different hashes, and then accept each other's plans.
+    """
     (first, ours), *others = _descriptions(replicas, "SwitchPipeline", request)
     for other, theirs in others:
-        if theirs.plan != ours.plan:
+        if theirs.plan != ours.plan and _difference(replicas, other, opening, ours.plan):
             raise MismatchError(
                 f"{_disagreement(first, other)}: the switch gives other plans. "
                 "All replicas must read the same labels_dir, and have reloaded"

@@ -1,6 +1,7 @@
 """Sends a teacher's predictions to the server."""
 
 import contextlib
+import copy
 import math
 import os
 import queue
@@ -98,11 +99,11 @@ class LabelWriter:
         self._held_bytes = self._adds_while_held = 0
         self._last_added = -math.inf
         self._process = os.getpid()
-        # The hash of the records that the server counts by `index`. And the hashes of the records
-        # that this process has had batches of since, from evaluations and from training.
+        # The hash of the records that the server counts by `index`. And the plans that this process
+        # has had batches of since, by the hash of their records: evaluations, and training.
         self._records = ""
-        self._evaluated: set[str] = set()
-        self._trained_on: set[str] = set()
+        self._evaluated: dict[str, Message] = {}
+        self._trained_on: dict[str, Message] = {}
         # A thread that saves a checkpoint may flush while another adds.
         self._lock = threading.RLock()
         # A mistake shows now, and not after the first batch has been scored.
@@ -189,11 +190,30 @@ class LabelWriter:
     def _check_same_records(self) -> None:
         """Bare indices do not say where they are from, so this goes by what has been read."""
         read = self._evaluated or self._trained_on
-        if read and self._records not in ("", *read) and not self._opening.HasField("plan"):
-            raise MismatchError(
-                f"dataset {self._opening.dataset!r} has changed, so the loader's `index` means "
-                "other records than this writer's; open a new loader, and use its write_labels()"
-            )
+        if not read or self._records in ("", *read) or self._opening.HasField("plan"):
+            return
+        for plan in list(read.values()):
+            if self._own_hash_of(plan) == self._records:
+                read[self._records] = plan
+                return
+        raise MismatchError(
+            f"dataset {self._opening.dataset!r} has changed, so the loader's `index` means "
+            "other records than this writer's; open a new loader, and use its write_labels()"
+        )
+
+    def _own_hash_of(self, plan: Message) -> str | None:
+        """The server's hash of the plan's records. A resumed run keeps that of their old place."""
+        # Opening with such a plan would give the version a base.
+        if not self._opening.base and any(each.unscored_in for each in plan.pipeline.sources):
+            return None
+        opening = copy.deepcopy(self._opening)
+        opening.plan.CopyFrom(plan)
+        try:
+            twin = LabelWriter(self._replicas, opening)
+        except (ConfigError, MismatchError):
+            return None
+        twin._disconnect()
+        return twin._records
 
     def _forget_held(self) -> None:
         self._held, self._held_bytes, self._adds_while_held = [], 0, 0
@@ -247,7 +267,7 @@ def note_batch_read(plan: Message) -> None:
         read = writer._trained_on if plan.pipeline.is_training else writer._evaluated
         for source, data in zip(plan.pipeline.sources, plan.data, strict=False):
             if source.dataset == writer._opening.dataset and data.records_hash:
-                read.add(data.records_hash)
+                read[data.records_hash] = plan
 
 
 def flush_writers(datasets: Collection[str], since: float) -> bool:

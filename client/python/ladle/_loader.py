@@ -446,7 +446,7 @@ class Loader:
             rank=self._request.rank,
             world_size=self._request.world_size,
         )
-        return _describe.switch(self._replicas, request)
+        return _describe.switch(self._replicas, request, self._request)
 
     def _take_over_if_due(self) -> None:
         while self._later and _first_step(self._later[0]) <= self._step:
