@@ -11,6 +11,7 @@
 #include "core/base/parallel.h"
 #include "core/base/status.h"
 #include "core/labels/augmented_outputs.h"
+#include "core/labels/taught_classes.h"
 
 namespace ladle {
 namespace {
@@ -240,7 +241,6 @@ absl::StatusOr<v1::AugmentationRecipe> Draft::ReadRecipe() const {
 
 absl::Status Draft::Join(Seat& seat, const v1::ClassNumbering& taught,
                          const v1::AugmentationRecipe& recipe) {
-  const NumberedClasses classes = data_.Classes();
   const absl::MutexLock lock(mu_);
   LADLE_RETURN_IF_ERROR(List());
   if (seat.id.empty() && listing_.ids.empty()) {
@@ -249,7 +249,7 @@ absl::Status Draft::Join(Seat& seat, const v1::ClassNumbering& taught,
     }
     std::random_device random;
     seat.id = HashAsText(uint64_t{random()} << 32 | random());
-    const v1::ClassNumbering numbering = classes.empty() ? taught : HashNumbering(classes);
+    const v1::ClassNumbering numbering = NumberingToRemember(data_, taught);
     if (numbering.num_classes() > 0) {
       LADLE_RETURN_IF_ERROR(Put(absl::StrCat(kClasses, "-", seat.id, "-", numbering.num_classes(),
                                              "-", numbering.names_hash())));
@@ -266,7 +266,10 @@ absl::Status Draft::Join(Seat& seat, const v1::ClassNumbering& taught,
   if (listing_.records_hash != data_.records_hash) {
     return absl::FailedPreconditionError(absl::StrCat("it was begun for other data", kStartAgain));
   }
-  LADLE_RETURN_IF_ERROR(CheckKeepNumbers(classes, listing_.numbering));
+  if (HasLearntOwnClasses(data_, listing_.numbering,
+                          listing_.format.value_or(RowFormat()).num_classes)) {
+    LADLE_RETURN_IF_ERROR(CheckKeepNumbers(data_.Classes(), listing_.numbering));
+  }
   if (listing_.world_size != seat.world_size) {
     return Invalid("it was begun with world_size ", listing_.world_size, ", not ", seat.world_size,
                    kStartAgain);

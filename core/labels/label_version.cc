@@ -5,6 +5,7 @@
 
 #include "core/base/status.h"
 #include "core/labels/augmented_outputs.h"
+#include "core/labels/taught_classes.h"
 
 namespace ladle {
 namespace {
@@ -48,7 +49,7 @@ absl::Status VersionLayer::CheckMayFit(const LabeledData& data) const {
   const VersionSummary& summary = labels.summary();
   absl::Status status;
   // This comes first, since renumbering a tree's classes also changes the hash of its records.
-  if (!summary.header.is_corrections() &&
+  if (!summary.header.is_corrections() && HasLearntOwnClasses(data, summary) &&
       (has_identities() || summary.header.num_records() == data.num_records)) {
     status = CheckKeepNumbers(data.Classes(), summary.numbering());
   }
@@ -185,9 +186,14 @@ absl::Status LabelVersion::CheckCanBeBaseOf(const RowFormat& format,
   return has_teacher() ? CheckSameRows(format, recipe, teachers_[0].summary()) : absl::OkStatus();
 }
 
-absl::Status LabelVersion::CheckTeachersKeepNumbers(const NumberedClasses& classes) const {
+bool LabelVersion::HasOtherClassesThan(const LabeledData& data) const {
+  return has_teacher() && !HasLearntOwnClasses(data, teachers_.back().summary());
+}
+
+absl::Status LabelVersion::CheckTeachersKeepNumbers(const NumberedClasses& classes,
+                                                    const LabeledData& data) const {
   for (const VersionFile& teacher : teachers_) {
-    LADLE_RETURN_IF_ERROR(CheckKeepNumbers(classes, teacher.summary().numbering()));
+    LADLE_RETURN_IF_ERROR(CheckTeacherFits(classes, data, teacher.summary()));
   }
   return absl::OkStatus();
 }

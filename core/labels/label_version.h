@@ -70,13 +70,15 @@ class LabelVersion {
   bool imported() const { return imported_; }
   int num_classes() const { return format_.num_classes; }
   bool has_teacher() const { return !teachers_.empty(); }
+  // Whether it has a teacher that did not learn the dataset's own classes.
+  bool HasOtherClassesThan(const LabeledData& data) const;
   // Fails unless another teacher's rows can be laid over it.
   absl::Status CheckCanBeBaseOf(const RowFormat& format,
                                 const v1::AugmentationRecipe& recipe) const;
-  // These fail if `classes` have been renumbered since any such layer was written. A teacher
-  // remembers its dataset's own classes if there are any, but corrections those that the batches
-  // have.
-  absl::Status CheckTeachersKeepNumbers(const NumberedClasses& classes) const;
+  // These fail if `classes` have been renumbered since any such layer was written. Corrections
+  // remember the classes that the batches have, and taught_classes.h says which a teacher does.
+  absl::Status CheckTeachersKeepNumbers(const NumberedClasses& classes,
+                                        const LabeledData& data) const;
   absl::Status CheckCorrectionsKeepNumbers(const NumberedClasses& classes) const;
 
   const TopLabels& top_labels() const { return top_labels_; }

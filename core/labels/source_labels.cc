@@ -129,6 +129,9 @@ absl::StatusOr<SourceLabels> SourceLabels::Create(const std::shared_ptr<DatasetL
   result.demands_ = {pipeline.num_classes(), pipeline.is_multilabel(), NeedsLabels(pipeline),
                      named.numbers};
   result.has_soft_targets_ = pipeline.has_soft_targets();
+  result.has_labeled_source_ = std::ranges::any_of(pipeline.sources(), [](const v1::Source& each) {
+    return !each.unlabeled() && each.labels().version().empty();
+  });
   if (!source.has_labels()) return result;
   LADLE_RETURN_IF_ERROR(
       source.labels().version().empty()
@@ -177,11 +180,13 @@ absl::StatusOr<std::shared_ptr<const LabelVersion>> SourceLabels::OpenVersion(
   LADLE_ASSIGN_OR_RETURN(auto version, store->Open(rules.version(), lists));
   const NumberedClasses own = store->data().Classes();
   const NumberedClasses in_batches = names == nullptr ? own : NumberInOrder(*names);
-  // The store has checked the teachers against the dataset's own names, if there are any.
-  if (own.empty()) {
-    LADLE_RETURN_IF_ERROR(At("label version " + Quoted(rules.version()),
-                             version->CheckTeachersKeepNumbers(in_batches)));
+  // With no labeled source to name the classes, a pool's subfolders have stood in for them.
+  if (!own.empty() && (names == nullptr || !has_labeled_source_) &&
+      version->HasOtherClassesThan(store->data())) {
+    return version;
   }
+  LADLE_RETURN_IF_ERROR(At("label version " + Quoted(rules.version()),
+                           version->CheckTeachersKeepNumbers(in_batches, store->data())));
   LADLE_RETURN_IF_ERROR(version->CheckCorrectionsKeepNumbers(in_batches));
   return version;
 }

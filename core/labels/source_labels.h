@@ -88,6 +88,8 @@ class SourceLabels {
   std::string hash_;
   RecordLabels::Demands demands_;
   bool has_soft_targets_ = false;
+  // Whether any source of the pipeline has the labels of its own records.
+  bool has_labeled_source_ = false;
 };
 
 }  // namespace ladle

@@ -5,9 +5,11 @@
 #include <algorithm>
 #include <cstring>
 
+#include "absl/strings/strip.h"
 #include "core/base/hash.h"
 #include "core/base/status.h"
 #include "core/data/record_entry.h"
+#include "core/labels/taught_classes.h"
 #include "core/labels/version_layout.h"
 #include "core/storage/cache/read_plan.h"
 
@@ -129,7 +131,7 @@ absl::Status CheckKeepNumbers(const NumberedClasses& classes, const v1::ClassNum
 v1::ClassNumbering VersionSummary::numbering() const {
   v1::ClassNumbering numbering;
   numbering.set_num_classes(header.num_named_classes());
-  numbering.set_names_hash(header.class_names_hash());
+  numbering.set_names_hash(absl::StripPrefix(header.class_names_hash(), kLentMark));
   return numbering;
 }
 

@@ -17,9 +17,7 @@ std::vector<std::string> NamesByNumber(const NumberedClasses& classes) {
 absl::Status CheckNamesFit(const std::vector<std::string>& names, const LabelVersion& version,
                            const LabeledData& data) {
   const int count = version.num_classes();
-  // A dataset's own names are what its versions remember, and the store has checked those.
-  if (data.Classes().empty())
-    LADLE_RETURN_IF_ERROR(version.CheckTeachersKeepNumbers(NumberInOrder(names)));
+  LADLE_RETURN_IF_ERROR(version.CheckTeachersKeepNumbers(NumberInOrder(names), data));
   // Classes may have been added since, and a mere list of corrections need not know of them all.
   const bool may_be_more =
       !version.has_teacher() || version.summary().numbering().num_classes() == count;
