@@ -26,6 +26,7 @@ from box_teachers import (
     write_pool,
 )
 from commands import output_of, run
+from devtools import buckets
 from object_files import write_coco
 from support import column, digest, read, take, write_config
 from teachers import publish
@@ -264,7 +265,16 @@ def test_a_teacher_must_count_classes_as_the_labeled_source_does(tmp_path, serve
         read(server, mixed, 1)
 
 
-def test_damage_to_any_row_is_found(tmp_path, serve):
+def test_a_version_lives_in_a_bucket(tmp_path, tmp_path_factory, serve, stack):
+    minio = stack.enter_context(buckets.minio(tmp_path_factory.mktemp("minio")))
+    minio.request("PUT", "boxes")
+    stack.enter_context(buckets.pointed_at(minio.port))
+    config = write_pool(tmp_path, labels_dir="s3://boxes/labels")
+    score(serve(config), "v", world_size=2)
+    assert_boxes_are_on_their_objects(read(serve(config), student("v"), 3))
+
+
+def test_damage_to_a_row_is_found(tmp_path, serve):
     score(serve(write_pool(tmp_path)), "v")
     file = tmp_path / "labels" / "v.labels"
     content = bytearray(file.read_bytes())
