@@ -63,7 +63,7 @@ def score(address: str) -> Found:
             with torch.no_grad():
                 outputs = model(pixel_values=pixels, pixel_mask=mask)
             writer.add(batch, boxes=processor.post_process_object_detection(outputs, 0.05, sizes))
-            for row in batch["valid"].nonzero()[0]:
+            for row in batch["valid"].nonzero()[0].tolist():
                 centre, extent = np.split(outputs.pred_boxes[row].numpy().astype(float), 2, axis=1)
                 chances = outputs.logits[row].softmax(-1)[:, :-1].numpy()
                 shares = np.hstack([centre - extent / 2, centre + extent / 2])

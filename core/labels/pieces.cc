@@ -46,7 +46,7 @@ absl::Status DamagedPiece(const std::string& path) {
 
 absl::Status ConflictAt(int64_t record) {
   return Invalid("index ", record,
-                 " conflicts with the other probabilities that were written for it ",
+                 " conflicts with the other predictions that were written for it ",
                  "before; delete the version or choose a new name, or if this is the same teacher ",
                  "going on, open the writer with keep_first");
 }

@@ -37,7 +37,7 @@ def format_of(boxes: Any, stated: str | None, of_loader: int) -> int:
     return of_loader
 
 
-def _by_row(boxes: Any, classes: Any, scores: Any) -> list[Sequence[Any]]:
+def _by_row(boxes: Any, classes: Any, scores: Any) -> list[Any]:
     if _are_dicts(boxes):
         if classes is not None or scores is not None:
             raise ConfigError("the dicts have the classes and scores, so give add() only those")
@@ -78,7 +78,7 @@ def box_requests(
     columns = _by_row(*outputs)
     if any(getattr(each, "ndim", 1) == 0 or len(each) != len(index) for each in columns):
         raise ConfigError(f"the batch has {len(index)} rows, and boxes need a list for each")
-    places = np.flatnonzero(index != -1)
+    places = np.flatnonzero(index != -1).tolist()
     rows = [_without_padding(place, *(each[place] for each in columns)) for place in places]
     request, size = _schema.WriteLabelsRequest(), 0
     for place, (boxes, classes, scores) in zip(places, rows, strict=True):

@@ -135,7 +135,7 @@ class LabelReader:
             if name == "key":
                 columns[name] = np.array(piece.key[:], object)
                 continue
-            values = np.frombuffer(getattr(piece, name), _DTYPES[name])
+            values: NDArray[Any] = np.frombuffer(getattr(piece, name), _DTYPES[name])
             if name in (*_OUTPUTS, "box"):
                 values = values.reshape(-1, 4 if name == "box" else self._header.output_size)
             columns[name] = values

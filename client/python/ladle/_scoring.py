@@ -100,6 +100,9 @@ class BatchWriter(LabelWriter):
             outputs = self._own_rows(probabilities), self._own_rows(classes)
             self._add(requests(index, *outputs, self._opening.top_k, augmentation))
 
+    def __enter__(self) -> "BatchWriter":
+        return self
+
     def wait(self, timeout: float = 3600) -> dict[str, Any]:
         """Closes this rank's part, and returns the version's entry once all ranks have."""
         self.close()
