@@ -7,6 +7,7 @@
 #include "core/batch/batch_fields.h"
 #include "core/batch/batch_maker.h"
 #include "core/batch/read_pattern.h"
+#include "core/targets/objects/objects.h"
 #include "google/protobuf/io/coded_stream.h"
 
 namespace ladle {
@@ -56,6 +57,19 @@ void DescribeTensors(const BatchMaker& maker, v1::PipelineDescription& descripti
   for (const auto& [name, tensor] : tensors) *description.add_tensors() = tensor;
 }
 
+// Whoever has stated `max_num_instances` has thought about the slots already.
+void AdviseOnMasks(const v1::Pipeline& spec, v1::PipelineDescription& description) {
+  const v1::Detection& detection = spec.detection();
+  if (!detection.include_mask() || detection.has_mask_crop_size() ||
+      detection.has_max_num_instances() || spec.has_pad_batch()) {
+    return;
+  }
+  description.add_advice(absl::StrCat(
+      "each row carries ", ObjectSlots(detection),
+      " whole masks, used or not, which is slow; set pad_batch with the images' max_size, or "
+      "detection.max_num_instances"));
+}
+
 // Comes last, since the names are left out if they would keep a client from getting the rest.
 void DescribeClasses(const Pipeline& pipeline, v1::PipelineDescription& description) {
   // What gRPC's clients accept unless they are told otherwise.
@@ -92,6 +106,7 @@ absl::StatusOr<v1::PipelineDescription> Describe(const std::shared_ptr<const Pip
   description.set_compact_batch_bytes(compact.max_bytes());
   if (const auto steps = pipeline->num_steps()) description.set_num_steps(*steps);
   description.set_stretch_steps(ReadPatternOf(*pipeline, {rank, world_size}).stretch_steps);
+  AdviseOnMasks(pipeline->spec(), description);
   DescribeClasses(*pipeline, description);
   return description;
 }

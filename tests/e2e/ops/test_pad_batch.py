@@ -160,3 +160,11 @@ def test_too_much_room_for_masks_names_the_settings(server):
         next(
             ladle.Loader(server.address, padded(32, pad_batch={}, detection={"include_mask": True}))
         )
+
+
+def test_a_hundred_whole_masks_in_each_row_are_advised_against(server):
+    spec = padded(detection={"include_mask": True})
+    assert not ladle.Loader(server.address, spec).describe()["advice"]
+    del spec["pad_batch"]
+    (advice,) = ladle.Loader(server.address, spec).describe()["advice"]
+    assert "100 whole masks" in advice
