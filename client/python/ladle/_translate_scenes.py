@@ -26,7 +26,10 @@ def _sets_size(op: Op) -> bool:
 
 def _one_size(ops: list[Op]) -> list[int] | None:
     """The height and width of every result. None also where a random choice leaves them open."""
-    ((name, arguments),) = next(filter(_sets_size, reversed(ops)), {"identity": {}}).items()
+    sizing = [op for op in ops if _sets_size(op)]
+    if not sizing:
+        return None
+    ((name, arguments),) = sizing[-1].items()
     if name in _FIXING or (name == "resize" and arguments.keys() & {"size", "fit"} == {"size"}):
         return [arguments["size"][0], arguments["size"][-1]]
     return None
