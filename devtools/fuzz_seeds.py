@@ -105,6 +105,10 @@ def main(folder: Path) -> None:
     # A header of 7 bytes: format 1, one record, in one shard. Then that record's identity.
     (folder / "record-list").write_bytes(b"\7\x08\1\x18\1\x2a\1\1" + bytes(11))
     (folder / "snappy").write_bytes(pyarrow.compress(shard * 600, "snappy", asbytes=True))
+    # A MaskRow of 2x4 pixels, with its runs and its confidences.
+    planes = (pyarrow.compress(p, "zstd", asbytes=True) for p in (b"\0\1\2\0\2\2\1\1", b"0" * 8))
+    fields = (bytes([tag, len(plane)]) + plane for tag, plane in zip(b":J", planes, strict=True))
+    (folder / "mask-row").write_bytes(b"\x08\x02\x10\x04" + b"".join(fields))
     np.save(folder / "images", np.zeros((2, 3, 4), ">f4", "F"))
     np.save(folder / "names", np.array(["cat", "dog"]))
 

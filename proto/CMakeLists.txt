@@ -2,7 +2,8 @@ set(generated ${PROJECT_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${generated})
 set(message_protos
   types ops/color ops/fields ops/geometry ops/policies ops/scenes ops/tensors transforms
-  annotations dataset labels config selection label_file object_file record_list plan explain)
+  annotations dataset labels config selection label_file mask_row object_file record_list plan
+  label_messages explain)
 list(TRANSFORM message_protos REPLACE "(.+)" "ladle/v1/\\1.proto")
 set(service_proto ladle/v1/service.proto ladle/v1/label_service.proto)
 

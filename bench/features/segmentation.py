@@ -23,8 +23,8 @@ from typing import Any
 
 from bench.environments import OFFLINE_ON_CPU, ROOT, python_of
 
-_BATCH = 16
-_CROP = 480
+BATCH = 16
+CROP = 480
 _SHORTER_SIDES = (260, 1040)
 _IGNORE = 255
 _SCENES = 64
@@ -34,7 +34,7 @@ Pair = tuple[Path, Path]
 Reader = Callable[[Pair], tuple[Any, Any]]
 
 
-def _write_scenes(folder: Path) -> tuple[Path, Path]:
+def write_scenes(folder: Path) -> tuple[Path, Path]:
     import numpy as np
     from PIL import Image
 
@@ -53,15 +53,15 @@ def _write_scenes(folder: Path) -> tuple[Path, Path]:
     return images, masks
 
 
-def _images_per_second(batches: Iterator[Any], records: int, seconds: float) -> float:
+def images_per_second(batches: Iterator[Any], records: int, seconds: float) -> float:
     """From the second pass on, and after whatever was made while that began."""
-    for _ in itertools.islice(batches, records // _BATCH + 16):
+    for _ in itertools.islice(batches, records // BATCH + 16):
         pass
     start, count = time.perf_counter(), 0
     while (elapsed := time.perf_counter() - start) < seconds:
         image, mask = next(batches)
-        assert (len(image), *mask.shape) == (_BATCH, _BATCH, _CROP, _CROP)
-        count += _BATCH
+        assert (len(image), *mask.shape) == (BATCH, BATCH, CROP, CROP)
+        count += BATCH
     return count / elapsed
 
 
@@ -71,13 +71,13 @@ def _ladle(images: Path, masks: Path, recipe: str, seconds: float, cache: Path) 
     transforms: list[Any] = [
         {"random_resize": {"shorter_side": _SHORTER_SIDES, "antialias": False}},
         "random_flip",
-        {"pad_if_smaller": {"size": _CROP}},
-        {"random_crop": {"size": _CROP}},
+        {"pad_if_smaller": {"size": CROP}},
+        {"random_crop": {"size": CROP}},
     ]
     if recipe == _RESIZED_CROP:
-        transforms = [{"random_resized_crop": {"size": _CROP, "antialias": False}}, "random_flip"]
+        transforms = [{"random_resized_crop": {"size": CROP, "antialias": False}}, "random_flip"]
     pipeline = {
-        "global_batch_size": _BATCH,
+        "global_batch_size": BATCH,
         "dtype": "uint8",
         "segmentation": {},
         "sources": [{"dataset": "scenes"}],
@@ -89,7 +89,7 @@ def _ladle(images: Path, masks: Path, recipe: str, seconds: float, cache: Path) 
         ladle.Loader(server.address, pipeline) as loader,
     ):
         batches = ((batch["image"], batch["mask"]) for batch in loader)
-        return _images_per_second(batches, len(list(images.iterdir())), seconds)
+        return images_per_second(batches, len(list(images.iterdir())), seconds)
 
 
 def _torchvision(recipe: str) -> Reader:
@@ -101,19 +101,19 @@ def _torchvision(recipe: str) -> Reader:
 
     def pad_if_smaller(image: Any, mask: Any) -> tuple[Any, Any]:
         height, width = image.shape[-2:]
-        if min(height, width) >= _CROP:
+        if min(height, width) >= CROP:
             return image, mask
-        padding = [0, 0, max(_CROP - width, 0), max(_CROP - height, 0)]
+        padding = [0, 0, max(CROP - width, 0), max(CROP - height, 0)]
         return tuple(v2.Pad(padding, fill=fill)(image, mask))
 
     # Flipping last moves the fewest pixels.
     steps = [
         v2.RandomResize(*_SHORTER_SIDES, antialias=False),
         pad_if_smaller,
-        v2.RandomCrop(_CROP),
+        v2.RandomCrop(CROP),
     ]
     if recipe == _RESIZED_CROP:
-        steps = [v2.RandomResizedCrop(_CROP, antialias=False)]
+        steps = [v2.RandomResizedCrop(CROP, antialias=False)]
     transform = v2.Compose([*steps, v2.RandomHorizontalFlip()])
 
     def read(pair: Pair) -> tuple[Any, Any]:
@@ -135,10 +135,10 @@ def _albumentations(recipe: str) -> Reader:
     cv2.setNumThreads(0)
     steps = [
         albu.SmallestMaxSize(list(range(_SHORTER_SIDES[0], _SHORTER_SIDES[1] + 1))),
-        albu.RandomCrop(_CROP, _CROP, True, "top_left", fill_mask=_IGNORE),
+        albu.RandomCrop(CROP, CROP, True, "top_left", fill_mask=_IGNORE),
     ]
     if recipe == _RESIZED_CROP:
-        steps = [albu.RandomResizedCrop((_CROP, _CROP))]
+        steps = [albu.RandomResizedCrop((CROP, CROP))]
     transform = albu.Compose([*steps, albu.HorizontalFlip()])
 
     def read(pair: Pair) -> tuple[Any, Any]:
@@ -168,9 +168,9 @@ def _data_loader(pairs: list[Pair], read: Reader, workers: int, seconds: float) 
     # An endless sampler, so that the workers never pause between passes.
     order = (i for _ in itertools.count() for i in random.sample(range(len(pairs)), len(pairs)))
     loader = data.DataLoader(
-        Pairs(), _BATCH, sampler=order, num_workers=workers, multiprocessing_context="fork"
+        Pairs(), BATCH, sampler=order, num_workers=workers, multiprocessing_context="fork"
     )
-    return _images_per_second(iter(loader), len(pairs), seconds)
+    return images_per_second(iter(loader), len(pairs), seconds)
 
 
 def _peers(images: Path, masks: Path, seconds: float) -> list[list[float]]:
@@ -206,7 +206,7 @@ def main() -> None:
         if arguments.images:
             images, masks = arguments.images.resolve(), arguments.masks.resolve()
         else:
-            images, masks = _write_scenes(folder)
+            images, masks = write_scenes(folder)
         ours = [
             _ladle(images, masks, each, arguments.seconds, folder / "cache") for each in _RECIPES
         ]

@@ -104,7 +104,8 @@ void LabelRows::Skip(int64_t rows) {
 absl::StatusOr<LabelPiece> LabelRows::Next() {
   const ReadScope scope(ReadScope::Mode::kInOrder);
   LabelPiece piece;
-  for (size_t bytes = 0; bytes < kPieceBytes && FindRow(); Advance()) {
+  for (size_t bytes = 0;
+       bytes < kPieceBytes && piece.index.size() < query_.max_piece_rows && FindRow(); Advance()) {
     if (columns_.box) {
       LADLE_ASSIGN_OR_RETURN(const ScoredBox box, CurrentBox());
       if (query_.wants_box && !std::isnan(box.score) && !query_.wants_box(box.top())) continue;
@@ -152,9 +153,8 @@ absl::Status LabelRows::AddOutput(LabelPiece& piece) {
   const bool is_scored = top.label >= 0;
   Prediction output;
   if (is_scored) {
-    LADLE_ASSIGN_OR_RETURN(output, columns_.augmentation
-                                       ? ReadOutput(*version_, record_, part_)
-                                       : version_->Read(record_));
+    LADLE_ASSIGN_OR_RETURN(output, columns_.augmentation ? ReadOutput(*version_, record_, part_)
+                                                         : version_->Read(record_));
   }
   if (columns_.augmentation) piece.augmentation.push_back(part_);
   if (columns_.embedding) {

@@ -53,6 +53,9 @@ class LabelRows {
     // Which of their boxes have. By default all. CountRows() and Skip() do not ask it.
     std::function<bool(TopLabel)> wants_box = nullptr;
 
+    // A piece also ends at this many rows.
+    size_t max_piece_rows = SIZE_MAX;
+
     // Fails if it asks for what a version of this format does not have.
     absl::Status Check(const RowFormat& format) const;
   };

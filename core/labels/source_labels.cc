@@ -25,7 +25,8 @@ bool SelectsByClassOrConfidence(const v1::Labels& rules) {
   return !rules.min_confidence().empty() || !RuleForWholeImages(rules).empty();
 }
 
-absl::Status CheckRulesFitKind(const v1::Pipeline& pipeline, const v1::Labels& rules) {
+absl::Status CheckRulesFitKind(const v1::Pipeline& pipeline, const v1::Source& source) {
+  const v1::Labels& rules = source.labels();
   if (pipeline.is_multilabel()) {
     return Invalid("needs one class a record, so it cannot go with is_multilabel");
   }
@@ -35,7 +36,10 @@ absl::Status CheckRulesFitKind(const v1::Pipeline& pipeline, const v1::Labels& r
                    "segmentation");
   }
   std::string_view rule = RuleForWholeImages(rules);
-  if (rule.empty() && !rules.version().empty()) return absl::OkStatus();
+  // A source that is turned off may hold its threshold for the version that a switch will give it.
+  const bool is_off =
+      source.has_rows() ? source.rows() == 0 : source.has_data_ratio() && source.data_ratio() == 0;
+  if (rule.empty() && (is_off || !rules.version().empty())) return absl::OkStatus();
   return Invalid(rule.empty() ? "selecting by the records' own labels" : rule,
                  " needs one class a record, so it cannot go with ",
                  pipeline.has_detection() ? "detection" : "segmentation", "; give a `version` of ",
@@ -44,7 +48,7 @@ absl::Status CheckRulesFitKind(const v1::Pipeline& pipeline, const v1::Labels& r
 
 absl::Status CheckSource(const v1::Pipeline& pipeline, const v1::Source& source) {
   if (source.unlabeled()) return Invalid("an `unlabeled` source has none; remove one of the two");
-  LADLE_RETURN_IF_ERROR(CheckRulesFitKind(pipeline, source.labels()));
+  LADLE_RETURN_IF_ERROR(CheckRulesFitKind(pipeline, source));
   if (!source.labels().version().empty()) {
     LADLE_RETURN_IF_ERROR(CheckVersionName(source.labels().version()));
   }

@@ -5,7 +5,7 @@
 
 #include "core/base/status.h"
 #include "core/config/checks.h"
-#include "ladle/v1/label_service.pb.h"
+#include "ladle/v1/label_messages.pb.h"
 
 namespace ladle {
 

@@ -4,6 +4,7 @@
 
 #include "absl/strings/numbers.h"
 #include "core/base/choices.h"
+#include "core/base/json_string.h"
 #include "core/base/status.h"
 #include "core/data/class_names.h"
 #include "core/labels/version_store.h"
@@ -14,6 +15,8 @@
 #include "core/tools/review/coco_export.h"
 #include "core/tools/review/export.h"
 #include "core/tools/review/label_page.h"
+#include "core/tools/review/mask_export.h"
+#include "core/tools/review/mask_review.h"
 #include "core/tools/review/pictures.h"
 #include "core/tools/review/report.h"
 #include "server/cli/labels.h"
@@ -78,6 +81,10 @@ bool HasEmbeddings(const Review::Version& version) {
 
 bool HasBoxes(const Review::Version& version) {
   return version.labels->format().kind == v1::LABEL_KIND_BOXES;
+}
+
+bool HasMasks(const Review::Version& version) {
+  return version.labels->format().kind == v1::LABEL_KIND_MASKS;
 }
 
 absl::Status CheckHasClasses(const Review::Version& version) {
@@ -149,6 +156,8 @@ absl::Status WritePage(const ReviewOptions& options, const OpenedStore& opened,
   LADLE_ASSIGN_OR_RETURN(const auto keys, opened.store->keys());
   Overlay overlay;
   if (HasBoxes(review.version)) overlay = BoxOverlay(review, dataset.images->dataset());
+  if (HasMasks(review.version))
+    overlay = MaskOverlay(*review.version.labels, dataset.images->dataset());
   LADLE_ASSIGN_OR_RETURN(
       const Pictures pictures,
       DrawPictures(page.Records(), *dataset.images, *keys, WorkerPool::DefaultThreads(), overlay));
@@ -202,18 +211,41 @@ absl::Status WriteRows(const ReviewOptions& options, const OpenedStore& opened,
   return absl::OkStatus();
 }
 
+// Masks go into a folder. A table has only each one's commonest class and mean confidence.
+bool WritesMasks(const ReviewOptions& options, const Review& review) {
+  return HasMasks(review.version) && !options.file.is_table() && !options.file.is_coco();
+}
+
+absl::Status WriteMasks(const ReviewOptions& options, const OpenedStore& opened,
+                        const Review& review, absl::FunctionRef<bool(int64_t record)> wants) {
+  if (options.max_confidence < 1 || options.probabilities || options.unscored) {
+    return Invalid("--max-confidence, --probabilities and --unscored do not go with PNGs of masks");
+  }
+  const MaskExport target = {options.file.path, options.file.overwrite, options.min_confidence,
+                             WorkerPool::DefaultThreads()};
+  LADLE_ASSIGN_OR_RETURN(
+      const ExportedMasks written,
+      ExportMasks(*review.version.labels, *opened.store->data().dataset, target, wants));
+  std::cout << options.file.path << ": " << written.count << " masks, with "
+            << ExportedIgnoreLabel(*review.version.labels)
+            << " for no class\nmask_path: " << JsonString(written.mask_path) << '\n';
+  return absl::OkStatus();
+}
+
 // Makes the review of variable rows count what is in them, and tells which records have changed.
 // Empty for other versions.
-absl::StatusOr<std::vector<bool>> CountParts(const ReviewOptions& options, Review& review) {
+absl::StatusOr<std::vector<bool>> CountParts(const ReviewOptions& options,
+                                             const OpenedStore& opened, Review& review) {
   if (HasBoxes(review.version)) return CountBoxes(review, /*for_page=*/!options.html.empty());
-  return std::vector<bool>();
+  if (!HasMasks(review.version)) return std::vector<bool>();
+  return CountPixels(review, *opened.store->data().dataset, WorkerPool::DefaultThreads());
 }
 
 size_t MaxRows(const ReviewOptions& options) { return options.top == 0 ? SIZE_MAX : options.top; }
 
 absl::Status Show(const ReviewOptions& options, const OpenedStore& opened) {
   LADLE_ASSIGN_OR_RETURN(Review review, OpenReview(options, opened));
-  LADLE_RETURN_IF_ERROR(CountParts(options, review).status());
+  LADLE_RETURN_IF_ERROR(CountParts(options, opened, review).status());
   PrintVersion(opened.store->Describe(review.version.name));
   if (!HasEmbeddings(review.version)) {
     std::cout << DescribeLabels(review, MaxRows(options));
@@ -224,9 +256,11 @@ absl::Status Show(const ReviewOptions& options, const OpenedStore& opened) {
 }
 
 absl::Status Diff(const ReviewOptions& options, const OpenedStore& opened) {
-  if (!options.file.path.empty()) LADLE_RETURN_IF_ERROR(options.file.Check());
   LADLE_ASSIGN_OR_RETURN(Review review, OpenReview(options, opened));
-  LADLE_ASSIGN_OR_RETURN(const std::vector<bool> changed, CountParts(options, review));
+  if (!options.file.path.empty() && !WritesMasks(options, review)) {
+    LADLE_RETURN_IF_ERROR(options.file.Check());
+  }
+  LADLE_ASSIGN_OR_RETURN(const std::vector<bool> changed, CountParts(options, opened, review));
   for (const std::string& name : options.versions) PrintVersion(opened.store->Describe(name));
   std::cout << DescribeChanges(review, MaxRows(options));
   LADLE_RETURN_IF_ERROR(WritePage(options, opened, review));
@@ -234,17 +268,23 @@ absl::Status Diff(const ReviewOptions& options, const OpenedStore& opened) {
   const TopLabels& older = review.older->labels->top_labels();
   const TopLabels& newer = review.version.labels->top_labels();
   std::cout << '\n';
-  return WriteRows(options, opened, review, [&](int64_t record) {
+  const auto has_changed = [&](int64_t record) {
     return changed.empty() ? older[record].label != newer[record].label : changed[record];
-  });
+  };
+  if (WritesMasks(options, review)) return WriteMasks(options, opened, review, has_changed);
+  return WriteRows(options, opened, review, has_changed);
 }
 
 absl::Status Export(const ReviewOptions& options, const OpenedStore& opened) {
-  LADLE_RETURN_IF_ERROR(options.file.Check());
   if (options.min_confidence > options.max_confidence) {
     return Invalid("--min-confidence is above --max-confidence");
   }
   LADLE_ASSIGN_OR_RETURN(const Review review, OpenReview(options, opened));
+  if (WritesMasks(options, review)) {
+    if (!options.classes.empty()) return Invalid("--class does not go with PNGs of masks");
+    return WriteMasks(options, opened, review, [](int64_t) { return true; });
+  }
+  LADLE_RETURN_IF_ERROR(options.file.Check());
   LADLE_ASSIGN_OR_RETURN(const std::vector<int> classes, ChosenClasses(options, review));
   const TopLabels& labels = review.version.labels->top_labels();
   const auto passes = [&](TopLabel top) {
@@ -317,7 +357,9 @@ void AddLabelReviews(const AddLabelsCommand& add) {
       .add_option_function<std::string>(
           "version", [options](const std::string& name) { options->versions = {name}; }, "Its name")
       ->required();
-  write.add_option("file", options->file.path, "Ends in .csv or .parquet, or for boxes in .json")
+  write
+      .add_option("file", options->file.path,
+                  "Ends in .csv or .parquet, or for boxes in .json; for masks, it may be a folder")
       ->required();
   write.add_option("--min-confidence", options->min_confidence, "Only labels with at least this")
       ->check(CLI::Range(0.0, 1.0));

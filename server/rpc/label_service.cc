@@ -10,6 +10,7 @@
 #include "core/pipeline/record_switch.h"
 #include "core/pipeline/scoring.h"
 #include "core/targets/objects/taught_objects.h"
+#include "core/targets/segmentation/predicted_masks.h"
 #include "server/rpc/request_reader.h"
 
 namespace ladle {
@@ -57,6 +58,12 @@ absl::Status AddRows(const v1::WriteLabelsRequest& request, const Scoring& scori
     }
     return AddBoxes(request, *scoring.pipeline->sources()[scoring.source].dataset, writer);
   }
+  if (request.has_masks()) {
+    if (scoring.pipeline == nullptr || !scoring.pipeline->spec().has_segmentation()) {
+      return Invalid("masks need the plan of a scoring pipeline that has `segmentation`");
+    }
+    return AddMasks(request, *scoring.pipeline->sources()[scoring.source].dataset, writer);
+  }
   return writer.Add({request.index(), request.probabilities(), request.classes(),
                      request.cut_from(), request.augmentation(), request.embeddings(),
                      request.embedding_dtype()});
@@ -76,6 +83,21 @@ absl::StatusOr<v1::WriteLabelsResponse> Answer(const v1::WriteLabelsRequest& req
   return response;
 }
 
+// If `request` is the first part of a large one, replaces it with the whole.
+absl::Status JoinParts(LabelService::WriteStream& stream, v1::WriteLabelsRequest& request) {
+  constexpr size_t kMaxJoinedBytes = 64 << 20;
+  if (request.part().empty()) return absl::OkStatus();
+  std::string whole;
+  while (!request.part().empty()) {
+    if (whole.size() + request.part().size() > kMaxJoinedBytes) {
+      return Invalid("the parts of a request have more than ", kMaxJoinedBytes, " bytes");
+    }
+    whole += request.part();
+    if (!stream.Read(&request)) return absl::CancelledError("the stream ended within a request");
+  }
+  return request.ParseFromString(whole) ? absl::OkStatus() : Invalid("the parts make no request");
+}
+
 absl::Status Write(const Backend& backend, const grpc::ServerContext& context,
                    LabelService::WriteStream& stream) {
   v1::WriteLabelsRequest request;
@@ -91,6 +113,7 @@ absl::Status Write(const Backend& backend, const grpc::ServerContext& context,
   // A teacher that has died cannot ask for this. One that lives sends its rows again if it fails.
   const absl::Cleanup store_held_rows = [&] { writer.Flush().IgnoreError(); };
   do {
+    LADLE_RETURN_IF_ERROR(JoinParts(stream, request));
     LADLE_RETURN_IF_ERROR(backend.gate.CheckStillWelcome(TokenOf(context), Right::kWriteLabels));
     LADLE_ASSIGN_OR_RETURN(const Gate::Pass pass, backend.gate.Enter(context, Right::kWriteLabels,
                                                                      CallKind::kWithinStream));

@@ -1,11 +1,14 @@
 // The ReadLabels call of LabelService.
 
+#include <optional>
+
 #include "core/base/hash.h"
 #include "core/base/status.h"
 #include "core/config/checks.h"
 #include "core/labels/label_rows.h"
 #include "core/labels/version_store.h"
 #include "core/pipeline/version_classes.h"
+#include "core/tools/review/mask_export.h"
 #include "server/rpc/label_service.h"
 
 namespace ladle {
@@ -18,6 +21,14 @@ struct Reading {
   LabelRows rows;
   std::string snapshot;
   std::vector<std::string> class_names;
+
+  // Only for a version of masks.
+  struct Masks {
+    std::shared_ptr<const LabelVersion> version;
+    std::shared_ptr<const Dataset> dataset;
+    bool with_confidences = false;
+  };
+  std::optional<Masks> masks = {};
 };
 
 absl::StatusOr<Reading> OpenReading(Catalog& catalog, const v1::ReadLabelsRequest& request) {
@@ -31,13 +42,17 @@ absl::StatusOr<Reading> OpenReading(Catalog& catalog, const v1::ReadLabelsReques
         absl::StrCat("label version ", Quoted(request.version()), " or its dataset has changed ",
                      "since the first rows were read; read it again from the start"));
   }
-  LabelRows::Query query = {.probabilities = request.probabilities()};
+  const bool has_masks = version->format().kind == v1::LABEL_KIND_MASKS;
+  LabelRows::Query query = {.probabilities = request.probabilities() && !has_masks};
+  // Nothing tells how large a mask is before it is read.
+  if (has_masks) query.max_piece_rows = 1;
   LADLE_RETURN_IF_ERROR(query.Check(version->format()));
   if (request.unscored()) query.wants = [](int64_t) { return true; };
   if (!request.omit_keys()) {
     LADLE_ASSIGN_OR_RETURN(query.keys, store->keys());
   }
   Reading reading = {LabelRows(version, std::move(query)), std::move(snapshot), {}};
+  if (has_masks) reading.masks = {version, store->data().dataset, request.probabilities()};
   if (request.class_names()) {
     reading.class_names = ClassNamesOf(*version, store->data(), catalog, request.dataset());
   }
@@ -61,6 +76,8 @@ v1::ReadLabelsResponse HeaderOf(const Reading& reading) {
   if (has.classes) header.add_columns("classes");
   if (has.probabilities) header.add_columns("probabilities");
   if (has.embedding) header.add_columns("embedding");
+  if (reading.masks) header.add_columns("mask");
+  if (reading.masks && reading.masks->with_confidences) header.add_columns("pixel_confidence");
   return response;
 }
 
@@ -92,6 +109,21 @@ absl::StatusOr<v1::ReadLabelsResponse> NextRows(LabelRows& rows) {
   return response;
 }
 
+// The piece ends once its masks are large, either as they travel or as the client will hold them.
+absl::StatusOr<v1::ReadLabelsResponse> NextMasks(LabelRows& rows, const Reading::Masks& masks) {
+  v1::ReadLabelsResponse response;
+  for (size_t bytes = 0; bytes < LabelRows::kPieceBytes;) {
+    LADLE_ASSIGN_OR_RETURN(v1::ReadLabelsResponse row, NextRows(rows));
+    if (row.index().empty()) break;
+    v1::ReadLabelsResponse::Mask& mask = *row.add_masks();
+    LADLE_RETURN_IF_ERROR(
+        PackMask(*masks.version, *masks.dataset, row.index(0), masks.with_confidences, mask));
+    bytes += row.ByteSizeLong() + size_t{1} * mask.height() * mask.width();
+    response.MergeFrom(row);
+  }
+  return response;
+}
+
 // Makes a piece only once gRPC has taken the one before, so a slow client holds no more memory than
 // a quick one.
 absl::Status StreamLabels(const Backend& backend, const grpc::ServerContext& context,
@@ -110,7 +142,8 @@ absl::Status StreamLabels(const Backend& backend, const grpc::ServerContext& con
       response = TakeNames(names);
       continue;
     }
-    LADLE_ASSIGN_OR_RETURN(response, NextRows(reading.rows));
+    LADLE_ASSIGN_OR_RETURN(
+        response, reading.masks ? NextMasks(reading.rows, *reading.masks) : NextRows(reading.rows));
     if (response.index().empty()) return absl::OkStatus();
   }
   return absl::CancelledError("the client has gone");

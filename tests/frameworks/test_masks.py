@@ -1,5 +1,6 @@
 """Semantic masks equal torchvision v2's under the same geometry, and suit each framework's loss."""
 
+import importlib
 import json
 import re
 
@@ -127,3 +128,27 @@ def test_each_framework_takes_the_masks_in_its_loss(server):
     # A value outside the classes has a one-hot row of zeros.
     total = -(jax.nn.one_hot(masks, 21) * log_chances).sum()
     assert float(total / (masks != 255).sum()) == expected
+
+
+@pytest.mark.parametrize("framework", ["torch", "jax", "tensorflow"])
+def test_each_framework_s_probabilities_become_a_version(tmp_path, framework):
+    write_files(tmp_path, {"images/0.png": png(MASKS[2])})
+    pool = {"input_path": tmp_path / "images", "labels_dir": tmp_path / "labels"}
+    logits = 3 * torch.randn(1, 5, 16, 16, generator=torch.Generator().manual_seed(0))
+    given = logits.requires_grad_().bfloat16().softmax(1)
+    confidence, classes = (each[0].detach().float().numpy() for each in given.max(1))
+    if framework != "torch":
+        module = importlib.import_module("jax.numpy" if framework == "jax" else framework)
+        convert = module.asarray if framework == "jax" else module.constant
+        given = convert(given.detach().float().permute(0, 2, 3, 1).numpy())
+    sources = [{"dataset": "pool", "unlabeled": True}]
+    spec = {"global_batch_size": 1, "is_training": False, "num_classes": 5, "sources": sources}
+    with (
+        ladle.serve({"datasets": {"pool": pool}}, cache_dir=tmp_path / "cache") as running,
+        ladle.Loader(running.address, spec | {"segmentation": {}}) as loader,
+    ):
+        with loader.write_labels("v") as writer:
+            writer.add(next(loader), given)
+        rows = ladle.Client(running.address).read_labels("pool", "v", probabilities=True)
+    assert np.array_equal(rows["mask"][0], classes.repeat(4, 0).repeat(4, 1))
+    assert np.allclose(rows["pixel_confidence"][0][::4, ::4], np.floor(100 * confidence) / 100)

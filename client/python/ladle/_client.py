@@ -166,6 +166,8 @@ class Client:
         """A version's rows as a dict of arrays: `index`, `key`, `label` and `confidence`.
 
         A version of boxes has a row for each box, and `box`: its left, top, right and bottom.
+        One of masks adds `mask`, an array for each record, and with `probabilities` also
+        `pixel_confidence`.
 
         Args:
             dataset: A dataset with a `labels_dir`.

@@ -39,13 +39,17 @@ class Delivery:
     arrays: list["weakref.ref[Any]"]
     #: A few pixels of each field of images.
     pixels: list[NDArray[np.float32]]
+    #: The shape of each of those fields, by name.
+    shapes: dict[str, tuple[int, ...]]
 
 
 def row_fields(pipeline: Message, batch: Mapping[str, Any]) -> set[str]:
     """Those of the batch's fields that say which record each row shows, and how."""
-    names = {*_ROW_FIELDS, "image_info", "transform", "image_size"}
+    names = {*_ROW_FIELDS, "image_info", "transform", "image_box", "image_size"}
     for view in pipeline.views:
-        names |= {f"{view}_{name}" for name in ("image_info", "transform", "size", "rows")}
+        names |= {
+            f"{view}_{name}" for name in ("image_info", "transform", "image_box", "size", "rows")
+        }
     return names.intersection(batch)
 
 
@@ -68,8 +72,12 @@ def _few_pixels(images: Any) -> NDArray[np.float32]:
     return few.astype(np.float32)
 
 
+def _shape_of(field: Any) -> tuple[int, ...]:
+    return tuple((field.pixels if isinstance(field, Unfinished) else field).shape)
+
+
 def _are_images(field: Any) -> bool:
-    return len((field.pixels if isinstance(field, Unfinished) else field).shape) >= _IMAGE_AXES
+    return len(_shape_of(field)) >= _IMAGE_AXES
 
 
 def _is_same(ours: NDArray[np.float32], theirs: NDArray[np.float32]) -> bool:
@@ -99,6 +107,7 @@ class Deliveries:
                 rows={name: received[name][:count].copy() for name in names},
                 arrays=[weakref.ref(array) for array in arrays],
                 pixels=[_few_pixels(f)[:count] for f in received.values() if _are_images(f)],
+                shapes={name: _shape_of(f) for name, f in received.items() if _are_images(f)},
             )
         )
 

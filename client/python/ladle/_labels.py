@@ -26,6 +26,9 @@ from ladle._schema import Message
 # A writer has its rows stored before this many of its adds, or bytes of them, are only held.
 MAX_HELD_ADDS = 256
 _MAX_HELD_BYTES = 32 << 20
+# A larger request, which only a large mask makes, travels in parts.
+_MAX_MESSAGE_BYTES = _predictions.REQUEST_BYTES + 1000
+_PART_BYTES = 1 << 19
 # Rows that have had no answer for this long go to another replica too.
 _PATIENCE_SECONDS = 3.0
 
@@ -58,6 +61,12 @@ class _Conversation:
 
     def ask(self, request: bytes) -> Future[bytes]:
         answer: Future[bytes] = Future()
+        if len(request) > _MAX_MESSAGE_BYTES:
+            for start in range(0, len(request), _PART_BYTES):
+                part = _schema.WriteLabelsRequest(part=request[start : start + _PART_BYTES])
+                self._requests.put(self._lead + part.SerializeToString())
+                self._lead = b""
+            request = b""
         self._requests.put(self._lead + request)
         self._awaited.put(answer)
         self._lead = b""

@@ -16,6 +16,7 @@ from ladle._errors import ConfigError, LadleError
 from ladle._fan_out import Attempt, HedgedCall
 from ladle._forks import breaking_forks
 from ladle._health import HealthCheck
+from ladle._masks import mask_column
 from ladle._replicas import Replicas
 from ladle._schema import Message
 
@@ -134,6 +135,11 @@ class LabelReader:
         for name in self._header.columns:
             if name == "key":
                 columns[name] = np.array(piece.key[:], object)
+                continue
+            if name in ("mask", "pixel_confidence"):
+                columns[name] = mask_column(
+                    name, _schema.ReadLabelsResponse.FromString(message).masks
+                )
                 continue
             values: NDArray[Any] = np.frombuffer(getattr(piece, name), _DTYPES[name])
             if name in (*_OUTPUTS, "box"):

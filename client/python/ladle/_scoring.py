@@ -12,6 +12,7 @@ from ladle._client import Client
 from ladle._deliveries import Deliveries, Delivery
 from ladle._errors import ConfigError
 from ladle._labels import LabelWriter
+from ladle._masks import Scored, mask_requests
 from ladle._predictions import embedding_requests, requests
 from ladle._schema import Message
 
@@ -66,6 +67,8 @@ class BatchWriter(LabelWriter):
         boxes: Any = None,
         scores: Any = None,
         box_format: str | None = None,
+        mask: Any = None,
+        confidence: Any = None,
         view: str | None = None,
     ) -> None:
         """Adds predictions. They are stored by the next `state_dict()` of the loader.
@@ -73,7 +76,8 @@ class BatchWriter(LabelWriter):
         Args:
             batch: As the loader gave it, or one of its fields. Padding, and the rows of other
                 datasets, are ignored.
-            probabilities: As for `LabelWriter.add`, with a row for each of the batch's.
+            probabilities: As for `LabelWriter.add`, with a row for each of the batch's. With
+                `segmentation` they are `[rows, classes, height, width]`, or have the classes last.
             classes: Likewise. With `boxes`, it is `[rows, n]`.
             embedding: `[rows, size]`, in place of those two, for a source with `num_augmentations`.
             boxes: `[rows, n, 4]`, in the batch's images, for a pipeline with `detection`. A box
@@ -81,8 +85,17 @@ class BatchWriter(LabelWriter):
                 `boxes`, `labels` and `scores`, as torchvision and transformers give them.
             scores: `[rows, n]`, from 0 to 1.
             box_format: That of `boxes`. By default the pipeline's.
+            mask: `[rows, height, width]`, in place of such probabilities. It has each pixel's
+                class, or the pipeline's `ignore_label`.
+            confidence: Of each pixel of `mask`, from 0 to 1. By default 1.
             view: If the pipeline has several, the one that the teacher saw.
         """
+        has_masks = self._opening.plan.pipeline.HasField("segmentation") and boxes is None
+        if has_masks or mask is not None or confidence is not None:
+            if any(each is not None for each in (classes, embedding, boxes, scores, box_format)):
+                raise ConfigError("masks take probabilities, or a mask= and its confidence=")
+            self._add_masks(batch, view, probabilities, mask, confidence)
+            return
         if boxes is not None:
             if probabilities is not None or embedding is not None:
                 raise ConfigError("boxes go with classes and scores, and with nothing else")
@@ -123,6 +136,41 @@ class BatchWriter(LabelWriter):
         own = [self._own_rows(each) for each in outputs]
         self._add(box_requests(*self._seen(batch, view), own, number))
 
+    def _add_masks(
+        self, batch: Any, view: str | None, probabilities: Any, mask: Any, confidence: Any
+    ) -> None:
+        pipeline = self._opening.plan.pipeline
+        if not pipeline.HasField("segmentation") or pipeline.is_training:
+            raise ConfigError(
+                "masks need a scoring pipeline that has `segmentation` and `is_training: false`"
+            )
+        if (probabilities is None) == (mask is None) or (mask is None and confidence is not None):
+            raise ConfigError("give add() either probabilities, or a mask= and any confidence=")
+        view = self._view(view)
+        index, geometry = self._seen(batch, view)
+        delivery = self._deliveries.find(batch)
+        shape, is_chw = delivery.shapes[view], pipeline.layout == _CHW
+        height, width = shape[-2:] if is_chw else shape[-3:-1]
+        scored = Scored(
+            index,
+            geometry,
+            image_box=delivery.rows[f"{view}_image_box" if pipeline.views else "image_box"],
+            size=(height, width),
+            channels_first=is_chw,
+            ignore_label=pipeline.segmentation.ignore_label,
+            own_rows=self._own_rows,
+        )
+        self._add(mask_requests(scored, probabilities, mask, confidence))
+
+    def _view(self, view: str | None) -> str:
+        """The field of images that the teacher saw."""
+        views = sorted(self._opening.plan.pipeline.views) or ["image"]
+        if view is None and len(views) == 1:
+            return str(views[0])
+        if view is None or view not in views:
+            raise ConfigError(f"give add() the view that the teacher saw: one of {views}")
+        return view
+
     def _find(self, batch: Any) -> tuple[Delivery, NDArray[Any]]:
         """The batch's delivery, and each row's record, or -1 if it is not one to label."""
         delivery = self._deliveries.find(batch)
@@ -135,11 +183,7 @@ class BatchWriter(LabelWriter):
         """For each row of a view: its record as `_find` has it, and its RowGeometry."""
         delivery, index = self._find(batch)
         pipeline, rows = self._opening.plan.pipeline, delivery.rows
-        views = sorted(pipeline.views) or ["image"]
-        if view is None and len(views) == 1:
-            view = views[0]
-        if view not in views:
-            raise ConfigError(f"give add() the view that the teacher saw: one of {views}")
+        view = self._view(view)
         prefix = f"{view}_" if pipeline.views else ""
         if pipeline.batch_transforms:
             raise ConfigError("batch_transforms may move pixels unseen; score without them")

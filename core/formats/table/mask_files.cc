@@ -30,13 +30,14 @@ absl::StatusOr<std::string> TextOf(const Record& record, std::string_view key) {
 }
 
 // `image` is the image's file name, or empty if the record does not tell it.
-absl::StatusOr<std::string> ValueOf(std::string_view name, const Record& record,
+absl::StatusOr<std::string> ValueOf(std::string_view name, int64_t index, const Record& record,
                                     std::string_view image) {
   if (record.Has(name)) return TextOf(record, name);
+  if (name == "index") return absl::StrCat(index);
   if (const size_t percent = name.find('%'); percent != std::string_view::npos) {
     const std::string_view suffix = name.substr(percent + 1);
     LADLE_ASSIGN_OR_RETURN(const std::string whole,
-                           ValueOf(name.substr(0, percent), record, image));
+                           ValueOf(name.substr(0, percent), index, record, image));
     if (!whole.ends_with(suffix))
       return Invalid(Quoted(whole), " does not end in ", Quoted(suffix));
     return std::string(absl::StripSuffix(whole, suffix));
@@ -57,23 +58,23 @@ struct Pair {
   std::string mask;
 };
 
-absl::StatusOr<std::vector<Pair>> NameMasks(const Input& input, const Reader& images) {
+absl::StatusOr<std::vector<Pair>> NameMasks(std::string_view pattern, const Reader& images,
+                                            int threads) {
   LADLE_ASSIGN_OR_RETURN(const PathTemplate path,
-                         PathTemplate::Parse(input.spec.mask_path(), /*is_of_masks=*/true));
+                         PathTemplate::Parse(pattern, /*is_of_masks=*/true));
   const std::string& identity_key = images.declarations().identity_key;
   const std::string_view name_key = identity_key.empty() ? FileReader::kFileNameKey : identity_key;
   std::vector<Pair> pairs(images.manifest().num_records);
   const auto name = [&](int64_t index, const Record& record) -> absl::Status {
     auto& [image, mask] = pairs[index];
     if (record.Has(name_key)) image = record.Bytes(name_key).value_or("");
-    LADLE_ASSIGN_OR_RETURN(
-        mask, path.Fill([&](std::string_view field) { return ValueOf(field, record, image); }));
+    LADLE_ASSIGN_OR_RETURN(mask, path.Fill([&](std::string_view field) {
+      return ValueOf(field, index, record, image);
+    }));
     absl::StrReplaceAll({{"/./", "/"}}, &mask);
-    if (mask.starts_with("~/") || IsBucketPath(mask)) mask = ResolvePath(input.base, mask);
     return absl::OkStatus();
   };
-  LADLE_ASSIGN_OR_RETURN(const ScanDamage damage,
-                         ScanFields(images, input.storage.index_threads, name));
+  LADLE_ASSIGN_OR_RETURN(const ScanDamage damage, ScanFields(images, threads, name));
   // No file stands for a bad record, so it cannot be skipped later.
   if (damage.count > 0) return absl::DataLossError(damage.first.message());
   return pairs;
@@ -93,8 +94,12 @@ absl::Status CheckEachHasItsOwn(const std::vector<Pair>& pairs) {
 }
 
 ReaderOrError OpenNamedFiles(const Input& input, const Reader& images) {
-  LADLE_ASSIGN_OR_RETURN(const std::vector<Pair> pairs, NameMasks(input, images));
   const std::string& text = input.spec.mask_path();
+  LADLE_ASSIGN_OR_RETURN(std::vector<Pair> pairs,
+                         NameMasks(text, images, input.storage.index_threads));
+  for (auto& [image, mask] : pairs) {
+    if (mask.starts_with("~/") || IsBucketPath(mask)) mask = ResolvePath(input.base, mask);
+  }
   if (absl::StrContains(text, "{stem") || absl::StrContains(text, "{name")) {
     LADLE_RETURN_IF_ERROR(CheckEachHasItsOwn(pairs));
   }
@@ -114,6 +119,15 @@ ReaderOrError OpenNamedFiles(const Input& input, const Reader& images) {
 }
 
 }  // namespace
+
+absl::StatusOr<std::vector<std::string>> FillMaskPath(std::string_view pattern,
+                                                      const Reader& images, int threads) {
+  LADLE_ASSIGN_OR_RETURN(std::vector<Pair> pairs, NameMasks(pattern, images, threads));
+  std::vector<std::string> masks;
+  masks.reserve(pairs.size());
+  for (Pair& pair : pairs) masks.push_back(std::move(pair.mask));
+  return masks;
+}
 
 ReaderOrError OpenMaskFiles(const Input& input, const Reader& images) {
   if (input.spec.mask_path().empty()) return nullptr;

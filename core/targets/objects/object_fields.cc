@@ -107,7 +107,7 @@ std::vector<NamedField> ObjectFields(const v1::Pipeline& spec, Size view) {
                                     {"object_index", {v1::DATA_TYPE_INT64, {slots}}},
                                     {"num_objects", {v1::DATA_TYPE_INT64, {}}},
                                     {"image_info", ImageInfoField()},
-                                    {"transform", {v1::DATA_TYPE_FLOAT32, {3, 3}}}};
+                                    {"transform", TransformField()}};
   if (detection.has_max_num_instances())
     fields.push_back({"num_dropped", {v1::DATA_TYPE_INT64, {}}});
   if (const int side = detection.mask_crop_size(); side > 0) {
@@ -148,8 +148,7 @@ absl::Status WriteObjects(const v1::Pipeline& spec, const v1::ObjectDecoder& dec
   }
   Put<int64_t>(std::ssize(delivered), rows[kNumObjects]);
   Put(ImageInfoOf(scene), rows[kImageInfo]);
-  const PointMap& m = scene.forward();
-  Put(Floats({m.xx, m.xy, m.x0, m.yx, m.yy, m.y0, 0, 0, 1}), rows[kTransform]);
+  Put(TransformOf(scene), rows[kTransform]);
   if (!detection.include_mask()) return absl::OkStatus();
   return WriteMasks(spec, decoder, stored, drawn, scene, delivered, rows.back());
 }

@@ -11,7 +11,7 @@
 #include "core/targets/objects/drawn_image.h"
 #include "core/targets/objects/read_objects.h"
 #include "core/targets/row_geometry.h"
-#include "ladle/v1/label_service.pb.h"
+#include "ladle/v1/label_messages.pb.h"
 
 namespace ladle {
 namespace {

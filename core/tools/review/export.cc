@@ -77,10 +77,12 @@ class PieceTable {
 
 bool ExportFile::is_csv() const { return absl::EndsWithIgnoreCase(path, ".csv"); }
 
+bool ExportFile::is_table() const { return is_csv() || absl::EndsWithIgnoreCase(path, ".parquet"); }
+
 bool ExportFile::is_coco() const { return absl::EndsWithIgnoreCase(path, ".json"); }
 
 absl::Status ExportFile::Check() const {
-  if (!is_csv() && !is_coco() && !absl::EndsWithIgnoreCase(path, ".parquet")) {
+  if (!is_table() && !is_coco()) {
     return Invalid(path, ": the name must end in .csv or .parquet, or for boxes in .json");
   }
   const FileSystem& files = FileSystem::Of(path);

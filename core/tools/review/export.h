@@ -17,6 +17,7 @@ struct ExportFile {
   bool overwrite = false;
 
   bool is_csv() const;
+  bool is_table() const;
   bool is_coco() const;
   // Finds the mistakes that need no rows to be read.
   absl::Status Check() const;

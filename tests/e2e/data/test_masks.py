@@ -235,7 +235,7 @@ def test_check_counts_pixels_and_writes_a_config_that_works(serve, tmp_path):
 def test_the_guide_runs_as_it_is_written(tmp_path):
     page = "docs/guide/segmentation.md"
     write_files(tmp_path, {"images/train/a.png": BLANK, "masks/train/a.png": png(MASKS[0])})
-    (tmp_path / "config.yaml").write_text(*manual.blocks("yaml", page))
+    (tmp_path / "config.yaml").write_text(manual.blocks("yaml", page)[0])
     check, preview = (shlex.split(line)[1:] for line in manual.blocks("sh", page))
     assert "segmentation" in output_of(*check, cwd=tmp_path)
     output_of(*preview, cwd=tmp_path)

@@ -1,0 +1,45 @@
+// A version's masks in the stored images' own sizes, for use outside Ladle.
+
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "core/labels/label_version.h"
+
+namespace ladle {
+namespace v1 {
+class ReadLabelsResponse_Mask;
+}
+
+// What a pixel without a class has: 255, or with more classes than that, 65535.
+int ExportedIgnoreLabel(const LabelVersion& version);
+
+struct MaskExport {
+  // On a disk or in a bucket. One that has any files is refused without `overwrite`.
+  std::string folder;
+  bool overwrite = false;
+  // Less confident pixels get no class.
+  float min_confidence = 0;
+  int threads = 1;
+};
+
+struct ExportedMasks {
+  int64_t count = 0;
+  // With which a dataset finds them.
+  std::string mask_path;
+};
+
+// Writes a gray PNG for each record that has a mask and that `wants` accepts. They are named after
+// their images if every image has a name of its own that stays inside the folder.
+absl::StatusOr<ExportedMasks> ExportMasks(const LabelVersion& version, const Dataset& dataset,
+                                          const MaskExport& options,
+                                          absl::FunctionRef<bool(int64_t record)> wants);
+
+// For ReadLabels. Leaves `mask` empty if the record has none.
+absl::Status PackMask(const LabelVersion& version, const Dataset& dataset, int64_t record,
+                      bool with_confidences, v1::ReadLabelsResponse_Mask& mask);
+
+}  // namespace ladle

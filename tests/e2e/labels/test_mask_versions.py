@@ -1,0 +1,405 @@
+"""A teacher's masks as a label version. An image's red level tells each pixel's class, and its
+green level the confidence, so a batch's pixels alone say what its mask must be.
+"""
+
+import json
+import re
+import shutil
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import ladle
+from commands import output_of, run
+from devtools import manual, tfrecord
+from files import with_orientation, write_files
+from mask_files import blobs, png
+from support import column, digest, read, take, write_config
+from teachers import publish
+
+RECORDS, CLASSES, IGNORED = 6, 4, 255
+STORED = Path(__file__).with_name("stored")
+FLIPS = [{"random_flip": {}}, {"random_vertical_flip": {}}]
+PADDED = [*FLIPS, {"pad_to_size": {"size": 64}}]
+STUDENT = [*FLIPS, {"pad_if_smaller": {"size": 48}}, {"random_crop": {"size": 48}}]
+
+
+def scene(seed):
+    """Each pixel's class, and its confidence in hundredths."""
+    height, width = 30 + 3 * seed, 57 - 2 * seed
+    y, x = np.indices((height, width))
+    return blobs(seed, height, width, CLASSES), 30 + (x + 2 * y) % 71
+
+
+def write_pool(folder, seeds=range(RECORDS), **settings):
+    for seed in seeds:
+        classes, levels = scene(seed)
+        image = Image.fromarray(np.dstack([60 * classes, levels, 0 * levels + 200]).astype("u1"))
+        write_files(folder / "pool", {f"{seed}.png": with_orientation(image, 1 + seed % 8, "PNG")})
+    pool = {"input_path": "pool", "labels_dir": "labels", "apply_exif_orientation": False}
+    return write_config(folder, {"pool": pool | settings})
+
+
+def classes_in(pixels):
+    return np.rint(pixels[..., 0] / 60).astype(int)
+
+
+def teach(pixels):
+    confidence = (pixels[..., 1] / 100).astype(np.float32).clip(0, 1)
+    return {"mask": classes_in(pixels), "confidence": confidence}
+
+
+def softmax(pixels):
+    top = teach(pixels)["confidence"].clip(0.3, 1)[..., None]
+    is_top = np.eye(CLASSES, dtype=bool)[classes_in(pixels)]
+    return {"probabilities": np.where(is_top, top, (1 - top) / (CLASSES - 1))}
+
+
+def spec(source, transforms, rows=4, **fields):
+    pipeline = {
+        "global_batch_size": rows,
+        "dtype": "uint8",
+        "num_classes": CLASSES,
+        "sources": [{"dataset": "pool", **source}],
+        "segmentation": {},
+        "transforms": transforms,
+    }
+    return {name: value for name, value in (pipeline | fields).items() if value is not None}
+
+
+def scoring(transforms=PADDED, source=None, **fields):
+    return spec(
+        {"unlabeled": True, **(source or {})}, transforms, **{"is_training": False} | fields
+    )
+
+
+def student(labels, transforms=STUDENT, **fields):
+    labels = {"version": labels} if isinstance(labels, str) else labels
+    return spec({"labels": labels}, transforms, **fields)
+
+
+def score(server, version, pipeline=None, teacher=teach, world_size=1):
+    for rank in range(world_size):
+        with (
+            ladle.Loader(server.address, pipeline or scoring(), rank, world_size) as loader,
+            loader.write_labels(version) as writer,
+        ):
+            for batch in loader:
+                writer.add(batch, **teacher(batch["image"]))
+    return writer.close()
+
+
+def stored(server, version):
+    return ladle.Client(server.address).read_labels("pool", version, probabilities=True)
+
+
+def assert_stores_the_scenes(server, version, seeds=range(RECORDS)):
+    rows = stored(server, version)
+    assert rows["key"].tolist() == [f"{seed}.png" for seed in seeds]
+    for seed, mask, confidence in zip(seeds, rows["mask"], rows["pixel_confidence"], strict=True):
+        classes, levels = scene(seed)
+        assert np.array_equal(mask, classes)
+        assert np.array_equal(confidence, np.float32(levels / 100))
+
+
+def assert_masks_are_on_their_pixels(batches, least=(0,) * CLASSES):
+    pixels = column(batches, "image")
+    classes = classes_in(pixels)
+    is_kept = (pixels[..., 2] == 200) & (pixels[..., 1] >= np.take(least, classes))
+    assert 0.01 < is_kept.mean() < 1
+    assert np.array_equal(column(batches, "mask"), np.where(is_kept, classes, IGNORED))
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("masks")
+
+
+@pytest.fixture(scope="module")
+def pool(folder):
+    with ladle.serve(write_pool(folder), cache_dir=folder / "cache") as server:
+        score(server, "teacher")
+        yield server
+
+
+def labels(folder, command, *arguments):
+    return "labels", command, folder / "config.json", "pool", *arguments
+
+
+def test_flips_and_padding_are_undone_and_a_student_gets_its_own(pool):
+    assert_stores_the_scenes(pool, "teacher")
+    assert_masks_are_on_their_pixels(read(pool, student("teacher"), 4))
+
+
+def test_the_same_masks_give_the_same_version_however_they_come(pool):
+    def channels_first(pixels):
+        return {
+            "probabilities": softmax(np.moveaxis(pixels, 1, 3))["probabilities"].transpose(
+                0, 3, 1, 2
+            )
+        }
+
+    entries = [
+        score(pool, "again"),
+        score(pool, "ranks", teacher=softmax, world_size=2),
+        score(pool, "chw", scoring(layout="chw"), channels_first),
+    ]
+    assert len({entry["hash"] for entry in entries}) == 1
+    assert entries[0]["kind"].endswith("masks")
+    score(pool, "ragged", scoring(FLIPS, pad_batch={}), softmax)
+    assert_stores_the_scenes(pool, "ragged")
+
+
+@pytest.mark.parametrize("least", [[95] * CLASSES, [0, 57, 100, 35]])
+def test_thresholds_ignore_just_the_pixels_below_them(pool, least):
+    limits = [each / 100 for each in least[: len(set(least))]]
+    batches = read(pool, student({"version": "teacher", "min_confidence": limits}, PADDED), 2)
+    assert_masks_are_on_their_pixels(batches, least)
+
+
+GEOMETRIES = {
+    "smaller": [*FLIPS, {"resize_and_crop": {"size": [24, 32]}}],
+    "larger": [*FLIPS, {"resize": {"size": [128, 96]}}],
+    "turned": [{"random_rotation": {"degrees": 30}}, {"resize": {"size": [32, 40]}}],
+}
+
+
+@pytest.mark.parametrize("stride", [1, 4])
+@pytest.mark.parametrize("name", GEOMETRIES)
+def test_each_stored_pixel_gets_the_prediction_that_its_centre_fell_in(pool, name, stride):
+    expected, version = {}, f"{name}-{stride}"
+    with (
+        ladle.Loader(pool.address, scoring(GEOMETRIES[name])) as loader,
+        loader.write_labels(version) as writer,
+    ):
+        for batch in loader:
+            rows, height, width = np.array(batch["image"].shape[:3]) // [1, stride, stride]
+            masks = np.random.default_rng(0).integers(CLASSES, size=(rows, height, width))
+            writer.add(batch, mask=masks)
+            for row in np.flatnonzero(batch["valid"]):
+                y, x = np.indices(scene(batch["index"][row])[0].shape) + 0.5
+                at = np.dstack([x, y, np.ones_like(x)]) @ batch["transform"][row, :2].T / stride
+                x, y = np.floor(at).astype(int).transpose(2, 0, 1)
+                is_seen = (x >= 0) & (x < width) & (y >= 0) & (y < height)
+                found = np.where(is_seen, masks[row, y % height, x % width], IGNORED)
+                # Rounding decides about a centre that is on the line between two predictions.
+                expected[batch["index"][row]] = found, (abs(at - np.rint(at)) > 1e-3).all(2)
+    for index, mask in enumerate(stored(pool, version)["mask"]):
+        found, is_clear = expected[index]
+        assert is_clear.mean() > 0.5
+        assert np.array_equal(mask[is_clear], found[is_clear])
+
+
+def test_what_the_teacher_did_not_see_or_left_out_is_ignored(pool):
+    def teacher(pixels):
+        return {"mask": np.where(classes_in(pixels) == 1, IGNORED, classes_in(pixels))}
+
+    cropped = [{"center_crop": {"size": 20}}, {"pad": {"padding": [6]}}]
+    score(pool, "cropped", scoring(cropped), teacher)
+    for seed, mask in enumerate(stored(pool, "cropped")["mask"]):
+        classes = scene(seed)[0]
+        top, left = (round((side - 20) / 2) for side in classes.shape)
+        is_seen = np.zeros(classes.shape, bool)
+        is_seen[top : top + 20, left : left + 20] = True
+        assert np.array_equal(mask, np.where(is_seen & (classes != 1), classes, IGNORED))
+
+
+def test_masks_stay_on_their_pixels_when_the_dataset_turns_or_shrinks_them(tmp_path, serve):
+    server = serve(write_pool(tmp_path, range(8)))
+    score(server, "stored")
+    server = serve(write_pool(tmp_path, [], apply_exif_orientation=True))
+    assert_masks_are_on_their_pixels(read(server, student("stored"), 2))
+    score(server, "upright")
+    pairs = zip(stored(server, "stored")["mask"], stored(server, "upright")["mask"], strict=True)
+    assert all(np.array_equal(*pair) for pair in pairs)
+    server = serve(write_pool(tmp_path, [], max_side=40))
+    assert_stores_the_scenes(server, "upright", range(8))
+    score(server, "small")
+    for seed, mask in enumerate(stored(server, "small")["mask"]):
+        assert (mask == scene(seed)[0]).mean() > 0.8
+
+
+def test_a_large_speckled_mask_of_many_classes(tmp_path, serve):
+    """It is too large for one message, and its classes for one byte."""
+    write_files(tmp_path / "pool", {"0.png": png(np.zeros((600, 700), np.uint8))})
+    server = serve(write_pool(tmp_path, []))
+    mask = np.random.default_rng(0).integers(1000, size=(1, 600, 700))
+    wide = {"num_classes": 1000, "segmentation": {"ignore_label": -100}, "rows": 1}
+    mask[0, :5] = -100
+    score(server, "v", scoring([], **wide), lambda _: {"mask": mask, "confidence": mask * 0 + 1})
+    assert np.array_equal(read(server, student("v", [], **wide), 1)[0]["mask"], mask)
+    assert np.array_equal(stored(server, "v")["mask"][0], np.where(mask < 0, 65535, mask)[0])
+
+
+def test_a_switch_resumes_exactly_and_a_grown_pool_is_scored_where_it_is_new(tmp_path, serve):
+    server = serve(write_pool(tmp_path, [2, 5]))
+    score(server, "old")
+    with ladle.Loader(server.address, spec({"unlabeled": True}, STUDENT)) as loader:
+        take(loader, 1)
+        loader.switch(labels="old")
+        state, batches = loader.state_dict(), take(loader, 2)
+    assert_masks_are_on_their_pixels(batches)
+    with ladle.Loader(server.address, spec({"unlabeled": True}, STUDENT)) as loader:
+        loader.load_state_dict(state)
+        assert digest(take(loader, 2)) == digest(batches)
+    write_pool(tmp_path, [1, 3])
+    server.reload()
+    assert score(server, "new", scoring(source={"unscored_in": "old"}))["base"] == "old"
+    assert_stores_the_scenes(server, "old", [2, 5])
+    assert_stores_the_scenes(server, "new", [1, 2, 3, 5])
+    rows = ladle.Client(server.address).read_labels("pool", "old", unscored=True)
+    assert [mask is None for mask in rows["mask"]] == [True, False, True, False]
+
+
+def test_a_source_that_is_turned_off_keeps_its_threshold_for_a_switch(pool):
+    pipeline = spec({"unlabeled": True}, STUDENT)
+    waiting = {"dataset": "pool", "data_ratio": 0, "labels": {"min_confidence": 0.8}}
+    pipeline["sources"].append(waiting)
+    with ladle.Loader(pool.address, pipeline) as loader:
+        with pytest.raises(ladle.ConfigError, match="give a `version` of masks"):
+            loader.switch(source=1, data_ratio=1)
+        loader.switch(source=1, labels="teacher", data_ratio=1)
+        loader.switch(source=0, data_ratio=0)
+        assert_masks_are_on_their_pixels(take(loader, 2), [80] * CLASSES)
+
+
+def test_exported_masks_read_back_as_the_version_does(pool, folder, tmp_path, serve):
+    score(pool, "coarse", scoring(GEOMETRIES["smaller"]))
+    export = labels(folder, "export", "coarse", tmp_path / "out", "--min-confidence=0.6")
+    pattern = json.loads(output_of(*export).split("mask_path: ")[1])
+    assert pattern == f"{tmp_path}/out/{{stem}}.png"
+    assert "--overwrite" in run(*export).stderr
+    server = serve(write_pool(tmp_path, mask_path=pattern))
+    ops = [*FLIPS, {"random_rotation": {"degrees": 20}}, {"random_resized_crop": {"size": 70}}]
+    rules = {"version": "coarse", "min_confidence": 0.6}
+    for transforms in (ops, ops[2:][::-1], ops[3:]):
+        expected = column(read(server, spec({}, transforms), 2), "mask")
+        assert np.array_equal(column(read(pool, student(rules, transforms), 2), "mask"), expected)
+
+
+@pytest.mark.parametrize(
+    ("names", "pattern", "files"),
+    [
+        (["a/x.png", "b/x.png"], "{folder}/{stem}.png", ["a/x.png", "b/x.png"]),
+        (None, "{index}.png", ["0.png", "1.png"]),
+    ],
+)
+def test_each_exported_mask_gets_a_name_of_its_own(tmp_path, serve, names, pattern, files):
+    images = [png(np.full((8, 8, 3), (60 * i, 50, 200), np.uint8)) for i in (1, 2)]
+    if names:
+        write_files(tmp_path / "pool", dict(zip(names, images, strict=True)))
+    else:
+        records = [{"image": image, "__key__": f"../{len(image)}".encode()} for image in images]
+        tfrecord.write_shard(tmp_path / "pool", map(tfrecord.example, records))
+    score(serve(write_pool(tmp_path, [])), "v")
+    assert pattern in output_of(*labels(tmp_path, "export", "v", tmp_path / "out"))
+    assert [np.asarray(Image.open(tmp_path / "out" / name)).max() for name in files] == [1, 2]
+    server = serve(write_pool(tmp_path, [], mask_path=f"out/{pattern}"))
+    assert_masks_are_on_their_pixels(read(server, spec({}, [{"pad": {"padding": [2]}}]), 1))
+
+
+def test_show_and_diff_count_pixels(pool, folder, tmp_path):
+    def renaming(pixels):
+        answer = teach(pixels)
+        is_tall = (pixels[..., 2] == 200).any(2).sum(1) > 40
+        answer["mask"][(answer["mask"] == 1) & is_tall[:, None, None]] = 2
+        return answer
+
+    score(pool, "renamed", teacher=renaming)
+    pixels = np.bincount(np.concatenate([scene(seed)[0].ravel() for seed in range(RECORDS)]))
+    report = output_of(*labels(folder, "show", "teacher"))
+    assert "4 of 4 have pixels" in report
+    for label, count in enumerate(pixels):
+        assert re.search(rf" {count} .* {label}\n", report)
+    moved = sum((scene(seed)[0] == 1).sum() for seed in (4, 5))
+    page, changed = tmp_path / "page.html", tmp_path / "changed"
+    report = output_of(
+        *labels(folder, "diff", "teacher", "renamed", "--html", page, "--export", changed)
+    )
+    assert f" {moved}  changed class" in report
+    assert f" {pixels.sum() - moved}  same class" in report
+    assert re.search(rf" {moved} .* 1 -> 2\n", report)
+    assert "0 rose and 0 fell" in report
+    assert sorted(path.name for path in changed.iterdir()) == ["4.png", "5.png"]
+    data = json.loads(re.search(r'application/json">(.*?)</script>', page.read_text(), re.S)[1])
+    assert data["unit"] == ["pixel", "pixels"]
+    [change] = data["changes"]
+    assert (change["count"], {each["index"] for each in change["examples"]}) == (moved, {4, 5})
+    assert all(picture["jpeg"] for picture in data["pictures"])
+
+
+def changed(**outputs):
+    return lambda pixels: teach(pixels) | {k: f(teach(pixels)[k]) for k, f in outputs.items()}
+
+
+def probabilities(change):
+    return lambda pixels: {"probabilities": change(softmax(pixels)["probabilities"])}
+
+
+@pytest.mark.parametrize(
+    ("pipeline", "teacher", "message"),
+    [
+        (scoring(), changed(mask=lambda m: m + 4), "index 0: its mask has class"),
+        (scoring(), changed(mask=lambda m: m - 100), "neither a class nor"),
+        (scoring(), changed(mask=lambda m: m / 1), "must be of integers"),
+        (scoring(), changed(mask=lambda m: m[:, 6:-6, 6:-6]), "whole stride"),
+        (scoring(), changed(mask=lambda m: m[:3]), "the batch has"),
+        (scoring(), changed(confidence=lambda c: c * 100), "from 0 to 1"),
+        (scoring(), changed(confidence=lambda c: c * np.nan), "from 0 to 1"),
+        (scoring(), changed(confidence=lambda c: c[:, 0, 0]), "confidence has shape"),
+        (scoring(), probabilities(lambda p: p * 0.5), "apply softmax"),
+        (scoring(), probabilities(lambda p: p[:, 0, 0]), "an axis each"),
+        (scoring(num_classes=5), softmax, "of 4 classes, but the version has 5"),
+        (scoring(num_classes=None), teach, "need num_classes"),
+        (scoring(segmentation=None), teach, "has `segmentation`"),
+        (scoring(is_training=True), teach, "is_training: false"),
+    ],
+)
+def test_masks_that_would_be_wrong_are_refused(pool, request, pipeline, teacher, message):
+    with pytest.raises(ladle.ConfigError, match=message):
+        score(pool, f"refused-{request.node.callspec.indices['message']}", pipeline, teacher)
+
+
+@pytest.mark.parametrize(
+    ("rules", "fields", "message"),
+    [
+        ({"per_class": 2}, {}, "per_class needs one class a record"),
+        ({"max_confidence": 0.5}, {}, "max_confidence needs one class a record"),
+        ({"min_confidence": 0.995}, {}, "kept in hundredths"),
+        ({"min_confidence": [0.5, 0.5]}, {"num_classes": None}, "one for each of the 4 classes"),
+        ({}, {"num_classes": 5}, "has 4 classes, but num_classes is 5"),
+        ({}, {"segmentation": None}, "holds masks, but this pipeline needs classes"),
+        ({"version": "classes"}, {}, "holds classes of whole images, but .* needs masks"),
+    ],
+)
+def test_rules_and_versions_that_do_not_fit_are_refused(pool, rules, fields, message):
+    publish(pool, "classes", np.eye(CLASSES)[[0] * RECORDS])
+    with pytest.raises(ladle.ConfigError, match=message):
+        read(pool, student({"version": "teacher", **rules}, **fields), 1)
+
+
+def test_the_guide_runs_as_it_is_written(tmp_path, serve):
+    page = "docs/guide/segmentation.md"
+    write_files(tmp_path, {"images/pool/a.png": png(np.zeros((20, 30), np.uint8))})
+    (tmp_path / "config.yaml").write_text(manual.blocks("yaml", page)[1])
+    server = serve(tmp_path / "config.yaml")
+    output = SimpleNamespace(
+        softmax=lambda axis: np.eye(21)[np.full((8, 65, 65), 7)].swapaxes(3, axis)
+    )
+    with ladle.Loader(server.address, "score") as loader:
+        exec(*manual.blocks("python", page), {"scoring": loader, "teacher": lambda images: output})
+    assert np.array_equal(stored(server, "round-1")["mask"][0], np.full((20, 30), 7))
+
+
+def test_a_stored_version_still_opens(tmp_path, serve):
+    shutil.copytree(STORED / "masks", tmp_path, dirs_exist_ok=True)
+    server = serve(write_pool(tmp_path, []))
+    assert_stores_the_scenes(server, "v", [1, 5])
+    assert_masks_are_on_their_pixels(read(server, student("v"), 2))
+    # These are kept as pixels, on a grid of their own.
+    noise = np.random.default_rng(0).integers(CLASSES, size=(2, 16, 16))
+    for mask, grid in zip(stored(server, "noise")["mask"], noise, strict=True):
+        assert np.array_equal(mask, grid.repeat(4, 0).repeat(4, 1)[: len(mask), : mask.shape[1]])
