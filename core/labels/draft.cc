@@ -249,10 +249,9 @@ absl::Status Draft::Join(Seat& seat, const v1::ClassNumbering& taught,
     }
     std::random_device random;
     seat.id = HashAsText(uint64_t{random()} << 32 | random());
-    const v1::ClassNumbering numbering = NumberingToRemember(data_, taught);
-    if (numbering.num_classes() > 0) {
-      LADLE_RETURN_IF_ERROR(Put(absl::StrCat(kClasses, "-", seat.id, "-", numbering.num_classes(),
-                                             "-", numbering.names_hash())));
+    if (taught.num_classes() > 0) {
+      LADLE_RETURN_IF_ERROR(Put(absl::StrCat(kClasses, "-", seat.id, "-", taught.num_classes(), "-",
+                                             taught.names_hash())));
     }
     if (const std::string content = recipe.SerializeAsString(); !content.empty()) {
       LADLE_RETURN_IF_ERROR(

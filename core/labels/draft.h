@@ -75,8 +75,8 @@ class Draft {
   };
 
   // Catches up with the folder. Gives a seat without an id one, beginning the draft if need be.
-  // A new draft keeps the dataset's own numbering of classes, or without one `taught`. All writers
-  // must have the same `recipe`.
+  // A new draft keeps `taught`, which NumberingToRemember() gives, as the numbering of its classes.
+  // All writers must have the same `recipe`.
   absl::Status Join(Seat& seat, const v1::ClassNumbering& taught,
                     const v1::AugmentationRecipe& recipe);
   absl::Status Add(Seat& seat, const RowFormat& format, Piece piece);

@@ -4,6 +4,7 @@
 #include "core/base/status.h"
 #include "core/config/checks.h"
 #include "core/labels/augmented_outputs.h"
+#include "core/labels/taught_classes.h"
 
 namespace ladle {
 namespace {
@@ -77,7 +78,14 @@ absl::Status LabelWriter::Join() {
   LADLE_ASSIGN_OR_RETURN(const bool published, store_->IsPublished(options_.version));
   if (published) return absl::OkStatus();
   draft_ = store_->DraftOf(options_.version);
-  LADLE_RETURN_IF_ERROR(draft_->Join(seat_, options_.numbering, options_.recipe));
+  const LabeledData& data = store_->data();
+  v1::ClassNumbering taught = NumberingToRemember(data, options_.numbering);
+  // It has the classes of its base, even if the pool has by now just as many subfolders.
+  if (base_ != nullptr && base_->HasOtherClassesThan(data) &&
+      HasLearntOwnClasses(data, taught, /*num_classes=*/0) && MayHaveFoldersOfAnyKind(data)) {
+    taught.Clear();
+  }
+  LADLE_RETURN_IF_ERROR(draft_->Join(seat_, taught, options_.recipe));
   // It may have been published meanwhile, and then the draft that was joined is a new, idle one.
   LADLE_ASSIGN_OR_RETURN(const bool overtaken, store_->IsPublished(options_.version));
   if (overtaken) draft_ = nullptr;

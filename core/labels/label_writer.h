@@ -19,7 +19,7 @@ struct LabelWriterOptions {
   int num_classes = 0;
   // What top-k pairs take if `num_classes` is 0, since they do not show how many there are.
   int named_classes = 0;
-  // Of the pipelines that read the dataset. It counts only if the dataset names no classes itself.
+  // Of the pipelines that read the dataset. taught_classes.h says when it counts.
   v1::ClassNumbering numbering = {};
   // 0 to keep all that is given.
   int top_k = 0;

@@ -59,6 +59,18 @@ def test_a_new_day_that_sorts_first_costs_no_label(serve, tmp_path, count, pipel
     assert alone["label"].tolist() == list(expected.values())
 
 
+def test_days_that_come_to_number_as_many_as_the_classes_stay_days(serve, tmp_path):
+    write_trees(tmp_path, days(CLASSES - 1))
+    server = serve(write_config(tmp_path, DATASETS))
+    teach(server, "v1")
+    for day, value, version, base in ("june-01", 1, "v2", "v1"), ("april-30", 2, "v3", "v2"):
+        write_files(tmp_path, {f"pool/{day}/photo.png": value})
+        server.reload()
+        teach(server, version, only=[value], base=base)
+    expected = {value: value % CLASSES for value in [1, 2, *range(10, 16)]}
+    assert pool_labels(read(server, student(version="v3"), 2)) == expected
+
+
 def test_scoring_is_resumed_after_a_new_day(serve, tmp_path):
     write_trees(tmp_path, days(3))
     server = serve(write_config(tmp_path, DATASETS))
