@@ -3,6 +3,9 @@ add_library(ladle_server STATIC ${server_sources})
 target_link_libraries(ladle_server
   PUBLIC ladle_core ladle_service_proto prometheus-cpp::pull
   PRIVATE ladle_health_proto gRPC::grpc++_reflection OpenSSL::Crypto)
+# Reflection needs this file's descriptor. The file has no messages, so no code would draw it in.
+target_link_options(ladle_server INTERFACE
+  LINKER:--undefined=descriptor_table_ladle_2fv1_2flabel_5fservice_2eproto)
 target_compile_definitions(ladle_server PRIVATE LADLE_VERSION="${PROJECT_VERSION}")
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cc)

@@ -17,7 +17,6 @@
 #include "core/storage/file_system.h"
 #include "core/storage/listing.h"
 #include "core/targets/segmentation/version_masks.h"
-#include "ladle/v1/label_messages.pb.h"
 
 namespace ladle {
 namespace {

@@ -8,11 +8,9 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "core/labels/label_version.h"
+#include "ladle/v1/label_messages.pb.h"
 
 namespace ladle {
-namespace v1 {
-class ReadLabelsResponse_Mask;
-}
 
 // What a pixel without a class has: 255, or with more classes than that, 65535.
 int ExportedIgnoreLabel(const LabelVersion& version);
@@ -40,6 +38,6 @@ absl::StatusOr<ExportedMasks> ExportMasks(const LabelVersion& version, const Dat
 
 // For ReadLabels. Leaves `mask` empty if the record has none.
 absl::Status PackMask(const LabelVersion& version, const Dataset& dataset, int64_t record,
-                      bool with_confidences, v1::ReadLabelsResponse_Mask& mask);
+                      bool with_confidences, v1::ReadLabelsResponse::Mask& mask);
 
 }  // namespace ladle

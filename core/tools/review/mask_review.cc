@@ -29,7 +29,7 @@ struct PixelCounts {
     int64_t rose = 0;
     int64_t fell = 0;
   };
-  std::map<std::pair<int, int>, Pair> pairs;
+  std::map<std::pair<int, int>, Pair> pairs = {};
   int64_t pixels = 0;
 };
 
