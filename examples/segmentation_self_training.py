@@ -97,9 +97,23 @@ def train(loader: ladle.Loader, steps: int) -> nn.Module:
     return model.eval()
 
 
-def predict(model: nn.Module, batch: ladle.Batch) -> torch.Tensor:
+def predict(model: nn.Module, batch: ladle.Batch, shift: int = 0) -> torch.Tensor:
     with torch.no_grad():
-        return model(torch.from_numpy(batch["image"])).softmax(1)
+        images = torch.from_numpy(batch["image"]).roll((shift, shift), (2, 3))
+        return model(images).softmax(1).roll((-shift, -shift), (2, 3))
+
+
+def teach(model: nn.Module, batch: ladle.Batch) -> torch.Tensor:
+    """A teacher can afford a better guess than a model in use: it looks four times, and it evens
+    out the digits, so that no round passes on a liking for some of them.
+    """
+    probabilities = torch.stack([predict(model, batch, shift) for shift in (-1, 0, 1, 2)]).mean(0)
+    digits = probabilities[:, 1:]
+    ink = digits.sum(1, keepdim=True)
+    for _ in range(10):
+        digits /= digits.sum((0, 2, 3), keepdim=True)
+        digits *= ink / digits.sum(1, keepdim=True).clamp(min=1e-30)
+    return probabilities
 
 
 def mean_iou(model: nn.Module, address: str) -> float:
@@ -125,7 +139,7 @@ def run(address: str, seed: int, rounds: int, steps: int) -> tuple[float, float]
     for number in range(1, rounds + 1):
         with scoring.write_labels(f"round-{number}") as writer:
             for batch in scoring:
-                writer.add(batch, predict(model, batch))
+                writer.add(batch, teach(model, batch))
         loader.switch(source="pool", labels=f"round-{number}", data_ratio=3)
         model = train(loader, steps)
         print(f"seed {seed}, student {number}: {mean_iou(model, address):.1%}")

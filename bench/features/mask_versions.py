@@ -140,7 +140,7 @@ def main() -> None:
 
         print("\n| Masks from | Images a second |\n|---|---|")
         pool["mask_path"] = f"{folder}/png/{{stem}}.png"
-        sources = {"PNGs": {}} | {
+        sources: dict[str, dict[str, Any]] = {"PNGs": {}} | {
             version: {"labels": {"version": version, "min_confidence": _THRESHOLD}}
             for version in teachers
         }
