@@ -383,15 +383,18 @@ def test_rules_and_versions_that_do_not_fit_are_refused(pool, rules, fields, mes
 
 def test_the_guide_runs_as_it_is_written(tmp_path, serve):
     page = "docs/guide/segmentation.md"
-    write_files(tmp_path, {"images/pool/a.png": png(np.zeros((20, 30), np.uint8))})
+    names = ("images/pool/a.png", "images/train/a.png", "masks/train/a.png")
+    write_files(tmp_path, dict.fromkeys(names, png(np.zeros((20, 30), np.uint8))))
     (tmp_path / "config.yaml").write_text(manual.blocks("yaml", page)[1])
-    server = serve(tmp_path / "config.yaml")
-    output = SimpleNamespace(
-        softmax=lambda axis: np.eye(21)[np.full((8, 65, 65), 7)].swapaxes(3, axis)
-    )
-    with ladle.Loader(server.address, "score") as loader:
-        exec(*manual.blocks("python", page), {"scoring": loader, "teacher": lambda images: output})
-    assert np.array_equal(stored(server, "round-1")["mask"][0], np.full((20, 30), 7))
+    address = serve(tmp_path / "config.yaml").address
+    sevens = np.eye(21)[np.full((8, 65, 65), 7)]
+    output = SimpleNamespace(softmax=lambda axis: sevens.swapaxes(3, axis))
+    with ladle.Loader(address, "score") as scorer, ladle.Loader(address, "train") as loader:
+        given = {"scoring": scorer, "loader": loader, "teacher": lambda images: output}
+        exec(*manual.blocks("python", page), given)
+        batch = next(loader)
+    assert batch["source"].sum() == 4
+    assert (batch["mask"] == 7 * batch["source"][:, None, None]).all()
 
 
 def test_a_stored_version_still_opens(tmp_path, serve):
