@@ -92,6 +92,10 @@ absl::Status CheckDamageIsAllowed(const ScanDamage& damage, const v1::Pipeline& 
 
 }  // namespace
 
+bool ReadsStoredClasses(const v1::Source& source) {
+  return !source.unlabeled() && source.labels().version().empty();
+}
+
 bool NeedsLabels(const v1::Pipeline& pipeline) {
   return pipeline.is_training() || pipeline.num_classes() > 0;
 }
@@ -133,9 +137,7 @@ absl::StatusOr<SourceLabels> SourceLabels::Create(const std::shared_ptr<DatasetL
   result.demands_ = {pipeline.num_classes(), pipeline.is_multilabel(), NeedsLabels(pipeline),
                      named.numbers};
   result.has_soft_targets_ = pipeline.has_soft_targets();
-  result.has_labeled_source_ = std::ranges::any_of(pipeline.sources(), [](const v1::Source& each) {
-    return !each.unlabeled() && each.labels().version().empty();
-  });
+  result.has_labeled_source_ = std::ranges::any_of(pipeline.sources(), ReadsStoredClasses);
   if (!source.has_labels()) return result;
   LADLE_RETURN_IF_ERROR(
       source.labels().version().empty()

@@ -20,6 +20,9 @@ struct RecordFilter;
 // says nothing of classes is taken to be after the images alone.
 bool NeedsLabels(const v1::Pipeline& pipeline);
 
+// Whether the source's classes come from its dataset, and not from a teacher or from nowhere.
+bool ReadsStoredClasses(const v1::Source& source);
+
 // Checks the `labels`, `where` and `part` of a pipeline's sources, as far as that needs no data.
 absl::Status CheckLabelSettings(const v1::Pipeline& pipeline);
 

@@ -10,6 +10,7 @@
 #include "core/data/class_names.h"
 #include "core/data/object_layout.h"
 #include "core/labels/dataset_labels.h"
+#include "core/labels/source_labels.h"
 #include "core/pipeline/resolve.h"
 
 namespace ladle {
@@ -244,10 +245,6 @@ absl::StatusOr<Numbering> Numbering::Create(const v1::Pipeline& resolved,
 
 bool Numbering::renumbers() const {
   return std::ranges::any_of(sources, [](const Source& each) { return !each.numbers.empty(); });
-}
-
-bool ReadsStoredClasses(const v1::Source& source) {
-  return !source.unlabeled() && source.labels().version().empty();
 }
 
 bool PredatesMatching(const Dataset& dataset) {

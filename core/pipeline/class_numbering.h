@@ -55,9 +55,6 @@ struct Numbering {
   std::shared_ptr<const std::vector<std::string>> names;
 };
 
-// Whether the source's classes come from its dataset, and not from a teacher or from nowhere.
-bool ReadsStoredClasses(const v1::Source& source);
-
 // Whether the dataset is of a kind that could be read before classes were matched by name.
 bool PredatesMatching(const Dataset& dataset);
 

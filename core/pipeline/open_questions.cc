@@ -4,6 +4,7 @@
 
 #include "core/base/status.h"
 #include "core/data/image_settings.h"
+#include "core/labels/source_labels.h"
 #include "core/pipeline/class_numbering.h"
 
 namespace ladle {

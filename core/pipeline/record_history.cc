@@ -5,6 +5,7 @@
 #include "core/base/status.h"
 #include "core/data/reader_view.h"
 #include "core/labels/dataset_labels.h"
+#include "core/labels/source_labels.h"
 #include "core/labels/version_store.h"
 #include "core/labels/view_identities.h"
 #include "core/pipeline/class_numbering.h"

@@ -7,6 +7,7 @@
 #include "core/base/hash.h"
 #include "core/base/status.h"
 #include "core/labels/dataset_labels.h"
+#include "core/labels/source_labels.h"
 #include "core/pipeline/class_guards.h"
 #include "core/pipeline/record_history.h"
 #include "core/pipeline/resolve.h"

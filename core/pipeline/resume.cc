@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "core/base/status.h"
+#include "core/labels/source_labels.h"
 #include "core/labels/version_store.h"
 #include "core/pipeline/class_guards.h"
 #include "core/pipeline/fingerprint.h"

@@ -5,6 +5,7 @@
 #include "core/base/status.h"
 #include "core/config/checks.h"
 #include "core/config/yaml.h"
+#include "core/labels/source_labels.h"
 #include "core/pipeline/class_numbering.h"
 #include "core/pipeline/plan_check.h"
 #include "core/pipeline/resolve.h"
@@ -50,9 +51,7 @@ absl::StatusOr<int> SourceOf(const v1::Switch& change, const v1::Pipeline& spec)
     LADLE_RETURN_IF_ERROR(CheckRange("source", change.source(), {0, spec.sources_size() - 1.0}));
     return change.source();
   }
-  const auto is_pool = [](const v1::Source& source) {
-    return source.unlabeled() || !source.labels().version().empty();
-  };
+  const auto is_pool = [](const v1::Source& source) { return !ReadsStoredClasses(source); };
   const int pools = std::ranges::count_if(spec.sources(), is_pool);
   if (pools == 1) return std::ranges::find_if(spec.sources(), is_pool) - spec.sources().begin();
   if (pools == 0 && spec.sources_size() <= 2) return spec.sources_size() - 1;
