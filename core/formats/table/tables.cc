@@ -8,13 +8,16 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/strip.h"
 #include "core/base/choices.h"
 #include "core/base/status.h"
 #include "core/data/file_marks.h"
 #include "core/data/shard_checks.h"
+#include "core/data/split_choice.h"
 #include "core/formats/files/split_names.h"
 #include "core/formats/hub/hub_folder.h"
 #include "core/formats/parquet/parquet_folder.h"
+#include "core/formats/parquet/parquet_reader.h"
 #include "core/formats/table/described_tree.h"
 #include "core/formats/table/listed_files.h"
 #include "core/formats/table/parquet_table.h"
@@ -25,8 +28,6 @@
 #include "core/storage/listing.h"
 #include "core/storage/paths.h"
 #include "utf8_validity.h"
-#include "core/data/split_choice.h"
-#include "core/formats/parquet/parquet_reader.h"
 
 namespace ladle {
 namespace {
@@ -119,7 +120,8 @@ absl::StatusOr<std::vector<uint32_t>> RowsOfSplit(const ImageTable& images,
   if (!split.empty()) {
     LADLE_ASSIGN_OR_RETURN(const std::vector<std::string> wanted,
                            At(table.path(), ChooseSplits(splits, absl::AsciiStrToLower(split))));
-    std::erase_if(rows, [&](uint32_t row) { return std::ranges::count(wanted, name_of(row)) == 0; });
+    std::erase_if(rows,
+                  [&](uint32_t row) { return std::ranges::count(wanted, name_of(row)) == 0; });
   } else if (splits.size() > 1) {
     const std::string& column =
         table.columns()[by_folder ? images.path_columns[0] : *images.split].name;
