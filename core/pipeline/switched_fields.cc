@@ -16,9 +16,10 @@ using google::protobuf::Message;
 
 // These leave each source's order and records alone. A new field is refused until it is listed.
 constexpr auto kPipelineFields = std::to_array<std::string_view>(
-    {"global_batch_size", "num_classes", "drop_remainder", "dtype", "layout", "channels",
-     "is_multilabel", "soft_targets", "detection", "features", "transforms", "views", "pad_batch",
-     "batch_transforms", "repeats", "num_steps", "num_passes", "on_error", "max_bad_records"});
+    {"global_batch_size", "num_classes",   "drop_remainder", "dtype",     "layout",
+     "channels",          "is_multilabel", "soft_targets",   "detection", "segmentation",
+     "features",          "transforms",    "views",          "pad_batch", "batch_transforms",
+     "repeats",           "num_steps",     "num_passes",     "on_error",  "max_bad_records"});
 constexpr auto kSourceFields =
     std::to_array<std::string_view>({"transforms", "views", "min_score", "repeats"});
 
@@ -89,8 +90,10 @@ void CopySwitchedFields(const Marks& marks, const v1::Source& from, v1::Source& 
 
 absl::Status MarkSwitchedFields(const v1::Pipeline& before, const v1::Pipeline& after,
                                 v1::Segment& segment) {
-  if (before.has_detection() != after.has_detection()) {
-    return Invalid("a switch can change the settings of detection, but not turn it on or off");
+  if (before.has_detection() != after.has_detection() ||
+      before.has_segmentation() != after.has_segmentation()) {
+    return Invalid("a switch can change the settings of detection or segmentation, but not turn ",
+                   "it on or off");
   }
   if (before.sources_size() != after.sources_size()) {
     return Invalid("sources: a switch cannot change their number; list all from the start, and ",

@@ -95,9 +95,9 @@ data:
     def train(arguments: argparse.Namespace, loader: ladle.torch.Dataset, device: torch.device) -> None:
         first = distributed.get_rank() == 0
         pipeline = loader.describe()["pipeline"]
-        if "num_classes" not in pipeline:
+        if loader.num_classes is None:
             sys.exit(f"the pipeline {arguments.pipeline!r} must give num_classes")
-        model = torchvision.models.get_model(arguments.model, num_classes=pipeline["num_classes"])
+        model = torchvision.models.get_model(arguments.model, num_classes=loader.num_classes)
         model.to(device)
         optimizer = torch.optim.SGD(model.parameters(), momentum=0.9, weight_decay=1e-4)
   

@@ -191,6 +191,7 @@ def second(**fields):
         ({"cycle_length": 2}, "cycle_length cannot be switched"),
         ({"is_training": False}, "is_training cannot be switched"),
         ({"detection": {}}, "not turn it on or off"),
+        ({"segmentation": {}}, "not turn it on or off"),
         ({"sources": SOURCES[:1]}, "cannot change their number"),
         (second(dataset="few"), r"sources\[1\]: dataset cannot be switched"),
         (second(part=[0, 0.5]), r"sources\[1\]: part cannot be switched"),

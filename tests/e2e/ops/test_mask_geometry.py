@@ -85,6 +85,16 @@ def test_each_pixel_keeps_its_class(rulers, transforms, share_of_ties, wide):
     assert (batch["mask"] != expected(batch["image"], wide, ignore)).mean() <= share_of_ties
 
 
+def test_a_switch_changes_the_settings_of_masks(rulers):
+    spec = pipeline("narrow", 1, [{"pad": {"padding": 1}}], segmentation={})
+    with ladle.Loader(rulers.address, spec) as loader:
+        before = next(loader)["mask"]
+        loader.switch(segmentation={"ignore_label": -100})
+        after = next(loader)["mask"]
+    assert (before[0, 0, 0], after[0, 0, 0]) == (255, -100)
+    assert (before[0, 1:-1, 1:-1] == after[0, 1:-1, 1:-1]).all()
+
+
 def test_the_warps_of_a_policy_move_the_mask_too(rulers):
     others = [name for name in [*OPS, "Cutout"] if name not in WARPS]
     policy = {"rand_augment": {"exclude_ops": others, "translate_const": 20, "magnitude": 7}}
