@@ -88,8 +88,9 @@ size_t ViewRenderer::BytesToRender(const Pipeline::Source& source, int copies) c
   return canvases + floats * sizeof(float);
 }
 
-void ViewRenderer::Render(const Pipeline::Source& source, ImageView region, int copy,
-                          absl::FunctionRef<Destination(const ViewTree::Node&, Size)> destination_of) {
+void ViewRenderer::Render(
+    const Pipeline::Source& source, ImageView region, int copy,
+    absl::FunctionRef<Destination(const ViewTree::Node&, Size)> destination_of) {
   for (int n = 0; const ViewTree::Node& view : source.tree.nodes) {
     const Recipe& recipe = choices_[copy * source.tree.nodes.size() + n].recipe;
     Node& node = nodes_[n++];

@@ -11,8 +11,7 @@
 namespace ladle {
 
 bool HasWord(std::string_view name, std::string_view word) {
-  const std::vector<std::string_view> words =
-      absl::StrSplit(name, absl::ByAnyChar(kBetweenWords));
+  const std::vector<std::string_view> words = absl::StrSplit(name, absl::ByAnyChar(kBetweenWords));
   return std::ranges::any_of(words, [&](auto each) { return absl::EqualsIgnoreCase(each, word); });
 }
 
@@ -36,7 +35,8 @@ absl::StatusOr<std::vector<std::string>> ChooseSplits(const std::vector<std::str
     std::ranges::copy_if(offered, std::back_inserter(chosen), [&](const std::string& name) {
       return by_word ? HasWord(name, part) : name == part;
     });
-    if (chosen.size() != before + 1) return absl::NotFoundError(UnknownName("split", part, offered));
+    if (chosen.size() != before + 1)
+      return absl::NotFoundError(UnknownName("split", part, offered));
   }
   return chosen;
 }

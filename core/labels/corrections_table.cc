@@ -57,11 +57,10 @@ absl::StatusOr<std::vector<Correction>> ParseCorrections(const std::string& path
   std::optional<int> values;
   if (!exclude_all) {
     LADLE_ASSIGN_OR_RETURN(
-        values, FindColumn(*table, "correction",
-                           {[](std::string_view is) { return is == "correction"; },
-                            [](std::string_view is) {
-                              return is == "classname" || IsClassHeading(is);
-                            }}));
+        values,
+        FindColumn(*table, "correction",
+                   {[](std::string_view is) { return is == "correction"; },
+                    [](std::string_view is) { return is == "classname" || IsClassHeading(is); }}));
     if (!values) {
       return Invalid(path, ": needs a column 'correction' or 'label', with a class or the word ",
                      "exclude in each row, but has ", table->ListColumns());

@@ -11,8 +11,8 @@
 namespace ladle {
 namespace {
 
-// A pair of different images of one size has the same checksum once in 2^32, so this many such pairs
-// make odds of one in 100,000.
+// A pair of different images of one size has the same checksum once in 2^32, so this many such
+// pairs make odds of one in 100,000.
 constexpr double kMaxChancePairs = 0x1p32 / 100'000;
 
 // A row, or one of today's records, that has no partner yet.
@@ -26,8 +26,8 @@ struct Single {
 using Singles = std::vector<Single>;
 using Group = std::span<Single>;
 
-// Calls `use` with the rows and the records that have each key, one of which may be empty. Both lists
-// must be sorted by it.
+// Calls `use` with the rows and the records that have each key, one of which may be empty. Both
+// lists must be sorted by it.
 template <typename Key, typename Use>
 void ForEachGroup(Group rows, Group records, Key key, Use use) {
   while (!rows.empty() || !records.empty()) {
@@ -124,7 +124,8 @@ class Matcher {
   void FindChanged() {
     if (rows_.empty()) return;
     for (Singles* side : {&rows_, &records_}) {
-      std::ranges::sort(*side, {}, [](const Single& one) { return std::pair(one.name, one.number); });
+      std::ranges::sort(*side, {},
+                        [](const Single& one) { return std::pair(one.name, one.number); });
     }
     const auto key = [](const Single& single) { return single.name; };
     ForEachGroup(rows_, records_, key, [&](Group rows, Group records) {
@@ -207,7 +208,8 @@ absl::StatusOr<Singles> UnmatchedRows(const PastRecords& past, const RecordMatch
   Singles rows;
   rows.reserve(std::ranges::count(match.record_of_row, kNoRecord));
   for (int64_t row = 0; row < std::ssize(match.record_of_row); ++row) {
-    if (match.record_of_row[row] == kNoRecord) AddSingle(row, LoadStoredIdentity(stored, row), rows);
+    if (match.record_of_row[row] == kNoRecord)
+      AddSingle(row, LoadStoredIdentity(stored, row), rows);
   }
   return rows;
 }

@@ -32,14 +32,14 @@ class VersionStore {
   v1::LabelVersionInfo Describe(const std::string& version) const;
 
   absl::StatusOr<bool> IsPublished(const std::string& version) const;
-  // With the corrections of the versions in `corrections` laid over it; `version` may then be empty.
-  // NOT_FOUND tells what there is instead.
+  // With the corrections of the versions in `corrections` laid over it; `version` may then be
+  // empty. NOT_FOUND tells what there is instead.
   absl::StatusOr<std::shared_ptr<const LabelVersion>> Open(
       const std::string& version, std::span<const std::string> corrections = {}) const;
   // Refuses the base of another version or of a draft.
   absl::Status Delete(const std::string& version);
-  // Lets a version of format 1 follow its records. Its own file and its hash stay as they are, so no
-  // run notices. Returns false if it did so already.
+  // Lets a version of format 1 follow its records. Its own file and its hash stay as they are, so
+  // no run notices. Returns false if it did so already.
   absl::StatusOr<bool> Upgrade(const std::string& version) const;
   // Opens a version that a new one is about to rest on, and upgrades it if need be.
   absl::StatusOr<std::shared_ptr<const LabelVersion>> OpenAsBase(const std::string& base) const;

@@ -71,8 +71,9 @@ std::optional<Draw> Sampler::At(int64_t step, int global_sample) const {
   // balancing makes of a record are a trip ahead of each other, so they differ too.
   int64_t trips = place_in_order / source.order->num_records();
   if (source.copies_before) trips += source.copies_before(slot);
-  draw.augmentation = static_cast<int>(
-      (source.first_augmentation + trips * source.repeats + draw.repeat) % source.num_augmentations);
+  draw.augmentation =
+      static_cast<int>((source.first_augmentation + trips * source.repeats + draw.repeat) %
+                       source.num_augmentations);
   return draw;
 }
 

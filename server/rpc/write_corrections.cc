@@ -30,9 +30,9 @@ absl::StatusOr<std::vector<Correction>> CorrectionsIn(const Request& request) {
   using enum Correction::Kind;
   std::vector<Correction> corrections;
   if (!request.table_name().empty() || !request.table().empty()) {
-    LADLE_ASSIGN_OR_RETURN(corrections,
-                           ParseCorrections(request.table_name(), absl::StrJoin(request.table(), ""),
-                                            /*exclude_all=*/false));
+    LADLE_ASSIGN_OR_RETURN(
+        corrections, ParseCorrections(request.table_name(), absl::StrJoin(request.table(), ""),
+                                      /*exclude_all=*/false));
   }
   for (const Request::Correction& given : request.corrections()) {
     if (given.has_label()) {

@@ -11,12 +11,12 @@
 #include "core/base/status.h"
 #include "core/codec/formats.h"
 #include "core/data/class_names.h"
+#include "core/data/split_choice.h"
 #include "core/formats/files/layouts.h"
 #include "core/formats/files/split_names.h"
 #include "core/storage/file_system.h"
 #include "core/storage/listing.h"
 #include "core/storage/tree_listing.h"
-#include "core/data/split_choice.h"
 
 namespace ladle {
 namespace {

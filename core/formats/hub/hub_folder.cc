@@ -12,10 +12,10 @@
 #include "core/base/choices.h"
 #include "core/base/status.h"
 #include "core/data/shard_name.h"
+#include "core/data/split_choice.h"
 #include "core/formats/hub/dataset_card.h"
 #include "core/storage/listing.h"
 #include "core/storage/text_file.h"
-#include "core/data/split_choice.h"
 
 namespace ladle {
 namespace {

@@ -10,10 +10,10 @@
 #include "core/data/json_fields.h"
 #include "core/data/shard_checks.h"
 #include "core/data/shard_name.h"
+#include "core/data/split_choice.h"
 #include "core/formats/hub/hub_folder.h"
 #include "core/storage/listing.h"
 #include "core/storage/text_file.h"
-#include "core/data/split_choice.h"
 
 namespace ladle {
 namespace {
@@ -136,8 +136,7 @@ absl::StatusOr<TarSplit> FindTars(const Input& input) {
   Input tars = input;
   if (std::ranges::any_of(tars.paths, HasTarExtension)) std::erase_if(tars.paths, IsCompanion);
   if (!splits.empty() && !is_folder && !input.spec.split().empty()) {
-    LADLE_ASSIGN_OR_RETURN(TarSplit chosen,
-                           At(info, TarsOfSplit(splits, input.spec)));
+    LADLE_ASSIGN_OR_RETURN(TarSplit chosen, At(info, TarsOfSplit(splits, input.spec)));
     const std::set<std::string> named(tars.paths.begin(), tars.paths.end());
     std::erase_if(chosen.files.shards, [&](const auto& path) { return !named.contains(path); });
     if (!chosen.files.shards.empty()) return chosen;
