@@ -44,12 +44,21 @@ TEST_F(Budget, CountsWhatNobodyReservedButNothingTwice) {
   resident = 900;
   budget->Tend();
   EXPECT_EQ(budget->usage().other, 400);
-  EXPECT_FALSE(budget->TryReserve(101, 0));
-  EXPECT_TRUE(budget->TryReserve(100, 0));
+  const int margin = 1000 / 16;
+  EXPECT_FALSE(budget->TryReserve(101 - margin, 0));
+  EXPECT_TRUE(budget->TryReserve(100 - margin, 0));
   EXPECT_TRUE(budget->MayKeep(0));
   resident = 1001;
   budget->Tend();
   EXPECT_FALSE(budget->MayKeep(0));
+}
+
+TEST_F(Budget, OnlyTheFirstBatchMayTakeTheMarginForNewClients) {
+  EXPECT_TRUE(budget->TryReserve(900, 0));
+  const Reservation first = budget->TryReserve(500, 0).value();
+  const size_t margin = resident / 4;
+  EXPECT_FALSE(budget->TryReserve(401 - margin, 0));
+  EXPECT_TRUE(budget->TryReserve(400 - margin, 0));
 }
 
 TEST_F(Budget, TellsAPassingShortageFromAStreamThatCanNeverFit) {
@@ -141,13 +150,14 @@ TEST_F(Budget, HeadroomIsForAnyScratchButForNoBatch) {
   EXPECT_EQ(granted.size(), 2);
   EXPECT_THAT(refused.at(101), FailsWith("--memory-budget"));
   EXPECT_FALSE(IsShortForNow(refused.at(101)));
-  EXPECT_FALSE(budget->TryReserve(51, 0));
+  const size_t margin = resident / 4;
+  EXPECT_FALSE(budget->TryReserve(51 - margin, 0));
   Reservation scratch;
   EXPECT_TRUE(budget->TryGrowScratch(scratch, 650));
   scratch = {};
   granted.at(100).EndHeadroom();
-  EXPECT_TRUE(budget->TryReserve(150, 0));
-  EXPECT_FALSE(budget->TryReserve(151, 0));
+  EXPECT_TRUE(budget->TryReserve(150 - margin, 0));
+  EXPECT_FALSE(budget->TryReserve(151 - margin, 0));
 }
 
 TEST_F(Budget, RefusesForGoodAnImageThatStillDoesNotFitWhenAllHaveMadeWay) {
