@@ -85,3 +85,22 @@ def score(server, version, pipeline=None, world_size=1, teacher=detect, **option
             for batch in loader:
                 writer.add(batch, boxes=teacher(batch["image"]))
     return writer.close()
+
+
+def _stored_boxes(server, version):
+    """By the seed of each image, and then by class."""
+    rows = ladle.Client(server.address).read_labels("pool", version)
+    boxes = {int(key.removesuffix(".png")): {} for key in rows["key"]}
+    for key, label, box in zip(rows["key"], rows["label"], rows["box"], strict=True):
+        if label >= 0:
+            boxes[int(key.removesuffix(".png"))][label] = box
+    return boxes
+
+
+def assert_stores_the_scenes(server, version, seeds=range(RECORDS), tolerance=1):
+    stored = _stored_boxes(server, version)
+    assert sorted(stored) == sorted(seeds)
+    for seed, boxes in stored.items():
+        assert sorted(boxes) == sorted(scene(seed)[1])
+        for label, box in boxes.items():
+            np.testing.assert_allclose(box, scene(seed)[1][label], atol=tolerance)

@@ -11,7 +11,9 @@ from ladle._errors import ConfigError
 from ladle._predictions import REQUEST_BYTES, as_array
 from ladle._schema import Message
 
-_BYTES_A_ROW, _BYTES_A_BOX = 80, 28
+# A box takes 28 bytes, and the rest is left for the rows' geometry.
+_BOXES_A_REQUEST = REQUEST_BYTES // 32
+_KEYS = ("boxes", "labels", "scores")
 _MAX_BOXES = 10_000
 _FORMATS = _schema.enum_numbers("BoxFormat", "BOX_FORMAT_")
 # One row's boxes, classes and scores.
@@ -38,23 +40,42 @@ def format_of(boxes: Any, stated: str | None, of_loader: int) -> int:
 
 
 def _by_row(boxes: Any, classes: Any, scores: Any) -> list[Any]:
+    if isinstance(boxes, Mapping):
+        raise ConfigError(
+            "boxes is one dict; give a list with a dict for each row, or give the dict's arrays as "
+            "boxes=, classes= and scores="
+        )
     if _are_dicts(boxes):
         if classes is not None or scores is not None:
             raise ConfigError("the dicts have the classes and scores, so give add() only those")
-        try:
-            return [[each[key] for each in boxes] for key in ("boxes", "labels", "scores")]
-        except KeyError as missing:
-            raise ConfigError(
-                f"a dict lacks {missing}; each needs boxes, labels and scores"
-            ) from None
+        for place, each in enumerate(boxes):
+            if missing := [key for key in _KEYS if not (isinstance(each, Mapping) and key in each)]:
+                raise ConfigError(
+                    f"row {place} lacks {missing[0]!r}; each needs a dict of boxes, labels and "
+                    "scores, which are empty if nothing was found"
+                )
+        return [[each[key] for each in boxes] for key in _KEYS]
     if classes is None or scores is None:
         raise ConfigError("boxes need their classes and scores")
-    # A whole array leaves its device in one piece.
-    return [each if isinstance(each, list) else as_array(each) for each in (boxes, classes, scores)]
+    return [_rows_of(each) for each in (boxes, classes, scores)]
 
 
-def _without_padding(place: int, *outputs: Any) -> _Row:
-    boxes, classes, scores = map(as_array, outputs)
+def _rows_of(output: Any) -> Any:
+    # A whole array leaves its device in one piece. TensorFlow's ragged tensors make no such array.
+    is_ragged = isinstance(output, Sequence) or hasattr(output, "row_splits")
+    return list(output) if is_ragged else as_array(output)
+
+
+def _numbers(place: int, name: str, output: Any) -> NDArray[np.float64]:
+    try:
+        return as_array(output).astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise ConfigError(f"the {name} of row {place} are no array of numbers: {error}") from None
+
+
+def _without_padding(place: int, outputs: Sequence[Any]) -> _Row:
+    names = ("boxes", "classes", "scores")
+    boxes, classes, scores = (_numbers(place, *each) for each in zip(names, outputs, strict=True))
     if boxes.size == classes.size == scores.size == 0:
         boxes = boxes.reshape(0, 4)
     if classes.ndim != 1 or scores.shape != classes.shape or boxes.shape != (len(classes), 4):
@@ -62,13 +83,30 @@ def _without_padding(place: int, *outputs: Any) -> _Row:
             f"row {place} has boxes {boxes.shape}, classes {classes.shape} and scores "
             f"{scores.shape}; they must be (n, 4), (n,) and (n,)"
         )
+    is_real = ~((classes < 0) | (scores == 0))
+    boxes, classes, scores = boxes[is_real], classes[is_real], scores[is_real]
+    if len(boxes) > _MAX_BOXES:
+        raise ConfigError(f"row {place} has {len(boxes)} boxes; the limit is {_MAX_BOXES}")
     # Some detectors give their classes as floats.
-    if not (classes == np.floor(classes)).all():
-        raise ConfigError(f"the classes of row {place} are not whole numbers")
-    is_real = (classes >= 0) & (scores != 0)
-    if is_real.sum() > _MAX_BOXES:
-        raise ConfigError(f"row {place} has {is_real.sum()} boxes; the limit is {_MAX_BOXES}")
-    return boxes[is_real], classes[is_real].astype(np.int64), scores[is_real]
+    if not (is_class := (classes == np.floor(classes)) & (classes < 2**31)).all():
+        raise ConfigError(f"row {place} has {classes[~is_class][0]:g}, which is no class number")
+    return boxes, classes.astype(np.int64), scores
+
+
+def _request(
+    index: NDArray[Any], geometry: Sequence[Message], rows: Mapping[int, _Row], box_format: int
+) -> bytes:
+    """The batch's other rows go as padding, since their sizes tell how far a box may reach."""
+    request = _schema.WriteLabelsRequest(geometry=geometry)
+    request.boxes.format = box_format
+    for place, record in enumerate(index.tolist()):
+        request.index.append(record if place in rows else -1)
+        request.boxes.counts.append(len(rows[place][0]) if place in rows else 0)
+    boxes, classes, scores = map(np.concatenate, zip(*rows.values(), strict=True))
+    request.boxes.numbers.extend(boxes.ravel().tolist())
+    request.boxes.classes.extend(classes.tolist())
+    request.boxes.scores.extend(scores.tolist())
+    return bytes(request.SerializeToString())
 
 
 def box_requests(
@@ -78,21 +116,14 @@ def box_requests(
     columns = _by_row(*outputs)
     if any(getattr(each, "ndim", 1) == 0 or len(each) != len(index) for each in columns):
         raise ConfigError(f"the batch has {len(index)} rows, and boxes need a list for each")
-    places = np.flatnonzero(index != -1).tolist()
-    rows = [_without_padding(place, *(each[place] for each in columns)) for place in places]
-    request, size = _schema.WriteLabelsRequest(), 0
-    for place, (boxes, classes, scores) in zip(places, rows, strict=True):
-        row_size = _BYTES_A_ROW + len(boxes) * _BYTES_A_BOX
-        if size + row_size > REQUEST_BYTES:
-            yield request.SerializeToString()
-            request, size = _schema.WriteLabelsRequest(), 0
-        size += row_size
-        request.index.append(int(index[place]))
-        request.geometry.append(geometry[place])
-        request.boxes.format = box_format
-        request.boxes.counts.append(len(boxes))
-        request.boxes.numbers.extend(boxes.astype(np.float32).ravel().tolist())
-        request.boxes.classes.extend(classes.tolist())
-        request.boxes.scores.extend(scores.astype(np.float32).tolist())
-    if size:
-        yield request.SerializeToString()
+    groups: list[dict[int, _Row]] = []
+    room = 0
+    for place in np.flatnonzero(index != -1).tolist():
+        row = _without_padding(place, [each[place] for each in columns])
+        if not groups or len(row[0]) > room:
+            groups.append({})
+            room = _BOXES_A_REQUEST
+        groups[-1][place] = row
+        room -= len(row[0])
+    for rows in groups:
+        yield _request(index, geometry, rows, box_format)

@@ -1,11 +1,23 @@
 #include "core/targets/objects/drawn_image.h"
 
 #include "core/base/status.h"
+#include "core/codec/decoder.h"
 #include "core/codec/orientation.h"
 #include "core/data/stated_size.h"
 #include "core/render/upright_map.h"
 
 namespace ladle {
+namespace {
+
+// The image that is upright if the served one is as stored, or the other way round.
+DrawnImage OtherWayUp(Size served, int orientation, bool is_upright) {
+  if (orientation == 1) return {served};
+  const Size size = UprightSize(served, orientation);
+  return {size, is_upright ? FromUprightToStored(served, orientation)
+                           : Inverse(FromUprightToStored(size, orientation))};
+}
+
+}  // namespace
 
 std::optional<bool> IsDrawnUpright(const Dataset& dataset) {
   const v1::ObjectDecoder& decoder = dataset.spec.decoder();
@@ -15,18 +27,31 @@ std::optional<bool> IsDrawnUpright(const Dataset& dataset) {
 
 absl::StatusOr<DrawnImage> DrawnImage::Facing(const Dataset& dataset, const Record& record,
                                               Size served, bool is_upright) {
-  DrawnImage drawn = {served};
   if (is_upright == dataset.schema.image_settings.apply_exif_orientation ||
       !dataset.spec.raw_shape().empty()) {
-    return drawn;
+    return DrawnImage{served};
   }
   LADLE_ASSIGN_OR_RETURN(const std::string_view encoded, record.Bytes(dataset.schema.image_key));
-  if (const int orientation = ExifOrientation(encoded); orientation != 1) {
-    drawn.size = UprightSize(served, orientation);
-    drawn.turn = is_upright ? FromUprightToStored(served, orientation)
-                            : Inverse(FromUprightToStored(drawn.size, orientation));
+  return OtherWayUp(served, ExifOrientation(encoded), is_upright);
+}
+
+absl::StatusOr<DrawnImage> DrawnImage::Scored(const Dataset& dataset, const Record& record,
+                                              Size served, Size scored, bool was_upright) {
+  LADLE_ASSIGN_OR_RETURN(DrawnImage drawn, Facing(dataset, record, served, was_upright));
+  if (drawn.size == scored) return drawn;
+  // A record that states its upright size is served upright without the setting, so `was_upright`
+  // and today's setting may both mislead. That is only so where the sizes tell.
+  if (scored == served) return DrawnImage{served};
+  if (dataset.spec.raw_shape().empty()) {
+    LADLE_ASSIGN_OR_RETURN(const std::string_view encoded, record.Bytes(dataset.schema.image_key));
+    ImageSettings as_stored = dataset.schema.image_settings;
+    as_stored.apply_exif_orientation = false;
+    LADLE_ASSIGN_OR_RETURN(const Size stored, Decoder().Open(encoded, as_stored));
+    drawn = OtherWayUp(served, ExifOrientation(encoded), /*is_upright=*/served == stored);
+    if (drawn.size == scored) return drawn;
   }
-  return drawn;
+  return BadRecord(absl::StrCat("its teacher saw an image of ", ToText(scored),
+                                ", but this one is ", ToText(served)));
 }
 
 absl::StatusOr<DrawnImage> DrawnImage::Of(const Dataset& dataset, const Record& record,

@@ -19,6 +19,10 @@ struct DrawnImage {
   // For labels that are known to be on the upright photo, or known to be on its stored pixels.
   static absl::StatusOr<DrawnImage> Facing(const Dataset& dataset, const Record& record,
                                            Size served, bool is_upright);
+  // For the labels of a teacher that was served an image of size `scored`, by a dataset that did or
+  // did not apply EXIF orientations. Fails if that cannot have been this image.
+  static absl::StatusOr<DrawnImage> Scored(const Dataset& dataset, const Record& record,
+                                           Size served, Size scored, bool was_upright);
 
   // The moves that lead from this image to a view, given those from the served one.
   std::vector<Scene::Move> MovesBefore(std::span<const Scene::Move> moves) const;

@@ -141,7 +141,8 @@ class ObjectTarget final : public Target {
     LADLE_ASSIGN_OR_RETURN(std::vector<StoredObject> objects,
                            ObjectsOf(row, spec_.sources(s).labels(), *datasets_[s], *sample.record,
                                      sample.image_size));
-    LADLE_RETURN_IF_ERROR(CheckRowHasRoom(detection(), objects));
+    LADLE_RETURN_IF_ERROR(
+        CheckRowHasRoom(detection(), objects, "a higher labels.min_confidence leaves fewer"));
     return objects;
   }
 

@@ -187,15 +187,14 @@ std::string FaultOfBox(const Box& box, Size image) {
 }
 
 absl::Status CheckRowHasRoom(const v1::Detection& detection,
-                             const std::vector<StoredObject>& objects) {
+                             const std::vector<StoredObject>& objects, std::string_view hint) {
   if (detection.has_max_num_instances()) return absl::OkStatus();
   const int64_t wanted = std::ranges::count_if(objects, &StoredObject::is_wanted);
   const int slots = ObjectSlots(detection);
   if (wanted <= slots) return absl::OkStatus();
   return absl::DataLossError(absl::StrCat("it has ", wanted, " objects, but a row holds ", slots,
                                           "; set detection.max_num_instances to at least ", wanted,
-                                          " (`ladle check` finds the most in any record), or to ",
-                                          slots, " to drop the rest"));
+                                          " (", hint, "), or to ", slots, " to drop the rest"));
 }
 
 absl::StatusOr<std::vector<StoredObject>> ReadBoxes(const ObjectLayout& layout,
@@ -274,7 +273,8 @@ absl::StatusOr<std::vector<StoredObject>> ReadObjects(const v1::Pipeline& pipeli
                                       "lengths in an annotation file"));
     for (size_t i = 0; i < masks.size(); ++i) objects[i].mask = masks[i];
   }
-  LADLE_RETURN_IF_ERROR(CheckRowHasRoom(pipeline.detection(), objects));
+  LADLE_RETURN_IF_ERROR(
+      CheckRowHasRoom(pipeline.detection(), objects, "`ladle check` finds the most in any record"));
   return objects;
 }
 

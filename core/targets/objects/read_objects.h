@@ -17,9 +17,10 @@ absl::StatusOr<std::vector<StoredObject>> ReadBoxes(const ObjectLayout& layout,
 std::string FaultOfBox(const Box& box, Size image);
 
 // Counts before any crop, so that the first pass finds each record that could lose an object. The
-// record is not to blame, so it is never skipped.
+// record is not to blame, so it is never skipped. The error has `hint` after the room that it asks
+// for.
 absl::Status CheckRowHasRoom(const v1::Detection& detection,
-                             const std::vector<StoredObject>& objects);
+                             const std::vector<StoredObject>& objects, std::string_view hint);
 
 // Refuses the lists that ReadBoxes() leaves alone, if they are there but do not fit `count` boxes.
 absl::Status CheckOtherLists(const ObjectLayout& layout, const Record& record, size_t count);

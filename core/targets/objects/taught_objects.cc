@@ -7,6 +7,7 @@
 #include "core/config/checks.h"
 #include "core/labels/label_writer.h"
 #include "core/labels/selection.h"
+#include "core/storage/cache/read_plan.h"
 #include "core/targets/objects/box_format.h"
 #include "core/targets/objects/drawn_image.h"
 #include "core/targets/objects/read_objects.h"
@@ -64,14 +65,23 @@ absl::Status CheckShowsWholeImage(const RowGeometry& seen) {
                  "the rest for background; score with ops that only resize, flip and pad");
 }
 
+// Under `pad_batch` a teacher sees each row at the size of the largest, and may put a box anywhere.
+Size SizeOfBatch(const v1::WriteLabelsRequest& request) {
+  Size batch = {};
+  for (const v1::RowGeometry& row : request.geometry()) {
+    batch = {std::max(batch.height, row.height()), std::max(batch.width, row.width())};
+  }
+  return batch;
+}
+
 absl::StatusOr<ScoredBox> InImage(const v1::PredictedBoxes& given, int i, const RowGeometry& seen,
-                                  int num_classes) {
+                                  Size batch, int num_classes) {
   LADLE_RETURN_IF_ERROR(CheckRange("its class", given.classes(i), {0, num_classes - 1.0}));
   LADLE_RETURN_IF_ERROR(CheckRange("its score", given.scores(i), kProbability));
   BoxNumbers numbers = {};
   std::copy_n(given.numbers().begin() + ptrdiff_t{4} * i, 4, numbers.begin());
   const Box in_view = BoxOf(numbers, given.format(), seen.view);
-  if (const std::string fault = FaultOfBox(in_view, seen.view); !fault.empty()) {
+  if (const std::string fault = FaultOfBox(in_view, batch); !fault.empty()) {
     return Invalid("it ", fault, "; boxes refer to the batch's image, in the loader's box_format ",
                    "unless add() is given another");
   }
@@ -86,12 +96,17 @@ absl::StatusOr<ScoredBox> InImage(const v1::PredictedBoxes& given, int i, const 
       given.scores(i)};
 }
 
+bool Passes(TopLabel box, const v1::Labels& rules) {
+  return box.confidence >= MinConfidenceOf(rules, box.label);
+}
+
 }  // namespace
 
 absl::Status AddBoxes(const v1::WriteLabelsRequest& request, const Dataset& dataset,
                       LabelWriter& writer) {
   LADLE_ASSIGN_OR_RETURN(const std::vector<int> starts, RowStarts(request));
   LADLE_RETURN_IF_ERROR(CheckUnits(request.boxes()));
+  const Size batch = SizeOfBatch(request);
   const auto row_at = [&](size_t r, int num_classes) -> absl::StatusOr<OpaqueRow> {
     LADLE_ASSIGN_OR_RETURN(const RowGeometry seen,
                            RowGeometry::Of(request.geometry(static_cast<int>(r))));
@@ -99,7 +114,7 @@ absl::Status AddBoxes(const v1::WriteLabelsRequest& request, const Dataset& data
     BoxRow row = {seen.image.height, seen.image.width,
                   dataset.schema.image_settings.apply_exif_orientation};
     for (int i = starts[r]; i < starts[r + 1]; ++i) {
-      const absl::StatusOr<ScoredBox> box = InImage(request.boxes(), i, seen, num_classes);
+      const absl::StatusOr<ScoredBox> box = InImage(request.boxes(), i, seen, batch, num_classes);
       if (!box.ok()) return At(absl::StrCat("box ", i - starts[r]), box.status());
       // Nothing is left of a box that lay in the padding.
       if (box->width() > 0 && box->height() > 0) row.boxes.push_back(*box);
@@ -113,12 +128,22 @@ absl::Status AddBoxes(const v1::WriteLabelsRequest& request, const Dataset& data
 
 absl::Status CheckKeepsBoxes(const LabelVersion& version, const v1::Labels& rules) {
   if (rules.min_confidence().empty()) return absl::OkStatus();
-  const auto lowest = static_cast<float>(std::ranges::min(rules.min_confidence()));
   const TopLabels& best_boxes = version.top_labels();
   float highest = 0;
   for (int64_t record = 0; record < best_boxes.size(); ++record) {
-    highest = std::max(highest, best_boxes[record].confidence);
-    if (highest >= lowest) return absl::OkStatus();
+    const TopLabel best = best_boxes[record];
+    if (best.label < 0) continue;
+    if (Passes(best, rules)) return absl::OkStatus();
+    highest = std::max(highest, best.confidence);
+  }
+  // Only with a threshold for each class can a box pass where its image's best does not.
+  const auto lowest = static_cast<float>(std::ranges::min(rules.min_confidence()));
+  const ReadScope scope(ReadScope::Mode::kInOrder);
+  for (int64_t record = 0; record < best_boxes.size(); ++record) {
+    if (best_boxes[record].label < 0 || best_boxes[record].confidence < lowest) continue;
+    LADLE_ASSIGN_OR_RETURN(const BoxRow row, BoxRow::Read(version, record));
+    const auto passes = [&](const ScoredBox& box) { return Passes(box.top(), rules); };
+    if (std::ranges::any_of(row.boxes, passes)) return absl::OkStatus();
   }
   return Invalid("min_confidence keeps no box of label version ", Quoted(rules.version()),
                  ", whose highest score is ", highest);
@@ -127,12 +152,9 @@ absl::Status CheckKeepsBoxes(const LabelVersion& version, const v1::Labels& rule
 absl::StatusOr<std::vector<StoredObject>> ObjectsOf(const BoxRow& row, const v1::Labels& rules,
                                                     const Dataset& dataset, const Record& record,
                                                     Size served) {
-  LADLE_ASSIGN_OR_RETURN(const DrawnImage drawn,
-                         DrawnImage::Facing(dataset, record, served, row.is_upright));
-  if (const Size scored = {row.height, row.width}; scored != drawn.size) {
-    return BadRecord(absl::StrCat("its teacher saw an image of ", ToText(scored),
-                                  ", but this one is ", ToText(drawn.size)));
-  }
+  LADLE_ASSIGN_OR_RETURN(
+      const DrawnImage drawn,
+      DrawnImage::Scored(dataset, record, served, {row.height, row.width}, row.is_upright));
   std::vector<StoredObject> objects;
   objects.reserve(row.boxes.size());
   for (const ScoredBox& each : row.boxes) {
@@ -142,7 +164,7 @@ absl::StatusOr<std::vector<StoredObject>> ObjectsOf(const BoxRow& row, const v1:
                        .class_id = each.label,
                        .area = each.width() * each.height(),
                        .score = each.score,
-                       .is_wanted = each.score >= MinConfidenceOf(rules, each.label)});
+                       .is_wanted = Passes(each.top(), rules)});
   }
   return objects;
 }

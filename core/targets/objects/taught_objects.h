@@ -18,7 +18,7 @@ class LabelWriter;
 absl::Status AddBoxes(const v1::WriteLabelsRequest& request, const Dataset& dataset,
                       LabelWriter& writer);
 
-// Refuses a threshold that no box of the version reaches.
+// Refuses thresholds that no box of the version reaches. May wait for storage.
 absl::Status CheckKeepsBoxes(const LabelVersion& version, const v1::Labels& rules);
 
 // All of the row's boxes, turned to the image as `dataset` serves it today, which has this size.

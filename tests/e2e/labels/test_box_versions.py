@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import ladle
 from box_teachers import (
@@ -16,6 +17,7 @@ from box_teachers import (
     RECORDS,
     SCORES,
     STUDENT,
+    assert_stores_the_scenes,
     detect,
     find,
     scene,
@@ -27,6 +29,7 @@ from box_teachers import (
 )
 from commands import output_of, run
 from devtools import buckets
+from files import with_orientation, write_files
 from object_files import write_coco
 from support import column, digest, read, take, write_config
 from teachers import publish
@@ -52,25 +55,6 @@ def assert_boxes_are_on_their_objects(batches, tolerance=2):
                     left, top, right, bottom = shown[label] if label in shown else given[label]
                     assert min(right - left, bottom - top) <= tolerance
     assert seen >= len(batches)
-
-
-def stored_boxes(server, version):
-    """By the seed of each image, and then by class."""
-    rows = ladle.Client(server.address).read_labels("pool", version)
-    boxes = {int(key.removesuffix(".png")): {} for key in rows["key"]}
-    for key, label, box in zip(rows["key"], rows["label"], rows["box"], strict=True):
-        if label >= 0:
-            boxes[int(key.removesuffix(".png"))][label] = box
-    return boxes
-
-
-def assert_stores_the_scenes(server, version, seeds=range(RECORDS), tolerance=1):
-    stored = stored_boxes(server, version)
-    assert sorted(stored) == sorted(seeds)
-    for seed, boxes in stored.items():
-        assert sorted(boxes) == sorted(scene(seed)[1])
-        for label, box in boxes.items():
-            np.testing.assert_allclose(box, scene(seed)[1][label], atol=tolerance)
 
 
 @pytest.fixture(scope="module")
@@ -118,6 +102,66 @@ def test_padded_arrays_in_the_loaders_format_under_pad_batch(pool):
     assert_stores_the_scenes(pool, "arrays")
 
 
+@pytest.mark.parametrize("crowd", [0, 9999])
+def test_a_box_may_lie_anywhere_in_the_padding_of_a_small_image(tmp_path, serve, crowd):
+    # So many boxes take two requests, of which the second has only a small image.
+    sizes = {"0": (200, 200), "1": (40, 30), "2": (40, 30), "3": (40, 30)}
+    config = write_pool(tmp_path, [])
+    write_files(
+        tmp_path / "pool",
+        {
+            f"{n}.png": with_orientation(Image.new("RGB", size), 1, "PNG")
+            for n, size in sizes.items()
+        },
+    )
+    server = serve(config)
+    boxes = [[5, 5, 190, 190]] + [[150, 150, 190, 190]] * crowd
+    row = {"boxes": boxes, "labels": [1] * len(boxes), "scores": [0.5] * len(boxes)}
+    score(server, "v", scoring([], pad_batch=BLACK), teacher=lambda _: [row] * 4)
+    rows = ladle.Client(server.address).read_labels("pool", "v")
+    assert rows["index"].tolist() == [0] * len(boxes) + [1, 2, 3]
+    assert rows["box"][-3:].tolist() == [[5, 5, 40, 30]] * 3
+
+
+def test_rows_may_differ_in_length_and_padding_may_hold_anything(pool):
+    with ladle.Loader(pool.address, scoring()) as loader, loader.write_labels("ragged") as writer:
+        for batch in loader:
+            found = detect(batch["image"])
+            writer.add(
+                batch,
+                boxes=tuple([*row["boxes"], [np.nan] * 4] for row in found),
+                classes=tuple([*row["labels"], np.nan] for row in found),
+                scores=tuple([*row["scores"], 0] for row in found),
+            )
+    assert_stores_the_scenes(pool, "ragged")
+
+
+@pytest.mark.parametrize(
+    ("teachers", "students"), [(None, True), (None, False), (True, None), (False, None)]
+)
+def test_a_pool_that_states_upright_sizes_may_gain_or_lose_the_setting(
+    tmp_path, serve, teachers, students
+):
+    # These have a quarter turn, by which a COCO file shows that it means them upright.
+    seeds = [4, 5, 6, 7]
+    write_pool(tmp_path, seeds)
+    images = [
+        {"id": seed, "file_name": f"{seed}.png", "height": image.width, "width": image.height}
+        for seed in seeds
+        for image in scene(seed)[:1]
+    ]
+    content = {"images": images, "annotations": [], "categories": []}
+    (tmp_path / "pool" / "all.json").write_text(json.dumps(content))
+
+    def with_setting(upright):
+        pool = {"input_path": "pool/all.json", "labels_dir": "labels"}
+        pool |= {} if upright is None else {"apply_exif_orientation": upright}
+        return serve(write_config(tmp_path, {"pool": pool}))
+
+    score(with_setting(teachers), "v")
+    assert_boxes_are_on_their_objects(read(with_setting(students), student("v"), 4))
+
+
 def test_the_teacher_may_see_one_of_several_views(pool):
     views = {"small": {"transforms": STUDENT}, "whole": {"transforms": PADDED}}
     with ladle.Loader(pool.address, scoring([], views=views)) as loader:
@@ -137,6 +181,21 @@ def test_thresholds_drop_boxes_and_keep_every_image(pool, limits, kept):
     assert sorted(batch["index"]) == list(range(RECORDS))
     for row, seed in enumerate(batch["index"]):
         assert set(objects_in(batch, row)) == kept & set(scene(seed)[1])
+
+
+def test_a_threshold_may_keep_only_boxes_that_are_not_their_images_best(pool):
+    two = {"boxes": [[5, 5, 20, 20]] * 2, "labels": [0, 1], "scores": [0.8, 0.4]}
+    score(pool, "runner-up", teacher=lambda pixels: [two] * len(pixels))
+    labels = {"version": "runner-up", "min_confidence": [0.9, 0.4, 0.9]}
+    [batch] = read(pool, student(labels, [{"resize": {"size": 64}}], rows=RECORDS), 1)
+    assert set(batch["classes"].ravel()) == {-1, 1}
+
+
+def test_too_many_boxes_for_a_row_name_the_threshold(pool):
+    many = {"boxes": [[30, 30, 60, 60]] * 101, "labels": [0] * 101, "scores": [0.1] * 101}
+    score(pool, "many", teacher=lambda pixels: [many] * len(pixels))
+    with pytest.raises(ladle.LadleError, match=r"101 objects.*higher labels\.min_confidence"):
+        read(pool, student("many"), 1)
 
 
 def test_a_short_row_keeps_the_most_confident(pool):
@@ -210,6 +269,11 @@ def one_box(box=(5, 5, 20, 20), label=0, score=0.5):
     ("pipeline", "teacher", "message"),
     [
         (scoring(), one_box(label=3), "index 0: box 0: its class"),
+        (scoring(), one_box(label=0.5), "row 0 has 0.5, which is no class"),
+        (scoring(), one_box(label=np.inf), "row 0 has inf, which is no class"),
+        (scoring(), one_box(label="cat"), "classes of row 0 are no array of numbers"),
+        (scoring(), lambda pixels: detect(pixels)[0], "boxes is one dict"),
+        (scoring(), lambda pixels: [*detect(pixels[:3]), None], "row 3 lacks 'boxes'"),
         (scoring(), one_box(score=4.2), "its score"),
         (scoring(), one_box(score=np.nan), "its score"),
         (scoring(), one_box([20, 5, 10, 20]), "inside out"),
@@ -239,6 +303,7 @@ def test_boxes_that_would_be_wrong_are_refused(pool, request, pipeline, teacher,
         ({"balance": True}, {}, "balance needs one class a record"),
         ({"max_confidence": 0.5}, {}, "max_confidence needs one class a record"),
         ({"min_confidence": 0.95}, {}, "keeps no box .* highest score is 0.9"),
+        ({"min_confidence": [0.4, 0.7, 0.95]}, {}, "keeps no box"),
         ({"min_confidence": [0.5, 0.5]}, {"num_classes": 0}, "one for each of the 3 classes"),
         ({}, {"num_classes": 4}, "has 3 classes, but num_classes is 4"),
         ({}, {"detection": {"include_mask": True}}, "boxes without masks"),
