@@ -93,6 +93,7 @@ _CallDetails = collections.namedtuple(
 class _Bearer(
     grpc.UnaryUnaryClientInterceptor,  # type: ignore[misc]
     grpc.UnaryStreamClientInterceptor,  # type: ignore[misc]
+    grpc.StreamUnaryClientInterceptor,  # type: ignore[misc]
     grpc.StreamStreamClientInterceptor,  # type: ignore[misc]
 ):
     """Adds the token to each call. gRPC's call credentials would not work without TLS."""
@@ -109,7 +110,8 @@ class _Bearer(
         kept = _CallDetails(*(getattr(details, field) for field in _CallDetails._fields))
         return proceed(kept._replace(metadata=metadata), request)
 
-    intercept_unary_unary = intercept_unary_stream = intercept_stream_stream = _intercept
+    intercept_unary_unary = intercept_unary_stream = _intercept
+    intercept_stream_unary = intercept_stream_stream = _intercept
 
 
 class Dialer:

@@ -9,6 +9,7 @@ import time
 import grpc
 import pytest
 
+import ladle
 from commands import grpcurl, refusal_to_start
 from devtools import tfrecord
 from devtools.certificates import Authority
@@ -92,6 +93,19 @@ def test_every_method_checks_the_token(serve, config, tokens):
     found = metrics(server)
     assert found['ladle_auth_failures_total{reason="may_not_write"}'] == 3
     assert found['ladle_auth_failures_total{reason="unknown_token"}'] >= len(codes(server))
+
+
+def test_the_client_sends_its_token_with_every_call_about_labels(serve, config, tokens):
+    server = serve(config, **tokens)
+    credentials = ladle.Credentials(token_file=tokens["write_token_file"])
+    client = ladle.Client(server.address, credentials=credentials, timeout=30)
+    with client.write_labels("pool", "first") as writer:
+        writer.add(range(4), [1.0] * 4, classes=[0] * 4)
+    key = client.read_labels("pool", "first")["key"][2]
+    client.correct_labels("pool", "mended", {key: 3}, base="first")
+    assert client.read_labels("pool", "mended")["label"].tolist() == [0, 0, 3, 0]
+    client.delete_labels("pool", "mended")
+    assert [each["version"] for each in client.list_labels("pool")] == ["first"]
 
 
 def test_either_token_file_alone_keeps_strangers_out(serve, config, tokens):
