@@ -4,7 +4,6 @@ import abc
 import contextlib
 import copy
 import inspect
-import json
 import math
 import operator
 import os
@@ -12,7 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal, TypeVar
 
 from ladle import _keras
-from ladle._client import Pipeline, config_text
+from ladle._config import Pipeline, plain_copy
 from ladle._deliveries import Deliveries
 from ladle._epochs import Epochs
 from ladle._errors import ConfigError
@@ -74,7 +73,7 @@ class Adapter(abc.ABC):
         # Copies, as the caller may change these for another loader before this one connects.
         for name in ("pipeline", "overrides"):
             if isinstance(given := self._arguments.get(name), Mapping):
-                self._arguments[name] = json.loads(config_text(given) or "{}")
+                self._arguments[name] = plain_copy(given)
         self._fields = (fields,) if isinstance(fields, str) else tuple(fields or ()) or None
         self._epochs = None if steps_per_epoch is None else Epochs(steps_per_epoch)
         self._opened: Loader | None = None
@@ -175,7 +174,7 @@ class Adapter(abc.ABC):
 
     def _follow(self, loader: Loader) -> None:
         if self._epochs is not None:
-            self._epochs.follow(loader._descriptions)
+            self._epochs.follow(list(loader._timeline))
 
     @property
     def step(self) -> int:

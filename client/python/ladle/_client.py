@@ -1,8 +1,6 @@
 """The calls that ask a server about its pipelines."""
 
-import json
 import math
-import os
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -10,6 +8,7 @@ from typing import Any
 from google.protobuf import json_format
 
 from ladle import _describe, _schema
+from ladle._config import Pipeline, config_text
 from ladle._corrections import Corrections, write_corrections
 from ladle._credentials import Credentials
 from ladle._errors import ConfigError, DataError, NotFoundError
@@ -19,8 +18,6 @@ from ladle._launcher import Rank, place_of_process
 from ladle._read_labels import Columns, LabelReader
 from ladle._replicas import DEFAULT_STALL_TIMEOUT_SECONDS, DEFAULT_TIMEOUT_SECONDS, Replicas
 from ladle._schema import Message
-
-Pipeline = str | Mapping[str, Any]
 
 _LISTING_PATIENCE_SECONDS = 1.0
 
@@ -35,24 +32,6 @@ def describe_request(
     return _schema.DescribePipelineRequest(
         pipeline=name, overrides=config_text(fields), rank=rank, world_size=world_size
     )
-
-
-def config_text(fields: Mapping[str, Any]) -> str:
-    """The server parses this as it does its config, with the same messages."""
-    return json.dumps(dict(fields), ensure_ascii=False, default=_plain) if fields else ""
-
-
-def _plain(value: Any) -> Any:
-    """Lets NumPy values, paths and other libraries' containers stand in a config."""
-    if hasattr(value, "tolist"):
-        return value.tolist()
-    if isinstance(value, os.PathLike):
-        return os.fsdecode(value)
-    if isinstance(value, Mapping):
-        return dict(value)
-    if isinstance(value, Sequence) and not isinstance(value, bytes):
-        return list(value)
-    raise ConfigError(f"{value!r} cannot be part of a pipeline or config")
 
 
 def description_as_dict(description: Message) -> dict[str, Any]:

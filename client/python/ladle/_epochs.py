@@ -6,6 +6,7 @@ from fractions import Fraction
 from typing import Any, Literal, NamedTuple
 
 from ladle._schema import Message
+from ladle._timeline import first_step
 
 # No source has more rows in a batch.
 _MOST_ROWS = 1 << 20
@@ -43,7 +44,7 @@ class Epochs:
     def follow(self, descriptions: Sequence[Message]) -> None:
         """Takes a loader's descriptions, in order, whenever they have changed."""
         self._usual_length = self._usual_length or _steps_per_pass(descriptions[0])
-        first = descriptions[0].plan.segment.first_step
+        first = first_step(descriptions[0])
         self._lengths = {step: each for step, each in self._lengths.items() if step < first}
         for description in descriptions:
             segment = description.plan.segment

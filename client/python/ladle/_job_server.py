@@ -18,7 +18,7 @@ import time
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ladle._client import config_text
+from ladle._config import config_text
 from ladle._errors import AccessError, ConfigError, LadleError, UnavailableError
 from ladle._launcher import place_of_process
 from ladle._owner import Owner

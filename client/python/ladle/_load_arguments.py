@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ladle import _schema
-from ladle._client import config_text
+from ladle._config import plain_copy
 from ladle._errors import ConfigError
 from ladle._loader import Loader
 from ladle._translate import translate
@@ -81,8 +81,8 @@ def _settings(data: Data, place: str, is_remote: bool) -> dict[str, Any]:
 
 def _name_of(dataset: Mapping[str, Any]) -> str:
     """The same in all ranks, different for other settings, and easy to recognise in a message."""
-    text = json.dumps(json.loads(config_text(dataset)), sort_keys=True)
-    path = json.loads(text)["input_path"]
+    plain = plain_copy(dataset)
+    text, path = json.dumps(plain, sort_keys=True), plain["input_path"]
     shown = "".join(filter(str.isprintable, path)) if isinstance(path, str) else "files"
     return f"{shown[-28:]}#{hashlib.sha256(text.encode()).hexdigest()[:8]}"
 
@@ -168,5 +168,5 @@ def sort_arguments(
         for each, place in zip(settings, places, strict=True)
     ]
     # Copies, as the caller may change its own for another loader.
-    datasets = json.loads(config_text(datasets) or "{}")
+    datasets = plain_copy(datasets)
     return Arguments(datasets, pipeline, options, stated)

@@ -1,17 +1,14 @@
 """The iterator that trainers use."""
 
-import base64
-import operator
 import os
 import time
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from google.protobuf.message import DecodeError
-
 from ladle import _describe, _schema, _show
-from ladle._client import Client, Pipeline, config_text, describe_request, description_as_dict
+from ladle._client import Client, describe_request, description_as_dict
+from ladle._config import Pipeline, config_text
 from ladle._credentials import Credentials
 from ladle._deliveries import Deliveries
 from ladle._errors import ConfigError, MismatchError
@@ -23,27 +20,13 @@ from ladle._prefetch import Prefetcher
 from ladle._replicas import DEFAULT_STALL_TIMEOUT_SECONDS, DEFAULT_TIMEOUT_SECONDS
 from ladle._schema import Message
 from ladle._scoring import BatchWriter, scored_dataset
+from ladle._state import checked_step, read_state, write_state
 from ladle._tensors import Batch, Form
+from ladle._timeline import Timeline, first_step
 
-# Format 1 has no `later`.
-_STATE_FORMAT = 2
 _PREFETCH_BYTES = 128 << 20
 _FEWEST_PREFETCHED = 3
 _MOST_PREFETCHED = 64
-
-
-def _checked_step(step: int) -> int:
-    if operator.index(step) < 0:
-        raise ConfigError(f"the step is {step}; it must be at least 0")
-    return operator.index(step)
-
-
-def _first_step(description: Message) -> int:
-    return int(description.plan.segment.first_step)
-
-
-def _plan_text(description: Message) -> str:
-    return base64.b64encode(description.plan.SerializeToString(deterministic=True)).decode()
 
 
 class Loader:
@@ -94,7 +77,7 @@ class Loader:
         self._prefetch = prefetch
         self._shared_memory = shared_memory and os.environ.get("LADLE_SHARED_MEMORY") != "0"
         self._form = Form()
-        self._step = _checked_step(start_step)
+        self._step = checked_step(start_step)
         # The step at which the position was last set, and when.
         self._began = self._step, time.monotonic()
         # Since the position was last set: whether a batch was read, and whether the end was met.
@@ -106,14 +89,11 @@ class Loader:
         self._prefetcher: Prefetcher | None = None
         self._advice_given: set[str] = set()
         # Replicas that disagree are an error only if no saved state settles the matter.
-        self._description, self._dispute = self._describe(resume=None)
+        description, self._dispute = self._describe(resume=None)
+        self._timeline = Timeline(description)
         # Kept, so that `loader.classes[label]` in a loop does not copy all the names each time.
         self._classes_of: Message | None = None
         self._classes: list[str] = []
-        # The descriptions that take over at later steps, in order.
-        self._later: list[Message] = []
-        # Those that have been taken over from, for a state of a step that has passed.
-        self._earlier: list[Message] = []
         # A run that begins at a `start_step` may first repeat the switches that came before it.
         self._earliest_switch = 0
         # Those that an adapter's trainer takes, and which no switch may remove.
@@ -131,12 +111,7 @@ class Loader:
     @property
     def num_steps(self) -> int | None:
         """The pipeline's length in steps, or None if it is endless."""
-        current = self._description
-        for following in self._later:
-            if current.HasField("num_steps") and current.num_steps < _first_step(following):
-                break
-            current = following
-        return current.num_steps if current.HasField("num_steps") else None
+        return self._timeline.num_steps
 
     @property
     def classes(self) -> list[str] | None:
@@ -165,7 +140,7 @@ class Loader:
             plan=self._description.plan,
             rank=self._request.rank,
             world_size=self._request.world_size,
-            step=_first_step(self._description) if is_over else self._step,
+            step=first_step(self._description) if is_over else self._step,
         )
         _show.show(self._replicas, self._description, batch, rows, path)
 
@@ -286,7 +261,7 @@ class Loader:
                 the order or the selection is refused.
             fields: The same, as keywords.
         """
-        step = self._step if step is None else _checked_step(step)
+        step = self._step if step is None else checked_step(step)
         if step < self._earliest_switch:
             raise ConfigError(
                 f"cannot switch at step {step}: the next batch is step {self._step}; make a "
@@ -303,8 +278,9 @@ class Loader:
             overrides=config_text({**(overrides or {}), **fields}),
         )
         # Switches that are due after this one are made again, on top of it.
-        kept = [each for each in self._later if _first_step(each) <= step]
-        changes = [change, *(each.plan.segment.cause for each in self._later[len(kept) :])]
+        later = self._timeline.later
+        kept = [each for each in later if first_step(each) <= step]
+        changes = [change, *(each.plan.segment.cause for each in later[len(kept) :])]
         for each in changes:
             kept.append(self._switched([self._description, *kept][-1], each))
             if lost := set(self._needed_fields) - {tensor.name for tensor in kept[-1].tensors}:
@@ -312,7 +288,7 @@ class Loader:
                     f"fields: from step {each.step} on, the pipeline would have no {min(lost)!r}"
                 )
         self.close()
-        self._later = kept
+        self._timeline.later = kept
         self._ended = False
         self._take_over_if_due()
 
@@ -326,20 +302,18 @@ class Loader:
         """
         if step is None:
             step = 0 if self._is_evaluation and self._ended else self._step
-        step = _checked_step(step)
+        step = checked_step(step)
         began_step, began_time = self._began
         datasets = [source.dataset for source in self._description.sources]
         if flush_writers(datasets, began_time) and self._is_evaluation and step <= self._step:
             step = min(step, max(began_step, step - MAX_HELD_ADDS))
-        plans = self._descriptions
-        begun = sum(_first_step(each) <= step for each in plans)
-        if not begun or step > self._step:
+        plans = [each.plan for each in self._timeline.from_step(step)]
+        if not plans or step > self._step:
             raise ConfigError(
                 f"there is no state for step {step}: this loader has those from step "
-                f"{_first_step(plans[0])} to step {self._step}"
+                f"{min(map(first_step, self._timeline))} to step {self._step}"
             )
-        plan, *later = map(_plan_text, plans[begun - 1 :])
-        return {"format": _STATE_FORMAT, "step": step, "plan": plan, "later": later}
+        return write_state(step, plans)
 
     def load_state_dict(
         self,
@@ -354,16 +328,7 @@ class Loader:
         `allow_changes`, goes on at the saved step of the pipeline as it is now. If classes have
         other numbers than they had, that also takes `allow_renumbered_classes`.
         """
-        try:
-            if state["format"] not in (1, _STATE_FORMAT):
-                raise ConfigError(f"the state has format {state['format']}; upgrade this client")
-            step = _checked_step(state["step"])
-            texts = [state["plan"], *state.get("later", ())]
-            plans = [_schema.Plan.FromString(base64.b64decode(t, validate=True)) for t in texts]
-        except ConfigError:
-            raise
-        except (KeyError, TypeError, ValueError, DecodeError) as error:
-            raise ConfigError(f"not a state from Loader.state_dict(): {error!r}") from None
+        step, plans = read_state(state)
         try:
             described = [
                 self._describe(plan, allow_changes, allow_renumbered_classes) for plan in plans
@@ -373,11 +338,9 @@ class Loader:
                 raise
             remedy = "allow_changes=True goes on at the same step, and may repeat or miss records"
             raise MismatchError(f"{error}; {remedy}") from None
-        self._description, *self._later = [description for description, _ in described]
-        self._earlier = []
+        self._timeline = Timeline(*(description for description, _ in described))
         self._dispute = next((dispute for _, dispute in described if dispute), None)
-        self._move_to(step)
-        self._take_over_if_due()
+        self._skip_to(step)
 
     def close(self) -> None:
         """Frees the stream and the prefetched batches. Iterating again opens a new stream."""
@@ -396,8 +359,8 @@ class Loader:
         return not self._description.plan.pipeline.is_training
 
     @property
-    def _descriptions(self) -> list[Message]:
-        return [*self._earlier, self._description, *self._later]
+    def _description(self) -> Message:
+        return self._timeline.current
 
     def _open_writer(
         self,
@@ -426,9 +389,7 @@ class Loader:
         self._started = self._ended = False
 
     def _go_back_to(self, step: int) -> None:
-        while self._earlier and step < _first_step(self._description):
-            self._later.insert(0, self._description)
-            self._description = self._earlier.pop()
+        self._timeline.go_back_to(step)
         began = self._began
         self._move_to(step)
         # The labels of the steps before this one may still have to be stored.
@@ -449,11 +410,9 @@ class Loader:
         return _describe.switch(self._replicas, request, self._request)
 
     def _take_over_if_due(self) -> None:
-        while self._later and _first_step(self._later[0]) <= self._step:
+        if self._timeline.advance_to(self._step):
             self.close()
-            self._earlier.append(self._description)
-            self._description = self._later.pop(0)
-            self._earliest_switch = max(self._earliest_switch, _first_step(self._description))
+            self._earliest_switch = max(self._earliest_switch, first_step(self._description))
 
     def _position_of(self, source: int | str | None) -> int | None:
         if not isinstance(source, str):
@@ -493,7 +452,7 @@ class Loader:
         window = self._prefetch or min(max(fitting, _FEWEST_PREFETCHED), _MOST_PREFETCHED)
         if self._shared_memory:
             opening.shared_memory.finished_batches = window if self._form.finish else 0
-        ends = (self.num_steps, self._pause_step, *map(_first_step, self._later))
+        ends = (self.num_steps, self._pause_step, *map(first_step, self._timeline.later))
         end = min((each for each in ends if each is not None), default=None)
         self._prefetcher = Prefetcher(
             self._replicas,

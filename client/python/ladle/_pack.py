@@ -16,9 +16,10 @@ from typing import IO, Any
 
 import numpy as np
 
-from ladle._client import config_text
+from ladle._config import config_text
 from ladle._errors import DataError
 from ladle._server_process import Path, find_program, reason_in
+from ladle._wire import field, varint
 
 _IMAGE, _LABEL, _NAME = "image/encoded", "image/class/label", "image/filename"
 _LENGTH = struct.Struct("<Q")
@@ -34,38 +35,24 @@ _DEEP_MODES = ("I", "F")
 Fields = dict[str, list[Any]]
 
 
-def _varint(value: int) -> bytes:
-    value &= 2**64 - 1
-    encoded = bytearray()
-    while value > 127:
-        encoded.append(value & 127 | 128)
-        value >>= 7
-    encoded.append(value)
-    return bytes(encoded)
-
-
-def _field(number: int, content: bytes) -> bytes:
-    return _varint(number << 3 | 2) + _varint(len(content)) + content
-
-
 def _feature(key: str, values: list[Any]) -> bytes:
     """A tf.train.Feature, whose fields 1, 2 and 3 are lists of bytes, floats and integers."""
     if not values:
         return b""
     if all(isinstance(each, bytes) for each in values):
-        return _field(1, b"".join(_field(1, each) for each in values))
+        return field(1, b"".join(field(1, each) for each in values))
     if any(isinstance(each, bytes) for each in values):
         raise ValueError(f"{key!r} holds both text and numbers")
     if any(isinstance(each, float) for each in values):
-        return _field(2, _field(1, np.array(values, "<f4").tobytes()))
+        return field(2, field(1, np.array(values, "<f4").tobytes()))
     if min(values) < -(2**63) or max(values) >= 2**63:
         raise ValueError(f"{key!r} holds an integer of over 64 bits; give it as text")
-    return _field(3, _field(1, b"".join(map(_varint, values))))
+    return field(3, field(1, b"".join(map(varint, values))))
 
 
 def _example(fields: Fields) -> bytes:
-    entries = (_field(1, k.encode()) + _field(2, _feature(k, v)) for k, v in fields.items())
-    return _field(1, b"".join(_field(1, entry) for entry in entries))
+    entries = (field(1, k.encode()) + field(2, _feature(k, v)) for k, v in fields.items())
+    return field(1, b"".join(field(1, entry) for entry in entries))
 
 
 def _add(fields: Fields, key: str, value: Any) -> None:

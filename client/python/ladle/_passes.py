@@ -7,8 +7,8 @@ from typing import Any
 from ladle import _schema
 from ladle._adapter import Adapter
 from ladle._errors import ConfigError
-from ladle._loader import _first_step
 from ladle._padding import records_in_pass, samples_in_evaluation
+from ladle._timeline import first_step
 
 
 class Passes(Adapter):
@@ -64,7 +64,7 @@ class Passes(Adapter):
         """The samples of this pass that all ranks have had."""
         description, lead = self._loader._description, self._lead
         state = description.plan.segment.sources[lead]
-        steps = self._loader.step - _first_step(description)
+        steps = self._loader.step - first_step(description)
         before = state.earlier_samples + state.position - state.selection_start
         return int(before + steps * description.sources[lead].rows)
 
@@ -93,14 +93,14 @@ class Passes(Adapter):
     def _skip_to(self, epoch: int) -> None:
         loader = self._loader
         while self._epoch < epoch:
-            end = loader.step + self._steps_left
-            if loader._later and _first_step(loader._later[0]) < end:
-                loader._skip_to(_first_step(loader._later[0]))
+            end, later = loader.step + self._steps_left, loader._timeline.later
+            if later and first_step(later[0]) < end:
+                loader._skip_to(first_step(later[0]))
                 continue
             # A switch that is still to come may change the length of an epoch, and fixed
             # augmentations move on by a turn with each pass that is started.
             takes_turns = loader._description.plan.pipeline.sources[self._lead].num_augmentations
-            count = 1 if loader._later or takes_turns else epoch - self._epoch
+            count = 1 if later or takes_turns else epoch - self._epoch
             loader._skip_to(end + (count - 1) * len(self))
             self._end_epochs(count)
 

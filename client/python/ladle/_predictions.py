@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ladle import _schema
+from ladle import _schema, _wire
 from ladle._errors import ConfigError
 
 # Within the server's limit of 1 MiB a request.
@@ -31,13 +31,7 @@ def _is_integer(array: NDArray[Any]) -> bool:
 
 def _packed(field: int, values: NDArray[Any], dtype: str) -> bytes:
     """A repeated field of fixed-width numbers. Protobuf would convert them one by one."""
-    content = values.astype(dtype, copy=False).tobytes()
-    head = bytearray([field << 3 | 2])
-    size = len(content)
-    while size >= 0x80:
-        head.append(size & 0x7F | 0x80)
-        size >>= 7
-    return bytes([*head, size]) + content
+    return _wire.field(field, values.astype(dtype, copy=False).tobytes())
 
 
 def _are_sound(dense: NDArray[np.float32]) -> bool:

@@ -1,6 +1,6 @@
 """Writes a teacher's predictions for the batches of one loader."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,11 @@ from ladle._predictions import embedding_requests, requests
 from ladle._schema import Message
 
 _CHW = _schema.enum_numbers("Layout", "LAYOUT_")["chw"]
+
+
+def _height_and_width(pipeline: Message, shape: Sequence[int]) -> tuple[int, int]:
+    height, width = shape[-2:] if pipeline.layout == _CHW else shape[-3:-1]
+    return height, width
 
 
 def scored_dataset(description: Message, source: int | str | None) -> str:
@@ -149,14 +154,12 @@ class BatchWriter(LabelWriter):
         view = self._view(view)
         index, geometry = self._seen(batch, view)
         delivery = self._deliveries.find(batch)
-        shape, is_chw = delivery.shapes[view], pipeline.layout == _CHW
-        height, width = shape[-2:] if is_chw else shape[-3:-1]
         scored = Scored(
             index,
             geometry,
             image_box=delivery.rows[f"{view}_image_box" if pipeline.views else "image_box"],
-            size=(height, width),
-            channels_first=is_chw,
+            size=_height_and_width(pipeline, delivery.shapes[view]),
+            channels_first=pipeline.layout == _CHW,
             ignore_label=pipeline.segmentation.ignore_label,
             own_rows=self._own_rows,
         )
@@ -196,7 +199,7 @@ class BatchWriter(LabelWriter):
             sizes = rows[f"{view}_size"].tolist()
         else:
             shape = next(each.shape for each in delivery.description.tensors if each.name == view)
-            sizes = [shape[-2:] if pipeline.layout == _CHW else shape[-3:-1]] * len(index)
+            sizes = [_height_and_width(pipeline, shape)] * len(index)
         images = rows[f"{prefix}image_info"][:, 0].astype(int).tolist()
         return index, [
             _schema.RowGeometry(

@@ -13,7 +13,7 @@ import threading
 from collections.abc import Mapping, Sequence
 from typing import IO, Any
 
-from ladle._client import config_text
+from ladle._config import config_text
 from ladle._errors import LadleError
 
 Path = str | os.PathLike[str]

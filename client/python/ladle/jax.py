@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 import ladle
 from ladle._adapter import Adapter, Place, StepsPerEpoch, drops_padding
-from ladle._client import Pipeline
+from ladle._config import Pipeline
 from ladle._errors import ConfigError
 from ladle._tensors import Form, Unfinished
 

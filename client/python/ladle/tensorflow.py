@@ -13,12 +13,14 @@ import tensorflow as tf
 
 from ladle import _keras, _tf_distribute
 from ladle._adapter import Adapter, Fields, Place, drops_padding
-from ladle._client import Pipeline, description_as_dict
+from ladle._client import description_as_dict
 from ladle._collector import unless_collector_is_stuck
+from ladle._config import Pipeline
 from ladle._errors import ConfigError
 from ladle._keras_backup import BackedUpStates
 from ladle._schema import Message
 from ladle._tensors import Form
+from ladle._timeline import first_step
 
 __all__ = ["Loader"]
 
@@ -234,7 +236,7 @@ class Loader(Adapter):
         """Those that fit all the batches still to be trained on, and the rows if they all agree."""
         step = self.step if self._trained_until is None else self._trained_until
         # Of several that begin at one step, the last serves it.
-        by_step = {max(d.plan.segment.first_step, step): d for d in self._loader._descriptions}
+        by_step = {max(first_step(d), step): d for d in self._loader._timeline}
         specs = self._specs(next(iter(by_step.values())))
         for first, description in by_step.items():
             specs = _widened(specs, self._specs(description), first)

@@ -18,7 +18,7 @@ from torch.utils.data._utils.collate import default_collate_fn_map  # type: igno
 
 from ladle import _trainers
 from ladle._adapter import Adapter, Place, StepsPerEpoch
-from ladle._client import Pipeline
+from ladle._config import Pipeline
 from ladle._credentials import Credentials
 from ladle._errors import ConfigError, LadleError
 from ladle._finisher import BFLOAT16_BITS
