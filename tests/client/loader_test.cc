@@ -8,6 +8,7 @@
 #include <cstring>
 #include <set>
 
+#include "absl/strings/substitute.h"
 #include "core/batch/batch_maker.h"
 #include "server/server.h"
 #include "tests/support/catalogs.h"
@@ -290,6 +291,35 @@ TEST_F(CppLoader, RepeatsTheSwitchesThatCameBeforeItsStartStep) {
   EXPECT_THAT(late.Switch(RatioFrom(2, 5)), FailsWith("in order"));
   Read(whole, 4);
   EXPECT_EQ(Read(late, 3), Read(whole, 3));
+}
+
+TEST_F(CppLoader, SwitchesAtReplicasOnlyIfTheyWouldResumeEachOthersPlans) {
+  const TempDir dir;
+  dir.Write("photos", PhotoShard(4));
+  dir.Write("fewer", PhotoShard(3));
+  const auto start = [&](const std::string& name, const std::string& pool) {
+    const std::string config = dir.Write(name + ".yaml", absl::Substitute(R"(
+datasets: {$0: {input_path: photos}, pool: {input_path: $1}}
+pipelines:
+  train:
+    global_batch_size: 4
+    sources: [dataset: $0, {dataset: pool, data_ratio: 0}]
+    transforms: [resize: {size: 4}]
+)",
+                                                                          name, pool));
+    return Must(Server::Start(
+        {.config_path = config, .listen = "127.0.0.1:0", .metrics_listen = "", .threads = 1}));
+  };
+  const auto before = start("before", "fewer");
+  const auto renamed = start("renamed", "fewer");
+  const auto changed = start("changed", "photos");
+
+  Loader alike = Must(Loader::Open({before->address(), renamed->address()}, "train"));
+  Must(alike.Switch(RatioFrom(1, 1)));
+  EXPECT_THAT(Read(alike, 3).first, ElementsAre(0, 2, 2));
+
+  Loader apart = Must(Loader::Open({before->address(), changed->address()}, "train"));
+  EXPECT_THAT(apart.Switch(RatioFrom(1, 1)), FailsWith("the switch gives other plans"));
 }
 
 TEST_F(CppLoader, WarnsOnceOfAReplicaThatKeepsRefusingTheSameThing) {

@@ -229,13 +229,14 @@ absl::StatusOr<v1::PipelineDescription> Describe(Replicas& replicas,
 }
 
 absl::StatusOr<v1::PipelineDescription> DescribeSwitch(Replicas& replicas,
-                                                       const v1::SwitchPipelineRequest& request) {
+                                                       const v1::SwitchPipelineRequest& request,
+                                                       const v1::DescribePipelineRequest& opening) {
   const absl::StatusOr<std::vector<Answer>> answers =
       FanOutCall(replicas, kSwitch, request).Run(true);
   if (!answers.ok()) return answers.status();
   const Answer& first = answers->front();
   for (const Answer& other : *answers) {
-    if (MessageDifferencer::Equals(first.description.plan(), other.description.plan())) continue;
+    if (Difference(replicas, opening, first.description, other).empty()) continue;
     return Disagreement(first, other, "the switch gives other plans",
                         "All replicas must read the same labels_dir, and have reloaded");
   }

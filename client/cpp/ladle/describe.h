@@ -14,8 +14,11 @@ namespace ladle::client {
 absl::StatusOr<v1::PipelineDescription> Describe(Replicas& replicas,
                                                  const v1::DescribePipelineRequest& request);
 
-// Asks in the same way for the description after a switch.
+// Asks in the same way for the description after a switch. `opening` is the request that the loader
+// began with. Replicas may have the same records under other hashes or names, so those whose plans
+// differ are asked whether they would resume each other's.
 absl::StatusOr<v1::PipelineDescription> DescribeSwitch(Replicas& replicas,
-                                                       const v1::SwitchPipelineRequest& request);
+                                                       const v1::SwitchPipelineRequest& request,
+                                                       const v1::DescribePipelineRequest& opening);
 
 }  // namespace ladle::client

@@ -109,7 +109,8 @@ class Loader::Run {
       *request.mutable_change() = std::move(each);
       request.set_rank(place_.rank);
       request.set_world_size(place_.world_size);
-      absl::StatusOr<v1::PipelineDescription> switched = DescribeSwitch(replicas_, request);
+      absl::StatusOr<v1::PipelineDescription> switched =
+          DescribeSwitch(replicas_, request, Opening());
       if (!switched.ok()) return switched.status();
       kept.push_back(*std::move(switched));
     }
@@ -126,12 +127,17 @@ class Loader::Run {
                     later_.empty() ? kEndless : FirstStep(later_.front()));
   }
 
-  absl::StatusOr<v1::PipelineDescription> DescribeResuming(const std::optional<v1::Plan>& plan) {
+  v1::DescribePipelineRequest Opening() const {
     v1::DescribePipelineRequest request;
     request.set_pipeline(pipeline_);
     request.set_overrides(options_.overrides);
     request.set_rank(place_.rank);
     request.set_world_size(place_.world_size);
+    return request;
+  }
+
+  absl::StatusOr<v1::PipelineDescription> DescribeResuming(const std::optional<v1::Plan>& plan) {
+    v1::DescribePipelineRequest request = Opening();
     request.set_allow_changes(options_.allow_changes);
     request.set_allow_renumbered_classes(options_.allow_renumbered_classes);
     if (plan) *request.mutable_resume() = *plan;
