@@ -9,8 +9,8 @@
 #include <memory>
 
 #include "core/base/status.h"
+#include "core/base/varint.h"
 #include "core/formats/array_record/highway_hash.h"
-#include "google/protobuf/io/coded_stream.h"
 
 namespace ladle {
 namespace {
@@ -160,14 +160,6 @@ absl::StatusOr<ChunkRecords> DecodeChunk(const ChunkHeader& header, std::string_
                                                     header.decoded_bytes, buffer));
   if (records.values.size() != header.decoded_bytes) return Malformed();
   return records;
-}
-
-bool TakeVarint(std::string_view& bytes, uint64_t& value) {
-  google::protobuf::io::CodedInputStream stream(reinterpret_cast<const uint8_t*>(bytes.data()),
-                                                std::min(bytes.size(), kMaxVarintBytes));
-  if (!stream.ReadVarint64(&value)) return false;
-  bytes.remove_prefix(stream.CurrentPosition());
-  return true;
 }
 
 }  // namespace ladle

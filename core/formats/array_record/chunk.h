@@ -55,7 +55,4 @@ struct ChunkRecords {
 absl::StatusOr<ChunkRecords> DecodeChunk(const ChunkHeader& header, std::string_view data,
                                          ReadBuffer& buffer);
 
-// Removes a base-128 number from the start of `bytes`. False if there is none.
-bool TakeVarint(std::string_view& bytes, uint64_t& value);
-
 }  // namespace ladle

@@ -7,6 +7,7 @@
 #include "core/base/hash.h"
 #include "core/base/random.h"
 #include "core/base/status.h"
+#include "core/base/varint.h"
 #include "core/storage/paths.h"
 
 namespace ladle {

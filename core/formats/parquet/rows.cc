@@ -10,25 +10,10 @@
 #include "core/base/hash.h"
 #include "core/base/random.h"
 #include "core/base/status.h"
+#include "core/base/varint.h"
 
 namespace ladle {
 namespace {
-
-void AppendVarint(uint64_t value, std::string& out) {
-  for (; value >= 0x80; value >>= 7U) out.push_back(static_cast<char>(value | 0x80U));
-  out.push_back(static_cast<char>(value));
-}
-
-uint64_t TakeVarint(std::string_view& bytes) {
-  uint64_t value = 0;
-  for (unsigned shift = 0; shift < 64 && !bytes.empty(); shift += 7) {
-    const uint64_t byte = static_cast<uint8_t>(bytes[0]);
-    bytes.remove_prefix(1);
-    value |= (byte & 0x7fU) << shift;
-    if (byte < 0x80) break;
-  }
-  return value;
-}
 
 std::string_view Take(std::string_view& bytes, size_t count) {
   const std::string_view taken = bytes.substr(0, count);
@@ -181,8 +166,8 @@ absl::Status ReadRowGroup(const File& file, const ParquetFooter& footer, int gro
 }
 
 std::optional<std::string_view> TakeCell(std::string_view& cells) {
-  const uint64_t mark = TakeVarint(cells);
-  if (mark == 0) return std::nullopt;
+  uint64_t mark = 0;
+  if (!TakeVarint(cells, mark) || mark == 0) return std::nullopt;
   return Take(cells, mark - 1);
 }
 
@@ -194,7 +179,8 @@ void AddCell(const ParquetColumn& column, std::string_view cell, PlainRecord& re
                       column.traits.is_narrow ? TakeFloat<float>(cell) : TakeFloat<double>(cell));
       continue;
     }
-    const uint64_t number = TakeVarint(cell);
+    uint64_t number = 0;
+    if (!TakeVarint(cell, number)) return;
     if (column.traits.kind == Record::Kind::kBytes) {
       record.AddBytes(column.key, Take(cell, number));
     } else {

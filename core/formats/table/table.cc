@@ -10,6 +10,7 @@
 #include "absl/strings/str_replace.h"
 #include "core/base/choices.h"
 #include "core/base/status.h"
+#include "core/base/varint.h"
 #include "core/data/text_table.h"
 
 namespace ladle {
@@ -21,12 +22,8 @@ constexpr auto kClassHeadings = std::to_array<std::string_view>(
 constexpr auto kPathHeadings = std::to_array<std::string_view>(
     {"path", "file", "filename", "filepath", "image", "imagepath", "imagefile", "img", "imgpath"});
 
-void AppendVarint(size_t number, std::string& bytes) {
-  for (; number >= 0x80; number >>= 7) bytes += static_cast<char>(number | 0x80);
-  bytes += static_cast<char>(number);
-}
-
-size_t TakeVarint(const char*& at) {
+// The table wrote these bytes itself, so the walk over its cells needs no checks.
+size_t TakeOwnVarint(const char*& at) {
   size_t number = 0;
   for (int shift = 0;; shift += 7) {
     const auto byte = static_cast<uint8_t>(*at++);
@@ -115,8 +112,8 @@ std::string Table::ListColumns() const {
 void Table::ForEachValue(int64_t row, absl::FunctionRef<void(int, std::string_view)> use) const {
   const char* end = values_.data() + (row + 1 < num_rows() ? row_starts_[row + 1] : values_.size());
   for (const char* at = values_.data() + row_starts_[row]; at < end;) {
-    const int column = static_cast<int>(TakeVarint(at));
-    const size_t length = TakeVarint(at);
+    const int column = static_cast<int>(TakeOwnVarint(at));
+    const size_t length = TakeOwnVarint(at);
     use(column, {at, length});
     at += length;
   }

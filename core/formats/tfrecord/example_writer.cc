@@ -1,9 +1,7 @@
 #include "core/formats/tfrecord/example_writer.h"
 
-#include <array>
-
 #include "absl/strings/str_cat.h"
-#include "google/protobuf/io/coded_stream.h"
+#include "core/base/varint.h"
 
 // example.cc gives the schema.
 namespace ladle {
@@ -13,15 +11,12 @@ constexpr int kBytesList = 1;
 constexpr int kFloatList = 2;
 constexpr int kInt64List = 3;
 
-std::string Varint(uint64_t value) {
-  std::array<uint8_t, 10> bytes = {};
-  return {bytes.data(),
-          google::protobuf::io::CodedOutputStream::WriteVarint64ToArray(value, bytes.data())};
-}
-
 // A delimited field that holds `start` and then `more` bytes, without those.
 std::string Field(int number, std::string_view start, size_t more = 0) {
-  return absl::StrCat(Varint(number << 3 | 2), Varint(start.size() + more), start);
+  std::string head;
+  AppendVarint(number << 3 | 2, head);
+  AppendVarint(start.size() + more, head);
+  return absl::StrCat(head, start);
 }
 
 std::string EntryBefore(std::string_view key, int kind, size_t bytes) {
@@ -52,7 +47,7 @@ void ExampleWriter::AddEmpty(std::string_view key) {
 
 void ExampleWriter::AddIntegers(std::string_view key, std::span<const int64_t> values) {
   std::string packed;
-  for (const int64_t value : values) packed += Varint(value);
+  for (const int64_t value : values) AppendVarint(value, packed);
   absl::StrAppend(&entries_, EntryBefore(key, kInt64List, packed.size()), packed);
 }
 
