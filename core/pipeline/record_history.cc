@@ -5,6 +5,7 @@
 #include "core/base/status.h"
 #include "core/data/reader_view.h"
 #include "core/labels/dataset_labels.h"
+#include "core/labels/image_classes.h"
 #include "core/labels/source_labels.h"
 #include "core/labels/version_store.h"
 #include "core/labels/view_identities.h"
@@ -79,9 +80,7 @@ absl::StatusOr<OpenedDataset> WithWantedRecords(const OpenedDataset& present,
   }
   const bool reads_labels = ReadsStoredLabels(wanted.spec, name);
   // A list cannot tell whether a mask has changed.
-  if (reads_labels && (wanted.spec.has_detection() || wanted.spec.has_segmentation())) {
-    return present;
-  }
+  if (reads_labels && !HasImageClasses(wanted.spec)) return present;
   const std::string place = "dataset " + Quoted(name);
   LADLE_ASSIGN_OR_RETURN(const std::optional<RecordList> list,
                          At(place, present.history->lists().Find(hash->second)));

@@ -14,16 +14,12 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "ladle/environment.h"
+#include "ladle/invalid.h"
 
 namespace ladle::client {
 namespace {
 
 constexpr size_t kMostFileBytes = 4 << 20;
-
-template <typename... Parts>
-absl::Status Invalid(const Parts&... parts) {
-  return absl::InvalidArgumentError(absl::StrCat(parts...));
-}
 
 absl::StatusOr<std::string> Read(std::string_view field, const std::string& path) {
   std::ifstream file(path, std::ios::binary);

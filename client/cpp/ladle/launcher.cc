@@ -9,6 +9,7 @@
 #include "google/protobuf/struct.pb.h"
 #include "google/protobuf/util/json_util.h"
 #include "ladle/environment.h"
+#include "ladle/invalid.h"
 #include "ladle/loader.h"
 
 namespace ladle::client {
@@ -35,11 +36,6 @@ struct Launch {
   // Where the world size was found, for messages.
   std::string origin = {};
 };
-
-template <typename... Parts>
-absl::Status Invalid(const Parts&... parts) {
-  return absl::InvalidArgumentError(absl::StrCat(parts...));
-}
 
 absl::StatusOr<std::optional<int>> Number(const char* name) {
   const std::string text = FromEnvironment(name);

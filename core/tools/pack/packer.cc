@@ -91,16 +91,17 @@ class Packer {
   }
 
  private:
-  absl::Status Add(int64_t image, std::string& index) {
+  // Leaves `record` empty for a bad image that is skipped.
+  absl::Status Add(int64_t image, std::string& record) {
     const absl::StatusOr<PackedImage> packed = input_.Read(image);
     absl::StatusOr<std::string> framed =
         packed.ok() ? ToRecord(*packed, options_.class_names) : packed.status();
     on_image_();
     const absl::MutexLock lock(mu_);
     if (framed.ok()) {
-      index = *std::move(framed);
+      record = *std::move(framed);
       ++counts_.records;
-      counts_.bytes += std::ssize(index);
+      counts_.bytes += std::ssize(record);
       if (packed->is_converted) ++counts_.converted;
       return absl::OkStatus();
     }
