@@ -38,6 +38,26 @@ def test_torch_dicts_for_a_batch_without_its_geometry(pool):
     assert_stores_the_scenes(pool, "torch")
 
 
+@pytest.mark.parametrize("is_training", [False, True])
+def test_load_gives_lists_as_torchvisions_detectors_take_them(pool, is_training):
+    loader = ladle.torch.load(
+        "pool",
+        None,
+        5,
+        transforms=["random_flip"],
+        pad_batch={},
+        detection={"box_format": "xyxy"},
+        num_classes=CLASSES,
+        is_training=is_training,
+        unlabeled=True,
+        address=pool.address,
+    )
+    with loader.write_labels(f"load-{is_training}") as writer:
+        for images, _ in loader:
+            writer.add(images, boxes=as_torchvision(images))
+    assert_stores_the_scenes(pool, f"load-{is_training}")
+
+
 def test_sharded_jax_arrays_in_bfloat16(pool):
     sharding = NamedSharding(Mesh(np.array(jax.devices()), ("rows",)), PartitionSpec("rows"))
     loader = ladle.jax.Loader(pool.address, scoring(), sharding=sharding)

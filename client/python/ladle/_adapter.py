@@ -46,6 +46,9 @@ class Adapter(abc.ABC):
     If the rank changes, a new loader is opened at the old one's position.
     """
 
+    # If the batch that is being read ends a pass: its rows, and how many of them belong to that.
+    _cut: tuple[int, int] | None = None
+
     def __init__(
         self,
         address: str | Sequence[str],
@@ -299,7 +302,8 @@ class Adapter(abc.ABC):
         self._started = True
         given = self._convert({name: received[name] for name in self._fields or received})
         if self._deliveries is not None:
-            self._deliveries.note(description, self._opened_for, received, given)
+            count = None if self._cut is None else self._cut[1]
+            self._deliveries.note(description, self._opened_for, received, given, count)
         return given
 
     def __iter__(self) -> Iterator[Any]:

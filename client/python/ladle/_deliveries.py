@@ -93,19 +93,24 @@ class Deliveries:
         self._latest: collections.deque[Delivery] = collections.deque(maxlen=_REMEMBERED_BATCHES)
 
     def note(
-        self, description: Message, place: tuple[int, int], received: Mapping[str, Any], given: Any
+        self,
+        description: Message,
+        place: tuple[int, int],
+        received: Mapping[str, Any],
+        given: Any,
+        count: int | None = None,
     ) -> None:
-        """`received` is the batch on the host, and `given` is what the trainer gets for it."""
-        arrays = _arrays_in(given)
-        # An adapter may have cut the last batch of a pass short.
-        count = max((array.shape[0] for array in arrays), default=0)
+        """`received` is the batch on the host, and `given` is what the trainer gets for it.
+
+        `count` is the number of rows in that, if an adapter has cut the last batch of a pass short.
+        """
         names = row_fields(description.plan.pipeline, received)
         self._latest.append(
             Delivery(
                 description,
                 place,
                 rows={name: received[name][:count].copy() for name in names},
-                arrays=[weakref.ref(array) for array in arrays],
+                arrays=[weakref.ref(array) for array in _arrays_in(given)],
                 pixels=[_few_pixels(f)[:count] for f in received.values() if _are_images(f)],
                 shapes={name: _shape_of(f) for name, f in received.items() if _are_images(f)},
             )

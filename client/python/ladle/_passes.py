@@ -29,8 +29,6 @@ class Passes(Adapter):
     _ended_at = _loop_began = 0
     _wanted_epoch: int | None = None
     _loops_begun = 0
-    # If the batch that is being read ends a pass: its rows, and how many of them belong to that.
-    _cut: tuple[int, int] | None = None
 
     @property
     def epoch(self) -> int:
