@@ -155,7 +155,7 @@ absl::Status WritePage(const ReviewOptions& options, const OpenedStore& opened,
   LADLE_ASSIGN_OR_RETURN(const OpenedDataset dataset, opened.catalog->FindOpened(opened.dataset));
   LADLE_ASSIGN_OR_RETURN(const auto keys, opened.store->keys());
   Overlay overlay;
-  if (HasBoxes(review.version)) overlay = BoxOverlay(review, dataset.images->dataset());
+  if (HasBoxes(review.version)) overlay = BoxOverlay(review, page, dataset.images->dataset());
   if (HasMasks(review.version))
     overlay = MaskOverlay(*review.version.labels, dataset.images->dataset());
   LADLE_ASSIGN_OR_RETURN(
@@ -171,7 +171,7 @@ absl::Status WritePage(const ReviewOptions& options, const OpenedStore& opened,
   return absl::OkStatus();
 }
 
-absl::Status WriteCoco(const ReviewOptions& options, const Review& review,
+absl::Status WriteCoco(const ReviewOptions& options, const Dataset& dataset, const Review& review,
                        const LabelRows::Query& query) {
   if (!HasBoxes(review.version)) {
     return Invalid(options.file.path, ": the name must end in .csv or .parquet, as only a version ",
@@ -181,7 +181,7 @@ absl::Status WriteCoco(const ReviewOptions& options, const Review& review,
     return Invalid("a COCO file lists the scored images by their keys, so it cannot go with ",
                    "--no-keys or --unscored");
   }
-  LADLE_ASSIGN_OR_RETURN(const int64_t count, ExportCoco(*review.version.labels, query,
+  LADLE_ASSIGN_OR_RETURN(const int64_t count, ExportCoco(*review.version.labels, dataset, query,
                                                          review.class_names, options.file));
   std::cout << options.file.path << ": " << count << " boxes\n";
   return absl::OkStatus();
@@ -198,7 +198,9 @@ absl::Status WriteRows(const ReviewOptions& options, const OpenedStore& opened,
   if (!options.omit_keys) {
     LADLE_ASSIGN_OR_RETURN(query.keys, opened.store->keys());
   }
-  if (options.file.is_coco()) return WriteCoco(options, review, query);
+  if (options.file.is_coco()) {
+    return WriteCoco(options, *opened.store->data().dataset, review, query);
+  }
   LabelRows rows(review.version.labels, std::move(query));
   const TopLabels* const older =
       review.older && !HasBoxes(review.version) ? &review.older->labels->top_labels() : nullptr;
@@ -236,7 +238,9 @@ absl::Status WriteMasks(const ReviewOptions& options, const OpenedStore& opened,
 // Empty for other versions.
 absl::StatusOr<std::vector<bool>> CountParts(const ReviewOptions& options,
                                              const OpenedStore& opened, Review& review) {
-  if (HasBoxes(review.version)) return CountBoxes(review, /*for_page=*/!options.html.empty());
+  if (HasBoxes(review.version)) {
+    return CountBoxes(review, *opened.store->data().dataset, /*for_page=*/!options.html.empty());
+  }
   if (!HasMasks(review.version)) return std::vector<bool>();
   return CountPixels(review, *opened.store->data().dataset, WorkerPool::DefaultThreads());
 }

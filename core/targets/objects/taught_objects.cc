@@ -5,6 +5,7 @@
 
 #include "core/base/status.h"
 #include "core/config/checks.h"
+#include "core/data/stated_size.h"
 #include "core/labels/label_writer.h"
 #include "core/labels/selection.h"
 #include "core/storage/cache/read_plan.h"
@@ -74,6 +75,15 @@ Size SizeOfBatch(const v1::WriteLabelsRequest& request) {
   return batch;
 }
 
+// As ScoredBox has them, cut at the image's edges.
+std::array<float, 4> SidesIn(Size image, const Box& box) {
+  const auto cut = [](double place, int extent) {
+    return static_cast<float>(place > 0 ? std::min<double>(place, extent) : 0);
+  };
+  const auto [height, width] = image;
+  return {cut(box.xmin, width), cut(box.ymin, height), cut(box.xmax, width), cut(box.ymax, height)};
+}
+
 absl::StatusOr<ScoredBox> InImage(const v1::PredictedBoxes& given, int i, const RowGeometry& seen,
                                   Size batch, int num_classes) {
   LADLE_RETURN_IF_ERROR(CheckRange("its class", given.classes(i), {0, num_classes - 1.0}));
@@ -85,15 +95,8 @@ absl::StatusOr<ScoredBox> InImage(const v1::PredictedBoxes& given, int i, const 
     return Invalid("it ", fault, "; boxes refer to the batch's image, in the loader's box_format ",
                    "unless add() is given another");
   }
-  const Box box = Mapped(in_view, Inverse(seen.forward));
-  const auto cut = [](double place, int extent) {
-    return static_cast<float>(place > 0 ? std::min<double>(place, extent) : 0);
-  };
-  const auto [height, width] = seen.image;
-  return ScoredBox{
-      {cut(box.xmin, width), cut(box.ymin, height), cut(box.xmax, width), cut(box.ymax, height)},
-      static_cast<int32_t>(given.classes(i)),
-      given.scores(i)};
+  return ScoredBox{SidesIn(seen.image, Mapped(in_view, Inverse(seen.forward))),
+                   static_cast<int32_t>(given.classes(i)), given.scores(i)};
 }
 
 bool Passes(TopLabel box, const v1::Labels& rules) {
@@ -167,6 +170,26 @@ absl::StatusOr<std::vector<StoredObject>> ObjectsOf(const BoxRow& row, const v1:
                        .is_wanted = Passes(each.top(), rules)});
   }
   return objects;
+}
+
+absl::Status TurnAsServed(BoxRow& row, const Dataset& dataset, int64_t index) {
+  const Schema& schema = dataset.schema;
+  const auto turn = [&]() -> absl::Status {
+    ReadBuffer buffer;
+    Decoder decoder;
+    LADLE_ASSIGN_OR_RETURN(const Record* record,
+                           dataset.reader->Read(index, Wanted::kAllFields, buffer));
+    LADLE_ASSIGN_OR_RETURN(const Size served, OpenAsStated(*record, schema.image_key, dataset.spec,
+                                                           schema.image_settings, decoder));
+    LADLE_ASSIGN_OR_RETURN(const auto objects, ObjectsOf(row, {}, dataset, *record, served));
+    for (size_t i = 0; i < objects.size(); ++i)
+      row.boxes[i].sides = SidesIn(served, objects[i].box);
+    row.height = served.height;
+    row.width = served.width;
+    row.is_upright = schema.image_settings.apply_exif_orientation;
+    return absl::OkStatus();
+  };
+  return At(dataset.reader->Place(index), turn());
 }
 
 }  // namespace ladle

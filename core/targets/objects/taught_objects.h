@@ -27,4 +27,7 @@ absl::StatusOr<std::vector<StoredObject>> ObjectsOf(const BoxRow& row, const v1:
                                                     const Dataset& dataset, const Record& record,
                                                     Size served);
 
+// Turns the row of a record to its image as `dataset` serves it today. It reads the record.
+absl::Status TurnAsServed(BoxRow& row, const Dataset& dataset, int64_t index);
+
 }  // namespace ladle

@@ -1,6 +1,7 @@
 #include "core/tools/review/box_review.h"
 
 #include <algorithm>
+#include <tuple>
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_format.h"
@@ -17,12 +18,21 @@ constexpr float kAlwaysDrawn = 0.5;
 
 using Boxes = std::vector<ScoredBox>;
 
-// None for a record without a label.
-absl::StatusOr<Boxes> ReadAndCount(Review::Version& version, int64_t record) {
-  if (version.labels->top_labels()[record].label < 0) return Boxes();
+// Without a size or boxes for a record that has no label.
+absl::StatusOr<BoxRow> ReadAndCount(Review::Version& version, int64_t record) {
+  if (version.labels->top_labels()[record].label < 0) return BoxRow();
   LADLE_ASSIGN_OR_RETURN(BoxRow row, BoxRow::Read(*version.labels, record));
   for (const ScoredBox& box : row.boxes) version.tally.Add(box.top());
-  return std::move(row.boxes);
+  return row;
+}
+
+// The dataset's `apply_exif_orientation` may have changed between the two teachers.
+absl::Status TurnAlike(BoxRow& a, BoxRow& b, const Dataset& dataset, int64_t record) {
+  if (a.boxes.empty() || b.boxes.empty() || (a.is_upright == b.is_upright && a.width == b.width)) {
+    return absl::OkStatus();
+  }
+  LADLE_RETURN_IF_ERROR(TurnAsServed(a, dataset, record));
+  return TurnAsServed(b, dataset, record);
 }
 
 float Iou(const ScoredBox& a, const ScoredBox& b) {
@@ -56,9 +66,24 @@ std::vector<std::pair<TopLabel, TopLabel>> Match(Boxes older, const Boxes& newer
   return pairs;
 }
 
+// The record, class and score of each box for which the page has an image.
+absl::flat_hash_set<std::tuple<int64_t, int64_t, float>> ExamplesOf(const Page& page) {
+  absl::flat_hash_set<std::tuple<int64_t, int64_t, float>> boxes;
+  const auto add = [&](int label, const std::vector<Example>& examples) {
+    for (const Example& each : examples) boxes.emplace(each.index, label, each.confidence);
+  };
+  for (const Page::Class& each : page.classes) {
+    add(each.label, each.most);
+    add(each.label, each.least);
+  }
+  for (const Page::Change& each : page.changes) add(each.shown.flow.to, each.shown.examples);
+  return boxes;
+}
+
 }  // namespace
 
-absl::StatusOr<std::vector<bool>> CountBoxes(Review& review, bool for_page) {
+absl::StatusOr<std::vector<bool>> CountBoxes(Review& review, const Dataset& dataset,
+                                             bool for_page) {
   const ReadScope scope(ReadScope::Mode::kInOrder);
   const auto clear = [](Review::Version& version) {
     version.tally = {std::vector<LabelCount>(version.labels->num_classes())};
@@ -69,17 +94,18 @@ absl::StatusOr<std::vector<bool>> CountBoxes(Review& review, bool for_page) {
   FlowCounts flows;
   std::vector<bool> has_changed(review.version.labels->top_labels().size());
   for (int64_t record = 0; record < std::ssize(has_changed); ++record) {
-    LADLE_ASSIGN_OR_RETURN(const Boxes boxes, ReadAndCount(review.version, record));
+    LADLE_ASSIGN_OR_RETURN(BoxRow row, ReadAndCount(review.version, record));
     // The first box of a class or a flow is its most confident.
     absl::flat_hash_set<std::pair<int, int>> seen;
-    for (const ScoredBox& box : boxes) {
+    for (const ScoredBox& box : row.boxes) {
       if (for_page && seen.emplace(-1, box.label).second) {
         review.of_classes.push_back({record, box.top()});
       }
     }
     if (!review.older) continue;
-    LADLE_ASSIGN_OR_RETURN(Boxes before, ReadAndCount(*review.older, record));
-    for (const auto& [was, is] : Match(std::move(before), boxes)) {
+    LADLE_ASSIGN_OR_RETURN(BoxRow before, ReadAndCount(*review.older, record));
+    LADLE_RETURN_IF_ERROR(TurnAlike(before, row, dataset, record));
+    for (const auto& [was, is] : Match(std::move(before.boxes), row.boxes)) {
       review.changes.Add(was, is, 1, flows);
       if (was.label == is.label) continue;
       has_changed[record] = true;
@@ -92,15 +118,18 @@ absl::StatusOr<std::vector<bool>> CountBoxes(Review& review, bool for_page) {
   return has_changed;
 }
 
-Overlay BoxOverlay(const Review& review, const Dataset& dataset) {
-  return [&](int64_t index, const Record& record, Size served, MutableImageView picture) {
+Overlay BoxOverlay(const Review& review, const Page& page, const Dataset& dataset) {
+  return [&, examples = ExamplesOf(page)](int64_t index, const Record& record, Size served,
+                                          MutableImageView picture) {
     LADLE_ASSIGN_OR_RETURN(const BoxRow row, BoxRow::Read(*review.version.labels, index));
     LADLE_ASSIGN_OR_RETURN(const std::vector<StoredObject> objects,
                            ObjectsOf(row, {}, dataset, record, served));
     std::vector<ShownObject> shown;
-    absl::flat_hash_set<int64_t> classes;
     for (const StoredObject& object : objects) {
-      if (!classes.insert(object.class_id).second && object.score < kAlwaysDrawn) continue;
+      if (object.score < kAlwaysDrawn &&
+          !examples.contains({index, object.class_id, object.score})) {
+        continue;
+      }
       const std::string_view name = review.NameOf(static_cast<int>(object.class_id));
       shown.push_back(
           {object.box, object.class_id,

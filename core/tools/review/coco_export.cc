@@ -4,6 +4,7 @@
 #include "core/base/json_string.h"
 #include "core/base/status.h"
 #include "core/storage/cache/read_plan.h"
+#include "core/targets/objects/taught_objects.h"
 
 namespace ladle {
 namespace {
@@ -34,13 +35,17 @@ class ListWriter {
 
 using VisitRow = absl::FunctionRef<absl::Status(int64_t record, const BoxRow& row)>;
 
-absl::Status ForEachRow(const LabelVersion& version, const LabelRows::Query& query,
-                        VisitRow visit) {
+absl::Status ForEachRow(const LabelVersion& version, const Dataset& dataset,
+                        const LabelRows::Query& query, VisitRow visit) {
   const ReadScope scope(ReadScope::Mode::kInOrder);
   const TopLabels& labels = version.top_labels();
   for (int64_t record = 0, end = labels.size(); record < end; ++record) {
     if (labels[record].label < 0 || (query.wants && !query.wants(record))) continue;
-    LADLE_ASSIGN_OR_RETURN(const BoxRow row, BoxRow::Read(version, record));
+    LADLE_ASSIGN_OR_RETURN(BoxRow row, BoxRow::Read(version, record));
+    // The teachers of a version and of its base may differ in this, and the file could not say so.
+    if (row.is_upright != dataset.schema.image_settings.apply_exif_orientation) {
+      LADLE_RETURN_IF_ERROR(TurnAsServed(row, dataset, record));
+    }
     LADLE_RETURN_IF_ERROR(visit(record, row));
   }
   return absl::OkStatus();
@@ -48,7 +53,8 @@ absl::Status ForEachRow(const LabelVersion& version, const LabelRows::Query& que
 
 }  // namespace
 
-absl::StatusOr<int64_t> ExportCoco(const LabelVersion& version, const LabelRows::Query& query,
+absl::StatusOr<int64_t> ExportCoco(const LabelVersion& version, const Dataset& dataset,
+                                   const LabelRows::Query& query,
                                    std::span<const std::string> class_names,
                                    const ExportFile& file) {
   int64_t count = 0;
@@ -56,26 +62,29 @@ absl::StatusOr<int64_t> ExportCoco(const LabelVersion& version, const LabelRows:
     ListWriter lists(append);
     ReadBuffer buffer;
     lists.Begin("images");
-    LADLE_RETURN_IF_ERROR(ForEachRow(version, query, [&](int64_t record, const BoxRow& row) {
-      LADLE_ASSIGN_OR_RETURN(const std::string key, query.keys->Of(record, buffer));
-      return lists.Add(absl::StrFormat(R"({"id": %d, "file_name": %s, "height": %d, "width": %d})",
-                                       record, JsonString(key), row.height, row.width));
-    }));
+    LADLE_RETURN_IF_ERROR(
+        ForEachRow(version, dataset, query, [&](int64_t record, const BoxRow& row) {
+          LADLE_ASSIGN_OR_RETURN(const std::string key, query.keys->Of(record, buffer));
+          return lists.Add(
+              absl::StrFormat(R"({"id": %d, "file_name": %s, "height": %d, "width": %d})", record,
+                              JsonString(key), row.height, row.width));
+        }));
     std::vector<bool> is_used(version.num_classes());
     lists.Begin("annotations");
-    LADLE_RETURN_IF_ERROR(ForEachRow(version, query, [&](int64_t record, const BoxRow& row) {
-      for (const ScoredBox& box : row.boxes) {
-        if (query.wants_box && !query.wants_box(box.top())) continue;
-        is_used[box.label] = true;
-        // COCO's metrics take an id of 0 for no match. Nine digits bring back the same float32.
-        LADLE_RETURN_IF_ERROR(lists.Add(absl::StrFormat(
-            R"({"id": %d, "image_id": %d, "category_id": %d, "bbox": [%.7g, %.7g, %.7g, %.7g], )"
-            R"("area": %.7g, "iscrowd": 0, "score": %.9g})",
-            ++count, record, box.label, box.sides[0], box.sides[1], box.width(), box.height(),
-            box.width() * box.height(), box.score)));
-      }
-      return absl::OkStatus();
-    }));
+    LADLE_RETURN_IF_ERROR(
+        ForEachRow(version, dataset, query, [&](int64_t record, const BoxRow& row) {
+          for (const ScoredBox& box : row.boxes) {
+            if (query.wants_box && !query.wants_box(box.top())) continue;
+            is_used[box.label] = true;
+            // COCO's metrics take an id of 0 for no match. Nine digits bring back the same float32.
+            LADLE_RETURN_IF_ERROR(lists.Add(absl::StrFormat(
+                R"({"id": %d, "image_id": %d, "category_id": %d, "bbox": [%.7g, %.7g, %.7g, %.7g], )"
+                R"("area": %.7g, "iscrowd": 0, "score": %.9g})",
+                ++count, record, box.label, box.sides[0], box.sides[1], box.width(), box.height(),
+                box.width() * box.height(), box.score)));
+          }
+          return absl::OkStatus();
+        }));
     lists.Begin("categories");
     for (int label = 0; label < version.num_classes(); ++label) {
       const std::string name =

@@ -11,8 +11,9 @@ namespace ladle {
 
 // Writes a version of boxes as COCO's JSON, and counts the boxes. An image's `id` is its record's
 // number and its `file_name` the record's key, so `query` must have keys. A category's `id` is its
-// class. `class_names` may be empty.
-absl::StatusOr<int64_t> ExportCoco(const LabelVersion& version, const LabelRows::Query& query,
+// class. Images are the way up that `dataset` serves them. `class_names` may be empty.
+absl::StatusOr<int64_t> ExportCoco(const LabelVersion& version, const Dataset& dataset,
+                                   const LabelRows::Query& query,
                                    std::span<const std::string> class_names,
                                    const ExportFile& file);
 

@@ -58,17 +58,35 @@ def test_read_labels_tells_an_empty_image_from_an_unscored_one(pool):
         client.read_labels("pool", "part", probabilities=True)
 
 
+def pictures_in(file):
+    page = json.loads(re.search('application/json">(.*?)</script>', file.read_text(), re.S)[1])
+    return {
+        each["index"]: np.asarray(decode(base64.b64decode(each["jpeg"])))
+        for each in page["pictures"]
+    }
+
+
+def test_a_doubtful_box_is_drawn_only_where_it_is_the_example(pool, config, tmp_path):
+    # Class 0 has a score of 0.3, so a page of class 2 looks as it would without that class.
+    score(pool, "sure", teacher=lambda pixels: detect(pixels, SCORES * [0, 1, 1]))
+    for version in ("first", "sure"):
+        page = ["--html", tmp_path / f"{version}.html", "--class", 2]
+        output_of("labels", "show", config, "pool", version, *page)
+    pictures = pictures_in(tmp_path / "first.html")
+    assert sorted(pictures) == [2, 5]
+    np.testing.assert_equal(pictures, pictures_in(tmp_path / "sure.html"))
+
+
 def test_show_counts_boxes_and_draws_them(pool, config, tmp_path):
     text = output_of("labels", "show", config, "pool", "first", "--html", tmp_path / "page.html")
     assert "boxes of 3 classes" in text
     counts = re.findall(r"(\d+) +[\d.]+% +(0\.\d+)  (\d)\n", text)
     assert counts == [("6", "0.300", "0"), ("3", "0.600", "1"), ("2", "0.900", "2")]
-    page = re.search('application/json">(.*?)</script>', (tmp_path / "page.html").read_text(), re.S)
-    pictures = {each["index"]: each for each in json.loads(page[1])["pictures"]}
+    pictures = pictures_in(tmp_path / "page.html")
     assert sorted(pictures) == [0, 1, 2, 3, 5, 6]
     # The first image has only red, and the box of its class is green.
     image, boxes = scene(0)
-    picture = np.asarray(decode(base64.b64decode(pictures[0]["jpeg"])))
+    picture = pictures[0]
     left, top, right, bottom = np.multiply(boxes[0], len(picture) / image.height).astype(int)
     green = picture[(top + bottom) // 2, :, 1] > 80
     np.testing.assert_allclose(green.nonzero()[0][[0, -1]], [left, right], atol=4)
@@ -104,3 +122,20 @@ def test_a_coco_export_opens_as_a_dataset(pool, config, tmp_path, serve):
     scores = [value for each in objects_of(server, spec, "scores") for value in each]
     assert scores == rows["confidence"][kept].tolist()
     assert "boxes" in run("labels", "export", config, "pool", "classes", tmp_path / "c.json").stderr
+
+
+def test_diff_and_export_follow_a_change_of_exif_handling(tmp_path, serve):
+    score(serve(write_pool(tmp_path, apply_exif_orientation=True)), "upright")
+    config = write_pool(tmp_path, apply_exif_orientation=False)
+    score(serve(config), "stored")
+    for versions in (["upright", "stored"], ["stored", "upright"]):
+        assert f" {BOXES}  same class" in output_of("labels", "diff", config, "pool", *versions)
+    output_of("labels", "export", config, "pool", "upright", tmp_path / "boxes.json")
+    coco = json.loads((tmp_path / "boxes.json").read_text())
+    sizes = [(each["width"], each["height"]) for each in coco["images"]]
+    assert sizes == [scene(seed)[0].size for seed in range(RECORDS)]
+    assert len(coco["annotations"]) == BOXES
+    for each in coco["annotations"]:
+        x, y, width, height = each["bbox"]
+        stored = scene(each["image_id"])[1][each["category_id"]]
+        np.testing.assert_allclose([x, y, x + width, y + height], stored, atol=1)
