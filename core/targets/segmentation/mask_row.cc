@@ -71,6 +71,25 @@ std::string LessThoseAbove(Plane<const uint8_t> levels) {
   return steps;
 }
 
+// These two loops are functions of their own, since only for parameters does the compiler heed
+// __restrict, without which it does not vectorize them.
+// Returns the row's highest level.
+uint8_t AddAbove(const uint8_t* __restrict above, uint8_t* __restrict row, int width) {
+  uint8_t highest = 0;
+  for (int x = 0; x < width; ++x) {
+    const uint8_t level = row[x] + above[x];
+    row[x] = level;
+    highest = level > highest ? level : highest;
+  }
+  return highest;
+}
+
+template <typename T>
+void FillConfident(const uint8_t* __restrict levels, int count, uint8_t least, T own, T ignored,
+                   T* __restrict to) {
+  for (int x = 0; x < count; ++x) to[x] = levels[x] >= least ? own : ignored;
+}
+
 TopLabel SumUp(Plane<const int32_t> classes, Plane<const uint8_t> levels) {
   std::map<int32_t, int64_t> pixels_of;
   int64_t pixels = 0;
@@ -200,12 +219,7 @@ absl::StatusOr<Plane<const uint8_t>> MaskRowDecoder::Levels() {
   const Plane<uint8_t> levels = {steps.data(), grid_};
   uint8_t highest = std::ranges::max(steps.first(width));
   for (int y = 1; y < height; ++y) {
-    const uint8_t* __restrict const above = levels.Row(y - 1);
-    uint8_t* __restrict const row = levels.Row(y);
-    for (int x = 0; x < width; ++x) {
-      row[x] += above[x];
-      highest = row[x] > highest ? row[x] : highest;
-    }
+    highest = std::max(highest, AddAbove(levels.Row(y - 1), levels.Row(y), width));
   }
   if (highest > kTopLevel) return Damaged();
   return Plane<const uint8_t>(levels);
@@ -218,16 +232,13 @@ absl::Status MaskRowDecoder::Classes(std::span<const uint8_t> least, T ignored, 
     LADLE_ASSIGN_OR_RETURN(levels, Levels());
   }
   return ForEachRow([&](int y, std::span<const ClassRun> runs) {
-    // A store of bytes could otherwise change these, for all that the compiler knows.
-    const T none = ignored;
-    T* __restrict const to = classes.Row(y);
-    const uint8_t* __restrict const row = levels.data == nullptr ? nullptr : levels.Row(y);
+    T* const to = classes.Row(y);
     for (int x = 0; const auto [end, label] : runs) {
-      const T own = label < 0 ? none : static_cast<T>(label);
-      if (row == nullptr || label < 0) {
+      const T own = label < 0 ? ignored : static_cast<T>(label);
+      if (levels.data == nullptr || label < 0) {
         std::fill(to + x, to + end, own);
       } else {
-        for (const uint8_t limit = least[label]; x < end; ++x) to[x] = row[x] >= limit ? own : none;
+        FillConfident(levels.Row(y) + x, end - x, least[label], own, ignored, to + x);
       }
       x = end;
     }
