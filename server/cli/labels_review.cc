@@ -4,7 +4,6 @@
 
 #include "absl/strings/numbers.h"
 #include "core/base/choices.h"
-#include "core/base/json_string.h"
 #include "core/base/status.h"
 #include "core/data/class_names.h"
 #include "core/labels/version_store.h"
@@ -227,8 +226,8 @@ absl::Status WriteMasks(const ReviewOptions& options, const OpenedStore& opened,
       const ExportedMasks written,
       ExportMasks(*review.version.labels, *opened.store->data().dataset, target, wants));
   std::cout << options.file.path << ": " << written.count << " masks, with "
-            << ExportedIgnoreLabel(*review.version.labels)
-            << " for no class\nmask_path: " << JsonString(written.mask_path) << '\n';
+            << ExportedIgnoreLabel(*review.version.labels) << " for no class\n"
+            << written.settings;
   return absl::OkStatus();
 }
 
@@ -236,9 +235,10 @@ absl::Status WriteMasks(const ReviewOptions& options, const OpenedStore& opened,
 // Empty for other versions.
 absl::StatusOr<std::vector<bool>> CountParts(const ReviewOptions& options,
                                              const OpenedStore& opened, Review& review) {
-  if (HasBoxes(review.version)) return CountBoxes(review, /*for_page=*/!options.html.empty());
+  const bool for_page = !options.html.empty();
+  if (HasBoxes(review.version)) return CountBoxes(review, for_page);
   if (!HasMasks(review.version)) return std::vector<bool>();
-  return CountPixels(review, *opened.store->data().dataset, WorkerPool::DefaultThreads());
+  return CountPixels(review, *opened.store->data().dataset, for_page, WorkerPool::DefaultThreads());
 }
 
 size_t MaxRows(const ReviewOptions& options) { return options.top == 0 ? SIZE_MAX : options.top; }
@@ -345,14 +345,15 @@ void AddLabelReviews(const AddLabelsCommand& add) {
       ->required()
       ->expected(2);
   AddReportFlags(diff, *options);
-  diff.add_option("--export", options->file.path, "A .csv or .parquet file for the changed records")
+  diff.add_option("--export", options->file.path,
+                  "A .csv or .parquet file for the changed records, or a folder for their masks")
       ->type_name("PATH");
   AddFileFlags(diff, *options);
   diff.footer(
       "Example:\n  ladle labels diff config.yaml pool round-1 round-2 --export changed.csv");
 
   CLI::App& write =
-      add_review("export", "Write a version's labels as CSV, Parquet or COCO", Export);
+      add_review("export", "Write a version's labels as CSV, Parquet, COCO or PNGs", Export);
   write
       .add_option_function<std::string>(
           "version", [options](const std::string& name) { options->versions = {name}; }, "Its name")

@@ -62,7 +62,8 @@ absl::Status AddRows(const v1::WriteLabelsRequest& request, const Scoring& scori
     if (scoring.pipeline == nullptr || !scoring.pipeline->spec().has_segmentation()) {
       return Invalid("masks need the plan of a scoring pipeline that has `segmentation`");
     }
-    return AddMasks(request, *scoring.pipeline->sources()[scoring.source].dataset, writer);
+    return AddMasks(request, scoring.pipeline->spec(),
+                    *scoring.pipeline->sources()[scoring.source].dataset, writer);
   }
   return writer.Add({request.index(), request.probabilities(), request.classes(),
                      request.cut_from(), request.augmentation(), request.embeddings(),

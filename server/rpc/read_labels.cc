@@ -16,6 +16,8 @@ namespace {
 
 // A piece is held as columns, as a message, and as the bytes that are being sent.
 constexpr size_t kCopiesOfAPiece = 3;
+// After this long without memory for a mask, the client had better try another replica.
+constexpr absl::Duration kPatience = absl::Seconds(5);
 
 struct Reading {
   LabelRows rows;
@@ -110,14 +112,23 @@ absl::StatusOr<v1::ReadLabelsResponse> NextRows(LabelRows& rows) {
 }
 
 // The piece ends once its masks are large, either as they travel or as the client will hold them.
-absl::StatusOr<v1::ReadLabelsResponse> NextMasks(LabelRows& rows, const Reading::Masks& masks) {
+absl::StatusOr<v1::ReadLabelsResponse> NextMasks(LabelRows& rows, const Reading::Masks& masks,
+                                                 MemoryBudget& budget) {
   v1::ReadLabelsResponse response;
+  // A row of a few bytes may stand for a huge photo's mask.
+  MemoryBudget::Reservation reservation;
+  const ReserveBytes reserve = [&](size_t bytes) -> absl::Status {
+    if (bytes <= reservation.bytes()) return absl::OkStatus();
+    reservation = {};
+    LADLE_ASSIGN_OR_RETURN(reservation, budget.Await(bytes, kPatience));
+    return absl::OkStatus();
+  };
   for (size_t bytes = 0; bytes < LabelRows::kPieceBytes;) {
     LADLE_ASSIGN_OR_RETURN(v1::ReadLabelsResponse row, NextRows(rows));
     if (row.index().empty()) break;
     v1::ReadLabelsResponse::Mask& mask = *row.add_masks();
-    LADLE_RETURN_IF_ERROR(
-        PackMask(*masks.version, *masks.dataset, row.index(0), masks.with_confidences, mask));
+    LADLE_RETURN_IF_ERROR(DeflateMask(*masks.version, *masks.dataset, row.index(0),
+                                      masks.with_confidences, reserve, mask));
     bytes += row.ByteSizeLong() + size_t{1} * mask.height() * mask.width();
     response.MergeFrom(row);
   }
@@ -142,8 +153,9 @@ absl::Status StreamLabels(const Backend& backend, const grpc::ServerContext& con
       response = TakeNames(names);
       continue;
     }
-    LADLE_ASSIGN_OR_RETURN(
-        response, reading.masks ? NextMasks(reading.rows, *reading.masks) : NextRows(reading.rows));
+    LADLE_ASSIGN_OR_RETURN(response, reading.masks
+                                         ? NextMasks(reading.rows, *reading.masks, *backend.budget)
+                                         : NextRows(reading.rows));
     if (response.index().empty()) return absl::OkStatus();
   }
   return absl::CancelledError("the client has gone");

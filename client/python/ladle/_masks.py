@@ -76,46 +76,53 @@ def _top(probabilities: Any, axis: int) -> tuple[Any, Any]:
     return probabilities.argmax(axis), probabilities.max(axis)
 
 
+def _refuse_any(is_bad: NDArray[Any], values: NDArray[Any], index: NDArray[Any], text: str) -> None:
+    """Names the first bad value, at the `{}` of `text`, and its row's record."""
+    if is_bad.any():
+        first = np.unravel_index(is_bad.argmax(), is_bad.shape)
+        raise ConfigError(f"index {index[first[0]]}: {text.format(values[first])}")
+
+
 def _check_add_up(probabilities: Any, axis: int, scored: Scored) -> None:
     """A few pixels are enough to tell logits or sigmoids from a softmax."""
     spots = [slice(None, None, -(-n // _SPOT_CHECKS_A_SIDE)) for n in probabilities.shape]
     spots[0] = spots[axis] = slice(None)
     few = as_array(scored.own_rows(probabilities[tuple(spots)])).astype(np.float32)
-    few = few[scored.index != -1]
-    if not ((few >= 0).all() and (abs(few.sum(axis) - 1) <= _TOLERANCE).all()):
-        raise ConfigError(
-            f"a pixel's probabilities, along axis {axis}, must add up to 1; apply softmax, or give "
-            "add() a mask= and its confidence="
-        )
+    few, index = few[scored.index != -1], scored.index[scored.index != -1]
+    remedy = "apply softmax, or give add() a mask= and its confidence="
+    _refuse_any(~np.isfinite(few), few, index, "a pixel has a probability of {}")
+    _refuse_any(few < 0, few, index, "a pixel has a probability of {:g}; " + remedy)
+    sums = few.sum(axis)
+    text = f"a pixel's probabilities, along axis {axis}, add up to {{:g}}, not to 1; {remedy}"
+    _refuse_any(abs(sums - 1) > _TOLERANCE, sums, index, text)
 
 
-def _as_classes(mask: NDArray[Any], ignore_label: int) -> NDArray[Any]:
+def _as_classes(mask: NDArray[Any], index: NDArray[Any], ignore_label: int) -> NDArray[Any]:
     """Unsigned, with the highest number for no class."""
     if mask.dtype.kind not in "iub":
         raise ConfigError(f"the mask is {mask.dtype}; it must be of integers")
     mask = mask.astype(np.int64 if mask.itemsize >= 4 else np.int32, copy=False)
     mask = np.where(mask == ignore_label, -1, mask)
-    lowest, highest = mask.min(initial=0), mask.max(initial=0)
-    if lowest < -1 or highest >= 0xFFFF:
-        raise ConfigError(
-            f"the mask has {lowest if lowest < -1 else highest}, which is neither a class nor the "
-            f"scoring pipeline's ignore_label, {ignore_label}"
-        )
-    return mask.astype("u1" if highest < 0xFF else "<u2")
+    text = "its mask has {}, which is neither a class nor the scoring pipeline's ignore_label, "
+    _refuse_any((mask < -1) | (mask >= 0xFFFF), mask, index, text + str(ignore_label))
+    return mask.astype("u1" if mask.max(initial=0) < 0xFF else "<u2")
 
 
-def _as_levels(confidence: NDArray[Any]) -> NDArray[np.uint8]:
+def _as_levels(confidence: NDArray[Any], index: NDArray[Any]) -> NDArray[np.uint8]:
     confidence = confidence.astype(np.float32, copy=False)
-    if not (confidence.min(initial=0) >= 0 and confidence.max(initial=0) <= 1 + _TOLERANCE):
-        raise ConfigError("a pixel's confidence is not a number from 0 to 1")
+    is_sound = (confidence >= 0) & (confidence <= 1 + _TOLERANCE)
+    _refuse_any(~is_sound, confidence, index, "a pixel's confidence is {:g}, not from 0 to 1")
     return np.minimum(confidence * _LEVELS + _SLACK, _LEVELS).astype(np.uint8)
 
 
 def _check_shape(shape: tuple[int, ...], scored: Scored) -> None:
-    if len(shape) != 3 or shape[0] != len(scored.index) or not _covers(shape[1:], scored.size):
+    if len(shape) != 3:
+        raise ConfigError(f"the mask has shape {shape}; it must be [rows, height, width]")
+    if shape[0] != len(scored.index) or not _covers(shape[1:], scored.size):
         raise ConfigError(
             f"the predictions are for {shape} rows and pixels, but the batch has "
-            f"{(len(scored.index), *scored.size)}; they may be coarser only by a whole stride"
+            f"{(len(scored.index), *scored.size)}; they may be coarser only by a whole stride "
+            f"of up to {_MAX_STRIDE}"
         )
     if shape[1] * shape[2] > _MAX_PIXELS:
         raise ConfigError(f"a mask is {shape[1]}x{shape[2]}; the limit is {_MAX_PIXELS} pixels")
@@ -136,19 +143,20 @@ def mask_requests(
     if axis is not None:
         _check_add_up(probabilities, axis, scored)
     places = np.flatnonzero(scored.index != -1)
-    classes, levels = _as_classes(mask[places], scored.ignore_label), None
+    index = scored.index[places]
+    classes, levels = _as_classes(mask[places], index, scored.ignore_label), None
     if confidence is not None:
         confidence = as_array(scored.own_rows(confidence))
         if confidence.shape != mask.shape:
             raise ConfigError(f"confidence has shape {confidence.shape}, but the mask {mask.shape}")
-        levels = _as_levels(confidence[places])
+        levels = _as_levels(confidence[places], index)
     _, height, width = mask.shape
     row_bytes = _BYTES_A_ROW + height * width * (classes.itemsize + (levels is not None))
     stride = max(REQUEST_BYTES // row_bytes, 1)
     for start in range(0, len(places), stride):
         rows = slice(start, start + stride)
         yield _schema.WriteLabelsRequest(
-            index=scored.index[places[rows]].tolist(),
+            index=index[rows].tolist(),
             geometry=[scored.geometry[place] for place in places[rows]],
             cut_from=0 if axis is None else probabilities.shape[axis],
             masks={

@@ -47,6 +47,15 @@ bool HasByteMasks(const v1::Pipeline& pipeline) {
   return ignore_label >= 0 && ignore_label <= UINT8_MAX && pipeline.num_classes() <= UINT8_MAX + 1;
 }
 
+absl::Status CheckExpectsClasses(const v1::Pipeline& pipeline, int num_classes) {
+  if (pipeline.num_classes() > 0 || !HasByteMasks(pipeline) || num_classes <= UINT8_MAX) {
+    return absl::OkStatus();
+  }
+  return Invalid("the version has ", num_classes, " classes, so ignore_label ",
+                 pipeline.segmentation().ignore_label(), " is one of them; give the pipeline that ",
+                 "num_classes, and an ignore_label such as 65535");
+}
+
 absl::StatusOr<MaskClasses> MaskClasses::Create(const v1::Dataset& dataset,
                                                 const v1::Pipeline& pipeline) {
   MaskClasses classes;

@@ -13,6 +13,10 @@ namespace ladle {
 // Whether the pipeline's masks are uint8, rather than int32. It must be resolved.
 bool HasByteMasks(const v1::Pipeline& pipeline);
 
+// For a label version. Without `num_classes`, a pipeline takes it that the classes fit a byte and
+// that 255 is none of them.
+absl::Status CheckExpectsClasses(const v1::Pipeline& pipeline, int num_classes);
+
 // The class that each value in one dataset's masks stands for in one pipeline. Immutable.
 class MaskClasses {
  public:

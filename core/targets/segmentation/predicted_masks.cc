@@ -9,6 +9,7 @@
 #include "core/config/checks.h"
 #include "core/labels/label_writer.h"
 #include "core/targets/row_geometry.h"
+#include "core/targets/segmentation/mask_classes.h"
 #include "core/targets/segmentation/mask_row.h"
 #include "ladle/v1/label_messages.pb.h"
 
@@ -127,11 +128,12 @@ absl::StatusOr<Grid> GridOfRow(const v1::WriteLabelsRequest& request, size_t row
 
 }  // namespace
 
-absl::Status AddMasks(const v1::WriteLabelsRequest& request, const Dataset& dataset,
-                      LabelWriter& writer) {
+absl::Status AddMasks(const v1::WriteLabelsRequest& request, const v1::Pipeline& scoring,
+                      const Dataset& dataset, LabelWriter& writer) {
   LADLE_RETURN_IF_ERROR(CheckShapes(request));
   const auto row_at = [&](size_t row, int num_classes) -> absl::StatusOr<OpaqueRow> {
     LADLE_RETURN_IF_ERROR(CheckRange("num_classes of masks", num_classes, {1, kMaxMaskClasses}));
+    LADLE_RETURN_IF_ERROR(CheckExpectsClasses(scoring, num_classes));
     if (const int given = request.cut_from(); given != 0 && given != num_classes) {
       return Invalid("the probabilities are of ", given, " classes, but the version has ",
                      num_classes, "; they need an axis of classes where the images have channels");

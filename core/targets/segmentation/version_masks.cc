@@ -28,6 +28,12 @@ absl::StatusOr<GridMoves> MovesOf(const MaskRowDecoder& row, const DrawnImage& s
   return GridMoves{{{back, {0, 0, row.grid()}}, {{}, {0, 0, served}}}};
 }
 
+// What it takes to decode a grid. One that is turned against its image is first laid on that.
+size_t WorkingBytes(int64_t image_pixels, int64_t grid_pixels, size_t element_bytes) {
+  return image_pixels * element_bytes +
+         grid_pixels * (MaskRowDecoder::kScratchBytesAPixel + element_bytes);
+}
+
 }  // namespace
 
 absl::Status CheckPixelThreshold(double min_confidence) {
@@ -42,9 +48,7 @@ absl::StatusOr<VersionMasks> VersionMasks::Create(const TargetContext::Source& s
                                                   const v1::Pipeline& pipeline) {
   VersionMasks masks(source, "label version " + Quoted(rules.version()));
   const int num_classes = source.labels.version()->num_classes();
-  if (pipeline.num_classes() == 0 && HasByteMasks(pipeline) && num_classes > UINT8_MAX) {
-    return Invalid(masks.place_, " has ", num_classes, " classes; set num_classes to that");
-  }
+  LADLE_RETURN_IF_ERROR(At(masks.place_, CheckExpectsClasses(pipeline, num_classes)));
   bool keeps_all = true;
   for (const double limit : rules.min_confidence()) {
     LADLE_RETURN_IF_ERROR(At("min_confidence", CheckPixelThreshold(limit)));
@@ -58,9 +62,8 @@ absl::StatusOr<VersionMasks> VersionMasks::Create(const TargetContext::Source& s
 
 size_t VersionMasks::ScratchBytes(const Sample& sample, size_t element_bytes) const {
   const int64_t pixels = sample.image_size.pixels();
-  // A grid that is turned against its image is first laid on that.
-  return 2 * labels_.version()->OpaqueBytes(sample.index) + pixels * element_bytes +
-         std::min(pixels, kMaxGridPixels) * (MaskRowDecoder::kScratchBytesAPixel + element_bytes);
+  return 2 * labels_.version()->OpaqueBytes(sample.index) +
+         WorkingBytes(pixels, std::min(pixels, kMaxGridPixels), element_bytes);
 }
 
 template <typename T>
@@ -93,7 +96,7 @@ void WholeMask::IgnoreBelow(float confidence) {
 }
 
 absl::StatusOr<WholeMask> ReadWholeMask(const LabelVersion& version, const Dataset& dataset,
-                                        int64_t index) {
+                                        int64_t index, const ReserveBytes& reserve) {
   MaskRowDecoder row;
   LADLE_RETURN_IF_ERROR(OpenRow(version, index, row));
   const MaskPlacement& placement = row.placement();
@@ -111,6 +114,11 @@ absl::StatusOr<WholeMask> ReadWholeMask(const LabelVersion& version, const Datas
                            DrawnImage::Facing(dataset, *record, served, placement.is_upright));
   }
   LADLE_ASSIGN_OR_RETURN(const GridMoves moves, MovesOf(row, scored, served));
+  if (reserve) {
+    const size_t mask_bytes = served.pixels() * (sizeof(int32_t) + sizeof(uint8_t));
+    LADLE_RETURN_IF_ERROR(
+        reserve(mask_bytes + WorkingBytes(served.pixels(), row.grid().pixels(), sizeof(int32_t))));
+  }
 
   Scratch<uint8_t> memory;
   const Plane<int32_t> classes = PlaneIn<int32_t>(memory, row.grid());

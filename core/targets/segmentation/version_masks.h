@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -62,9 +63,13 @@ struct WholeMask {
   std::vector<uint8_t> levels;
 };
 
+// Is told how many bytes are about to be used, and may refuse them.
+using ReserveBytes = std::function<absl::Status(size_t bytes)>;
+
 // The record must have a row. The record itself is read only if the image may have been turned.
+// Of what it asks `reserve` for, four bytes a pixel are free again for the caller.
 absl::StatusOr<WholeMask> ReadWholeMask(const LabelVersion& version, const Dataset& dataset,
-                                        int64_t index);
+                                        int64_t index, const ReserveBytes& reserve = nullptr);
 
 // Refuses a threshold that levels cannot tell from 1.
 absl::Status CheckPixelThreshold(double min_confidence);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
+#include "core/tools/review/mask_review.h"
 
 namespace ladle {
 namespace {
@@ -38,12 +39,15 @@ void AddClasses(const Review& review, const PageOptions& options, Page& page) {
   for (int label = 0; label < std::ssize(tally.by_class); ++label) {
     if (tally.by_class[label].count == 0) classes.push_back(label);
   }
+  const bool has_masks = review.version.labels->format().kind == v1::LABEL_KIND_MASKS;
+  if (has_masks) page.note_on_classes = "Class 0 is not tinted, and what has no class is hatched. ";
   int64_t with_images = 0;
   for (const int label : classes) {
     const ClassGallery::Ends* const ends = gallery.Of(label);
     if (ends == nullptr && page.classes.size() >= kMaxClassesListed) continue;
     Page::Class& entry =
         page.classes.emplace_back(label, std::string(review.NameOf(label)), tally.by_class[label]);
+    if (has_masks) entry.colour = OverlayColour(label);
     if (review.older) {
       const std::vector<LabelCount>& before = review.older->tally.by_class;
       entry.old_count = label < std::ssize(before) ? before[label].count : 0;
@@ -55,7 +59,7 @@ void AddClasses(const Review& review, const PageOptions& options, Page& page) {
   }
 
   if (page.classes.size() < classes.size()) {
-    page.note_on_classes = absl::StrCat("Only ", page.classes.size(), " classes are listed. ");
+    absl::StrAppend(&page.note_on_classes, "Only ", page.classes.size(), " classes are listed. ");
   }
   if (with_images < with_records && options.classes.empty()) {
     absl::StrAppend(&page.note_on_classes, "Only ", with_images, " classes have images here: the ",

@@ -11,12 +11,12 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
+#include "core/base/json_string.h"
 #include "core/base/parallel.h"
 #include "core/base/status.h"
 #include "core/formats/table/mask_files.h"
 #include "core/storage/file_system.h"
 #include "core/storage/listing.h"
-#include "core/targets/segmentation/version_masks.h"
 
 namespace ladle {
 namespace {
@@ -72,6 +72,21 @@ absl::StatusOr<Naming> NameFiles(const Dataset& dataset, int threads) {
   return naming;
 }
 
+// The masks lie on the images as they are served, which the size of a mirrored one does not show.
+std::string SettingsFor(const Dataset& dataset, const std::string& mask_path) {
+  const bool is_upright = dataset.schema.image_settings.apply_exif_orientation;
+  const std::string_view value = is_upright ? "true" : "false";
+  std::string settings;
+  if (!dataset.spec.has_apply_exif_orientation()) {
+    absl::StrAppend(&settings, "apply_exif_orientation: ", value, "\n");
+  }
+  if (const v1::ObjectDecoder& decoder = dataset.spec.decoder();
+      decoder.has_drawn_upright() && decoder.drawn_upright() != is_upright) {
+    absl::StrAppend(&settings, "decoder: {drawn_upright: ", value, "}\n");
+  }
+  return absl::StrCat(settings, "mask_path: ", JsonString(mask_path), "\n");
+}
+
 absl::Status CheckFolder(const MaskExport& options) {
   const FileSystem& files = FileSystem::Of(options.folder);
   if (!files.IsFolder(options.folder)) {
@@ -123,14 +138,16 @@ absl::StatusOr<ExportedMasks> ExportMasks(const LabelVersion& version, const Dat
     return At(path, FileSystem::Of(path).Replace(path, {bytes}));
   };
   LADLE_RETURN_IF_ERROR(InParallel(dataset.num_records(), options.threads, write));
-  return ExportedMasks{count, JoinPath(options.folder, naming.pattern)};
+  return ExportedMasks{count, SettingsFor(dataset, JoinPath(options.folder, naming.pattern))};
 }
 
-absl::Status PackMask(const LabelVersion& version, const Dataset& dataset, int64_t record,
-                      bool with_confidences, v1::ReadLabelsResponse::Mask& mask) {
+absl::Status DeflateMask(const LabelVersion& version, const Dataset& dataset, int64_t record,
+                         bool with_confidences, const ReserveBytes& reserve,
+                         v1::ReadLabelsResponse::Mask& mask) {
   if (version.top_labels()[record].label < 0) return absl::OkStatus();
-  LADLE_ASSIGN_OR_RETURN(const WholeMask whole, At(absl::StrCat("index ", record),
-                                                   ReadWholeMask(version, dataset, record)));
+  LADLE_ASSIGN_OR_RETURN(
+      const WholeMask whole,
+      At(absl::StrCat("index ", record), ReadWholeMask(version, dataset, record, reserve)));
   mask.set_height(whole.size.height);
   mask.set_width(whole.size.width);
   const cv::Mat pixels = PixelsOf(whole, ExportedIgnoreLabel(version));

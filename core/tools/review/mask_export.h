@@ -8,6 +8,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "core/labels/label_version.h"
+#include "core/targets/segmentation/version_masks.h"
 #include "ladle/v1/label_messages.pb.h"
 
 namespace ladle {
@@ -26,8 +27,8 @@ struct MaskExport {
 
 struct ExportedMasks {
   int64_t count = 0;
-  // With which a dataset finds them.
-  std::string mask_path;
+  // Lines of YAML, with which the dataset reads them back.
+  std::string settings;
 };
 
 // Writes a gray PNG for each record that has a mask and that `wants` accepts. They are named after
@@ -37,7 +38,8 @@ absl::StatusOr<ExportedMasks> ExportMasks(const LabelVersion& version, const Dat
                                           absl::FunctionRef<bool(int64_t record)> wants);
 
 // For ReadLabels. Leaves `mask` empty if the record has none.
-absl::Status PackMask(const LabelVersion& version, const Dataset& dataset, int64_t record,
-                      bool with_confidences, v1::ReadLabelsResponse::Mask& mask);
+absl::Status DeflateMask(const LabelVersion& version, const Dataset& dataset, int64_t record,
+                         bool with_confidences, const ReserveBytes& reserve,
+                         v1::ReadLabelsResponse::Mask& mask);
 
 }  // namespace ladle

@@ -1,10 +1,11 @@
 #include "core/tools/review/mask_review.h"
 
-#include <algorithm>
 #include <array>
 #include <map>
 #include <optional>
+#include <ranges>
 
+#include "absl/strings/str_format.h"
 #include "absl/synchronization/mutex.h"
 #include "core/base/parallel.h"
 #include "core/base/status.h"
@@ -14,22 +15,24 @@
 namespace ladle {
 namespace {
 
-// A record is no example of a class or a flow that has less of its pixels, unless it is the
-// largest.
-constexpr double kLeastShareShown = 0.002;
-
+using ClassPair = std::pair<int, int>;
 using LevelCounts = std::array<int64_t, kTopLevel + 1>;
 
-// One record's pixels, by their class in the older version and in the newer. -1 is none.
+// One record's pixels, in the older version and in the newer.
 struct PixelCounts {
   struct Pair {
-    LevelCounts before = {};
-    LevelCounts after = {};
     int64_t count = 0;
-    int64_t rose = 0;
-    int64_t fell = 0;
+    int64_t levels_before = 0;
+    int64_t levels_after = 0;
   };
-  std::map<std::pair<int, int>, Pair> pairs = {};
+  // By their two classes. -1 is none.
+  std::map<ClassPair, Pair> pairs = {};
+  // Of those that have a class in that version.
+  LevelCounts before = {};
+  LevelCounts after = {};
+  // Of those that have one in both.
+  int64_t rose = 0;
+  int64_t fell = 0;
   int64_t pixels = 0;
 };
 
@@ -37,65 +40,105 @@ struct PixelCounts {
 PixelCounts Count(const WholeMask* older, const WholeMask* newer) {
   PixelCounts counts = {.pixels = (newer != nullptr ? newer : older)->size.pixels()};
   const auto classes_at = [&](int64_t i) {
-    return std::pair(older != nullptr ? older->classes[i] : -1,
+    return ClassPair(older != nullptr ? older->classes[i] : -1,
                      newer != nullptr ? newer->classes[i] : -1);
   };
   for (int64_t i = 0; i < counts.pixels;) {
-    const std::pair<int, int> classes = classes_at(i);
+    const ClassPair classes = classes_at(i);
+    const bool had_class = classes.first >= 0;
+    const bool has_class = classes.second >= 0;
     for (PixelCounts::Pair& pair = counts.pairs[classes];
          i < counts.pixels && classes_at(i) == classes; ++i) {
       const int before = older != nullptr ? older->levels[i] : 0;
       const int after = newer != nullptr ? newer->levels[i] : 0;
-      ++pair.before[before];
-      ++pair.after[after];
       ++pair.count;
-      pair.rose += after > before ? 1 : 0;
-      pair.fell += after < before ? 1 : 0;
+      pair.levels_before += before;
+      pair.levels_after += after;
+      if (had_class) ++counts.before[before];
+      if (has_class) ++counts.after[after];
+      if (!had_class || !has_class) continue;
+      counts.rose += after > before ? 1 : 0;
+      counts.fell += after < before ? 1 : 0;
     }
   }
   return counts;
 }
 
-// Adds the pixels to `tally` if they have a class, and gives their mean confidence.
-float AddLevels(int label, const LevelCounts& levels, Tally* tally) {
-  LabelCount all;
-  for (int level = 0; level <= kTopLevel; ++level) {
-    if (levels[level] == 0) continue;
-    all.Add(ConfidenceOf(level), levels[level]);
-    if (label >= 0 && tally != nullptr) tally->Add({label, ConfidenceOf(level)}, levels[level]);
+// Keeps the sightings that are large enough to be seen in a picture. A class or a flow that has
+// none keeps its largest.
+class VisibleSightings {
+ public:
+  // `share` is of the record's pixels.
+  void Offer(const Review::Sighting& sighting, double share) {
+    if (share >= kLeastShare) kept_.push_back(sighting);
+    auto& [most, largest] = largest_[{sighting.was.label, sighting.is.label}];
+    // Records come in any order.
+    if (share < most || (share == most && sighting.record > largest.record)) return;
+    most = share;
+    largest = sighting;
   }
-  return static_cast<float>(all.mean_confidence());
+
+  std::vector<Review::Sighting> Take() && {
+    for (const auto& [share, sighting] : largest_ | std::views::values) {
+      if (share < kLeastShare) kept_.push_back(sighting);
+    }
+    return std::move(kept_);
+  }
+
+ private:
+  static constexpr double kLeastShare = 0.002;
+
+  std::vector<Review::Sighting> kept_;
+  std::map<ClassPair, std::pair<double, Review::Sighting>> largest_;
+};
+
+// What the records add up to, besides the review's own counts.
+struct Totals {
+  FlowCounts flows;
+  int64_t rose = 0;
+  int64_t fell = 0;
+  VisibleSightings of_classes;
+  VisibleSightings of_changes;
+};
+
+TopLabel MeanOf(int label, int64_t levels, int64_t pixels) {
+  return {label, static_cast<float>(1.0 * levels / pixels / kTopLevel)};
+}
+
+void AddLevels(const LevelCounts& levels, Tally& tally) {
+  for (int level = 0; level <= kTopLevel; ++level) {
+    tally.all.Add(ConfidenceOf(level), levels[level]);
+    tally.histogram[ConfidenceBin(ConfidenceOf(level))] += levels[level];
+  }
 }
 
 // Returns whether any pixel has changed class.
-bool AddRecord(int64_t record, const PixelCounts& counts, Review& review, FlowCounts& flows) {
+bool AddRecord(int64_t record, const PixelCounts& counts, bool for_page, Review& review,
+               Totals& totals) {
+  AddLevels(counts.after, review.version.tally);
+  if (review.older) AddLevels(counts.before, review.older->tally);
+  totals.rose += counts.rose;
+  totals.fell += counts.fell;
   bool has_changed = false;
   std::map<int, LabelCount> by_class;
-  std::vector<std::pair<int64_t, Review::Sighting>> moved;
   for (const auto& [classes, pair] : counts.pairs) {
     const auto [from, to] = classes;
-    Tally* const older = review.older ? &review.older->tally : nullptr;
-    const TopLabel was = {from, AddLevels(from, pair.before, older)};
-    const TopLabel is = {to, AddLevels(to, pair.after, &review.version.tally)};
-    if (to >= 0) by_class[to].Add(is.confidence, pair.count);
+    const TopLabel was = MeanOf(from, pair.levels_before, pair.count);
+    const TopLabel is = MeanOf(to, pair.levels_after, pair.count);
+    if (review.older && from >= 0)
+      review.older->tally.by_class[from].Add(was.confidence, pair.count);
+    if (to >= 0) review.version.tally.by_class[to].Add(is.confidence, pair.count);
+    review.changes.Add(was, is, pair.count, totals.flows);
     has_changed |= from != to;
-    // That judges by the means, but each pixel has risen or fallen for itself.
-    Changes& changes = review.changes;
-    const int64_t rose = changes.more_confident;
-    const int64_t fell = changes.less_confident;
-    changes.Add(was, is, pair.count, flows);
-    if (from < 0 || to < 0) continue;
-    changes.more_confident = rose + pair.rose;
-    changes.less_confident = fell + pair.fell;
-    if (from != to) moved.push_back({pair.count, {record, is, was}});
+    if (!for_page || to < 0) continue;
+    by_class[to].Add(is.confidence, pair.count);
+    if (from >= 0 && from != to) {
+      totals.of_changes.Offer({record, is, was}, 1.0 * pair.count / counts.pixels);
+    }
   }
   for (const auto& [label, pixels] : by_class) {
-    review.of_classes.push_back({record, {label, static_cast<float>(pixels.mean_confidence())}});
-  }
-  std::ranges::stable_sort(moved, std::greater(), [](const auto& each) { return each.first; });
-  for (size_t i = 0; i < moved.size(); ++i) {
-    if (i > 0 && moved[i].first < kLeastShareShown * counts.pixels) break;
-    review.of_changes.push_back(moved[i].second);
+    totals.of_classes.Offer({record, {label, static_cast<float>(pixels.mean_confidence())}},
+                            1.0 * pixels.count / counts.pixels);
   }
   return has_changed;
 }
@@ -109,7 +152,8 @@ absl::StatusOr<std::optional<WholeMask>> MaskIn(const Review::Version* version,
 
 }  // namespace
 
-absl::StatusOr<std::vector<bool>> CountPixels(Review& review, const Dataset& dataset, int threads) {
+absl::StatusOr<std::vector<bool>> CountPixels(Review& review, const Dataset& dataset, bool for_page,
+                                              int threads) {
   Review::Version* const older = review.older ? &*review.older : nullptr;
   for (Review::Version* version : {older, &review.version}) {
     if (version != nullptr)
@@ -117,7 +161,7 @@ absl::StatusOr<std::vector<bool>> CountPixels(Review& review, const Dataset& dat
   }
   review.changes = {};
   absl::Mutex mu;
-  FlowCounts flows;
+  Totals totals;
   std::vector<bool> has_changed(dataset.num_records());
   const auto count = [&](int64_t record) -> absl::Status {
     LADLE_ASSIGN_OR_RETURN(const auto was, MaskIn(older, dataset, record));
@@ -128,11 +172,16 @@ absl::StatusOr<std::vector<bool>> CountPixels(Review& review, const Dataset& dat
     }
     const PixelCounts counts = Count(was ? &*was : nullptr, is ? &*is : nullptr);
     const absl::MutexLock lock(mu);
-    has_changed[record] = AddRecord(record, counts, review, flows) && is.has_value();
+    has_changed[record] = AddRecord(record, counts, for_page, review, totals) && is.has_value();
     return absl::OkStatus();
   };
   LADLE_RETURN_IF_ERROR(InParallel(dataset.num_records(), threads, count));
-  review.changes.SetFlows(flows);
+  review.changes.SetFlows(totals.flows);
+  // Changes::Add() has judged by the means, but each pixel has risen or fallen for itself.
+  review.changes.more_confident = totals.rose;
+  review.changes.less_confident = totals.fell;
+  review.of_classes = std::move(totals.of_classes).Take();
+  review.of_changes = std::move(totals.of_changes).Take();
   return has_changed;
 }
 
@@ -144,6 +193,16 @@ Overlay MaskOverlay(const LabelVersion& version, const Dataset& dataset) {
     DrawMask({std::move(mask.classes), mask.size, to_mask, /*ignore_label=*/-1}, picture);
     return absl::OkStatus();
   };
+}
+
+std::string OverlayColour(int label) {
+  if (label == 0) return "";
+  // A pixel beside another class is on an outline, which has the colour unmixed.
+  ImageBuffer buffer;
+  const MutableImageView picture = buffer.Reset({1, 2});
+  DrawMask({{label, 0}, picture.size, {}, /*ignore_label=*/-1}, picture);
+  const uint8_t* const pixel = picture.Pixel(0, 0);
+  return absl::StrFormat("#%02x%02x%02x", pixel[0], pixel[1], pixel[2]);
 }
 
 }  // namespace ladle

@@ -35,6 +35,7 @@ std::string ClassJson(const Page::Class& entry) {
       absl::StrFormat(R"({"label":%d,"name":%s,"count":%d,"mean":%.4g)", entry.label,
                       Text(entry.name), entry.labels.count, entry.labels.mean_confidence());
   if (entry.old_count) absl::StrAppend(&json, R"(,"was":)", *entry.old_count);
+  if (!entry.colour.empty()) absl::StrAppend(&json, R"(,"colour":)", Text(entry.colour));
   if (!entry.least.empty()) {
     absl::StrAppend(&json, R"(,"most":)", Examples(entry.most), R"(,"least":)",
                     Examples(entry.least));

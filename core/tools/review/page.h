@@ -27,6 +27,8 @@ struct Page {
     LabelCount labels;
     // In the older version, if there is one.
     std::optional<int64_t> old_count = {};
+    // As in CSS, if the pictures show the class by a colour.
+    std::string colour = {};
     std::vector<Example> most = {};
     std::vector<Example> least = {};
   };

@@ -64,6 +64,7 @@ nav { position: sticky; top: 0; z-index: 1; display: flex; flex-wrap: wrap; gap:
 main { display: flex; flex-wrap: wrap; gap: 10px; }
 main .card { flex: 1 1 auto; min-width: 260px; max-width: 100%; }
 main h2 { width: 0; min-width: 100%; }
+.swatch { display: inline-block; width: 12px; height: 12px; margin-right: 6px; border-radius: 3px; }
 .ends { display: flex; flex-wrap: wrap; gap: 0 20px; }
 .ends > div { flex: 0 1 auto; }
 .tiles { display: flex; flex-wrap: wrap; gap: 6px; }

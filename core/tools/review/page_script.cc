@@ -30,8 +30,16 @@ const numbers = new Intl.NumberFormat('en', {maximumFractionDigits: 3});
 const counted = (count, one, many) => `${numbers.format(count)} ${count === 1 ? one : many}`;
 const nameOf = entry => entry.name || `class ${entry.label}`;
 const sourceOf = picture => `data:image/jpeg;base64,${picture.jpeg}`;
+const colours = new Map(data.classes.map(entry => [entry.label, entry.colour]));
+function swatch({label}) {
+  if (!colours.get(label)) return '';
+  const made = element('i', 'swatch');
+  made.style.background = colours.get(label);
+  return made;
+}
 const heading = entry => [
-  element('bdi', '', nameOf(entry)), entry.name ? element('span', 'faint', ` #${entry.label}`) : ''];
+  swatch(entry), element('bdi', '', nameOf(entry)),
+  entry.name ? element('span', 'faint', ` #${entry.label}`) : ''];
 
 function drawSummary() {
   document.title = $('title').textContent = data.title;

@@ -2,17 +2,23 @@
 green level the confidence, so a batch's pixels alone say what its mask must be.
 """
 
+import base64
+import io
 import json
 import re
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+import psutil
 import pytest
+import yaml
 from PIL import Image
 
 import ladle
+from bench.fleet.load import peak_resident_bytes
 from commands import output_of, run
 from devtools import manual, tfrecord
 from files import with_orientation, write_files
@@ -40,7 +46,8 @@ def write_pool(folder, seeds=range(RECORDS), **settings):
         image = Image.fromarray(np.dstack([60 * classes, levels, 0 * levels + 200]).astype("u1"))
         write_files(folder / "pool", {f"{seed}.png": with_orientation(image, 1 + seed % 8, "PNG")})
     pool = {"input_path": "pool", "labels_dir": "labels", "apply_exif_orientation": False}
-    return write_config(folder, {"pool": pool | settings})
+    stated = {name: value for name, value in (pool | settings).items() if value is not None}
+    return write_config(folder, {"pool": stated})
 
 
 def classes_in(pixels):
@@ -234,6 +241,32 @@ def test_a_large_speckled_mask_of_many_classes(tmp_path, serve):
     assert np.array_equal(stored(server, "v")["mask"][0], np.where(mask < 0, 65535, mask)[0])
 
 
+def test_class_255_of_many_is_not_taken_for_the_ignore_label(pool):
+    with (
+        ladle.Loader(pool.address, scoring(num_classes=None)) as loader,
+        pytest.raises(ladle.ConfigError, match="300 classes, so ignore_label 255 is one of them"),
+        loader.write_labels("many", num_classes=300) as writer,
+    ):
+        writer.add(next(loader), np.eye(300)[np.full((4, 8, 8), 255)])
+
+
+@pytest.mark.unsanitized
+def test_a_huge_photo_s_mask_is_expanded_within_the_memory_budget(tmp_path, serve):
+    write_files(tmp_path / "pool", {"0.png": png(np.zeros((5000, 6000), np.uint8))})
+    config = write_pool(tmp_path, [])
+    server = serve(config, threads=1)
+    own_bytes = psutil.Process(server.process.pid).memory_info().rss
+    score(server, "v", scoring([{"resize": {"size": [8, 8]}}], rows=1))
+    with pytest.raises(ladle.ResourceError, match=r"index 0: .*--memory-budget"):
+        stored(serve(config, threads=1, memory_budget=own_bytes + (100 << 20)), "v")
+    budget = own_bytes + (300 << 20)
+    server = serve(config, threads=1, memory_budget=budget)
+    with ThreadPoolExecutor() as readers:
+        shapes = readers.map(lambda _: stored(server, "v")["mask"][0].shape, range(3))
+    assert list(shapes) == [(5000, 6000)] * 3
+    assert peak_resident_bytes(server.process.pid) <= 1.1 * budget
+
+
 def test_a_switch_resumes_exactly_and_a_grown_pool_is_scored_where_it_is_new(tmp_path, serve):
     server = serve(write_pool(tmp_path, [2, 5]))
     score(server, "old")
@@ -281,6 +314,20 @@ def test_exported_masks_read_back_as_the_version_does(pool, folder, tmp_path, se
 
 
 @pytest.mark.parametrize(
+    "settings",
+    [
+        {"apply_exif_orientation": None},
+        {"apply_exif_orientation": True, "decoder": {"drawn_upright": False}},
+    ],
+)
+def test_an_export_s_settings_lay_its_masks_on_mirrored_photos(tmp_path, serve, settings):
+    score(serve(write_pool(tmp_path, range(8), **settings)), "v")
+    _, printed = output_of(*labels(tmp_path, "export", "v", tmp_path / "out")).split("\n", 1)
+    server = serve(write_pool(tmp_path, [], **settings | yaml.safe_load(printed)))
+    assert_masks_are_on_their_pixels(read(server, spec({}, STUDENT), 2))
+
+
+@pytest.mark.parametrize(
     ("names", "pattern", "files"),
     [
         (["a/x.png", "b/x.png"], "{folder}/{stem}.png", ["a/x.png", "b/x.png"]),
@@ -299,6 +346,10 @@ def test_each_exported_mask_gets_a_name_of_its_own(tmp_path, serve, names, patte
     assert [np.asarray(Image.open(tmp_path / "out" / name)).max() for name in files] == [1, 2]
     server = serve(write_pool(tmp_path, [], mask_path=f"out/{pattern}"))
     assert_masks_are_on_their_pixels(read(server, spec({}, [{"pad": {"padding": [2]}}]), 1))
+
+
+def data_of(page):
+    return json.loads(re.search(r'application/json">(.*?)</script>', page.read_text(), re.S)[1])
 
 
 def test_show_and_diff_count_pixels(pool, folder, tmp_path):
@@ -324,11 +375,53 @@ def test_show_and_diff_count_pixels(pool, folder, tmp_path):
     assert re.search(rf" {moved} .* 1 -> 2\n", report)
     assert "0 rose and 0 fell" in report
     assert sorted(path.name for path in changed.iterdir()) == ["4.png", "5.png"]
-    data = json.loads(re.search(r'application/json">(.*?)</script>', page.read_text(), re.S)[1])
+    data = data_of(page)
     assert data["unit"] == ["pixel", "pixels"]
     [change] = data["changes"]
     assert (change["count"], {each["index"] for each in change["examples"]}) == (moved, {4, 5})
     assert all(picture["jpeg"] for picture in data["pictures"])
+
+
+def test_a_diff_weighs_the_confidence_of_each_pixel(pool, folder):
+    def doubting(pixels):
+        answer = teach(pixels)
+        mask = np.where(answer["mask"] == 3, IGNORED, answer["mask"])
+        return {"mask": mask, "confidence": np.full(mask.shape, 0.6)}
+
+    score(pool, "doubting", teacher=doubting)
+    classes, levels = np.hstack([np.reshape(scene(seed), (2, -1)) for seed in range(RECORDS)])
+    both = levels[classes != 3]
+    report = output_of(*labels(folder, "diff", "teacher", "doubting"))
+    assert f" {(classes == 3).sum()}  dropped" in report
+    shift = (
+        f"{both.mean() / 100:.3f} -> 0.600; {(both < 60).sum()} rose and {(both > 60).sum()} fell"
+    )
+    assert shift in report
+    older = np.bincount(np.minimum(levels // 5, 19))
+    rows = re.findall(r"^  \d\.\d\d-\d\.\d\d +(\d+) +(\d+)", report, re.M)
+    assert [(int(was), int(now)) for was, now in rows] == [
+        (count, len(both) * (number == 12)) for number, count in enumerate(older)
+    ]
+
+
+def test_the_page_shows_each_class_where_it_can_be_seen_and_tells_its_colour(tmp_path, serve):
+    gray = png(np.full((64, 64), 128, np.uint8))
+    write_files(tmp_path / "pool", {f"{i}.png": gray for i in range(3)})
+    masks = np.zeros((3, 64, 64), int)
+    masks[0], masks[1, 0, 0], masks[1, 1, 0], masks[2, 1, :2] = 1, 1, 2, 2
+    score(serve(write_pool(tmp_path, [])), "v", scoring([], rows=3), lambda _: {"mask": masks})
+    output_of(*labels(tmp_path, "show", "v", "--html", tmp_path / "page.html"))
+    data = data_of(tmp_path / "page.html")
+    classes = {each["label"]: each for each in data["classes"]}
+    shown = [{e["index"] for e in classes[c]["most"] + classes[c]["least"]} for c in range(3)]
+    assert shown == [{1, 2}, {0}, {2}]
+    assert "colour" not in classes[0]
+    picture = Image.open(io.BytesIO(base64.b64decode(data["pictures"][0]["jpeg"])))
+    tint = 0.6 * 128 + 0.4 * np.array(list(bytes.fromhex(classes[1]["colour"][1:])))
+    assert np.allclose(picture.getpixel((100, 100)), tint, atol=4)
+
+
+SPOILT = np.array([1, 1, np.nan, 1])[:, None, None]
 
 
 def changed(**outputs):
@@ -343,12 +436,19 @@ def probabilities(change):
     ("pipeline", "teacher", "message"),
     [
         (scoring(), changed(mask=lambda m: m + 4), "index 0: its mask has class"),
-        (scoring(), changed(mask=lambda m: m - 100), "neither a class nor"),
+        (
+            scoring(),
+            changed(mask=lambda m: m - 100),
+            "index 0: its mask has -[0-9]+, which is neither",
+        ),
         (scoring(), changed(mask=lambda m: m / 1), "must be of integers"),
         (scoring(), changed(mask=lambda m: m[:, 6:-6, 6:-6]), "whole stride"),
         (scoring(), changed(mask=lambda m: m[:3]), "the batch has"),
+        (scoring(), changed(mask=lambda m: m[:, None]), r"must be \[rows, height, width\]"),
         (scoring(), changed(confidence=lambda c: c * 100), "from 0 to 1"),
-        (scoring(), changed(confidence=lambda c: c * np.nan), "from 0 to 1"),
+        (scoring(), changed(confidence=lambda c: c * SPOILT), "index 2: .* nan, not from 0 to 1"),
+        (scoring(), probabilities(lambda p: p * SPOILT[..., None]), "index 2: .* of nan$"),
+        (scoring(), probabilities(lambda p: p - 0.5), "index 0: .* of -.*apply softmax"),
         (scoring(), changed(confidence=lambda c: c[:, 0, 0]), "confidence has shape"),
         (scoring(), probabilities(lambda p: p * 0.5), "apply softmax"),
         (scoring(), probabilities(lambda p: p[:, 0, 0]), "an axis each"),
