@@ -168,7 +168,6 @@ class ShardSet {
   absl::Status Load(int shard) const;
   // Loads these records' shards side by side. A failure comes up again in the read.
   void LoadShardsOf(std::span<const int64_t> indices) const;
-  void LoadAll() const { LoadShardsOf(first_records_); }
 
   // The record's bytes with their framing, in `buffer`. The caller has to verify them.
   absl::StatusOr<std::string_view> ReadUnverified(int64_t index, ReadBuffer& buffer) const;

@@ -19,6 +19,10 @@ absl::StatusOr<RowGeometry> RowGeometry::Of(const v1::RowGeometry& given) {
   const auto& m = given.transform();
   if (m.size() == 6 && std::ranges::all_of(m, [](float value) { return std::isfinite(value); })) {
     const PointMap forward = {m[0], m[1], m[2], m[3], m[4], m[5]};
+    if ((forward.xy != 0 || forward.yx != 0) && (forward.xx != 0 || forward.yy != 0)) {
+      return Invalid("its row is turned or sheared, so predictions would reach parts of the ",
+                     "image that they are not about; score without such ops");
+    }
     if (std::isnormal(Determinant(forward))) {
       return RowGeometry{
           {given.image_height(), given.image_width()}, {given.height(), given.width()}, forward};

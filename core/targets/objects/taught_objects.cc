@@ -50,14 +50,9 @@ absl::Status CheckUnits(const v1::PredictedBoxes& given) {
 }
 
 absl::Status CheckShowsWholeImage(const RowGeometry& seen) {
-  const PointMap& m = seen.forward;
-  if ((m.xy != 0 || m.yx != 0) && (m.xx != 0 || m.yy != 0)) {
-    return Invalid("its row is turned or sheared, so its boxes would grow on their way back; ",
-                   "score with ops that only resize, flip and pad");
-  }
   // A resize may round the last row or column away.
   constexpr double kSlack = 1;
-  const Box shown = Mapped({0, 0, 1.0 * seen.image.height, 1.0 * seen.image.width}, m);
+  const Box shown = Mapped({0, 0, 1.0 * seen.image.height, 1.0 * seen.image.width}, seen.forward);
   if (shown.ymin >= -kSlack && shown.xmin >= -kSlack && shown.ymax <= seen.view.height + kSlack &&
       shown.xmax <= seen.view.width + kSlack) {
     return absl::OkStatus();

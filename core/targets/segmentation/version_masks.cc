@@ -73,8 +73,8 @@ absl::StatusOr<Plane<const T>> VersionMasks::Read(const Sample& sample, T ignore
     MaskRowDecoder& row = workspace.decoder;
     LADLE_RETURN_IF_ERROR(OpenRow(*labels_.version(), sample.index, row));
     LADLE_ASSIGN_OR_RETURN(const DrawnImage scored,
-                           DrawnImage::Facing(*dataset_, *sample.record, sample.image_size,
-                                              row.placement().is_upright));
+                           DrawnImage::Scored(*dataset_, *sample.record, sample.image_size,
+                                              row.placement().image, row.placement().is_upright));
     LADLE_ASSIGN_OR_RETURN(moves, MovesOf(row, scored, sample.image_size));
     const Plane<T> grid = PlaneIn<T>(workspace.grid, row.grid());
     LADLE_RETURN_IF_ERROR(row.Classes(least_levels_, ignored, grid));

@@ -170,7 +170,7 @@ def test_thresholds_ignore_just_the_pixels_below_them(pool, least):
 GEOMETRIES = {
     "smaller": [*FLIPS, {"resize_and_crop": {"size": [24, 32]}}],
     "larger": [*FLIPS, {"resize": {"size": [128, 96]}}],
-    "turned": [{"random_rotation": {"degrees": 30}}, {"resize": {"size": [32, 40]}}],
+    "cropped": [{"random_resized_crop": {"size": [32, 40], "scale": [0.4, 0.8]}}],
 }
 
 
@@ -454,6 +454,7 @@ def probabilities(change):
         (scoring(), probabilities(lambda p: p[:, 0, 0]), "an axis each"),
         (scoring(num_classes=5), softmax, "of 4 classes, but the version has 5"),
         (scoring(num_classes=None), teach, "need num_classes"),
+        (scoring([{"random_rotation": {"degrees": [9, 9]}}, *PADDED]), teach, "turned or sheared"),
         (scoring(segmentation=None), teach, "has `segmentation`"),
         (scoring(is_training=True), teach, "is_training: false"),
     ],
