@@ -21,6 +21,7 @@ add_compile_definitions(NDEBUG)
 include_directories(${PROJECT_SOURCE_DIR})
 include(cmake/sanitizers.cmake)
 include(cmake/dependencies.cmake)
+include(cmake/precompiled_headers.cmake)
 
 add_subdirectory(proto)
 add_subdirectory(core)

@@ -25,6 +25,8 @@ add_library(ladle_health_proto STATIC grpc/health/v1/health.proto)
 protobuf_generate(TARGET ladle_health_proto IMPORT_DIRS . PROTOC_OUT_DIR ${generated})
 target_link_libraries(ladle_health_proto PUBLIC ladle_proto)
 
+use_precompiled_header(ladle_common_headers ladle_proto ladle_service_proto)
+
 set(python_schema ${PROJECT_SOURCE_DIR}/client/python/ladle/schema.binpb)
 add_custom_command(
   OUTPUT ${python_schema}

@@ -16,6 +16,8 @@ target_link_libraries(ladle_cli
   PUBLIC ladle_core
   PRIVATE ladle_server ladle_client CLI11::CLI11 absl::log_initialize OpenSSL::Crypto)
 
+use_precompiled_header(ladle_common_headers ladle_server ladle_cli)
+
 add_executable(ladle cli/main.cc)
 target_link_libraries(ladle PRIVATE ladle_cli)
 set_target_properties(ladle PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

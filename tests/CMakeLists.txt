@@ -27,3 +27,7 @@ target_link_libraries(service_tests PRIVATE ladle_test_support ladle_server ladl
 set_source_files_properties(client/schedule_test.cc PROPERTIES COMPILE_DEFINITIONS
   LADLE_SCHEDULE_SCENARIOS="${CMAKE_CURRENT_SOURCE_DIR}/client/schedule_scenarios.txt")
 add_test(NAME service_tests COMMAND service_tests --gtest_brief=1)
+
+add_precompiled_header(ladle_test_headers <gmock/gmock.h>)
+target_link_libraries(ladle_test_headers PRIVATE GTest::gmock)
+use_precompiled_header(ladle_test_headers ladle_test_support core_tests service_tests)

@@ -1,5 +1,5 @@
-// The libraries' headers that most files include. ./dev lint parses them once for all files, which
-// nearly halves the time that clang-tidy takes.
+// The libraries' headers that most files include. The build and ./dev lint each parse them once for
+// all files, which saves over a third of their time.
 
 #include <google/protobuf/extension_set.h>
 #include <google/protobuf/generated_enum_reflection.h>
