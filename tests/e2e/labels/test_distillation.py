@@ -71,7 +71,8 @@ def assert_targets_are_the_teachers(batches):
     expected = teacher(column(batches, "image"))
     np.testing.assert_allclose(column(batches, "target"), expected, rtol=1e-6)
     assert (column(batches, "label") == expected.argmax(1)).all()
-    assert (column(batches, "confidence") == expected.max(1)).all()
+    # NumPy's powers differ in the last bit between CPUs, and a stored version came from another.
+    np.testing.assert_allclose(column(batches, "confidence"), expected.max(1), rtol=1e-6)
 
 
 def turns(batches):
