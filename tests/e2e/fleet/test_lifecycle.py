@@ -103,7 +103,9 @@ def test_it_is_live_but_not_ready_while_it_opens_datasets(launch, configure, tmp
 
 @pytest.mark.unsanitized
 def test_it_is_not_ready_while_its_indexes_leave_no_room_for_a_stream(serve, configure, tmp_path):
-    own_bytes = int(metrics(serve(configure(), threads=2))["ladle_process_resident_memory_bytes"])
+    # Left running, this one might index the shards first, and the other would then not load them.
+    with serve(configure(), threads=2) as idle:
+        own_bytes = int(metrics(idle)["ladle_process_resident_memory_bytes"])
     server = serve(configure(), threads=2, memory_budget=own_bytes + (20 << 20))
     # An index takes 16 bytes a record, and this needs no more than one sound record.
     tfrecord.write_shard(tmp_path / "part", [record(jpeg(0), 0), *[b""] * 50_000])
