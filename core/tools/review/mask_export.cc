@@ -11,6 +11,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "core/base/json_string.h"
 #include "core/base/parallel.h"
 #include "core/base/status.h"
@@ -121,18 +122,34 @@ absl::StatusOr<ExportedMasks> ExportMasks(const LabelVersion& version, const Dat
   LADLE_RETURN_IF_ERROR(At("--min-confidence", CheckPixelThreshold(options.min_confidence)));
   LADLE_RETURN_IF_ERROR(CheckFolder(options));
   LADLE_ASSIGN_OR_RETURN(const Naming naming, NameFiles(dataset, options.threads));
+  const auto is_exported = [&](int64_t record) {
+    return version.top_labels()[record].label >= 0 && wants(record);
+  };
+  const auto path_of = [&](int64_t record) {
+    return JoinPath(options.folder, absl::StripPrefix(naming.names[record], "./"));
+  };
+  // Such a file may be somebody's own work, so it is not removed.
+  const auto check_not_left_over = [&](int64_t record) -> absl::Status {
+    const std::string path = path_of(record);
+    if (is_exported(record) || !FileSystem::Of(path).Exists(path)) return absl::OkStatus();
+    return absl::AlreadyExistsError(
+        path +
+        " would pass for a part of this export, which has no mask for that image; "
+        "empty the folder, or give another");
+  };
+  if (options.overwrite) {
+    LADLE_RETURN_IF_ERROR(InParallel(dataset.num_records(), options.threads, check_not_left_over));
+  }
   std::atomic<int64_t> count = 0;
   const auto write = [&](int64_t record) -> absl::Status {
-    if (version.top_labels()[record].label < 0 || !wants(record)) return absl::OkStatus();
+    if (!is_exported(record)) return absl::OkStatus();
     LADLE_ASSIGN_OR_RETURN(WholeMask mask, At(absl::StrCat("index ", record),
                                               ReadWholeMask(version, dataset, record)));
     mask.IgnoreBelow(options.min_confidence);
     std::vector<uint8_t> png;
     cv::imencode(".png", PixelsOf(mask, ExportedIgnoreLabel(version)), png,
                  {cv::IMWRITE_PNG_COMPRESSION, 6});
-    std::string_view name = naming.names[record];
-    if (name.starts_with("./")) name.remove_prefix(2);
-    const std::string path = JoinPath(options.folder, name);
+    const std::string path = path_of(record);
     const std::string_view bytes(reinterpret_cast<const char*>(png.data()), png.size());
     ++count;
     return At(path, FileSystem::Of(path).Replace(path, {bytes}));

@@ -17,7 +17,8 @@ namespace ladle {
 int ExportedIgnoreLabel(const LabelVersion& version);
 
 struct MaskExport {
-  // On a disk or in a bucket. One that has any files is refused without `overwrite`.
+  // On a disk or in a bucket. One that has any files is refused without `overwrite`, and even
+  // with it if one is named after a record that gets no mask.
   std::string folder;
   bool overwrite = false;
   // Less confident pixels get no class.

@@ -375,6 +375,12 @@ def test_show_and_diff_count_pixels(pool, folder, tmp_path):
     assert re.search(rf" {moved} .* 1 -> 2\n", report)
     assert "0 rose and 0 fell" in report
     assert sorted(path.name for path in changed.iterdir()) == ["4.png", "5.png"]
+    again = labels(folder, "diff", "teacher", "renamed", "--export", changed, "--overwrite")
+    assert "2 masks" in output_of(*again)
+    output_of(*labels(folder, "export", "teacher", changed, "--overwrite"))
+    before = (changed / "4.png").read_bytes()
+    assert "would pass for a part of this export" in run(*again).stderr
+    assert (changed / "4.png").read_bytes() == before
     data = data_of(page)
     assert data["unit"] == ["pixel", "pixels"]
     [change] = data["changes"]
