@@ -8,12 +8,16 @@
 #include "absl/cleanup/cleanup.h"
 #include "core/base/status.h"
 #include "core/codec/decoder.h"
+#include "core/codec/jpeg/baseline/late_stores.h"
 #include "core/codec/png/png.h"
 #include "core/codec/readers.h"
 #include "tests/support/mutate.h"
 
 namespace ladle {
 namespace {
+
+using baseline::LoadsWaitForStores;
+using baseline::SetLoadsWaitForStores;
 
 // A damaged header can declare far more than is worth decoding.
 constexpr int64_t kMaxPixels = 1 << 20;
@@ -39,7 +43,9 @@ std::string Compare(const absl::StatusOr<ImageView>& actual, const absl::StatusO
 std::string CheckJpeg(std::string_view encoded, const absl::StatusOr<ImageView>& whole, Size size,
                       Rng& rng) {
   thread_local Decoder decoder;
+  const absl::Cleanup restore = [wait = LoadsWaitForStores()] { SetLoadsWaitForStores(wait); };
   const auto decode = [&](Rect region, KeptSeekPoints kept) -> absl::StatusOr<ImageView> {
+    SetLoadsWaitForStores(rng.Chance(0.5));
     LADLE_RETURN_IF_ERROR(decoder.Open(encoded).status());
     return decoder.Decode(region, /*known_sound=*/false, kept);
   };

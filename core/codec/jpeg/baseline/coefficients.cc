@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "core/codec/jpeg/baseline/late_stores.h"
+
 // Compiles the rest of this file once per instruction set. There are no vectors here, but the newer
 // sets have cheaper shifts.
 #undef HWY_TARGET_INCLUDE
@@ -18,17 +20,7 @@ namespace {
 
 constexpr int kLanes = 8;
 
-// A lane works through one segment after another, in runs that stop at each restart marker.
-struct Lane {
-  uint64_t position;
-  uint64_t state;
-  int16_t* block;
-  int16_t* run_end;
-  // What is left of the segment, this run included.
-  Segment rest;
-  int run_mcus;
-};
-
+template <typename Stores>
 class LockStep {
  public:
   LockStep(const Frame& frame, const StepStates& states, const Scan& scan,
@@ -60,23 +52,39 @@ class LockStep {
   }
 
  private:
+  // A lane works through one segment after another, in runs that stop at each restart marker.
+  struct Lane {
+    uint64_t position;
+    uint64_t state;
+    int16_t* block;
+    int16_t* run_end;
+    // What is left of the segment, this run included.
+    Segment rest;
+    int run_mcus;
+    Stores stores;
+  };
+
   // Takes the two steps that one load is sure to hold. True at the end of the run.
   HWY_INLINE bool Advance(const uint8_t* bytes, const StepStates& states, int index_shift,
                           Lane& lane) {
     static_assert(2 * kMaxSymbolBits <= kWindowBits);
+    lane.stores.MakeAll();
     uint64_t position = lane.position;
     uint64_t window = WindowAt(bytes, position);
     uint64_t state = lane.state;
     int16_t* block = lane.block;
+    int stores = 0;
     const auto take_step = [&]() HWY_ATTR {
       const Step& step = states.steps[state][window >> index_shift];
       const uint64_t bits = step.bits;
       if (HWY_UNLIKELY(bits == 0)) return false;
       const uint64_t origin = states.origins[state];
       state = origin + step.advance;
-      block[states.places[origin + step.first_advance]] = step.first_value;
+      lane.stores.Add(stores++, block + states.places[origin + step.first_advance],
+                      step.first_value);
       // The end of a block is a zero for the last coefficient, which is zero anyway.
-      block[states.places[state]] = static_cast<int16_t>((window >> step.shift) + step.bias);
+      lane.stores.Add(stores++, block + states.places[state],
+                      static_cast<int16_t>((window >> step.shift) + step.bias));
       block += states.block_steps[state];
       window <<= bits;
       position += bits;
@@ -87,7 +95,9 @@ class LockStep {
     lane.position = position;
     lane.state = state;
     lane.block = block;
-    return HWY_UNLIKELY(!took_all) && (block == lane.run_end || DecodeOneSymbol(lane));
+    if (HWY_LIKELY(took_all)) return false;
+    lane.stores.MakeFirst(stores);
+    return block == lane.run_end || DecodeOneSymbol(lane);
   }
 
   // For a symbol that no step covers. An unknown one ends its block, so the run still comes to
@@ -181,7 +191,8 @@ class LockStep {
 
 bool DecodeInLockStep(const Frame& frame, const StepStates& states, const Scan& scan,
                       std::span<const Segment> segments, int16_t* blocks) {
-  return LockStep(frame, states, scan, segments, blocks).Run();
+  return LoadsWaitForStores() ? LockStep<LateStores>(frame, states, scan, segments, blocks).Run()
+                              : LockStep<PromptStores>(frame, states, scan, segments, blocks).Run();
 }
 
 }  // namespace
