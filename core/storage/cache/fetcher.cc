@@ -132,7 +132,7 @@ bool Fetcher::WhenDone(Fetch& fetch, std::function<void(const absl::Status&)> ca
 
 void Fetcher::Wait(const std::shared_ptr<Fetch>& fetch) {
   shared_->Run(fetch, /*is_wanted_here=*/true);
-  fetch->done_.WaitForNotification();
+  while (!fetch->done()) fetch->done_.WaitForNotification();
 }
 
 void Fetcher::Shared::Unlist(const std::shared_ptr<Fetch>& fetch) {

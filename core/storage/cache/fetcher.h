@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -89,7 +90,7 @@ class Fetcher::Fetch {
   Fetch& operator=(const Fetch&) = delete;
   ~Fetch();
 
-  bool done() const { return done_.HasBeenNotified(); }
+  bool done() const { return finished_; }
   // These two are for a fetch that is done. It has no bytes if they are in the cache instead.
   const absl::Status& status() const { return status_; }
   std::string_view bytes() const { return {buffer_.data.get(), buffer_.data ? bytes_ : 0}; }
@@ -112,7 +113,8 @@ class Fetcher::Fetch {
   const std::weak_ptr<Shared> shared_;
   // Under the fetcher's lock. Whoever begins the fetch takes the file, which may own the fetcher.
   std::shared_ptr<const File> file_;
-  bool finished_ = false;
+  // Read without the lock too. ThreadSanitizer can follow this, but not the library's `done_`.
+  std::atomic<bool> finished_ = false;
   std::vector<std::function<void(const absl::Status&)>> calls_;
   std::set<int> ranks_seen_;
   size_t bytes_asked_ = 0;
