@@ -1,5 +1,8 @@
 """Shortcuts for the tests of image files."""
 
+import json
+import re
+
 from PIL import Image
 
 from devtools import images
@@ -35,3 +38,8 @@ def with_orientation(image, orientation, file_format="JPEG", **options):
     exif = Image.Exif()
     exif[0x0112] = orientation
     return images.encode(image, file_format, exif=exif, **options)
+
+
+def page_data(page):
+    """What a review page's script draws from."""
+    return json.loads(re.search('application/json">(.*?)</script>', page.read_text(), re.S)[1])

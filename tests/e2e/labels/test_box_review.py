@@ -11,6 +11,7 @@ import pytest
 import ladle
 from box_teachers import EMPTY, RECORDS, SCORES, detect, scene, score, scoring, write_pool
 from commands import output_of, run
+from files import page_data
 from object_files import detect as evaluation
 from object_files import objects_of
 from support import decode, write_config
@@ -59,10 +60,9 @@ def test_read_labels_tells_an_empty_image_from_an_unscored_one(pool):
 
 
 def pictures_in(file):
-    page = json.loads(re.search('application/json">(.*?)</script>', file.read_text(), re.S)[1])
     return {
         each["index"]: np.asarray(decode(base64.b64decode(each["jpeg"])))
-        for each in page["pictures"]
+        for each in page_data(file)["pictures"]
     }
 
 

@@ -1,11 +1,5 @@
-"""A teacher's masks as a label version. An image's red level tells each pixel's class, and its
-green level the confidence, so a batch's pixels alone say what its mask must be.
-"""
+"""A teacher's masks as a label version."""
 
-import base64
-import io
-import json
-import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -14,110 +8,37 @@ from types import SimpleNamespace
 import numpy as np
 import psutil
 import pytest
-import yaml
-from PIL import Image
 
 import ladle
 from bench.fleet.load import peak_resident_bytes
-from commands import output_of, run
-from devtools import manual, tfrecord
-from files import with_orientation, write_files
-from mask_files import blobs, png
-from support import column, digest, read, take, write_config
+from devtools import manual
+from files import write_files
+from mask_files import png
+from mask_teachers import (
+    CLASSES,
+    FLIPS,
+    GEOMETRIES,
+    IGNORED,
+    PADDED,
+    RECORDS,
+    STUDENT,
+    assert_masks_are_on_their_pixels,
+    assert_stores_the_scenes,
+    classes_in,
+    scene,
+    score,
+    scoring,
+    softmax,
+    spec,
+    stored,
+    student,
+    teach,
+    write_pool,
+)
+from support import digest, read, take
 from teachers import publish
 
-RECORDS, CLASSES, IGNORED = 6, 4, 255
 STORED = Path(__file__).with_name("stored")
-FLIPS = [{"random_flip": {}}, {"random_vertical_flip": {}}]
-PADDED = [*FLIPS, {"pad_to_size": {"size": 64}}]
-STUDENT = [*FLIPS, {"pad_if_smaller": {"size": 48}}, {"random_crop": {"size": 48}}]
-
-
-def scene(seed):
-    """Each pixel's class, and its confidence in hundredths."""
-    height, width = 30 + 3 * seed, 57 - 2 * seed
-    y, x = np.indices((height, width))
-    return blobs(seed, height, width, CLASSES), 30 + (x + 2 * y) % 71
-
-
-def write_pool(folder, seeds=range(RECORDS), **settings):
-    for seed in seeds:
-        classes, levels = scene(seed)
-        image = Image.fromarray(np.dstack([60 * classes, levels, 0 * levels + 200]).astype("u1"))
-        write_files(folder / "pool", {f"{seed}.png": with_orientation(image, 1 + seed % 8, "PNG")})
-    pool = {"input_path": "pool", "labels_dir": "labels", "apply_exif_orientation": False}
-    stated = {name: value for name, value in (pool | settings).items() if value is not None}
-    return write_config(folder, {"pool": stated})
-
-
-def classes_in(pixels):
-    return np.rint(pixels[..., 0] / 60).astype(int)
-
-
-def teach(pixels):
-    confidence = (pixels[..., 1] / 100).astype(np.float32).clip(0, 1)
-    return {"mask": classes_in(pixels), "confidence": confidence}
-
-
-def softmax(pixels):
-    top = teach(pixels)["confidence"].clip(0.3, 1)[..., None]
-    is_top = np.eye(CLASSES, dtype=bool)[classes_in(pixels)]
-    return {"probabilities": np.where(is_top, top, (1 - top) / (CLASSES - 1))}
-
-
-def spec(source, transforms, rows=4, **fields):
-    pipeline = {
-        "global_batch_size": rows,
-        "dtype": "uint8",
-        "num_classes": CLASSES,
-        "sources": [{"dataset": "pool", **source}],
-        "segmentation": {},
-        "transforms": transforms,
-    }
-    return {name: value for name, value in (pipeline | fields).items() if value is not None}
-
-
-def scoring(transforms=PADDED, source=None, **fields):
-    return spec(
-        {"unlabeled": True, **(source or {})}, transforms, **{"is_training": False} | fields
-    )
-
-
-def student(labels, transforms=STUDENT, **fields):
-    labels = {"version": labels} if isinstance(labels, str) else labels
-    return spec({"labels": labels}, transforms, **fields)
-
-
-def score(server, version, pipeline=None, teacher=teach, world_size=1):
-    for rank in range(world_size):
-        with (
-            ladle.Loader(server.address, pipeline or scoring(), rank, world_size) as loader,
-            loader.write_labels(version) as writer,
-        ):
-            for batch in loader:
-                writer.add(batch, **teacher(batch["image"]))
-    return writer.close()
-
-
-def stored(server, version):
-    return ladle.Client(server.address).read_labels("pool", version, probabilities=True)
-
-
-def assert_stores_the_scenes(server, version, seeds=range(RECORDS)):
-    rows = stored(server, version)
-    assert rows["key"].tolist() == [f"{seed}.png" for seed in seeds]
-    for seed, mask, confidence in zip(seeds, rows["mask"], rows["pixel_confidence"], strict=True):
-        classes, levels = scene(seed)
-        assert np.array_equal(mask, classes)
-        assert np.array_equal(confidence, np.float32(levels / 100))
-
-
-def assert_masks_are_on_their_pixels(batches, least=(0,) * CLASSES):
-    pixels = column(batches, "image")
-    classes = classes_in(pixels)
-    is_kept = (pixels[..., 2] == 200) & (pixels[..., 1] >= np.take(least, classes))
-    assert 0.01 < is_kept.mean() < 1
-    assert np.array_equal(column(batches, "mask"), np.where(is_kept, classes, IGNORED))
 
 
 @pytest.fixture(scope="module")
@@ -130,10 +51,6 @@ def pool(folder):
     with ladle.serve(write_pool(folder), cache_dir=folder / "cache") as server:
         score(server, "teacher")
         yield server
-
-
-def labels(folder, command, *arguments):
-    return "labels", command, folder / "config.json", "pool", *arguments
 
 
 def test_flips_and_padding_are_undone_and_a_student_gets_its_own(pool):
@@ -165,13 +82,6 @@ def test_thresholds_ignore_just_the_pixels_below_them(pool, least):
     limits = [each / 100 for each in least[: len(set(least))]]
     batches = read(pool, student({"version": "teacher", "min_confidence": limits}, PADDED), 2)
     assert_masks_are_on_their_pixels(batches, least)
-
-
-GEOMETRIES = {
-    "smaller": [*FLIPS, {"resize_and_crop": {"size": [24, 32]}}],
-    "larger": [*FLIPS, {"resize": {"size": [128, 96]}}],
-    "cropped": [{"random_resized_crop": {"size": [32, 40], "scale": [0.4, 0.8]}}],
-}
 
 
 @pytest.mark.parametrize("stride", [1, 4])
@@ -297,134 +207,6 @@ def test_a_source_that_is_turned_off_keeps_its_threshold_for_a_switch(pool):
         loader.switch(source=1, labels="teacher", data_ratio=1)
         loader.switch(source=0, data_ratio=0)
         assert_masks_are_on_their_pixels(take(loader, 2), [80] * CLASSES)
-
-
-def test_exported_masks_read_back_as_the_version_does(pool, folder, tmp_path, serve):
-    score(pool, "coarse", scoring(GEOMETRIES["smaller"]))
-    export = labels(folder, "export", "coarse", tmp_path / "out", "--min-confidence=0.6")
-    pattern = json.loads(output_of(*export).split("mask_path: ")[1])
-    assert pattern == f"{tmp_path}/out/{{stem}}.png"
-    assert "--overwrite" in run(*export).stderr
-    server = serve(write_pool(tmp_path, mask_path=pattern))
-    ops = [*FLIPS, {"random_rotation": {"degrees": 20}}, {"random_resized_crop": {"size": 70}}]
-    rules = {"version": "coarse", "min_confidence": 0.6}
-    for transforms in (ops, ops[2:][::-1], ops[3:]):
-        expected = column(read(server, spec({}, transforms), 2), "mask")
-        assert np.array_equal(column(read(pool, student(rules, transforms), 2), "mask"), expected)
-
-
-@pytest.mark.parametrize(
-    "settings",
-    [
-        {"apply_exif_orientation": None},
-        {"apply_exif_orientation": True, "decoder": {"drawn_upright": False}},
-    ],
-)
-def test_an_export_s_settings_lay_its_masks_on_mirrored_photos(tmp_path, serve, settings):
-    score(serve(write_pool(tmp_path, range(8), **settings)), "v")
-    _, printed = output_of(*labels(tmp_path, "export", "v", tmp_path / "out")).split("\n", 1)
-    server = serve(write_pool(tmp_path, [], **settings | yaml.safe_load(printed)))
-    assert_masks_are_on_their_pixels(read(server, spec({}, STUDENT), 2))
-
-
-@pytest.mark.parametrize(
-    ("names", "pattern", "files"),
-    [
-        (["a/x.png", "b/x.png"], "{folder}/{stem}.png", ["a/x.png", "b/x.png"]),
-        (None, "{index}.png", ["0.png", "1.png"]),
-    ],
-)
-def test_each_exported_mask_gets_a_name_of_its_own(tmp_path, serve, names, pattern, files):
-    images = [png(np.full((8, 8, 3), (60 * i, 50, 200), np.uint8)) for i in (1, 2)]
-    if names:
-        write_files(tmp_path / "pool", dict(zip(names, images, strict=True)))
-    else:
-        records = [{"image": image, "__key__": f"../{len(image)}".encode()} for image in images]
-        tfrecord.write_shard(tmp_path / "pool", map(tfrecord.example, records))
-    score(serve(write_pool(tmp_path, [])), "v")
-    assert pattern in output_of(*labels(tmp_path, "export", "v", tmp_path / "out"))
-    assert [np.asarray(Image.open(tmp_path / "out" / name)).max() for name in files] == [1, 2]
-    server = serve(write_pool(tmp_path, [], mask_path=f"out/{pattern}"))
-    assert_masks_are_on_their_pixels(read(server, spec({}, [{"pad": {"padding": [2]}}]), 1))
-
-
-def data_of(page):
-    return json.loads(re.search(r'application/json">(.*?)</script>', page.read_text(), re.S)[1])
-
-
-def test_show_and_diff_count_pixels(pool, folder, tmp_path):
-    def renaming(pixels):
-        answer = teach(pixels)
-        is_tall = (pixels[..., 2] == 200).any(2).sum(1) > 40
-        answer["mask"][(answer["mask"] == 1) & is_tall[:, None, None]] = 2
-        return answer
-
-    score(pool, "renamed", teacher=renaming)
-    pixels = np.bincount(np.concatenate([scene(seed)[0].ravel() for seed in range(RECORDS)]))
-    report = output_of(*labels(folder, "show", "teacher"))
-    assert "4 of 4 have pixels" in report
-    for label, count in enumerate(pixels):
-        assert re.search(rf" {count} .* {label}\n", report)
-    moved = sum((scene(seed)[0] == 1).sum() for seed in (4, 5))
-    page, changed = tmp_path / "page.html", tmp_path / "changed"
-    report = output_of(
-        *labels(folder, "diff", "teacher", "renamed", "--html", page, "--export", changed)
-    )
-    assert f" {moved}  changed class" in report
-    assert f" {pixels.sum() - moved}  same class" in report
-    assert re.search(rf" {moved} .* 1 -> 2\n", report)
-    assert "0 rose and 0 fell" in report
-    assert sorted(path.name for path in changed.iterdir()) == ["4.png", "5.png"]
-    again = labels(folder, "diff", "teacher", "renamed", "--export", changed, "--overwrite")
-    assert "2 masks" in output_of(*again)
-    output_of(*labels(folder, "export", "teacher", changed, "--overwrite"))
-    before = (changed / "4.png").read_bytes()
-    assert "would pass for a part of this export" in run(*again).stderr
-    assert (changed / "4.png").read_bytes() == before
-    data = data_of(page)
-    assert data["unit"] == ["pixel", "pixels"]
-    [change] = data["changes"]
-    assert (change["count"], {each["index"] for each in change["examples"]}) == (moved, {4, 5})
-    assert all(picture["jpeg"] for picture in data["pictures"])
-
-
-def test_a_diff_weighs_the_confidence_of_each_pixel(pool, folder):
-    def doubting(pixels):
-        answer = teach(pixels)
-        mask = np.where(answer["mask"] == 3, IGNORED, answer["mask"])
-        return {"mask": mask, "confidence": np.full(mask.shape, 0.6)}
-
-    score(pool, "doubting", teacher=doubting)
-    classes, levels = np.hstack([np.reshape(scene(seed), (2, -1)) for seed in range(RECORDS)])
-    both = levels[classes != 3]
-    report = output_of(*labels(folder, "diff", "teacher", "doubting"))
-    assert f" {(classes == 3).sum()}  dropped" in report
-    shift = (
-        f"{both.mean() / 100:.3f} -> 0.600; {(both < 60).sum()} rose and {(both > 60).sum()} fell"
-    )
-    assert shift in report
-    older = np.bincount(np.minimum(levels // 5, 19))
-    rows = re.findall(r"^  \d\.\d\d-\d\.\d\d +(\d+) +(\d+)", report, re.M)
-    assert [(int(was), int(now)) for was, now in rows] == [
-        (count, len(both) * (number == 12)) for number, count in enumerate(older)
-    ]
-
-
-def test_the_page_shows_each_class_where_it_can_be_seen_and_tells_its_colour(tmp_path, serve):
-    gray = png(np.full((64, 64), 128, np.uint8))
-    write_files(tmp_path / "pool", {f"{i}.png": gray for i in range(3)})
-    masks = np.zeros((3, 64, 64), int)
-    masks[0], masks[1, 0, 0], masks[1, 1, 0], masks[2, 1, :2] = 1, 1, 2, 2
-    score(serve(write_pool(tmp_path, [])), "v", scoring([], rows=3), lambda _: {"mask": masks})
-    output_of(*labels(tmp_path, "show", "v", "--html", tmp_path / "page.html"))
-    data = data_of(tmp_path / "page.html")
-    classes = {each["label"]: each for each in data["classes"]}
-    shown = [{e["index"] for e in classes[c]["most"] + classes[c]["least"]} for c in range(3)]
-    assert shown == [{1, 2}, {0}, {2}]
-    assert "colour" not in classes[0]
-    picture = Image.open(io.BytesIO(base64.b64decode(data["pictures"][0]["jpeg"])))
-    tint = 0.6 * 128 + 0.4 * np.array(list(bytes.fromhex(classes[1]["colour"][1:])))
-    assert np.allclose(picture.getpixel((100, 100)), tint, atol=4)
 
 
 SPOILT = np.array([1, 1, np.nan, 1])[:, None, None]
