@@ -67,12 +67,11 @@ def score(server, version, pipeline=None, world_size=1, **options):
     return writer.close()
 
 
-def assert_targets_are_the_teachers(batches):
+def assert_targets_are_the_teachers(batches, rtol=0):
     expected = teacher(column(batches, "image"))
     np.testing.assert_allclose(column(batches, "target"), expected, rtol=1e-6)
     assert (column(batches, "label") == expected.argmax(1)).all()
-    # NumPy's powers differ in the last bit between CPUs, and a stored version came from another.
-    np.testing.assert_allclose(column(batches, "confidence"), expected.max(1), rtol=1e-6)
+    np.testing.assert_allclose(column(batches, "confidence"), expected.max(1), rtol=rtol)
 
 
 def turns(batches):
@@ -477,7 +476,8 @@ STORED_RECIPE = [
 def test_a_version_from_an_earlier_release_still_has_its_crops(serve_shards):
     """It fails if the draws, the recipe's wording or the file's layout change."""
     server = serve_shards(pool=(golden.records(), {"labels_dir": str(STORED)}))
-    assert_targets_are_the_teachers(read(server, student("crops", STORED_RECIPE), 6))
+    # NumPy's powers differ in the last bit between CPUs, and this version came from another.
+    assert_targets_are_the_teachers(read(server, student("crops", STORED_RECIPE), 6), rtol=1e-6)
 
 
 def test_a_row_is_explained_with_its_augmentation(pool):
